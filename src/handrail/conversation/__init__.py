@@ -1,0 +1,1 @@
+"""What every shell can do with a conversation."""

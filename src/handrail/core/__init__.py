@@ -1,0 +1,1 @@
+"""Messages, events, the loop and the tool registry. Knows no vendor, disk or screen."""

@@ -1,0 +1,194 @@
+"""A conversation with a model that has tools: turns in, events out."""
+
+import asyncio
+import atexit
+import contextlib
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from typing import Self
+
+from handrail.core.approval import Answer, Approve, Question, nobody
+from handrail.core.blocking import BackgroundLoop
+from handrail.core.context import ContextManager, Prefix
+from handrail.core.errors import HandrailError, TurnFailed, TurnStopped
+from handrail.core.events import Event, Notice, Status, TurnResult
+from handrail.core.history import History
+from handrail.core.hooks import Hook
+from handrail.core.limits import Limits, LoopGuard
+from handrail.core.loop import Loop
+from handrail.core.messages import Image, Message, UserMessage
+from handrail.core.model import Model
+from handrail.core.recall import Recall, Searchable
+from handrail.core.text import encodable
+from handrail.core.tools import ToolRegistry
+from handrail.core.turn import Turn
+
+
+class Agent:
+    def __init__(
+        self,
+        llm: Model,
+        tools: ToolRegistry | None = None,
+        system_prompt: str = "",
+        *,
+        context: ContextManager | None = None,
+        memory: Searchable | None = None,
+        approve: Approve = nobody,
+        max_steps: int = 100,
+        max_cost: float | None = None,
+        hooks: Iterable[Hook] = (),
+    ) -> None:
+        self.llm = llm
+        self.tools = tools or ToolRegistry()
+        self.system_prompt = system_prompt
+        self.context = context
+        self.approve = approve
+        recall = [Recall(memory)] if memory is not None else []
+        self._hooks = [Limits(max_steps, max_cost), LoopGuard(), *hooks, *self.tools.hooks, *recall]
+        self._history = History()
+        self._queued: deque[UserMessage] = deque()
+        self._working: asyncio.Task[None] | None = None
+        self._busy = False
+        self._background: BackgroundLoop | None = None
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        return self._history.messages
+
+    @property
+    def prefix(self) -> Prefix:
+        return Prefix(self.system_prompt, self.tools.to_schemas())
+
+    def run(self, task: str, images: Sequence[Image] = ()) -> str:
+        """Do one turn and return the answer, or raise `TurnFailed`. Call it again to go on."""
+
+        async def finish() -> TurnResult:
+            (result,) = [event async for event in self.stream(task, images) if isinstance(event, TurnResult)]
+            return result
+
+        if self._background is None:
+            self._background = BackgroundLoop()
+            atexit.register(self.close)
+        result = self._background.run(finish(), self.interrupt)
+        if result.status != "done":
+            raise TurnFailed(result)
+        return result.answer
+
+    def stream(self, task: str | UserMessage, images: Sequence[Image] = ()) -> AsyncGenerator[Event, None]:
+        """Do one turn, yielding its events. The last is always a `TurnResult`."""
+        opening = task if isinstance(task, UserMessage) else UserMessage(encodable(task), tuple(images))
+        return self._events(opening.text, lambda loop: loop.run(opening))
+
+    def compact(self) -> AsyncGenerator[Event, None]:
+        """Summarise the history now, reporting like a turn."""
+        context = self.context or ContextManager(self.llm)
+        return self._events("", lambda loop: loop.compact(context, summarise=True))
+
+    def queue(self, message: UserMessage) -> None:
+        """Say something to the running turn; the model gets it with its next step."""
+        self._queued.append(message)
+
+    def take_queued(self) -> list[UserMessage]:
+        """Take back what the turn ended without reading."""
+        return [self._queued.popleft() for _ in range(len(self._queued))]
+
+    def interrupt(self) -> None:
+        """Stop the stream, an open question and running tools. The turn ends as `interrupted`."""
+        if self._working and not self._working.cancelling():
+            self._working.cancel()
+
+    def restore(self, events: Iterable[Event]) -> None:
+        """Take up a stored conversation."""
+        for event in events:
+            self._history.apply(event)
+            for hook in self._hooks:
+                hook.restore(event)
+
+    async def _events(
+        self, text: str, work: Callable[[Loop], Awaitable[None]]
+    ) -> AsyncGenerator[Event, None]:
+        if self._busy:
+            raise HandrailError("A turn is already running.")
+        self._busy = True
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        one_question = asyncio.Lock()
+
+        def emit(event: Event) -> None:
+            self._history.apply(event)
+            turn.count(event)
+            for hook in self._hooks:
+                hook.observe(event)
+            events.put_nowait(event)
+
+        async def ask(question: Question) -> Answer:
+            async with one_question:
+                await events.join()  # the user sees what led to a question before the question
+                answer = await self.approve(question)
+                return answer if isinstance(answer, Answer) else Answer(bool(answer))
+
+        turn = Turn(text, emit, ask)
+        loop = Loop(
+            self.llm, self.tools, self.prefix, self._history, self._hooks, self.context, self._queued, turn
+        )
+        self._working = asyncio.ensure_future(work(loop))
+        ending = asyncio.create_task(self._end(turn, self._working))
+        try:
+            while True:
+                yield (event := await events.get())
+                events.task_done()
+                if isinstance(event, TurnResult):
+                    return
+        finally:
+            self.interrupt()
+            await asyncio.shield(ending)
+
+    async def _end(self, turn: Turn, working: asyncio.Task[None]) -> None:
+        """Runs in a task of its own, so that no interrupt can cut the ending short."""
+        await asyncio.wait([working])
+        status, error = _outcome(working)
+        for result in self._history.missing_results():
+            turn.emit(result)
+        for hook in self._hooks:
+            try:
+                await hook.end(turn)
+            except Exception as problem:
+                turn.emit(Notice(_explained(problem), "warning"))
+        self._busy = False
+        turn.emit(turn.result(status, error))
+
+    async def aclose(self) -> None:
+        """Stop the jobs and close the connections."""
+        async with contextlib.AsyncExitStack() as closing:
+            closing.push_async_callback(self.llm.aclose)
+            for hook in self._hooks:
+                closing.push_async_callback(hook.aclose)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        background, self._background = self._background or BackgroundLoop(), None
+        background.run(self.aclose())
+        background.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _outcome(working: asyncio.Task[None]) -> tuple[Status, str | None]:
+    if working.cancelled():
+        return "interrupted", None
+    if (error := working.exception()) is None:
+        return "done", None
+    return error.status if isinstance(error, TurnStopped) else "failed", _explained(error)
+
+
+def _explained(error: BaseException) -> str:
+    return encodable(str(error) if isinstance(error, HandrailError) else f"{type(error).__name__}: {error}")

@@ -1,0 +1,35 @@
+"""How the agent asks the user."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Question(Struct, frozen=True):
+    """`detail` is exactly what will happen. `always` is the rule that "always" would store, if any."""
+
+    title: str
+    reason: str
+    detail: str = ""
+    kind: Literal["command", "diff", "text"] = "text"
+    always: str = ""
+    call_id: str = ""
+
+
+class Answer(Struct, frozen=True):
+    """`advice` goes to the model with a no. `by_user` is false when nobody was there to ask."""
+
+    allowed: bool
+    always: bool = False
+    advice: str = ""
+    by_user: bool = True
+
+
+Approve = Callable[[Question], Awaitable[Answer | bool]]
+Ask = Callable[[Question], Awaitable[Answer]]
+
+
+async def nobody(question: Question) -> Answer:
+    """With nobody to ask, the answer is no."""
+    return Answer(allowed=False, by_user=False)

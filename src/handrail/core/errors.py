@@ -1,0 +1,54 @@
+"""Failures that are explained in a sentence, never with a traceback."""
+
+import importlib.util
+
+from handrail.core.events import Status, TurnResult
+
+
+class HandrailError(Exception):
+    """The message says what went wrong and, where there is one, the next step."""
+
+
+class SettingsError(HandrailError):
+    """Wrong usage or settings."""
+
+
+class ModelError(HandrailError):
+    """The model gave no reply, and retrying is over."""
+
+
+class ContextOverflow(ModelError):
+    """The request did not fit the window, which is `limit` tokens if the provider said."""
+
+    def __init__(self, message: str, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class ToolError(HandrailError):
+    """A call failed or was denied. The message goes to the model as the result."""
+
+
+class TurnStopped(HandrailError):
+    """Raised by a hook to end the turn with `status`."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+
+
+class TurnFailed(HandrailError):
+    """`Agent.run` did not finish its task; `result` says how far it got."""
+
+    def __init__(self, result: TurnResult) -> None:
+        super().__init__(result.error or result.status)
+        self.result = result
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Give the install command when a feature's optional packages are absent."""
+    if not all(importlib.util.find_spec(module) for module in modules):
+        raise SettingsError(
+            f'This needs the "{extra}" extra. In the handrail clone, run: '
+            f'uv tool install ".[{extra}]" (or pip install ".[{extra}]")'
+        )

@@ -1,0 +1,156 @@
+"""Everything the agent reports. Messages are events too, so the history is a fold of the stream."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from handrail.core.messages import Message, ToolCall, Usage
+
+
+class Started(Struct, frozen=True, tag="start"):
+    conversation: str
+    model: str
+    workspace: str
+    mode: str
+    sandbox: str
+
+
+class TextDelta(Struct, frozen=True, tag="text_delta"):
+    text: str
+
+
+class ReasoningDelta(Struct, frozen=True, tag="reasoning_delta"):
+    text: str
+
+
+class Retrying(Struct, frozen=True, tag="retry"):
+    """The request failed and will be sent again. Whatever had streamed is void."""
+
+    reason: str
+    attempt: int
+    delay: float
+
+
+class ToolStarted(Struct, frozen=True, tag="tool_start"):
+    call: ToolCall
+
+
+class ToolOutput(Struct, frozen=True, tag="tool_output"):
+    """Live output of the running call `id`."""
+
+    id: str
+    text: str
+
+
+class Decision(Struct, frozen=True, tag="decision"):
+    """Who allowed or denied the call `id`. `remedy` is the flag or setting that would allow it."""
+
+    id: str
+    action: str
+    allowed: bool
+    by: Literal["mode", "rule", "user", "nobody"]
+    reason: str = ""
+    remedy: str = ""
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    """Something the harness tells the user."""
+
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+class Charged(Struct, frozen=True, tag="charge"):
+    """Tokens spent outside the turn's own steps: on a summary, or by a sub-agent."""
+
+    purpose: str
+    usage: Usage
+    cost_usd: float | None
+
+
+class Compacted(Struct, frozen=True, tag="compacted"):
+    """The history was replaced by `messages`."""
+
+    messages: tuple[Message, ...]
+    tokens_before: int
+    tokens_after: int
+
+
+class PlanItem(Struct, frozen=True):
+    text: str
+    status: Literal["todo", "doing", "done"] = "todo"
+
+
+class Planned(Struct, frozen=True, tag="plan"):
+    items: tuple[PlanItem, ...]
+
+
+class CheckRun(Struct, frozen=True, tag="check"):
+    """`blocked` names the setting that would let through a check which the sandbox stopped."""
+
+    command: str
+    passed: bool
+    output: str = ""
+    blocked: str = ""
+
+
+class FileChange(Struct, frozen=True):
+    path: str
+    kind: Literal["added", "changed", "deleted"]
+    added: int = 0
+    removed: int = 0
+    is_test: bool = False
+
+
+class JobInfo(Struct, frozen=True):
+    """`exit_code` is None while the job runs."""
+
+    id: int
+    command: str
+    urls: tuple[str, ...] = ()
+    exit_code: int | None = None
+
+
+Status = Literal["done", "failed", "limit", "checks_failed", "interrupted"]
+
+
+class TurnResult(Struct, frozen=True, tag="result"):
+    """How a turn ended: always its last event. `cost_usd` is None when the price is unknown."""
+
+    status: Status
+    answer: str = ""
+    error: str | None = None
+    changed_files: tuple[str, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
+    denied: tuple[Decision, ...] = ()
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+    steps: int = 0
+    changes: tuple[FileChange, ...] = ()
+    jobs: tuple[JobInfo, ...] = ()
+    suggested_check: str = ""
+
+
+Transient = TextDelta | ReasoningDelta | ToolOutput
+"""Previews of a message that follows whole, so never stored."""
+
+Event = (
+    Message
+    | Transient
+    | Started
+    | Retrying
+    | ToolStarted
+    | Decision
+    | Notice
+    | Charged
+    | Compacted
+    | Planned
+    | CheckRun
+    | TurnResult
+)
+Emit = Callable[[Event], None]
+
+
+def discard(event: Event) -> None:
+    """The `Emit` for when nobody listens."""

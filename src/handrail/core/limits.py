@@ -1,0 +1,58 @@
+"""What ends a turn that would not end by itself."""
+
+from collections.abc import Sequence
+
+from handrail.core.errors import TurnStopped
+from handrail.core.events import Event
+from handrail.core.hooks import Hook
+from handrail.core.messages import AssistantMessage, ToolResult
+from handrail.core.turn import Turn
+
+NUDGE_AT = 3
+STOP_AT = 5
+
+
+class Limits(Hook):
+    def __init__(self, max_steps: int, max_cost: float | None = None) -> None:
+        self._max_steps = max_steps
+        self._max_cost = max_cost
+
+    async def news(self, turn: Turn) -> Sequence[str]:
+        if turn.steps >= self._max_steps:
+            raise TurnStopped("limit", f"Stopped at the limit of {self._max_steps} steps (--max-steps).")
+        cost = turn.spending.cost_usd
+        if self._max_cost is not None and cost is not None and cost >= self._max_cost:
+            raise TurnStopped("limit", f"Stopped at the limit of ${self._max_cost:g} (--max-cost).")
+        return ()
+
+
+class LoopGuard(Hook):
+    """Notices a model that makes the same calls and gets the same results, step after step."""
+
+    def __init__(self) -> None:
+        self._step: list[object] = []
+        self._previous: list[object] = []
+        self._repeats = 0
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, AssistantMessage):
+            self._step = [(call.name, call.arguments) for call in event.tool_calls]
+        elif isinstance(event, ToolResult):
+            self._step.append(object() if event.pending else event.output)
+
+    async def begin(self, turn: Turn) -> None:
+        self._step = []
+
+    async def news(self, turn: Turn) -> Sequence[str]:
+        self._repeats = self._repeats + 1 if self._step and self._step == self._previous else 1
+        self._previous = self._step
+        if self._repeats >= STOP_AT:
+            raise TurnStopped(
+                "limit", f"Stopped: the same call gave the same result {STOP_AT} times running."
+            )
+        if self._repeats == NUDGE_AT:
+            return [
+                f"You made the same call {NUDGE_AT} times and got the same result. "
+                "Try another way, or tell the user what is stopping you."
+            ]
+        return ()

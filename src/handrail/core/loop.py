@@ -1,0 +1,154 @@
+"""The loop: ask the model, run its calls, append the results, repeat."""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from handrail.core.context import ContextManager, Prefix
+from handrail.core.errors import ContextOverflow, TurnStopped
+from handrail.core.events import Notice, ToolStarted
+from handrail.core.history import History
+from handrail.core.hooks import Hook
+from handrail.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from handrail.core.model import Model
+from handrail.core.tools import Effect, Invocation, ToolRegistry
+from handrail.core.turn import Turn
+
+MAX_CONTINUATIONS = 3
+MAX_OVERFLOWS = 3
+GO_ON = "The output limit cut your answer off. Go on from exactly where it stopped."
+SAY_SOMETHING = "Your reply was empty. Call a tool, or answer the user."
+
+
+@dataclass
+class Loop:
+    """One turn's work. It reports through `turn.emit`, which also feeds `history`."""
+
+    model: Model
+    tools: ToolRegistry
+    prefix: Prefix
+    history: History
+    hooks: Sequence[Hook]
+    context: ContextManager | None
+    queued: deque[UserMessage]
+    turn: Turn
+
+    async def run(self, opening: UserMessage) -> None:
+        """Returns when the task is done; any other end is an exception."""
+        await self._begin(opening)
+        cut_off: list[str] = []
+        was_empty = False
+        while True:
+            reply = await self._ask()
+            remark = None
+            if reply.stop == "refused":
+                raise TurnStopped("failed", f"The model refused: {reply.text or 'it gave no reason.'}")
+            if reply.is_empty:
+                if was_empty:
+                    raise TurnStopped("failed", _why_empty(reply))
+                remark = SAY_SOMETHING
+            elif reply.tool_calls:
+                cut_off.clear()
+                await self._run_calls(reply.tool_calls)
+            elif reply.stop == "cut_off":
+                remark = self._continue(cut_off, reply.text)
+            else:
+                self.turn.answer = "".join([*cut_off, reply.text]).strip()
+                cut_off.clear()
+                if not self.queued and (remark := await self._objection()) is None:
+                    return
+            was_empty = reply.is_empty
+            await self._tell(remark)
+
+    async def _begin(self, opening: UserMessage) -> None:
+        notes = list(opening.notes)
+        try:
+            for hook in self.hooks:
+                await hook.begin(self.turn)
+            notes[:0] = await self._news()
+        finally:  # the user's words are kept even when the turn stops here
+            self.turn.emit(UserMessage(opening.text, opening.images, tuple(notes)))
+
+    async def _news(self) -> list[str]:
+        return [note for hook in self.hooks for note in await hook.news(self.turn)]
+
+    async def _tell(self, remark: str | None) -> None:
+        if notes := [*await self._news(), *([remark] if remark else [])]:
+            self.turn.emit(UserMessage(notes=tuple(notes)))
+        while self.queued:
+            self.turn.emit(self.queued.popleft())
+
+    async def _ask(self) -> AssistantMessage:
+        context, emit = self.context, self.turn.emit
+        if context and context.should_compress(self.history.messages, self.prefix):
+            await self.compact(context)
+        for overflows in itertools.count(1):
+            try:
+                messages, prefix = self.history.messages, self.prefix
+                reply = await self.model.chat(messages, prefix.tools, system=prefix.system, emit=emit)
+                break
+            except ContextOverflow as overflow:
+                if context is None or overflows > MAX_OVERFLOWS:
+                    raise
+                context.learn_window(overflow.limit, self.history.messages, self.prefix)
+                await self.compact(context)
+        if context:
+            context.measure(self.history.messages, reply.usage)
+        emit(reply)
+        return reply
+
+    async def compact(self, context: ContextManager, *, summarise: bool = False) -> None:
+        keepsakes = [note for hook in self.hooks for note in hook.keepsakes()]
+        await context.compress(
+            self.history.messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise
+        )
+
+    def _continue(self, cut_off: list[str], text: str) -> str:
+        cut_off.append(text)
+        self.turn.answer = "".join(cut_off)
+        if len(cut_off) > MAX_CONTINUATIONS:
+            raise TurnStopped(
+                "limit", "The answer is incomplete: the output limit cut it off (--max-tokens)."
+            )
+        self.turn.emit(Notice("The output limit cut the answer off; asking for the rest."))
+        return GO_ON
+
+    async def _objection(self) -> str | None:
+        for hook in self.hooks:
+            if objection := await hook.review(self.turn):
+                return objection
+        return None
+
+    async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
+        for effect, group in itertools.groupby(map(self.tools.respell, calls), self.tools.effect_of):
+            if effect is Effect.READ:
+                async with asyncio.TaskGroup() as together:
+                    for task in [together.create_task(self._run_call(call)) for call in group]:
+                        self.turn.emit(await task)
+            else:
+                for call in group:
+                    await self._write(call)
+
+    async def _write(self, call: ToolCall) -> None:
+        for hook in self.hooks:
+            await hook.before_write(self.turn)
+        try:
+            self.turn.emit(await self._run_call(call))
+        finally:
+            for hook in self.hooks:
+                await hook.after_write(self.turn)
+
+    async def _run_call(self, call: ToolCall) -> ToolResult:
+        self.turn.emit(ToolStarted(call))
+        result = await self.tools.run(Invocation(call, self.turn.emit, self.turn.ask))
+        return self.context.fit(result) if self.context else result
+
+
+def _why_empty(reply: AssistantMessage) -> str:
+    if reply.stop == "cut_off":
+        return (
+            "The model used its whole output limit before it answered. Raise --max-tokens or lower --effort."
+        )
+    return "The model gave an empty reply twice running. Try again, or try another model."

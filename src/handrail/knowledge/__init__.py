@@ -1,0 +1,1 @@
+"""What the agent knows beyond the conversation: instructions, skills, memory and MCP servers."""

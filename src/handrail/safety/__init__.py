@@ -1,0 +1,1 @@
+"""What the agent may do, and the sandbox that holds it to that."""

@@ -1,0 +1,1 @@
+"""The table of settings, and the places their values come from."""

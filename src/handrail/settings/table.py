@@ -1,0 +1,143 @@
+"""Every setting, once: its file key, its variable and flag, its type, its default and its help."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Mode = Literal["read-only", "ask", "auto", "full"]
+Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Count = Annotated[int, Meta(gt=0)]
+Amount = Annotated[float, Meta(gt=0)]
+Port = Annotated[int, Meta(gt=0, lt=65536)]
+
+
+def about(text: str, *flags: str, metavar: str = "") -> Meta:
+    """A setting's help. With no `flags` it is `--its-name`; `NO_FLAG` gives it none."""
+    return Meta(description=text, extra={"flags": flags, "metavar": metavar})
+
+
+NO_FLAG = ""
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """Dollars for a million tokens. Cached input costs as much as other input unless given."""
+
+    input: Annotated[float, Meta(ge=0)]
+    output: Annotated[float, Meta(ge=0)]
+    cached: Annotated[float, Meta(ge=0)] | None = None
+
+
+class OwnProvider(Struct, frozen=True, forbid_unknown_fields=True):
+    """A gateway or server of the user's, used as `-m NAME/MODEL`."""
+
+    base_url: str
+    protocol: Protocol = "openai"
+    api_key: str = ""
+    key_variable: str = ""
+    model: str = ""
+    context_window: Count | None = None
+    price: Price | None = None
+    headers: dict[str, str] = {}
+    extra_body: dict[str, Any] = {}
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """What a user can set. The variable is `HANDRAIL_` and the name in capitals."""
+
+    # The model
+    model: Annotated[str, about("provider/name, a bare name with --base-url, or local.", "-m", "--model")] = (
+        ""
+    )
+    base_url: Annotated[str, about("The API's address, as its vendor's SDK takes it.", metavar="URL")] = ""
+    protocol: Annotated[Protocol | None, about("The wire protocol; openai is Chat Completions.")] = None
+    api_key: Annotated[str, about("The key. It has no flag, which other users could see.", NO_FLAG)] = ""
+    effort: Annotated[Effort | None, about("How hard the model reasons; its own default if unset.")] = None
+    max_tokens: Annotated[Count | None, about("Tokens in one reply.")] = None
+    context_window: Annotated[Count | None, about("The model's window in tokens, where it is not known.")] = (
+        None
+    )
+    retries: Annotated[int, Meta(ge=0), about("How often a failed request is sent again.")] = 6
+    stall_timeout: Annotated[Amount, about("Seconds of silence that count as a failed request.")] = 300
+    price: Annotated[Price | None, about("Dollars per million tokens: input, output, cached.")] = None
+    headers: Annotated[dict[str, str], about("More HTTP headers for the model.", NO_FLAG)] = {}
+    extra_body: Annotated[dict[str, Any], about("More request fields, such as temperature.")] = {}
+    providers: Annotated[dict[str, OwnProvider], about("Providers of your own, by name.", NO_FLAG)] = {}
+    prompt_size: Annotated[
+        Literal["auto", "full", "compact"], about("compact is for small models; auto goes by the model.")
+    ] = "auto"
+
+    # Limits
+    max_steps: Annotated[Count, about("Model requests in one turn.")] = 100
+    max_cost: Annotated[Amount | None, about("Dollars in one turn.")] = None
+
+    # Safety
+    mode: Annotated[Mode | None, about("What runs unasked: auto, but ask when started in ~ or /.")] = None
+    network: Annotated[bool, about("Let commands, fetch and the browser reach the network.")] = False
+    host_ports: Annotated[
+        tuple[Port, ...], about("Loopback ports that commands may reach.", "--host-port", metavar="N")
+    ] = ()
+    add_dirs: Annotated[tuple[Path, ...], about("More folders to work in.", "--add-dir", metavar="DIR")] = ()
+    read_dirs: Annotated[tuple[Path, ...], about("More folders to read.", "--read-dir", metavar="DIR")] = ()
+    allow: Annotated[
+        tuple[str, ...], about("Calls that need no approval: bash(make *).", metavar="RULE")
+    ] = ()
+    deny: Annotated[tuple[str, ...], about("Calls that never run: read(secrets/**).", metavar="RULE")] = ()
+    pass_env: Annotated[tuple[str, ...], about("Key variables that commands may see.", metavar="NAME")] = ()
+    sandbox: Annotated[
+        Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], about("The sandbox; auto is the best.")
+    ] = "auto"
+
+    # Work
+    check: Annotated[
+        tuple[str, ...], about("Must pass before a change is done; auto finds it.", metavar="CMD")
+    ] = ()
+    check_timeout: Annotated[Amount, about("Seconds that one check may take.")] = 600
+    checkpoints: Annotated[bool, about("Keep checkpoints, so that turns can be undone.")] = True
+    keep_jobs: Annotated[bool, about("Leave servers and other jobs running at exit.")] = False
+    encodings: Annotated[
+        tuple[str, ...], about("Tried in order on files with no BOM.", "--encoding", metavar="NAME")
+    ] = ("utf-8", "gbk")
+    chromium: Annotated[str, about("The browser tool's Chromium, if not on PATH.", metavar="FILE")] = ""
+    setup: Annotated[str, about("Installs dependencies before a bot or batch task.", metavar="CMD")] = ""
+
+    # Knowledge
+    semantic_memory: Annotated[bool, about("Also search memory by meaning; downloads a model.")] = False
+    embedding_model: Annotated[str, about("The model for semantic_memory.", metavar="NAME")] = (
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    )
+    mcp_servers: Annotated[dict[str, dict[str, Any]], about("MCP servers, as in .mcp.json.", NO_FLAG)] = {}
+
+
+class Settings(Options, frozen=True, kw_only=True):
+    """The options in force, and where handrail is running. Paths are absolute and resolved."""
+
+    workdir: Path
+    home: Path
+    """All stored state."""
+    config_dir: Path
+    """The user's config.toml, AGENTS.md and skills. The same as `home` under HANDRAIL_HOME."""
+    environ: dict[str, str] = {}
+    """The process's variables, and the providers' variables of a trusted `.env`."""
+    origins: dict[str, str] = {}
+    """Where each option that is not a default came from."""
+    untrusted: tuple[str, ...] = ()
+    """The project's files that were ignored."""
+
+    def __repr__(self) -> str:
+        return f"<Settings for {self.workdir}>"  # the fields hold keys
+
+    @property
+    def user_home(self) -> Path:
+        return Path(self.environ.get("HOME") or Path.home()).resolve()
+
+    @property
+    def project_dir(self) -> Path:
+        """Where this workspace's state is stored. It may not exist yet."""
+        return project_dir(self.home, self.workdir)
+
+
+def project_dir(home: Path, workdir: Path) -> Path:
+    return home / "projects" / f"{workdir.name[:40]}-{hashlib.sha256(bytes(workdir)).hexdigest()[:12]}"

@@ -1,0 +1,1 @@
+"""Shells translate and draw; the thinking is done below them."""

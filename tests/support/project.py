@@ -1,0 +1,126 @@
+"""A scratch project with a scratch home, and the installed command to run in it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from handrail.settings.table import Settings
+
+KEY = "sk-test-4f9a27c1d8e3b605"
+HANDRAIL = Path(sys.executable).with_name("handrail")
+
+
+def needs(program):
+    """The program's path. Skips the test where it is absent, except in CI, which must have it."""
+    path = shutil.which(program)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Run:
+    code: int
+    stdout: str
+    stderr: str
+
+    def events(self, kind):
+        return [
+            event for line in self.stdout.split("\n") if line and (event := json.loads(line))["type"] == kind
+        ]
+
+    @property
+    def result(self):
+        return self.events("result")[-1]
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.dir, self.home = root, root / "project", root / "home"
+        self.dir.mkdir()
+        self.home.mkdir()
+        self.state = self.home / "handrail"
+        self.processes = []
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "HOME": str(self.home),
+            "HANDRAIL_HOME": str(self.state),
+            "HF_HUB_OFFLINE": "1",
+        }
+
+    def settings(self, **options):
+        return Settings(workdir=self.dir, home=self.state, config_dir=self.state, environ=self.env, **options)
+
+    def write(self, name, content):
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def read(self, name):
+        return (self.dir / name).read_bytes().decode()
+
+    def git(self, *arguments, cwd=None):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        done = subprocess.run(
+            ["git", *identity, *arguments], cwd=cwd or self.dir, env=self.env, capture_output=True, check=True
+        )
+        return done.stdout.decode()
+
+    def commit(self, cwd=None):
+        """Commit everything, making the repository first if there is none."""
+        self.git("init", "-q", "-b", "main", cwd=cwd)
+        self.git("add", "-A", cwd=cwd)
+        self.git("commit", "-qm", "work", "--allow-empty", cwd=cwd)
+
+    def connect(self, base_url, protocol="openai"):
+        """Point the command at a model on loopback."""
+        self.env |= {
+            "HANDRAIL_BASE_URL": base_url,
+            "HANDRAIL_PROTOCOL": protocol,
+            "HANDRAIL_MODEL": "scripted",
+            "HANDRAIL_API_KEY": KEY,
+        }
+
+    def start(self, *arguments, stdin=subprocess.DEVNULL, program=HANDRAIL):
+        process = subprocess.Popen(
+            [program, *arguments],
+            cwd=self.dir,
+            env=self.env,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            start_new_session=True,
+        )
+        self.processes.append(process)
+        return process
+
+    def finish(self, process, text=None, timeout=120):
+        stdout, stderr = process.communicate(text, timeout=timeout)
+        assert "Traceback" not in stderr, stderr
+        return Run(process.returncode, stdout, stderr)
+
+    def handrail(self, *arguments, timeout=120):
+        return self.finish(self.start(*arguments), timeout=timeout)
+
+    def close(self):
+        for process in self.processes:
+            with process:
+                process.kill()
