@@ -1,0 +1,96 @@
+"""Reading the Markdown that people write for the model: rules and skills."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from handrail.core.decoding import decode
+from handrail.core.events import Emit, Notice
+from handrail.core.text import encodable
+from handrail.settings.table import Settings
+
+MAX_BYTES = 200_000
+SUFFIXES = (".md.txt", ".md", ".markdown", ".txt")
+"""Notepad adds .txt to a name, and Windows then hides it."""
+
+Conceals = Callable[[Path], bool]
+
+
+class Documents:
+    """Reads such files, and keeps what was wrong with them to tell the user once."""
+
+    def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
+        self._settings = settings
+        self._conceals = conceals
+        self._reported: dict[str, bool] = {}
+
+    def project_folders(self) -> list[Path]:
+        """From the repository's root down to the workspace."""
+        upwards = [self._settings.workdir, *self._settings.workdir.parents]
+        top = next((index for index, folder in enumerate(upwards) if os.path.exists(folder / ".git")), 0)
+        return upwards[top::-1]
+
+    def entries(self, folder: Path, project: Path | None) -> list[Path]:
+        """What `folder` holds. `project` is what its links must stay inside, or None for the user's own."""
+        if not os.path.lexists(folder) or not self._may_follow(folder, project):
+            return []
+        try:
+            return [folder / name for name in sorted(os.listdir(folder))]
+        except NotADirectoryError:
+            return []
+        except OSError as error:
+            self.skip(folder, f"it cannot be opened ({error.strerror})")
+            return []
+
+    def read(self, path: Path, project: Path | None) -> str | None:
+        """The text with plain line ends, or None when the file is skipped."""
+        if not self._may_follow(path, project):
+            return None
+        try:
+            return self._text(path, project)
+        except OSError as error:
+            self.skip(path, f"it cannot be read ({error.strerror})")
+        except ValueError as error:
+            self.skip(path, str(error))
+        return None
+
+    def shown(self, path: Path) -> str:
+        workdir = self._settings.workdir
+        return encodable(str(path.relative_to(workdir) if path.is_relative_to(workdir) else path))
+
+    def skip(self, path: Path, reason: str) -> None:
+        self._reported.setdefault(f"Skipped {self.shown(path)}: {reason}.", False)
+
+    def report(self, emit: Emit) -> None:
+        for problem in [problem for problem, reported in self._reported.items() if not reported]:
+            self._reported[problem] = True
+            emit(Notice(problem, "warning"))
+
+    def _may_follow(self, path: Path, project: Path | None) -> bool:
+        if project and not real(path).is_relative_to(project):
+            self.skip(path, "it is a link that leads outside the project")
+            return False
+        return True
+
+    def _text(self, path: Path, project: Path | None) -> str:
+        if project and self._conceals and self._conceals(real(path)):
+            raise ValueError("it is, or leads to, a file that the model may not read")
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it is over {MAX_BYTES // 1000} kB; split it into several skills")
+        if not path.is_file():
+            raise ValueError("it is not an ordinary file")
+        text = decode(path.read_bytes(), self._settings.encodings).text
+        if "\0" in text or text.startswith("{\\rtf"):
+            raise ValueError("it is not plain text; save it as text, in UTF-8")
+        return "\n".join(line.rstrip() for line in text.splitlines()).strip()
+
+
+def real(path: Path) -> Path:
+    """`Path.resolve`, which before Python 3.13 raises on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def title(path: Path) -> str | None:
+    """The name of a Markdown file without its suffix; None for any other file."""
+    name = path.name
+    return next((name[: -len(suffix)] for suffix in SUFFIXES if name.lower().endswith(suffix)), None)

@@ -1,0 +1,106 @@
+"""AGENTS.md and CLAUDE.md: the user's, the project's, and those of subfolders as they are entered."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from handrail.core.events import Event, Notice, ToolStarted
+from handrail.core.hooks import Hook
+from handrail.core.messages import ToolCall, UserMessage
+from handrail.core.turn import Turn
+from handrail.knowledge.documents import SUFFIXES, Conceals, Documents, real
+from handrail.settings.table import Settings
+
+PREAMBLE = (
+    "Follow these rules. Where they conflict, the file nearest to the code wins, and the user wins over all."
+)
+FILE_NAMES = [name + suffix for name in ("agents", "claude") for suffix in SUFFIXES if ".md" in suffix]
+OTHER_PEOPLES_CODE = {"node_modules", "site-packages", ".git"}
+MAX_COMMAND_WORDS = 50
+
+_HEADING = re.compile(r"Rules from (.+), for that folder:\n")
+_POINTER = re.compile(r"^@?(\./)?(AGENTS|CLAUDE)\.md$\n?", re.MULTILINE)
+"""A line that only names the other file: an import, or a link as git checks it out on Windows."""
+
+
+class Instructions(Hook):
+    def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
+        """`conceals` says which of the project's files the model may not see."""
+        self._settings = settings
+        self._documents = Documents(settings, conceals)
+        self._calls: list[ToolCall] = []
+        self._told: dict[str, str] = {}
+
+    def prompt(self) -> str:
+        """The rules that hold everywhere in the workspace, for the system prompt."""
+        sections = [f"# Rules from {name}\n\n{text}" for text, name in self._standing.items()]
+        return "\n\n".join([PREAMBLE, *sections]) if sections else ""
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, ToolStarted):
+            self._calls.append(event.call)
+        self.restore(event)
+
+    def restore(self, event: Event) -> None:
+        for note in event.notes if isinstance(event, UserMessage) else ():
+            if heading := _HEADING.match(note):
+                self._told[heading[1]] = note
+
+    async def news(self, turn: Turn) -> Sequence[str]:
+        standing, notes = self._standing, []
+        calls, self._calls = self._calls, []
+        for folder, project in dict.fromkeys(entry for call in calls for entry in self._entered(call)):
+            if rules := self._rules_in(folder, project):
+                text, name = rules
+                note = f"Rules from {name}, for that folder:\n{text}"
+                if text not in standing and self._told.get(name) != note:
+                    notes.append(note)
+                    turn.emit(Notice(f"Following the rules in {name}"))
+        self._documents.report(turn.emit)
+        return notes
+
+    def keepsakes(self) -> Sequence[str]:
+        return list(self._told.values())
+
+    @cached_property
+    def _standing(self) -> dict[str, str]:
+        """Each text, once, with the name of its file; the most general first."""
+        home, folders = self._settings.user_home, self._documents.project_folders()
+        own = [self._settings.config_dir, home / ".agents", home / ".claude", home]
+        found = [self._rules_in(folder, None) for folder in own]
+        found += [self._rules_in(folder, folders[0]) for folder in folders if folder not in own]
+        return dict(filter(None, found))
+
+    def _rules_in(self, folder: Path, project: Path | None) -> tuple[str, str] | None:
+        """The text and name of the folder's AGENTS.md or, failing that, its CLAUDE.md."""
+        files = [path for path in self._documents.entries(folder, project) if path.name.lower() in FILE_NAMES]
+        for path in sorted(files, key=lambda path: FILE_NAMES.index(path.name.lower())):
+            if text := _POINTER.sub("", self._documents.read(path, project) or "").strip():
+                return text, self._documents.shown(path)
+        return None
+
+    def _entered(self, call: ToolCall) -> Iterator[tuple[Path, Path]]:
+        """The folders on the way to what `call` names, outermost first, each with its project."""
+        workdir = self._settings.workdir
+        projects = {workdir: self._documents.project_folders()[0]} | {
+            folder: folder for folder in self._settings.add_dirs if not folder.is_relative_to(workdir)
+        }
+        for path in _paths_named(call, workdir):
+            for top, project in projects.items():
+                for folder in reversed([path, *path.parents]):
+                    if folder != workdir and folder.is_relative_to(top):
+                        if folder.name in OTHER_PEOPLES_CODE or not os.path.isdir(folder):
+                            break
+                        yield folder, project
+
+
+def _paths_named(call: ToolCall, workdir: Path) -> list[Path]:
+    """A call's `path` and `workdir`, and any word of its command, which may be a path too."""
+    folder, path, command = (
+        value.replace("\0", "") if isinstance(value := call.arguments.get(name), str) else ""
+        for name in ("workdir", "path", "command")
+    )
+    words = re.findall(r"""[^\s;&|<>()'"=]+""", command)[:MAX_COMMAND_WORDS]
+    return [real(workdir / folder / name) for name in dict.fromkeys([path, *words])]

@@ -1,0 +1,135 @@
+"""What may be read and written. The sandbox and the file tools obey the same boundary."""
+
+import os
+import re
+import threading
+from functools import cached_property
+from pathlib import Path
+
+from handrail.safety import places
+from handrail.safety.places import resolved, within
+from handrail.safety.repositories import (
+    CONTROL_PATH,
+    NestedRepositories,
+    control_files,
+    enclosing_repository,
+    git_folders,
+)
+from handrail.settings.table import Settings
+
+PROJECT_SETTINGS = (".handrail.toml", ".mcp.json")
+PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
+
+
+class Boundary:
+    """All paths, given and returned, are absolute and resolved."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.workdir
+        self._settings = settings
+        self._repository = enclosing_repository(self.root)
+        self.git_dirs = git_folders(self._repository) if self._repository else ()
+        self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
+        self.readable = resolved([*self.writable, *settings.read_dirs])
+        self._nested = NestedRepositories([self.root, *settings.add_dirs])
+        self._scratch: list[Path] = []
+        self._lock = threading.Lock()
+
+    @cached_property
+    def caches(self) -> tuple[Path, ...]:
+        """Package caches, existing or not. Commands may write to them; the file tools may not."""
+        return places.package_caches(self._settings)
+
+    @property
+    def scratch(self) -> Path:
+        """The conversation's temporary folder, made at first use."""
+        import tempfile
+
+        with self._lock:
+            if not self._scratch:
+                self._scratch.append(Path(tempfile.mkdtemp(prefix="handrail-")).resolve())
+            return self._scratch[0]
+
+    @property
+    def hidden(self) -> tuple[Path, ...]:
+        """The credentials and handrail config that exist now. Nothing may read them."""
+        return tuple(filter(os.path.exists, self._hidden))
+
+    def repositories(self) -> list[Path]:
+        """The `.git` of the workspace's repository and of those nested in it."""
+        with self._lock:
+            nested = self._nested.entries()
+        return list(dict.fromkeys([*filter(None, [self._repository]), *nested]))
+
+    def protected(self) -> list[Path]:
+        """What lies in a writable folder and yet may not be written. It may not exist."""
+        git = [path for entry in self.repositories() for path in control_files(entry)]
+        paths = dict.fromkeys([*resolved(git), *self._own_files])
+        return [path for path in paths if within(path, self.writable)]
+
+    def is_hidden(self, path: Path) -> bool:
+        return within(path, self._hidden) or bool(PROCESS_ENVIRONMENT.fullmatch(str(path)))
+
+    def is_protected(self, path: Path) -> bool:
+        """Also true of paths outside, and of the hooks and config of a repository yet to be made."""
+        return (
+            bool(CONTROL_PATH.search(str(path)))
+            or path.name.lower() in PROJECT_SETTINGS
+            or within(path, self.protected())
+            or (within(path, self._own_files) and not self.can_write(path))
+        )
+
+    def is_secret(self, path: Path) -> bool:
+        return places.is_secret(path) or (path in self._linked_env and os.path.isfile(path))
+
+    def is_scratch(self, path: Path) -> bool:
+        return within(path, self._scratch)
+
+    def can_read(self, path: Path) -> bool:
+        return within(path, self.readable) or self.is_scratch(path)
+
+    def can_write(self, path: Path) -> bool:
+        return within(path, self.writable) or self.is_scratch(path)
+
+    def allow_reading(self, path: Path) -> None:
+        """Let the file tools read something that handrail itself points the model to."""
+        self.readable = tuple(dict.fromkeys([*self.readable, *resolved([path])]))
+
+    def close(self) -> None:
+        while self._scratch:
+            _remove(self._scratch.pop())
+
+    @cached_property
+    def _linked_env(self) -> tuple[Path, ...]:
+        return resolved([self.root / ".env"])
+
+    @cached_property
+    def _hidden(self) -> tuple[Path, ...]:
+        settings = self._settings
+        keyed = self._files_behind("api_key", "headers", "providers")
+        found = resolved([*places.credentials(settings), settings.config_dir / "config.toml"])
+        # Hiding a project's own file would make git take it for deleted.
+        found += tuple(path for path in resolved(keyed) if not within(path, [self.root]))
+        return tuple(path for path in found if not within(self.root, [path]))
+
+    @cached_property
+    def _own_files(self) -> tuple[Path, ...]:
+        settings = self._settings
+        user_git = [settings.user_home / ".gitconfig", places.user_config(settings) / "git"]
+        project = [self.root / name for name in PROJECT_SETTINGS]
+        configs = [path for path in self._files_behind(*settings.origins) if path.name != ".env"]
+        return resolved([settings.home, settings.config_dir, *user_git, *project, *configs])
+
+    def _files_behind(self, *options: str) -> list[Path]:
+        origins = {self._settings.origins.get(option, "") for option in options}
+        return [Path(origin) for origin in origins if os.path.isabs(origin) and os.path.isfile(origin)]
+
+
+def _remove(folder: Path) -> None:
+    import shutil
+
+    for parent, children, _ in os.walk(folder):  # Go and others leave read-only folders behind
+        for child in (os.path.join(parent, name) for name in children):
+            if not os.path.islink(child) and not os.access(child, os.R_OK | os.W_OK | os.X_OK):
+                os.chmod(child, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,98 @@
+"""Finding git folders, and the files in them that make git run a program."""
+
+import itertools
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from handrail.safety.places import names, resolved
+
+MAX_FOLDERS = 20_000
+WATCHED_FOLDERS = 300
+DEPENDENCIES = names("node_modules .venv venv site-packages __pycache__ .tox .cache")
+HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n#;]+)', re.IGNORECASE | re.MULTILINE)
+CONTROL_PATH = re.compile(
+    r"/\.git(/((modules|worktrees)/.+/)?(hooks(/.*)?|config|config\.worktree|commondir|gitdir))?$",
+    re.IGNORECASE,
+)
+
+
+def enclosing_repository(folder: Path) -> Path | None:
+    """The `.git` folder or file that git would use in `folder`."""
+    entries = (parent / ".git" for parent in (folder, *folder.parents))
+    return next((entry for entry in entries if os.path.isfile(entry) or _has_head(entry)), None)
+
+
+def git_folders(entry: Path) -> tuple[Path, ...]:
+    """Where the `.git` at `entry` keeps its data: one folder, or a worktree's own and the shared one."""
+    if os.path.isdir(entry):
+        return resolved([entry]) if _has_head(entry) else ()
+    # A `.git` file can name any folder, so the folder must name this work tree in return.
+    (own,) = resolved([entry.parent / _text(entry).removeprefix("gitdir:").strip()])
+    if back := _text(own / "gitdir"):
+        is_ours = resolved([own / back]) == resolved([entry]) and own.parent.name == "worktrees"
+        return (own, own.parent.parent) if is_ours and _has_head(own.parent.parent) else ()
+    named = re.search(r"^\s*worktree\s*=\s*(.+)", _text(own / "config"), re.MULTILINE)
+    return (own,) if named and resolved([own / named[1]]) == (entry.parent,) else ()
+
+
+def control_files(entry: Path) -> Iterator[Path]:
+    """The hooks and config of the repository at `entry`, and the files that say where they are."""
+    if os.path.isfile(entry):
+        yield entry
+    for folder in git_folders(entry):
+        if not os.path.exists(folder / "commondir"):
+            yield from (folder / "hooks", folder / "config")
+        yield from filter(os.path.exists, (folder / "config.worktree", folder / "commondir"))
+        for hooks in HOOKS_PATH.findall(_text(folder / "config")):
+            yield from (path for path in resolved([entry.parent / hooks.strip()]) if path != entry.parent)
+
+
+class NestedRepositories:
+    """Searches once, breadth first; after that only the shallowest folders are watched for change."""
+
+    def __init__(self, roots: Sequence[Path]) -> None:
+        self._roots = [str(root) for root in roots]
+        self._searched: dict[str, int] = {}
+        self._found: set[Path] = set()
+
+    def entries(self) -> list[Path]:
+        """Every `.git` folder or file under the roots."""
+        watched = itertools.islice(self._searched.items(), WATCHED_FOLDERS)
+        queue = deque([folder for folder, stamp in watched if _stamp(folder) != stamp])
+        queue.extend(root for root in self._roots if root not in self._searched)
+        while queue:
+            queue.extend(self._search(queue.popleft(), room=MAX_FOLDERS - len(self._searched) - len(queue)))
+        return sorted(filter(os.path.exists, self._found))
+
+    def _search(self, folder: str, room: int) -> list[str]:
+        self._searched[folder] = _stamp(folder)
+        unseen = []
+        with suppress(OSError), os.scandir(folder) as children:
+            for child in children:
+                if child.name == ".git":
+                    self._found.add(Path(child.path))
+                elif child.is_dir(follow_symlinks=False) and child.name not in DEPENDENCIES:
+                    unseen += [] if child.path in self._searched else [child.path]
+        return unseen[: max(room, 0)]
+
+
+def _stamp(folder: str) -> int:
+    try:
+        return os.stat(folder).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _has_head(folder: Path) -> bool:
+    return os.path.isfile(folder / "HEAD")
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file():
+            return os.fsdecode(path.read_bytes()).replace("\0", "").strip()
+    return ""

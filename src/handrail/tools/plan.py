@@ -1,0 +1,36 @@
+"""The model's checklist, which the user sees."""
+
+from collections.abc import Sequence
+
+from handrail.core.errors import ToolError
+from handrail.core.events import Event, PlanItem, Planned
+from handrail.core.hooks import Hook
+from handrail.core.tools import Effect, Invocation, Tool, tool_from
+
+MAX_ITEMS = 30
+MAX_ITEM_CHARACTERS = 300
+
+
+class PlanTool(Hook):
+    def __init__(self) -> None:
+        self._items: tuple[PlanItem, ...] = ()
+
+    def tools(self) -> list[Tool]:
+        return [tool_from(self.plan, Effect.READ, self_guarded=True)]
+
+    async def plan(self, invocation: Invocation, items: list[PlanItem]) -> str:
+        """Show the user a short checklist for work of 3+ steps. Send the whole list on each update."""
+        steps = tuple(PlanItem(" ".join(item.text.split()), item.status) for item in items)
+        if len(steps) > MAX_ITEMS or not all(0 < len(step.text) <= MAX_ITEM_CHARACTERS for step in steps):
+            raise ToolError(f"A plan has up to {MAX_ITEMS} items of 1 to {MAX_ITEM_CHARACTERS} characters.")
+        self._items = steps
+        invocation.emit(Planned(steps))
+        return f"Plan shown: {sum(step.status == 'done' for step in steps)} of {len(steps)} done."
+
+    def restore(self, event: Event) -> None:
+        if isinstance(event, Planned):
+            self._items = event.items
+
+    def keepsakes(self) -> Sequence[str]:
+        lines = [f"- [{item.status}] {item.text}" for item in self._items]
+        return ["\n".join(["Your plan:", *lines])] if lines else ()

@@ -1,0 +1,62 @@
+"""A read-only sub-agent with a fresh context, for questions that take a lot of reading."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from handrail.core.agent import Agent
+from handrail.core.errors import ToolError
+from handrail.core.events import Charged, Decision, Event, ToolOutput, ToolStarted, TurnResult
+from handrail.core.messages import AssistantMessage, UserMessage
+from handrail.core.text import clip_middle
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+
+AT_ONCE = 4
+MAX_REPORT_CHARACTERS = 8000
+BRIEF = (
+    "Another agent gave you this task. You can only read, and cannot ask it anything. It sees nothing but "
+    "your last message: make that a short report of what you found, with paths and line numbers."
+)
+
+
+class TaskTool:
+    def __init__(self, make_agent: Callable[[], Agent]) -> None:
+        """`make_agent` gives a new read-only agent, which is closed when its task ends."""
+        self._make_agent = make_agent
+        self._places = asyncio.Semaphore(AT_ONCE)
+
+    def tools(self) -> list[Tool]:
+        return [tool_from(self.task, Effect.READ)]
+
+    async def task(self, invocation: Invocation, prompt: str) -> Output:
+        """Have a read-only sub-agent explore and report back briefly. It sees only the prompt.
+        Several calls run at once."""
+        if not prompt.strip():
+            raise ToolError("The prompt is empty. Say what the sub-agent should find out.")
+        last_words = ""
+        async with self._places, self._make_agent() as agent:
+            agent.approve = lambda question: invocation.ask(replace(question, call_id=invocation.call.id))
+            async with contextlib.aclosing(agent.stream(UserMessage(prompt, notes=(BRIEF,)))) as events:
+                async for event in events:
+                    _pass_on(event, invocation)
+                    if isinstance(event, AssistantMessage):
+                        last_words = event.text or last_words
+                    elif isinstance(event, TurnResult):
+                        result = event
+        if result.status == "done":
+            return Output(clip_middle(result.answer, MAX_REPORT_CHARACTERS))
+        report = f"The sub-agent did not finish. {result.error or ''}\n{last_words}".strip()
+        return Output(clip_middle(report, MAX_REPORT_CHARACTERS), ok=False)
+
+
+def _pass_on(event: Event, invocation: Invocation) -> None:
+    """What the main turn must know at once: the cost, the progress, and what was allowed or denied."""
+    match event:
+        case AssistantMessage() | Charged():
+            invocation.emit(Charged("task", event.usage, event.cost_usd))
+        case ToolStarted(call):
+            invocation.emit(ToolOutput(invocation.call.id, f"{call.title}\n"))
+        case Decision():
+            invocation.emit(replace(event, id=invocation.call.id))
