@@ -47,7 +47,7 @@ class Agent:
         self._hooks = [Limits(max_steps, max_cost), LoopGuard(), *hooks, *self.tools.hooks, *recall]
         self._history = History()
         self._queued: deque[UserMessage] = deque()
-        self._working: asyncio.Task[None] | None = None
+        self._working: asyncio.Task[object] | None = None
         self._busy = False
         self._background: BackgroundLoop | None = None
 
@@ -105,7 +105,7 @@ class Agent:
                 hook.restore(event)
 
     async def _events(
-        self, text: str, work: Callable[[Loop], Awaitable[None]]
+        self, text: str, work: Callable[[Loop], Awaitable[object]]
     ) -> AsyncGenerator[Event, None]:
         if self._busy:
             raise HandrailError("A turn is already running.")
@@ -128,7 +128,7 @@ class Agent:
 
         turn = Turn(text, emit, ask)
         loop = Loop(
-            self.llm, self.tools, self.prefix, self._history, self._hooks, self.context, self._queued, turn
+            self.llm, self.tools, self.system_prompt, self._history, self._hooks, self.context, self._queued, turn
         )
         self._working = asyncio.ensure_future(work(loop))
         ending = asyncio.create_task(self._end(turn, self._working))
@@ -142,7 +142,7 @@ class Agent:
             self.interrupt()
             await asyncio.shield(ending)
 
-    async def _end(self, turn: Turn, working: asyncio.Task[None]) -> None:
+    async def _end(self, turn: Turn, working: asyncio.Task[object]) -> None:
         """Runs in a task of its own, so that no interrupt can cut the ending short."""
         await asyncio.wait([working])
         status, error = _outcome(working)
@@ -182,7 +182,7 @@ class Agent:
         await self.aclose()
 
 
-def _outcome(working: asyncio.Task[None]) -> tuple[Status, str | None]:
+def _outcome(working: asyncio.Task[object]) -> tuple[Status, str | None]:
     if working.cancelled():
         return "interrupted", None
     if (error := working.exception()) is None:

@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import ContextOverflow, TurnStopped
@@ -28,12 +29,17 @@ class Loop:
 
     model: Model
     tools: ToolRegistry
-    prefix: Prefix
+    system_prompt: str
     history: History
     hooks: Sequence[Hook]
     context: ContextManager | None
     queued: deque[UserMessage]
     turn: Turn
+
+    @cached_property
+    def prefix(self) -> Prefix:
+        """Read at the first request, once the hooks have had their chance to add tools."""
+        return Prefix(self.system_prompt, self.tools.to_schemas())
 
     async def run(self, opening: UserMessage) -> None:
         """Returns when the task is done; any other end is an exception."""
@@ -93,17 +99,19 @@ class Loop:
                 if context is None or overflows > MAX_OVERFLOWS:
                     raise
                 context.learn_window(overflow.limit, self.history.messages, self.prefix)
-                await self.compact(context)
+                if not await self.compact(context):
+                    raise
         if context:
             context.measure(self.history.messages, reply.usage)
         emit(reply)
         return reply
 
-    async def compact(self, context: ContextManager, *, summarise: bool = False) -> None:
+    async def compact(self, context: ContextManager, *, summarise: bool = False) -> bool:
+        """Whether the history got shorter."""
+        messages = self.history.messages
         keepsakes = [note for hook in self.hooks for note in hook.keepsakes()]
-        await context.compress(
-            self.history.messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise
-        )
+        await context.compress(messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise)
+        return self.history.messages is not messages
 
     def _continue(self, cut_off: list[str], text: str) -> str:
         cut_off.append(text)

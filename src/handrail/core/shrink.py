@@ -1,0 +1,111 @@
+"""The ways in which a history can be made shorter, none of which parts a call from its result."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from handrail.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from handrail.core.text import clip_middle
+from handrail.core.tokens import estimate_message, estimate_text
+
+KEPT = "Kept through compaction:\n"
+SUMMARY = "Earlier steps were replaced by this summary:\n"
+CLEARED = "[Old output, cleared to save room. Call again if you need it.]"
+SMALL = 300
+
+
+def clip_tokens(text: str, tokens: int) -> str:
+    size = estimate_text(text)
+    return text if size <= tokens else clip_middle(text, len(text) * tokens // size)
+
+
+def split_recent(messages: Sequence[Message], room: int) -> tuple[list[Message], list[Message]]:
+    """The older messages, and the recent ones that fit `room`. The last step is always recent."""
+    start, used = None, 0
+    for index in reversed(range(len(messages))):
+        used += estimate_message(messages[index])
+        if used > room and start is not None:
+            break
+        if isinstance(messages[index], AssistantMessage):
+            start = index
+    start = len(messages) if start is None else start
+    return list(messages[:start]), list(messages[start:])
+
+
+def squeezed(messages: list[Message], room: int) -> list[Message]:
+    """`messages` with long results, notes and arguments clipped, if they exceed `room` together."""
+    sizes = list(map(estimate_message, messages))
+    if sum(sizes) <= room:
+        return messages
+    share = max(room // max(sum(size > SMALL for size in sizes), 1), 100)
+    return [_clipped(message, share) for message in messages]
+
+
+def cleared(messages: Sequence[Message]) -> list[Message]:
+    """Without tool output, long arguments and old reasoning."""
+    return [
+        replace(message, output=CLEARED, images=(), diff="")
+        if isinstance(message, ToolResult) and (len(message.output) > SMALL or message.images)
+        else _clipped(message, 100)
+        if isinstance(message, AssistantMessage)
+        else message
+        for message in messages
+    ]
+
+
+def users_words(messages: Sequence[Message], room: int) -> list[Message]:
+    """The first task whole, and as many later ones as fit, the latest first to be kept."""
+    said = [message for message in messages if isinstance(message, UserMessage) and message.text]
+    kept: list[Message] = []
+    for message in reversed(said[1:]):
+        if (room := room - estimate_text(message.text)) < 0 and kept:
+            break
+        kept.insert(0, UserMessage(message.text))
+    return [_clipped(replace(first, images=()), max(room, 400)) for first in said[:1]] + kept
+
+
+def without_keepsakes(messages: Sequence[Message]) -> list[Message]:
+    return [
+        message
+        for message in messages
+        if not (isinstance(message, UserMessage) and message.notes and message.notes[0].startswith(KEPT))
+    ]
+
+
+def unsigned(message: Message) -> Message:
+    """A signature on reasoning covers all that came before it, so an edit voids it."""
+    if isinstance(message, AssistantMessage) and message.replay:
+        return replace(message, replay={**message.replay, "stale": True})
+    return message
+
+
+def transcript(messages: Sequence[Message], room: int) -> str:
+    """The messages as plain text of at most `room` tokens, which any provider takes."""
+    share = max(room // max(len(messages), 1), 60)
+    lines = []
+    for message in messages:
+        if isinstance(message, UserMessage):
+            lines.append(f"USER: {clip_tokens(message.content, room // 4)}")
+        elif isinstance(message, AssistantMessage):
+            said = " ".join([message.text, *(f"{call.name}({call.arguments})" for call in message.tool_calls)])
+            lines.append(f"AGENT: {clip_tokens(said.strip(), 2 * share)}")
+        else:
+            lines.append(f"RESULT: {clip_tokens(message.output, share)}")
+    return clip_tokens("\n".join(lines), room)
+
+
+def _clipped(message: Message, tokens: int) -> Message:
+    if isinstance(message, ToolResult):
+        return replace(message, output=clip_tokens(message.output, tokens))
+    if isinstance(message, UserMessage):
+        return replace(message, notes=tuple(clip_tokens(note, tokens) for note in message.notes))
+    calls = tuple(_clipped_call(call, tokens) for call in message.tool_calls)
+    return replace(message, reasoning=clip_tokens(message.reasoning, tokens), tool_calls=calls)
+
+
+def _clipped_call(call: ToolCall, tokens: int) -> ToolCall:
+    arguments = {
+        name: clip_tokens(value, tokens) if isinstance(value, str) else value
+        for name, value in call.arguments.items()
+    }
+    return replace(call, arguments=arguments)

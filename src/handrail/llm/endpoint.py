@@ -1,0 +1,195 @@
+"""Which model to talk to, where, how, and with which key."""
+
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from handrail.core.errors import SettingsError
+from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, WINDOWS, Provider
+from handrail.settings.table import Effort, Price, Protocol, Settings
+
+UNKNOWN_WINDOW = 128_000
+OLLAMA_WINDOW = 32_768
+ROUTES: dict[Protocol, str] = {
+    "openai": "/chat/completions",
+    "text": "/chat/completions",
+    "responses": "/responses",
+    "anthropic": "/v1/messages",
+    "ollama": "/api/chat",
+}
+_ELSEWHERE = Provider("", "", "")
+
+
+class NoModel(SettingsError):
+    """Nothing says which model to use."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    model: str
+    base_url: str
+    protocol: Protocol
+    key: str = field(default="", repr=False)
+    key_source: str = ""
+    window: int = UNKNOWN_WINDOW
+    max_tokens: int | None = None
+    effort: Effort | None = None
+    price: Price | None = None
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    extra_body: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, [self.provider.name, self.model]))
+
+    @property
+    def vendor(self) -> str:
+        return self.provider.vendor
+
+    @property
+    def url(self) -> str:
+        base, mark, query = self.base_url.partition("?")
+        return base + ROUTES[self.protocol] + mark + query
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+    @property
+    def key_is_bearer(self) -> bool:
+        return self.protocol != "anthropic" or self.key_source == TOKEN_VARIABLE
+
+
+def resolve(settings: Settings) -> Endpoint:
+    prefix, _, rest = settings.model.partition("/")
+    if prefix in settings.providers:
+        endpoint = _own(settings, prefix, rest)
+    elif prefix == "local":
+        from handrail.llm.embedded import CONTEXT_WINDOW
+
+        endpoint = Endpoint(Provider("local", "local", ""), rest, "http://127.0.0.1", "openai")
+        endpoint = replace(endpoint, window=CONTEXT_WINDOW, price=Price(0, 0))
+    elif settings.base_url and prefix != "ollama":
+        endpoint = _at_address(settings)
+    elif prefix.lower() in PROVIDERS:
+        endpoint = _hosted(settings, PROVIDERS[prefix.lower()], rest)
+    else:
+        endpoint = _hosted(settings, _provider_with_key(settings), settings.model)
+    if not endpoint.model and endpoint.vendor != "local":
+        raise SettingsError(f"Name the model at {endpoint.host} with -m (--model).")
+    if not re.fullmatch(r"[!-~]*", endpoint.key):
+        raise SettingsError(f"The key from {endpoint.key_source} holds a space or a character that no key has.")
+    base_url, implied = _tidied(endpoint.base_url)
+    protocol = settings.protocol or implied or endpoint.protocol
+    return replace(
+        endpoint,
+        base_url=base_url.removesuffix("/v1") if protocol in ("anthropic", "ollama") else base_url,
+        protocol=protocol,
+        window=settings.context_window or _window(endpoint, protocol),
+        max_tokens=settings.max_tokens,
+        effort=settings.effort,
+        price=settings.price or endpoint.price,
+        headers=endpoint.headers | settings.headers,
+        extra_body=endpoint.extra_body | settings.extra_body,
+    )
+
+
+def _own(settings: Settings, name: str, model: str) -> Endpoint:
+    own = settings.providers[name]
+    key = own.api_key or settings.environ.get(own.key_variable, "")
+    if own.key_variable and not key:
+        raise SettingsError(f"The provider {name} needs a key: export {own.key_variable}.")
+    return Endpoint(
+        Provider(name, "", own.base_url),
+        model or own.model,
+        own.base_url,
+        own.protocol,
+        key.strip(),
+        own.key_variable or f"providers.{name}",
+        own.context_window or UNKNOWN_WINDOW,
+        price=own.price,
+        headers=own.headers,
+        extra_body=own.extra_body,
+    )
+
+
+def _at_address(settings: Settings) -> Endpoint:
+    """The name is sent whole, since gateways name their models vendor/model too."""
+    address, _ = _tidied(settings.base_url)
+    for provider in PROVIDERS.values():
+        addresses = (provider.base_url, settings.environ.get(provider.url_variable) or provider.base_url)
+        if address.removesuffix("/v1") in (known.strip().rstrip("/").removesuffix("/v1") for known in addresses):
+            model = settings.model.removeprefix(f"{provider.name}/") or provider.model
+            return Endpoint(provider, model, settings.base_url, provider.protocol, *_key(settings, provider))
+    return Endpoint(_ELSEWHERE, settings.model, settings.base_url, "openai", *_key(settings, _ELSEWHERE))
+
+
+def _hosted(settings: Settings, provider: Provider, model: str) -> Endpoint:
+    moved = settings.base_url or settings.environ.get(provider.url_variable, "").strip()
+    if provider.name == "ollama" and moved and "://" not in moved:
+        moved = f"http://{moved}" + ("" if ":" in moved else ":11434")
+    key, source = _key(settings, provider)
+    if provider.key_variables and not key and not moved:
+        raise SettingsError(f"{provider.name} needs a key: export {provider.key_variables[-1]}.")
+    # Whatever OPENAI_BASE_URL names is far more likely to speak Chat Completions than Responses.
+    elsewhere = moved and urlsplit(moved).hostname != urlsplit(provider.base_url).hostname
+    protocol = "openai" if elsewhere and provider.protocol == "responses" else provider.protocol
+    if elsewhere and provider.vendor == "openai":
+        provider = provider._replace(vendor="")
+    endpoint = Endpoint(provider, model or provider.model, moved or provider.base_url, protocol, key, source)
+    return replace(endpoint, price=Price(0, 0)) if provider.name == "ollama" else endpoint
+
+
+def _key(settings: Settings, provider: Provider) -> tuple[str, str]:
+    """The key and where it is from. A provider's variable is never read for another address."""
+    saved = (settings.api_key, settings.origins.get("api_key", "api_key"))
+    exported = [(settings.environ.get(name, "").strip(), name) for name in provider.key_variables]
+    is_users_file = saved[1] == str(settings.config_dir / "config.toml")
+    return next((pair for pair in ([*exported, saved] if is_users_file else [saved, *exported]) if pair[0]), ("", ""))
+
+
+def _provider_with_key(settings: Settings) -> Provider:
+    keyed = [
+        provider
+        for provider in PROVIDERS.values()
+        if any(settings.environ.get(name, "").strip() for name in provider.key_variables)
+    ]
+    if not keyed:
+        if settings.model:
+            raise SettingsError(
+                f"Where is the model {settings.model}? Write -m PROVIDER/NAME, or add --base-url. "
+                f"The providers are: {', '.join([*PROVIDERS, *settings.providers])}."
+            )
+        raise NoModel(
+            "No model is set. Export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY, use "
+            "-m ollama/NAME, or try the small embedded model with -m local."
+        )
+    family = re.match("[a-z]*", settings.model)
+    return next((known for known in keyed if family and known.model.startswith(family[0])), keyed[0])
+
+
+def _tidied(url: str) -> tuple[str, Protocol | None]:
+    """The base URL, and the protocol if a whole endpoint was given."""
+    base, mark, query = url.strip().partition("?")
+    try:
+        parts = urlsplit(base := base.rstrip("/"))
+        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_address = False
+    if not is_address:
+        raise SettingsError(f"The base URL {base!r} should look like https://api.example.com/v1.")
+    for protocol, route in ROUTES.items():
+        if base.endswith(route):
+            return base.removesuffix(route) + mark + query, protocol
+    return base + mark + query, None
+
+
+def _window(endpoint: Endpoint, protocol: Protocol) -> int:
+    if endpoint.window != UNKNOWN_WINDOW:
+        return endpoint.window
+    if protocol == "ollama" and endpoint.provider.name != "ollama-cloud":
+        return OLLAMA_WINDOW
+    name = endpoint.model.rpartition("/")[2].lower()
+    return next((window for pattern, window in WINDOWS if re.match(pattern, name)), UNKNOWN_WINDOW)

@@ -1,0 +1,120 @@
+"""HTTP for the whole program: proxies from the environment, and a model's reply as a stream of objects."""
+
+import contextlib
+import ipaddress
+import json
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from handrail.core.errors import SettingsError
+from handrail.llm.faults import Fault, fault_from
+
+if TYPE_CHECKING:
+    import httpx2
+
+CONNECT_SECONDS = 20
+MAX_EVENT_BYTES = 64_000_000
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost" or host.endswith(".localhost")
+
+
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+    def variable(name: str) -> str:
+        return (environ.get(name) or environ.get(name.upper(), "")).strip()
+
+    parts = urlsplit(url)
+    proxy = variable(f"{parts.scheme}_proxy") or variable("all_proxy")
+    if not proxy or is_loopback(parts.hostname or ""):
+        return None
+    import urllib.request
+
+    if urllib.request.proxy_bypass_environment(parts.netloc, {"no": variable("no_proxy")}):  # type: ignore[attr-defined]
+        return None
+    # Common proxy tools export socks://, which names no version.
+    return proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"
+
+
+def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2.AsyncClient":
+    """A client for `url`'s host alone, which gives up after `silence` seconds without a byte."""
+    import httpx2
+
+    proxy = proxy_for(url, environ)
+    uses_tls = "https" in (urlsplit(url).scheme, urlsplit(proxy or "").scheme)  # certificates are slow to load
+    try:
+        transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=uses_tls)
+    except (ValueError, httpx2.InvalidURL):
+        raise SettingsError("The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT.") from None
+    return httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(silence, connect=CONNECT_SECONDS))
+
+
+async def post(
+    client: "httpx2.AsyncClient", url: str, headers: Mapping[str, str], body: bytes
+) -> AsyncGenerator[dict[str, Any], None]:
+    """Each object of the reply, be it server-sent events, JSON Lines or one whole body."""
+    import httpx2
+
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    try:
+        async with client.stream("POST", url, headers=encoded, content=body) as response:
+            if not response.is_success:
+                data = await response.aread()
+                reason = _parsed(data) or data.decode(errors="replace") or response.reason_phrase
+                raise fault_from(reason, response.status_code, response.headers)
+            async for item in _objects(response.aiter_bytes()):
+                yield item
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        raise Fault("unreachable", str(error) or "the connection timed out") from None
+    except httpx2.TimeoutException:
+        raise Fault("passing", "the reply stalled") from None
+    except httpx2.LocalProtocolError:
+        raise Fault("rejected", "one of the headers in the settings cannot be sent") from None
+    except httpx2.RequestError as error:
+        raise Fault("passing", f"the connection broke ({error or type(error).__name__})") from None
+
+
+async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]]:
+    """The content type is no guide: gateways label all three wrongly."""
+    pending: list[bytes] = []
+    first = b""
+    async for line in _lines(chunks):
+        first = first or line[:100]
+        if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            pending.append(line.removeprefix(b"data:"))
+        if pending and (not line or len(pending) == 1) and isinstance(item := _parsed(b"\n".join(pending)), dict):
+            pending.clear()
+            yield item
+        elif not line and first.startswith((b"data:", b"event:", b":")):
+            pending.clear()
+    if isinstance(item := _parsed(b"\n".join(pending)), dict):
+        yield item
+    elif first.lstrip().startswith(b"<"):
+        raise Fault("rejected", "it answered with a web page, so the base URL is probably wrong (is /v1 missing?)")
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    partial = bytearray()
+    async for chunk in chunks:
+        *whole, rest = chunk.split(b"\n")
+        for piece in whole:
+            yield (bytes(partial) + piece).rstrip(b"\r")
+            partial.clear()
+        partial += rest
+        if len(partial) > MAX_EVENT_BYTES:
+            raise Fault("rejected", "one event of its reply is over 64 MB")
+    yield bytes(partial)
+
+
+def _parsed(data: bytes) -> Any:
+    with contextlib.suppress(ValueError, msgspec.DecodeError):
+        return msgspec.json.decode(data)
+    with contextlib.suppress(ValueError):  # half of a surrogate pair, or stray bytes
+        return json.loads(data.decode(errors="replace"))
+    return None

@@ -1,0 +1,61 @@
+"""Ollama's own API: the only one in which the window can be set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from handrail.core.messages import AssistantMessage, ToolResult, ToolSchema, Usage
+from handrail.llm.draft import Draft, DraftCall
+from handrail.llm.faults import fault_from
+from handrail.llm.protocols.wire import Input, Json, Wire, as_base64
+
+
+class Ollama(Wire):
+    def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
+        endpoint = self.endpoint
+        cap = {"num_predict": endpoint.max_tokens} if endpoint.max_tokens else {}
+        level = {"minimal": "low", "xhigh": "high", "max": "high"}.get(endpoint.effort or "", endpoint.effort)
+        return {
+            "model": endpoint.model,
+            "stream": True,
+            "options": {"num_ctx": endpoint.window, **cap},
+            "truncate": False,
+            "think": level and level != "none" and (level if "gpt-oss" in endpoint.model else True),
+            "tools": [{"type": "function", "function": tool} for tool in tools],
+            "messages": [{"role": "system", "content": system}, *history] if system else history,
+        }
+
+    def spell_reply(self, message: AssistantMessage) -> list[Json]:
+        spelled: Json = {"role": "assistant", "content": message.text}
+        if self.replay(message):
+            spelled["thinking"] = message.reasoning
+        if message.tool_calls:
+            spelled["tool_calls"] = [
+                {"id": self.call_id(call.id), "function": {"name": call.name, "arguments": call.arguments}}
+                for call in message.tool_calls
+            ]
+        return [spelled]
+
+    def spell_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
+        spelled = []
+        for message in messages:
+            text, images = self.shown(message)
+            item: Json = {"role": "user", "content": text}
+            if isinstance(message, ToolResult):
+                item |= {"role": "tool", "tool_call_id": self.call_id(message.id), "tool_name": message.name}
+            spelled.append(item | {"images": list(map(as_base64, images))} if images else item)
+        return spelled
+
+    def read(self, event: Json, draft: Draft) -> None:
+        if event.get("error"):
+            raise fault_from(event)
+        message = event.get("message") or {}
+        if message.get("thinking"):
+            draft.replay["field"] = "thinking"
+            draft.think(message["thinking"])
+        draft.say(message.get("content"))
+        for call in message.get("tool_calls") or ():
+            function = call["function"]
+            draft.calls.append(DraftCall(call.get("id") or "", function["name"], function.get("arguments") or {}))
+        if event.get("done"):
+            draft.stop = "cut_off" if event.get("done_reason") == "length" else "done"
+            draft.usage = Usage(event.get("prompt_eval_count") or 0, 0, event.get("eval_count") or 0)

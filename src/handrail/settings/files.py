@@ -1,0 +1,68 @@
+"""Reading settings files as people save them."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from handrail.core.decoding import decode
+from handrail.core.errors import SettingsError
+from handrail.settings.providers import PROVIDER_VARIABLES
+from handrail.settings.storage import write_private
+
+MAX_BYTES = 1_000_000
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """A TOML or JSON file's keys."""
+    text = _text(path).strip()
+    is_json = text.startswith("{") or (text and path.suffix.lower() == ".json")
+    try:
+        values = msgspec.json.decode(text) if is_json else msgspec.toml.decode(text)
+    except msgspec.DecodeError as error:
+        hint = " It has curly quotes; use straight ones." if set("“”‘’") & set(text) else ""
+        raise SettingsError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.{hint}") from None
+    if not isinstance(values, dict):
+        raise SettingsError(f"{path} must hold an object of settings.")
+    return values
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    """Only handrail's own variables and the providers': the rest is the project's business."""
+    try:
+        text = _text(path)
+    except SettingsError:
+        return {}
+    if not any(name in text for name in ("HANDRAIL_", *PROVIDER_VARIABLES)):
+        return {}
+    import logging
+
+    import dotenv
+
+    logging.getLogger("dotenv.main").disabled = True
+    return {
+        name: value
+        for name, value in dotenv.dotenv_values(stream=io.StringIO(text, None), interpolate=False).items()
+        if value and (name.startswith("HANDRAIL_") or name in PROVIDER_VARIABLES)
+    }
+
+
+def save_first(path: Path, values: dict[str, str]) -> None:
+    """Put `values` at the top of a TOML file, in place of any top-level lines that set them."""
+    old = _text(path).splitlines() if path.exists() else []
+    tables = next((index for index, line in enumerate(old) if line.lstrip().startswith("[")), len(old))
+    kept = [line for line in old[:tables] if line.partition("=")[0].strip() not in values]
+    new = [f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items()]
+    write_private(path, "\n".join([*new, *kept, *old[tables:], ""]).encode())
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise SettingsError(f"{path} is over 1 MB, too large for a settings file.")
+    return decode(data).text

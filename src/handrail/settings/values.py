@@ -1,0 +1,115 @@
+"""Checking a value against the settings table, wherever it was written."""
+
+import codecs
+import functools
+import re
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args, get_origin
+
+import msgspec
+
+from handrail.core.errors import SettingsError
+from handrail.settings.table import Options
+
+OTHER_NAMES = {"api_base": "base_url", "checks": "check", "mcpservers": "mcp_servers"}
+COMMA_SEPARATED = {"host_ports", "pass_env", "encodings"}
+RULE = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
+
+
+class Setting(NamedTuple):
+    name: str
+    type: Any
+    default: Any
+    help: str
+    flags: tuple[str, ...]
+    metavar: str
+
+    @property
+    def variable(self) -> str:
+        return f"HANDRAIL_{self.name.upper()}"
+
+    @property
+    def plain_type(self) -> Any:
+        return get_args(self.type)[0]
+
+    @property
+    def is_list(self) -> bool:
+        return get_origin(self.plain_type) is tuple
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        kinds = (self.plain_type, *get_args(self.plain_type))
+        return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+
+
+@functools.cache
+def table() -> dict[str, Setting]:
+    rows = {}
+    for field in msgspec.structs.fields(Options):
+        about = field.type.__metadata__[-1]
+        flags = about.extra["flags"] or (f"--{field.name.replace('_', '-')}",)
+        default = {} if field.default is msgspec.NODEFAULT else field.default
+        rows[field.name] = Setting(
+            field.name, field.type, default, about.description, tuple(filter(None, flags)), about.extra["metavar"]
+        )
+    return rows
+
+
+def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> dict[str, Any]:
+    """`values` under their real names and types. Paths start at `folder`, or with ~ at `home`."""
+    result = {}
+    for key, value in values.items():
+        name = key.strip().lower().replace("-", "_")
+        if (setting := table().get(OTHER_NAMES.get(name, name))) is None:
+            raise SettingsError(f"{source}: there is no setting named {key}. {_suggestion(name)}")
+        try:
+            if value is not None:
+                result[setting.name] = _converted(setting, value, folder, home)
+        except (ValueError, LookupError, msgspec.DecodeError) as error:
+            allowed = f"It must be one of: {', '.join(setting.choices)}." if setting.choices else setting.help
+            raise SettingsError(f"{source}: {key} is wrong ({error}). {allowed}") from None
+    return result
+
+
+def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
+    def as_path(_: type, text: Any) -> Path:
+        path = (folder / re.sub(r"^~(?=/|$)", lambda _: str(home), str(text))).resolve()
+        if not path.is_dir():
+            raise ValueError(f"{path} is not a folder")
+        return path
+
+    if isinstance(value, str):
+        value = _parsed(setting, value.strip())
+    if setting.is_list and not isinstance(value, list | tuple):
+        value = [value]
+    plain = msgspec.to_builtins(value, enc_hook=str)
+    converted = msgspec.convert(plain, setting.type, strict=False, dec_hook=as_path)
+    if setting.name == "encodings":
+        return tuple(codecs.lookup(name).name for name in converted) or setting.default
+    if setting.name in ("allow", "deny"):
+        for rule in converted:
+            if not RULE.fullmatch(rule.strip()):
+                raise ValueError(f"{rule!r} is not a tool's name with a pattern in brackets")
+    return converted
+
+
+def _parsed(setting: Setting, text: str) -> Any:
+    """Flags and variables are text: lists and tables are written there as JSON."""
+    if setting.choices:
+        return text.lower().replace("_", "-")
+    if setting.plain_type is bool:
+        return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
+    if setting.name == "price" and not text.startswith("{"):
+        return dict(zip(("input", "output", "cached"), map(float, text.split(",")), strict=False))
+    if setting.name == "price" or setting.default == {} or (setting.is_list and re.match(r'\[\s*["\d\]]', text)):
+        return msgspec.json.decode(text)
+    if setting.name in COMMA_SEPARATED:
+        return text.replace(",", " ").split()
+    return [] if setting.is_list and not text else text
+
+
+def _suggestion(name: str) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(name, table(), n=1)
+    return (f"Did you mean {near[0]}? " if near else "") + f"The settings are: {', '.join(table())}."
