@@ -68,7 +68,9 @@ class Journal(Hook):
 
     async def end(self, turn: Turn) -> None:
         if self._trouble:
-            turn.emit(Notice(f"The conversation could not be saved ({self._trouble}); it goes on.", "warning"))
+            turn.emit(
+                Notice(f"The conversation could not be saved ({self._trouble}); it goes on.", "warning")
+            )
 
     async def aclose(self) -> None:
         if self._descriptor is not None:

@@ -48,7 +48,7 @@ class Agent:
         self._history = History()
         self._queued: deque[UserMessage] = deque()
         self._working: asyncio.Task[object] | None = None
-        self._busy = False
+        self.is_busy = False
         self._background: BackgroundLoop | None = None
 
     @property
@@ -107,9 +107,9 @@ class Agent:
     async def _events(
         self, text: str, work: Callable[[Loop], Awaitable[object]]
     ) -> AsyncGenerator[Event, None]:
-        if self._busy:
+        if self.is_busy:
             raise HandrailError("A turn is already running.")
-        self._busy = True
+        self.is_busy = True
         events: asyncio.Queue[Event] = asyncio.Queue()
         one_question = asyncio.Lock()
 
@@ -128,7 +128,14 @@ class Agent:
 
         turn = Turn(text, emit, ask)
         loop = Loop(
-            self.llm, self.tools, self.system_prompt, self._history, self._hooks, self.context, self._queued, turn
+            self.llm,
+            self.tools,
+            self.system_prompt,
+            self._history,
+            self._hooks,
+            self.context,
+            self._queued,
+            turn,
         )
         self._working = asyncio.ensure_future(work(loop))
         ending = asyncio.create_task(self._end(turn, self._working))
@@ -153,7 +160,7 @@ class Agent:
                 await hook.end(turn)
             except Exception as problem:
                 turn.emit(Notice(_explained(problem), "warning"))
-        self._busy = False
+        self.is_busy = False
         turn.emit(turn.result(status, error))
 
     async def aclose(self) -> None:

@@ -88,7 +88,9 @@ class ContextManager:
         room = int(FULL * self.window / scale) - prefix.tokens()
         older, recent = shrink.split_recent(shrink.without_keepsakes(messages), 0 if summarise else room // 5)
         recent = shrink.squeezed(recent, room // 2)
-        notes = tuple(shrink.KEPT + shrink.clip_tokens(note, max(room // 4 // len(keep), 100)) for note in keep)
+        notes = tuple(
+            shrink.KEPT + shrink.clip_tokens(note, max(room // 4 // len(keep), 100)) for note in keep
+        )
         ending: list[Message] = [*([UserMessage(notes=notes)] if notes else []), *recent]
         shorter = shrink.cleared(older) + ending
         if summarise or estimate_messages(shorter) > room * 0.6:

@@ -110,7 +110,9 @@ class Loop:
         """Whether the history got shorter."""
         messages = self.history.messages
         keepsakes = [note for hook in self.hooks for note in hook.keepsakes()]
-        await context.compress(messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise)
+        await context.compress(
+            messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise
+        )
         return self.history.messages is not messages
 
     def _continue(self, cut_off: list[str], text: str) -> str:

@@ -33,6 +33,8 @@ class Recall(Hook):
         except HandrailError as error:
             turn.emit(Notice(str(error), "warning"))
             return ()
+        for warning in getattr(self._memory, "take_warnings", list)():
+            turn.emit(Notice(warning, "warning"))
         facts = [fact for _, fact in found if fact not in self._in_history]
         self._in_history.update(facts)
         for fact in facts:

@@ -87,7 +87,9 @@ def transcript(messages: Sequence[Message], room: int) -> str:
         if isinstance(message, UserMessage):
             lines.append(f"USER: {clip_tokens(message.content, room // 4)}")
         elif isinstance(message, AssistantMessage):
-            said = " ".join([message.text, *(f"{call.name}({call.arguments})" for call in message.tool_calls)])
+            said = " ".join(
+                [message.text, *(f"{call.name}({call.arguments})" for call in message.tool_calls)]
+            )
             lines.append(f"AGENT: {clip_tokens(said.strip(), 2 * share)}")
         else:
             lines.append(f"RESULT: {clip_tokens(message.output, share)}")

@@ -5,11 +5,11 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from handrail.core.errors import HandrailError
 from handrail.core.text import encodable
+from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 
 if TYPE_CHECKING:
@@ -38,9 +38,7 @@ class Memory:
         self, workdir: str | os.PathLike[str] | None = None, *, settings: Settings | None = None
     ) -> None:
         if settings is None:
-            from handrail.settings.load import load_settings
-
-            settings = load_settings(workdir=None if workdir is None else Path(workdir))
+            settings = load_settings(workdir)
         self._settings = settings
         self._path = settings.home / "memory.sqlite3"
         self._warnings: list[str] = []

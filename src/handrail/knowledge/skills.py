@@ -92,7 +92,9 @@ class Skills(Hook):
 
     def _note_reading(self, path: str) -> None:
         if title(Path(path)) is not None and self._by_file:
-            file = real(self._settings.workdir / re.sub("^~/", lambda _: f"{self._settings.user_home}/", path))
+            file = real(
+                self._settings.workdir / re.sub("^~/", lambda _: f"{self._settings.user_home}/", path)
+            )
             if name := self._by_file.get(file):
                 self._loaded[name] = None
 

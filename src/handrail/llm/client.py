@@ -31,7 +31,13 @@ if TYPE_CHECKING:
 
     from handrail.llm.embedded import Server
 
-WIRES = {"openai": "chat", "text": "text", "anthropic": "anthropic", "responses": "responses", "ollama": "ollama"}
+WIRES = {
+    "openai": "chat",
+    "text": "text",
+    "anthropic": "anthropic",
+    "responses": "responses",
+    "ollama": "ollama",
+}
 LONGEST_WAIT = 120
 SMALL_MODEL = re.compile(r"(?<![a-z\d.])([0-4](\.\d+)?b|\d+m)\b", re.IGNORECASE)
 
@@ -42,9 +48,9 @@ class LLMClient:
         self._settings = settings = settings or load_settings(**options)
         self.endpoint = endpoint = resolve(settings)
         module = WIRES[endpoint.protocol]
-        self._wire: Wire = getattr(importlib.import_module(f"handrail.llm.protocols.{module}"), module.title())(
-            endpoint
-        )
+        self._wire: Wire = getattr(
+            importlib.import_module(f"handrail.llm.protocols.{module}"), module.title()
+        )(endpoint)
         self._prices = Prices(endpoint, settings.home)
         self._client: httpx2.AsyncClient | None = None
         self._server: Server | None = None
@@ -104,8 +110,10 @@ class LLMClient:
 
     async def aclose(self) -> None:
         client, server, self._client, self._server = self._client, self._server, None, None
-        for resource in filter(None, (client, server)):
-            await resource.aclose()
+        if client:
+            await client.aclose()
+        if server:
+            await server.aclose()
 
     async def _attempt(
         self, messages: Sequence[Message], tools: Sequence[ToolSchema], system: str, emit: Emit
@@ -134,10 +142,16 @@ class LLMClient:
         if pricing:
             await pricing
         # A server that reports no usage must not get round the cost limit.
-        usage = reply.usage if reply.usage != Usage() else Usage(estimate_messages(messages), 0, estimate_message(reply))
+        usage = (
+            reply.usage
+            if reply.usage != Usage()
+            else Usage(estimate_messages(messages), 0, estimate_message(reply))
+        )
         return replace(
             reply,
-            cost_usd=self._prices.cost(usage, draft.cache_writes) if draft.cost_usd is None else draft.cost_usd,
+            cost_usd=self._prices.cost(usage, draft.cache_writes)
+            if draft.cost_usd is None
+            else draft.cost_usd,
             model=self.name,
             replay={"for": wire.identity, **storable(draft.replay)} if draft.replay else None,
         )
@@ -150,7 +164,9 @@ class LLMClient:
 
                     self._server = await embedded.start(self._settings, emit)
                     url = self._server.url + ("" if self.endpoint.protocol == "anthropic" else "/v1")
-                    self._wire.endpoint = dataclasses.replace(self.endpoint, base_url=url, key=self._server.key)
+                    self._wire.endpoint = dataclasses.replace(
+                        self.endpoint, base_url=url, key=self._server.key
+                    )
                 endpoint, settings = self._wire.endpoint, self._settings
                 self._client = http.open_client(endpoint.url, settings.environ, settings.stall_timeout)
             return self._client

@@ -96,7 +96,9 @@ def _finished(call: DraftCall, is_cut: bool) -> ToolCall:
     name = encodable(call.name) or "unnamed"
     if is_cut:
         return ToolCall(call.id, name, {}, CUT_OFF)
-    arguments = leaks.parse_object(_whole([call.arguments])) if isinstance(call.arguments, str) else call.arguments
+    arguments = (
+        leaks.parse_object(_whole([call.arguments])) if isinstance(call.arguments, str) else call.arguments
+    )
     if not isinstance(arguments, dict):
         return ToolCall(call.id, name, {}, "The arguments were not a JSON object. Send the call again.")
     return ToolCall(call.id, name, storable(arguments))

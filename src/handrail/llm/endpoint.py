@@ -80,7 +80,9 @@ def resolve(settings: Settings) -> Endpoint:
     if not endpoint.model and endpoint.vendor != "local":
         raise SettingsError(f"Name the model at {endpoint.host} with -m (--model).")
     if not re.fullmatch(r"[!-~]*", endpoint.key):
-        raise SettingsError(f"The key from {endpoint.key_source} holds a space or a character that no key has.")
+        raise SettingsError(
+            f"The key from {endpoint.key_source} holds a space or a character that no key has."
+        )
     base_url, implied = _tidied(endpoint.base_url)
     protocol = settings.protocol or implied or endpoint.protocol
     return replace(
@@ -120,7 +122,9 @@ def _at_address(settings: Settings) -> Endpoint:
     address, _ = _tidied(settings.base_url)
     for provider in PROVIDERS.values():
         addresses = (provider.base_url, settings.environ.get(provider.url_variable) or provider.base_url)
-        if address.removesuffix("/v1") in (known.strip().rstrip("/").removesuffix("/v1") for known in addresses):
+        if address.removesuffix("/v1") in (
+            known.strip().rstrip("/").removesuffix("/v1") for known in addresses
+        ):
             model = settings.model.removeprefix(f"{provider.name}/") or provider.model
             return Endpoint(provider, model, settings.base_url, provider.protocol, *_key(settings, provider))
     return Endpoint(_ELSEWHERE, settings.model, settings.base_url, "openai", *_key(settings, _ELSEWHERE))
@@ -147,7 +151,9 @@ def _key(settings: Settings, provider: Provider) -> tuple[str, str]:
     saved = (settings.api_key, settings.origins.get("api_key", "api_key"))
     exported = [(settings.environ.get(name, "").strip(), name) for name in provider.key_variables]
     is_users_file = saved[1] == str(settings.config_dir / "config.toml")
-    return next((pair for pair in ([*exported, saved] if is_users_file else [saved, *exported]) if pair[0]), ("", ""))
+    return next(
+        (pair for pair in ([*exported, saved] if is_users_file else [saved, *exported]) if pair[0]), ("", "")
+    )
 
 
 def _provider_with_key(settings: Settings) -> Provider:

@@ -27,7 +27,9 @@ NO_MONEY = re.compile(
     r"insufficient.(quota|balance|credit)|credit.balance|spend.limit|usage limit|billing_error|arrearage"
     r"|exceeded_current_quota|余额不足|欠费|^(1113|1308)\b"
 )
-BAD_KEY = re.compile(r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_")
+BAD_KEY = re.compile(
+    r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
+)
 NO_MODEL = re.compile(r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在")
 PERMANENT = re.compile(r"is not supported|requires --jinja|invalid_request|failed to parse tool call")
 
@@ -46,13 +48,17 @@ class Fault(Exception):
         said, host = str(self).rstrip("."), endpoint.host
         match self.kind:
             case "overflow":
-                return ContextOverflow(f"The request does not fit the model's context window: {said}.", self.limit)
+                return ContextOverflow(
+                    f"The request does not fit the model's context window: {said}.", self.limit
+                )
             case "key":
                 return ModelError(f"{host} refused the key: {said}. {_key_advice(endpoint)}")
             case "money":
                 return ModelError(f"{host} says that the balance or quota is used up: {said}. Top it up.")
             case "model":
-                return ModelError(f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url.")
+                return ModelError(
+                    f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url."
+                )
             case "unreachable":
                 return ModelError(f"Cannot reach {host}: {said}. Check the server, --base-url and any proxy.")
             case "passing":
@@ -71,7 +77,9 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     named = WINDOW.search(f"{words} n_ctx {error.get('n_ctx')}")
     limit = int(next(filter(None, named.groups()))) if named else None
     shown = f"{message} (HTTP {status})" if status else message
-    return Fault(_kind(status, words, wait, (headers or {}).get("x-should-retry")), shown, status, wait, limit)
+    return Fault(
+        _kind(status, words, wait, (headers or {}).get("x-should-retry")), shown, status, wait, limit
+    )
 
 
 def _kind(status: int, words: str, wait: float | None, should_retry: str | None) -> Kind:
@@ -85,7 +93,9 @@ def _kind(status: int, words: str, wait: float | None, should_retry: str | None)
         return "key"
     if status == 404 or NO_MODEL.search(words):
         return "model"
-    is_passing = status in (402, 408, 409, 429) or ((status == 0 or status >= 500) and not PERMANENT.search(words))
+    is_passing = status in (402, 408, 409, 429) or (
+        (status == 0 or status >= 500) and not PERMANENT.search(words)
+    )
     return "passing" if should_retry == "true" or (is_passing and should_retry != "false") else "rejected"
 
 

@@ -47,11 +47,16 @@ def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2
     import httpx2
 
     proxy = proxy_for(url, environ)
-    uses_tls = "https" in (urlsplit(url).scheme, urlsplit(proxy or "").scheme)  # certificates are slow to load
+    uses_tls = "https" in (
+        urlsplit(url).scheme,
+        urlsplit(proxy or "").scheme,
+    )  # certificates are slow to load
     try:
         transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=uses_tls)
     except (ValueError, httpx2.InvalidURL):
-        raise SettingsError("The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT.") from None
+        raise SettingsError(
+            "The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT."
+        ) from None
     return httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(silence, connect=CONNECT_SECONDS))
 
 
@@ -88,7 +93,11 @@ async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]
         first = first or line[:100]
         if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
             pending.append(line.removeprefix(b"data:"))
-        if pending and (not line or len(pending) == 1) and isinstance(item := _parsed(b"\n".join(pending)), dict):
+        if (
+            pending
+            and (not line or len(pending) == 1)
+            and isinstance(item := _parsed(b"\n".join(pending)), dict)
+        ):
             pending.clear()
             yield item
         elif not line and first.startswith((b"data:", b"event:", b":")):
@@ -96,7 +105,9 @@ async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]
     if isinstance(item := _parsed(b"\n".join(pending)), dict):
         yield item
     elif first.lstrip().startswith(b"<"):
-        raise Fault("rejected", "it answered with a web page, so the base URL is probably wrong (is /v1 missing?)")
+        raise Fault(
+            "rejected", "it answered with a web page, so the base URL is probably wrong (is /v1 missing?)"
+        )
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -48,7 +48,9 @@ def parse_object(text: str) -> Arguments | None:
 
 def split_thinking(text: str) -> tuple[str, str]:
     """The reasoning and the rest. The chat template may have opened the tag itself."""
-    if text.lstrip().startswith("<think>") or (re.search(r"^</think>", text, re.MULTILINE) and "<think>" not in text):
+    if text.lstrip().startswith("<think>") or (
+        re.search(r"^</think>", text, re.MULTILINE) and "<think>" not in text
+    ):
         thought, _, rest = text.lstrip().removeprefix("<think>").partition("</think>")
         return thought.strip(), rest.lstrip()
     return "", text

@@ -16,7 +16,12 @@ def rates(provider: str, model: str, size: int) -> list[float]:
         usage = Usage(input_tokens=size, **more)
         return float(calc_price(usage, model_ref=model, provider_id=provider).total_price) / size
 
-    return [cost(), cost(cache_read_tokens=size), cost(cache_write_tokens=size), cost(output_tokens=size) - cost()]
+    return [
+        cost(),
+        cost(cache_read_tokens=size),
+        cost(cache_write_tokens=size),
+        cost(output_tokens=size) - cost(),
+    ]
 
 
 if __name__ == "__main__":

@@ -26,7 +26,11 @@ class Prices:
 
     @property
     def needs_lookup(self) -> bool:
-        return bool(self._endpoint.provider.price_list) and not self._endpoint.price and self._key not in self._known
+        return (
+            bool(self._endpoint.provider.price_list)
+            and not self._endpoint.price
+            and self._key not in self._known
+        )
 
     def tiers(self) -> Tiers:
         """Empty when the price is unknown. It blocks for about a second if it `needs_lookup`."""
@@ -56,8 +60,16 @@ class Prices:
             if key in (stored := msgspec.json.decode(self._file.read_bytes(), type=dict[str, Tiers])):
                 return stored
         script = Path(__file__).with_name("price_list.py")
-        command = [sys.executable, "-P", str(script), self._endpoint.provider.price_list, self._endpoint.model]
-        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+        command = [
+            sys.executable,
+            "-P",
+            str(script),
+            self._endpoint.provider.price_list,
+            self._endpoint.model,
+        ]
+        listed = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True
+        )
         found = {key: msgspec.json.decode(listed.stdout or b"[]", type=Tiers)}
         with contextlib.suppress(OSError):
             write_private(self._file, msgspec.json.encode(found))

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import weakref
 from functools import cached_property
 from pathlib import Path
 
@@ -48,7 +49,14 @@ class Boundary:
         with self._lock:
             if not self._scratch:
                 self._scratch.append(Path(tempfile.mkdtemp(prefix="handrail-")).resolve())
+                self._cleanup = weakref.finalize(self, _remove, self._scratch[0])
             return self._scratch[0]
+
+    @property
+    def temporary(self) -> Path:
+        """The part of `scratch` that commands get as TMPDIR."""
+        (folder := self.scratch / "tmp").mkdir(exist_ok=True)
+        return folder
 
     @property
     def hidden(self) -> tuple[Path, ...]:
@@ -95,9 +103,10 @@ class Boundary:
         """Let the file tools read something that handrail itself points the model to."""
         self.readable = tuple(dict.fromkeys([*self.readable, *resolved([path])]))
 
-    def close(self) -> None:
-        while self._scratch:
-            _remove(self._scratch.pop())
+    def close(self, keep_scratch: bool = False) -> None:
+        if self._scratch:
+            self._scratch.clear()
+            self._cleanup.detach() if keep_scratch else self._cleanup()
 
     @cached_property
     def _linked_env(self) -> tuple[Path, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from handrail.safety.places import package_caches, within
 from handrail.settings.providers import KEY_VARIABLES
-from handrail.settings.table import Settings
+from handrail.settings.table import OwnProvider, Settings
 
 OWN_VARIABLES = {"HANDRAIL_API_KEY", "HANDRAIL_HEADERS", "HANDRAIL_PROVIDERS", "HANDRAIL_MCP_SERVERS"}
 FORGE_VARIABLES = re.compile(
@@ -34,7 +34,8 @@ def command_environment(settings: Settings) -> dict[str, str]:
 
 
 def _configured_keys(settings: Settings) -> Iterator[str]:
-    for owner in (settings, *settings.providers.values()):
+    owners: list[Settings | OwnProvider] = [settings, *settings.providers.values()]
+    for owner in owners:
         yield owner.api_key
         for name, value in owner.headers.items():
             if SOUNDS_SECRET.search(name):

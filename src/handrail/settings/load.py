@@ -39,7 +39,11 @@ def load_settings(
             yield str(own), read_table(own), config_dir
         yield from ((str(root / ".env"), values, root) for _, values in _from_variables(dotenv))
         if files.get(".mcp.json"):
-            yield str(root / ".mcp.json"), {"mcp_servers": read_table(root / ".mcp.json").get("mcpServers")}, root
+            yield (
+                str(root / ".mcp.json"),
+                {"mcp_servers": read_table(root / ".mcp.json").get("mcpServers")},
+                root,
+            )
         if files.get(".handrail.toml"):
             yield str(root / ".handrail.toml"), read_table(root / ".handrail.toml"), root
         yield from ((name, values, root) for name, values in _from_variables(variables))
@@ -82,7 +86,9 @@ def _own_folders(variables: Mapping[str, str]) -> tuple[Path, Path]:
         return home, home
     import platformdirs
 
-    return platformdirs.user_data_path("handrail").resolve(), platformdirs.user_config_path("handrail").resolve()
+    return platformdirs.user_data_path("handrail").resolve(), platformdirs.user_config_path(
+        "handrail"
+    ).resolve()
 
 
 def _from_variables(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:

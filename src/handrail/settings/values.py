@@ -50,7 +50,12 @@ def table() -> dict[str, Setting]:
         flags = about.extra["flags"] or (f"--{field.name.replace('_', '-')}",)
         default = {} if field.default is msgspec.NODEFAULT else field.default
         rows[field.name] = Setting(
-            field.name, field.type, default, about.description, tuple(filter(None, flags)), about.extra["metavar"]
+            field.name,
+            field.type,
+            default,
+            about.description,
+            tuple(filter(None, flags)),
+            about.extra["metavar"],
         )
     return rows
 
@@ -101,7 +106,11 @@ def _parsed(setting: Setting, text: str) -> Any:
         return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
     if setting.name == "price" and not text.startswith("{"):
         return dict(zip(("input", "output", "cached"), map(float, text.split(",")), strict=False))
-    if setting.name == "price" or setting.default == {} or (setting.is_list and re.match(r'\[\s*["\d\]]', text)):
+    if (
+        setting.name == "price"
+        or setting.default == {}
+        or (setting.is_list and re.match(r'\[\s*["\d\]]', text))
+    ):
         return msgspec.json.decode(text)
     if setting.name in COMMA_SEPARATED:
         return text.replace(",", " ").split()

@@ -144,6 +144,8 @@ def _end(ending: Json, draft: Draft) -> None:
 def _read_usage(usage: Json | None, draft: Draft) -> None:
     counts = draft.parts.setdefault("usage", {})
     counts |= {name: value for name, value in (usage or {}).items() if isinstance(value, int)}
-    cached, draft.cache_writes = (counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
+    cached, draft.cache_writes = (
+        counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation")
+    )
     prompt = counts.get("input_tokens", 0) + cached + draft.cache_writes
     draft.usage = Usage(prompt, cached, counts.get("output_tokens", 0))

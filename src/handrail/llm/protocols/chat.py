@@ -139,7 +139,9 @@ def _merge_detail(details: list[Json], detail: Json) -> None:
 def _read_usage(usage: Json, draft: Draft) -> None:
     details = usage.get("prompt_tokens_details") or {}
     prompt = usage.get("prompt_tokens") or 0
-    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    cached = (
+        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    )
     # Gemini and xAI count reasoning only in the total.
     output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
     draft.usage = Usage(prompt, cached or 0, output)

@@ -55,7 +55,9 @@ class Ollama(Wire):
         draft.say(message.get("content"))
         for call in message.get("tool_calls") or ():
             function = call["function"]
-            draft.calls.append(DraftCall(call.get("id") or "", function["name"], function.get("arguments") or {}))
+            draft.calls.append(
+                DraftCall(call.get("id") or "", function["name"], function.get("arguments") or {})
+            )
         if event.get("done"):
             draft.stop = "cut_off" if event.get("done_reason") == "length" else "done"
             draft.usage = Usage(event.get("prompt_eval_count") or 0, 0, event.get("eval_count") or 0)

@@ -49,7 +49,9 @@ class Responses(Wire):
             content += [{"type": "input_image", "image_url": as_url(image)} for image in images]
             if isinstance(message, ToolResult):
                 output = content if images else text
-                items.append({"type": "function_call_output", "call_id": self.call_id(message.id), "output": output})
+                items.append(
+                    {"type": "function_call_output", "call_id": self.call_id(message.id), "output": output}
+                )
             else:
                 items.append({"role": "user", "content": content})
         return items
@@ -81,7 +83,9 @@ def _end(response: Json, draft: Draft) -> None:
     streamed_text, streamed_reasoning = bool(draft.text), bool(draft.reasoning)
     for item in list(draft.parts.values()) or response.get("output") or ():
         if item["type"] == "function_call":
-            draft.calls.append(DraftCall(item.get("call_id") or "", item["name"], item.get("arguments") or ""))
+            draft.calls.append(
+                DraftCall(item.get("call_id") or "", item["name"], item.get("arguments") or "")
+            )
         elif item["type"] == "reasoning":
             draft.replay.setdefault("reasoning", []).append({k: v for k, v in item.items() if k != "status"})
             for part in () if streamed_reasoning else item.get("summary") or item.get("content") or ():

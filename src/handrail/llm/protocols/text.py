@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.core.messages import AssistantMessage, ToolResult, ToolSchema
+from handrail.core.messages import AssistantMessage, Image, ToolResult, ToolSchema
 from handrail.llm.draft import Draft, DraftCall
 from handrail.llm.leaks import parse_object, split_thinking
 from handrail.llm.protocols.chat import Chat
@@ -26,17 +26,23 @@ class Text(Chat):
     quiet = True
 
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
-        lines = [f"- {tool['name']}: {tool['description']} Args: {as_json(tool['parameters'])}" for tool in tools]
+        lines = [
+            f"- {tool['name']}: {tool['description']} Args: {as_json(tool['parameters'])}" for tool in tools
+        ]
         return super().body(history, (), "\n".join([system, "", HOW, *lines]).strip() if tools else system)
 
     def spell_reply(self, message: AssistantMessage) -> list[Json]:
-        acts = [{"thought": message.text, "tool": call.name, "args": call.arguments} for call in message.tool_calls]
+        acts = [
+            {"thought": message.text, "tool": call.name, "args": call.arguments}
+            for call in message.tool_calls
+        ]
         acts = acts or [{"thought": "", "tool": "final", "args": {"answer": message.text}}]
         return [{"role": "assistant", "content": "\n".join(map(as_json, acts))}]
 
     def spell_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
         """One message, since many chat templates insist that the roles take turns."""
-        texts, pictures = [], []
+        texts: list[str] = []
+        pictures: list[Image] = []
         for message in messages:
             text, images = self.shown(message)
             texts.append(f"Result of {message.name}:\n{text}" if isinstance(message, ToolResult) else text)

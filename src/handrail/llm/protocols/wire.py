@@ -54,7 +54,9 @@ class Wire(abc.ABC):
 
     def headers(self) -> dict[str, str]:
         key = self.endpoint.key
-        name, value = ("authorization", f"Bearer {key}") if self.endpoint.key_is_bearer else ("x-api-key", key)
+        name, value = (
+            ("authorization", f"Bearer {key}") if self.endpoint.key_is_bearer else ("x-api-key", key)
+        )
         return {"content-type": "application/json", **({name: value} if key else {})}
 
     def request(self, messages: Sequence[Message], tools: Sequence[ToolSchema], system: str) -> bytes:
@@ -62,7 +64,9 @@ class Wire(abc.ABC):
         for name, value in self.endpoint.extra_body.items():
             both = isinstance(value, dict) and isinstance(body.get(name), dict)
             body[name] = body[name] | value if both else value
-        return msgspec.json.encode({name: value for name, value in body.items() if value not in (None, [], "")})
+        return msgspec.json.encode(
+            {name: value for name, value in body.items() if value not in (None, [], "")}
+        )
 
     def adapt(self, fault: Fault, messages: Sequence[Message]) -> str | None:
         """If leaving something out would get the request accepted, do so from now on and name it."""
@@ -70,7 +74,9 @@ class Wire(abc.ABC):
             if what in self.refused or not re.search(pattern, str(fault), re.IGNORECASE):
                 continue
             if what == "old_reasoning":
-                signed = [self.replay(message) for message in messages if isinstance(message, AssistantMessage)]
+                signed = [
+                    self.replay(message) for message in messages if isinstance(message, AssistantMessage)
+                ]
                 if not (fresh := [replay for replay in signed if replay and not replay.get("stale")]):
                     continue
                 for replay in fresh:
@@ -95,7 +101,9 @@ class Wire(abc.ABC):
     def shown(self, message: Input) -> tuple[str, Sequence[Image]]:
         """The message's text, and the pictures that the model can take."""
         text = message.content if isinstance(message, UserMessage) else message.output
-        return (text + NO_PICTURE, ()) if message.images and "images" in self.refused else (text, message.images)
+        return (
+            (text + NO_PICTURE, ()) if message.images and "images" in self.refused else (text, message.images)
+        )
 
     def _forget(self) -> None:
         self._settled: list[Message] = []
@@ -119,7 +127,11 @@ class Wire(abc.ABC):
         return [*self._spelled, *(item for run in runs[-3:] for item in self._spell(run, True))]
 
     def _spell(self, run: list[Any], recent: bool) -> list[Json]:
-        return self.spell_reply(run[0]) if isinstance(run[0], AssistantMessage) else self.spell_input(run, recent)
+        return (
+            self.spell_reply(run[0])
+            if isinstance(run[0], AssistantMessage)
+            else self.spell_input(run, recent)
+        )
 
 
 def has_images(messages: Sequence[Message]) -> bool:

@@ -1,0 +1,3 @@
+from handrail.shells.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Where and when the model is working. It is told once, in the first message."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+
+from handrail.core.hooks import Hook
+from handrail.core.text import encodable
+from handrail.core.turn import Turn
+from handrail.settings.table import Settings
+from handrail.workspace.checkpoints.store import Store
+
+STATUS_LINES = 20
+
+
+class Surroundings(Hook):
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._is_told = False
+
+    async def news(self, turn: Turn) -> Sequence[str]:
+        if self._is_told:
+            return ()
+        status = await asyncio.to_thread(
+            Store(self._settings).git.users, "status", "--short", "--branch", "."
+        )
+        self._is_told = True
+        lines = status.decode(errors="replace").splitlines()
+        more = [f"and {len(lines) - STATUS_LINES} more"] * (len(lines) > STATUS_LINES)
+        git = ["git status:", *lines[:STATUS_LINES], *more] if lines else []
+        system = os.uname().sysname.replace("Darwin", "macOS")
+        folders = [
+            f"You may also use {folder}." for folder in (*self._settings.add_dirs, *self._settings.read_dirs)
+        ]
+        opening = f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {self._settings.workdir}."
+        return [encodable("\n".join([opening, *folders, *git]))]

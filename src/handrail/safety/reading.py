@@ -1,0 +1,111 @@
+"""Which commands provably only read. Whatever is not listed here may write."""
+
+import re
+from collections.abc import Sequence
+
+from handrail.safety.places import names
+from handrail.safety.shell import UNKNOWN, Part, Script
+
+WHATEVER_THE_WORDS = names("""
+    : [ basename cat cd cksum cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold
+    free grep head hexdump id join jq ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq
+    sha1sum sha256sum sleep stat strings tac tail tr true type uname uptime wc which whoami zcat zgrep
+""")
+# The options with which a program that otherwise reads would write, or run something.
+UNLESS = {
+    "find": r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)$",
+    "sort": r"-[a-zA-Z]*o|--(o|co)",
+    "rg": r"--(pre|hostname-bin)",
+    "tree": r"-[a-zA-Z]*[oR]",
+    "file": r"-[a-zA-Z]*C|--co",
+    "date": r"-[a-zA-Z]*s|--s|\d+(\.\d+)?$",
+    "printf": r"-v",
+    "test": r"-v",
+    "base64": r"-[a-zA-Z]*o",
+    "ss": r"-[a-zA-Z]*[KD]|--(k|di)",
+}
+SILENT_WRAPPERS = names("env xargs timeout nice command builtin time sh bash eval stdbuf")
+HARMLESS_VARIABLE = re.compile(r"(LC_\w+|LANG|TZ|NO_COLOR|COLUMNS)=")
+GIT_READS = names("""
+    status diff log show blame grep ls-files ls-tree rev-parse rev-list describe shortlog cat-file
+    merge-base name-rev show-ref for-each-ref check-ignore count-objects diff-tree
+""")
+GIT_LISTINGS = {
+    "branch": r"(-[arv]+|--(list|all|show-current|merged|no-merged)| )*",
+    "tag": r"(-l|--list)?",
+    "remote": r"(-v|get-url \w+)?",
+    "stash": r"(list|show)( .*)?",
+    "worktree": r"list",
+    "reflog": r"(show.*|-\d+)?",
+    "config": r"(-l|--list|--get(-all)? [\w.-]+)",
+}
+_ADDRESS = r"(\d+|\$|/[^/\\]*(\\.[^/\\]*)*/)"
+SED_STEP = (
+    rf"({_ADDRESS}(,{_ADDRESS})?)?\s*!?\s*([pdq=]|s/([^/\\\[]|\\.|\[[^/\]]*\])*/([^/\\]|\\.)*/[gIp\d]*)"
+)
+SED_SCRIPT = re.compile(rf"\s*{SED_STEP}\s*(;\s*{SED_STEP}\s*)*;?")
+AWK_EFFECTS = re.compile(r"system|getline|@|\bprintf?\b[^}]*[>|]")
+
+
+def only_reads(script: Script) -> bool:
+    return is_plain(script) and all(map(part_only_reads, script.parts))
+
+
+def is_plain(script: Script) -> bool:
+    """Whether the script does nothing beyond what its parts do."""
+    opens_socket = any(UNKNOWN in path or path.startswith(("/dev/tcp", "/dev/udp")) for path in script.reads)
+    return script.understood and not (script.writes or script.sets_variables or opens_socket)
+
+
+def part_only_reads(part: Part) -> bool:
+    program, arguments = part.program, part.words[1:]
+    if part.words[0] not in (program, f"/bin/{program}", f"/usr/bin/{program}"):
+        return False
+    if not all(map(HARMLESS_VARIABLE.match, part.variables)):
+        return False
+    if part.wraps:
+        unusual = r"--|-S" if program != "time" else "-[oa]"
+        return program in SILENT_WRAPPERS and not (arguments and re.match(unusual, arguments[0]))
+    if program in WHATEVER_THE_WORDS:
+        return True
+    return not any(UNKNOWN in word for word in arguments) and _words_only_read(program, arguments)
+
+
+def _words_only_read(program: str, arguments: Sequence[str]) -> bool:
+    operands = [word for word in arguments if word == "-" or not word.startswith("-")]
+    options = [word for word in arguments if word not in operands]
+    match program:
+        case _ if program in UNLESS:
+            return not any(re.match(UNLESS[program], word) for word in arguments)
+        case "uniq" | "xxd":
+            return len(operands) <= 1 and not any("*" in word for word in operands)  # a second is written to
+        case "sed":
+            is_simple = all(re.fullmatch("-[nErs]+", option) for option in options)
+            return is_simple and bool(operands) and bool(SED_SCRIPT.fullmatch(operands[0]))
+        case "awk" | "gawk":
+            is_simple = all(option.startswith(("-F", "-v")) for option in options)
+            return is_simple and not any(
+                AWK_EFFECTS.search(re.sub(r'"[^"\\>|]*"', "", word)) for word in arguments
+            )
+        case "git":
+            return _git_only_reads(arguments)
+    return program == "command" and arguments[:1] in (("-v",), ("-V",))
+
+
+def git_subcommand(arguments: Sequence[str]) -> tuple[str, list[str]]:
+    """The subcommand and its words, after git's own options."""
+    rest = list(arguments)
+    while rest and rest[0].startswith("-"):
+        del rest[: 2 if rest[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1]
+    return (rest[0], rest[1:]) if rest else ("", [])
+
+
+def _git_only_reads(arguments: Sequence[str]) -> bool:
+    subcommand, rest = git_subcommand(arguments)
+    own_options = [word for word in arguments[: len(arguments) - len(rest)] if word.startswith("-")]
+    if set(own_options) - {"-C", "--no-pager", "--version"} or any(
+        re.match("--(ou|ext|op)|-\\w*O", w) for w in rest
+    ):
+        return False
+    listing = GIT_LISTINGS.get(subcommand)
+    return subcommand in GIT_READS or bool(listing and re.fullmatch(listing, " ".join(rest)))

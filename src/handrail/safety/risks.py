@@ -1,0 +1,161 @@
+"""Commands whose effect reaches past the sandbox, or past what undo can bring back."""
+
+import glob
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from handrail.safety.boundary import Boundary
+from handrail.safety.environment import own_program
+from handrail.safety.places import is_rebuildable, names, within
+from handrail.safety.reading import git_subcommand
+from handrail.safety.shell import SHELLS, UNKNOWN, Part, Script
+from handrail.settings.table import Settings
+
+DOWNLOADERS = names("curl wget fetch http")
+INTERPRETERS = SHELLS | names("python python3 node perl ruby php eval source .")
+PRINTERS = names("cat head tail less more grep rg awk sed strings base64 xxd od cut sort nl tac")
+HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|std(out|err)|tty|fd/|shm/|tcp/|udp/)")
+DISCARDS, REWRITES = "it discards uncommitted work", "it rewrites git history"
+GIT_RISKS = {
+    "push": ("", "it pushes to a remote"),
+    "reset": (r"--(hard|merge|keep)|[~^]|\b[0-9a-f]{7,}\b|origin/", "it discards work or commits"),
+    "checkout": (r" (--|\.|-f|--force|-B|--ours|--theirs) ", DISCARDS),
+    "switch": (r" (-f|--force|--discard-changes|-C) ", DISCARDS),
+    "restore": (r"^(?!.* (--staged|-S) )| (--worktree|-W) ", DISCARDS),
+    "clean": (r"^(?!.* (-[a-z]*n[a-z]*|--dry-run) )", DISCARDS),
+    "stash": (r"^ (drop|clear) ", DISCARDS),
+    "worktree": (r"^ remove .*(-f|--force) ", DISCARDS),
+    "rebase": (r"^(?!.*--(abort|continue))", REWRITES),
+    "commit": (r" --amend ", REWRITES),
+    "branch": (r" (-[a-z]*[DMf][a-z]*|--force) ", REWRITES),
+    "reflog": (r"^ (expire|delete) ", REWRITES),
+    "gc": (r"--prune", REWRITES),
+    **dict.fromkeys(("filter-branch", "filter-repo", "update-ref", "prune"), ("", REWRITES)),
+}
+
+
+class Risks:
+    def __init__(self, settings: Settings, boundary: Boundary) -> None:
+        self._settings = settings
+        self._boundary = boundary
+
+    def of_script(self, script: Script) -> str | None:
+        """A risk that belongs to no one part."""
+        return "it writes to a device" if any(map(_is_device, script.writes)) else None
+
+    def of_part(self, part: Part, cwd: Path) -> str | None:
+        program, arguments = part.program, part.words[1:]
+        if program in ("sudo", "doas", "su", "pkexec"):
+            return "it runs as another user"
+        if program in INTERPRETERS and part.fed_by & DOWNLOADERS and not _has_own_code(part):
+            return "it runs a download"
+        if _writes_device(program, arguments):
+            return "it writes to a device"
+        if program == "git":
+            return self._of_git(part, cwd)
+        if program in PRINTERS and any(map(self._boundary.is_secret, self.paths(part, cwd))):
+            return "it shows a file of secrets"
+        losses = (self._loss(target, cwd / part.folder) for target in _deleted_by(part))
+        return next(filter(None, losses), None)
+
+    def paths(self, part: Part, cwd: Path) -> Iterator[Path]:
+        """Every path that the part's words may name."""
+        for word in part.words[1:]:
+            yield from self.expanded(word.rpartition("=")[2], cwd / part.folder)
+
+    def expanded(self, word: str, folder: Path) -> list[Path]:
+        joined = re.sub(r"^.*?/~(?=/|$)", lambda _: str(self._settings.user_home), str(folder / word))
+        if UNKNOWN in joined or len(joined) > 4096:
+            return []
+        found = glob.glob(joined) if re.search(r"[*?[]", word) else []
+        return [Path(os.path.realpath(name)) for name in found or [joined]]
+
+    def _of_git(self, part: Part, cwd: Path) -> str | None:
+        subcommand, rest = git_subcommand(part.words[1:])
+        if UNKNOWN in subcommand:
+            return "what it tells git to do is not known beforehand"
+        pattern, reason = GIT_RISKS.get(subcommand, ("(?!)", ""))
+        if re.search(pattern, f" {' '.join(rest)} "):
+            return reason
+        operands = [word for word in rest if not word.startswith("-")] if "-b" not in rest else []
+        names_a_file = any(
+            os.path.exists(path) for word in operands for path in self.expanded(word, cwd / part.folder)
+        )
+        return DISCARDS if subcommand == "checkout" and names_a_file else None
+
+    def _loss(self, target: str, folder: Path) -> str | None:
+        if UNKNOWN in target or UNKNOWN in str(folder):
+            return "what it deletes is not known beforehand"
+        whole = re.sub(r"(^|/)\.?\*$", "", target)
+        if any(within(self._boundary.root, [path]) for path in self.expanded(whole, folder)):
+            return "it deletes the workspace"
+        paths = [path for path in self.expanded(target, folder) if os.path.exists(path)]
+        repositories = self._boundary.repositories() if paths else []
+        if any(within(entry, paths) for entry in repositories) or any(
+            ".git" in path.parts and path.suffix != ".lock" for path in paths
+        ):
+            return "it deletes a git repository's data"
+        if ignored := self._ignored_folder([path for path in paths if within(path, [self._boundary.root])]):
+            return f"it deletes from {ignored}, an ignored folder that undo cannot bring back"
+        return None
+
+    def _ignored_folder(self, paths: list[Path]) -> str | None:
+        root, git = self._boundary.root, own_program("git", self._settings)
+        paths = [path for path in paths if not is_rebuildable(path.relative_to(root))]
+        if not (paths and git):
+            return None
+        listing = ["status", "--porcelain", "-z", "--ignored=matching", "--no-renames", "."]
+        command = [str(git), "--no-optional-locks", "-c", "core.fsmonitor=false", *listing]
+        found = subprocess.run(command, cwd=root, env=self._settings.environ, capture_output=True).stdout
+        top = next(iter(self._boundary.repositories()), root / ".git").parent
+        for entry in os.fsdecode(found).split("\0"):
+            if entry.startswith("!! ") and entry.endswith("/") and not is_rebuildable(Path(entry[3:])):
+                folder = top / entry[3:]
+                if within(folder, paths) or any(within(path, [folder]) for path in paths):
+                    return entry[3:]
+        return None
+
+
+def _has_own_code(part: Part) -> bool:
+    """`curl … | python -m json.tool` only reads the download."""
+    arguments = part.words[1:]
+    is_known = not any(UNKNOWN in word for word in arguments)
+    return part.program not in SHELLS and is_known and bool({"-m", "-c", "-e"} & set(arguments))
+
+
+def _is_device(path: str) -> bool:
+    return path.startswith("/dev/") and not HARMLESS_DEVICES.match(path)
+
+
+def _writes_device(program: str, arguments: Sequence[str]) -> bool:
+    if program.startswith("mkfs") or program in ("fdisk", "parted", "wipefs", "sfdisk"):
+        return True
+    targets = {
+        "dd": [word[3:] for word in arguments if word.startswith("of=")],
+        "tee": arguments,
+        "shred": arguments,
+        "cp": arguments[-1:],
+    }
+    return any(map(_is_device, targets.get(program, ())))
+
+
+def _deleted_by(part: Part) -> list[str]:
+    arguments = part.words[1:]
+    operands = [word for word in arguments if not word.startswith("-")]
+    if part.program in ("rm", "shred", "rimraf"):
+        is_recursive = any(re.match(r"-[a-zA-Z]*[rR]|--recursive", word) for word in arguments)
+        # What `find` hands over is judged with the `find`.
+        unknown_is_fine = not is_recursive or "find" in part.fed_by
+        return [word for word in operands if not (UNKNOWN in word and unknown_is_fine)]
+    if part.program == "mv":
+        return [word for word in operands[:-1] if Path(word).name == ".git"]
+    if part.program == "find" and {"-delete", "rm"} & set(arguments):
+        if not {"-name", "-iname", "-path", "-empty", "-regex"} & set(arguments):
+            return list(arguments[: next(i for i, word in enumerate(arguments) if word[:1] in "-(!")]) or [
+                "."
+            ]
+        return [".git"] if ".git" in arguments else []
+    return []

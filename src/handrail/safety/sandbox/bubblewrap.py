@@ -1,0 +1,138 @@
+"""Linux namespaces, through bubblewrap."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from handrail.core.errors import ToolError
+from handrail.safety.environment import own_program
+from handrail.safety.grant import Grant
+from handrail.safety.places import resolved, within
+from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
+
+NAMESPACES = ("--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc")
+ISOLATION = (*NAMESPACES, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+    ["--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+)
+NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
+TMP, RUN = Path("/tmp"), Path("/run")
+
+# It keeps the conversation's network alive, and hands out sockets that belong to it.
+HOLDER = """
+import os, socket
+door = socket.socket(fileno=0)
+door.send(b"%d" % os.getpid())
+while family := door.recv(1):
+    with socket.socket(family[0]) as made:
+        socket.send_fds(door, [b"."], [made.fileno()])
+"""
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+    private_tmp = True
+    _holder: tuple[subprocess.Popen[bytes], socket.socket, int] | None = None
+
+    def probe(self) -> str | None:
+        for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
+            if not own_program(program, self.settings):
+                return f"{program} was not found; install the {package} package"
+        return run_probe([self._bwrap, *ISOLATION, "--unshare-net"], self.boundary.scratch)
+
+    def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
+        inside = [self._bwrap, *ISOLATION, *self._mounts(grant), "--chdir", str(cwd), "--", *argv]
+        if grant.network:
+            return Confined(inside)
+        joining = [
+            self._nsenter,
+            f"--target={self._network()[2]}",
+            "--user",
+            "--net",
+            "--preserve-credentials",
+        ]
+        return Confined([*joining, *inside], private_network=True)
+
+    def network_door(self) -> socket.socket:
+        return self._network()[1]
+
+    def close(self) -> None:
+        if self._holder:
+            process, door, _ = self._holder
+            self._holder = None
+            door.close()
+            if self.settings.keep_jobs:
+                process.returncode = 0  # it ends when the keeper of the jobs does
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(2)
+
+    @cached_property
+    def _bwrap(self) -> str:
+        return str(own_program("bwrap", self.settings))
+
+    @cached_property
+    def _nsenter(self) -> str:
+        return str(own_program("nsenter", self.settings))
+
+    def _network(self) -> tuple[subprocess.Popen[bytes], socket.socket, int]:
+        if self._holder is None:
+            door, theirs = socket.socketpair()
+            namespaces = [self._bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
+            with theirs:
+                process = subprocess.Popen(
+                    [*namespaces, sys.executable, "-IS", "-c", HOLDER],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env={},
+                    cwd="/",
+                    start_new_session=True,
+                )
+            if not (pid := door.recv(20)):
+                raise ToolError("The sandbox's network could not be set up. `handrail doctor` may say why.")
+            self._holder = process, door, int(pid)
+        return self._holder
+
+    def _mounts(self, grant: Grant) -> Iterator[str]:
+        """A later mount covers an earlier one."""
+        boundary = self.boundary
+        if RUN.is_dir():
+            yield from ("--tmpfs", "/run")  # sockets there, such as Docker's, work even when read-only
+        yield from ("--bind", str(boundary.temporary), "/tmp")
+        yield from _binds("--ro-bind", self._covered_but_needed)
+        yield from _binds("--bind", self.writable(grant))
+        if grant.write:
+            # A mount point cannot be renamed, which would free its hooks.
+            yield from _binds(
+                "--bind", [entry for entry in boundary.repositories() if boundary.can_write(entry)]
+            )
+            protected = boundary.protected()
+            for folder in (path for path in protected if path.name == "hooks" or path == self.settings.home):
+                with contextlib.suppress(OSError):
+                    folder.mkdir(0o700, parents=True)
+            yield from _binds("--ro-bind", protected)
+        for path in boundary.hidden:
+            yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", "/dev/null", str(path))
+
+    @cached_property
+    def _covered_but_needed(self) -> list[Path]:
+        """Programs and folders that live under the host's /tmp and /run."""
+        programs = [
+            Path(folder) for folder in self.settings.environ.get("PATH", "").split(os.pathsep) if folder
+        ]
+        needed = resolved([*self.boundary.readable, self.settings.user_home, *programs])
+        tops = [Path(*path.parts[:3]) for path in needed if within(path, [TMP])]
+        system = [
+            Path(os.path.realpath(name) if name.startswith("/etc") else name) for name in NEEDED_FROM_RUN
+        ]
+        return list(dict.fromkeys([*tops, *(path for path in (*system, *needed) if within(path, [RUN]))]))
+
+
+def _binds(option: str, paths: list[Path]) -> Iterator[str]:
+    for path in filter(os.path.exists, paths):
+        yield from (option, str(path), str(path))

@@ -1,0 +1,258 @@
+"""handrail's commands. Each imports its shell only when it runs."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from handrail.conversation import records
+from handrail.conversation.session import LATEST
+from handrail.core.errors import SettingsError, require_extra
+from handrail.core.text import printable
+from handrail.journal import Journals
+from handrail.knowledge.memory import Memory
+from handrail.settings import project
+from handrail.shells.cli.options import Load, with_settings
+from handrail.shells.cli.printing import answer, say
+
+TASK = "_task"
+SUBJECTS = {"issue": "N", "explain": "LOG"}
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class Handrail(click.Group):
+    """Words that name no command are a task."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        task = self.commands[TASK]
+        valued = {
+            flag
+            for each in task.params
+            if isinstance(each, click.Option) and not each.is_flag
+            for flag in each.opts
+        }
+        index = 0
+        while index < len(args) and args[index].startswith("-") and args[index] != "--":
+            index += 2 if args[index] in valued else 1
+        if index < len(args) and args[index] in self.commands:
+            return super().parse_args(ctx, [args[index], *args[:index], *args[index + 1 :]])
+        return super().parse_args(ctx, args if args in (["--help"], ["-h"], ["--version"]) else [TASK, *args])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        return "" if name == TASK else name, command, rest
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.commands[TASK].format_options(ctx, formatter)
+        self.format_commands(ctx, formatter)
+
+
+@click.group(
+    cls=Handrail,
+    subcommand_metavar="[TASK... | COMMAND]",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="handrail")
+def handrail() -> None:
+    """A coding agent that is sandboxed, undoable and verified.
+
+    With no TASK it starts a conversation. `handrail -- TASK` is always a task.
+    """
+
+
+@with_settings(handrail, hidden=False, name=TASK)
+@click.argument("words", nargs=-1, metavar="TASK...")
+@click.option("-p", "--print", "never_ask", is_flag=True, help="Never ask: what needs approval is denied.")
+@click.option("-c", "--continue", "go_on", is_flag=True, help="Go on with this folder's last conversation.")
+@click.option("--resume", metavar="ID", help="Go on with a conversation that `handrail log` lists.")
+@click.option("-o", "output", type=FILE, help="Write the answer to this file.")
+@click.option("--json", "as_json", is_flag=True, help="Print events on stdout, one JSON object a line.")
+@click.option("--image", "images", type=EXISTING_FILE, multiple=True, help="Attach a picture.")
+def task(
+    load: Load,
+    words: tuple[str, ...],
+    never_ask: bool,
+    go_on: bool,
+    resume: str | None,
+    output: Path | None,
+    as_json: bool,
+    images: tuple[Path, ...],
+) -> int:
+    from handrail.shells import solo
+
+    resume = resume or (LATEST if go_on else None)
+    can_ask = not never_ask and os.isatty(0) and os.isatty(2)
+    if can_ask:
+        from handrail.shells.terminal import setup
+
+    settings = setup.settle(load) if can_ask else load()
+    if can_ask and os.isatty(1) and not (words or as_json or output):
+        from handrail.shells.terminal.chat import converse
+
+        asyncio.run(converse(settings, resume, solo.pictures(images)))
+        return 0
+    return solo.main(
+        settings, solo.opening(" ".join(words), images, settings), resume, can_ask, as_json, output
+    )
+
+
+handrail.commands[TASK].hidden = True
+
+
+@with_settings(handrail)
+@click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
+def undo(load: Load, force: bool) -> int:
+    """Take back what the last turn changed."""
+    from handrail.workspace.checkpoints.travel import Travel
+
+    answer(str(outcome := Travel(load()).go("undo", force)))
+    return int(bool(outcome.left))
+
+
+@with_settings(handrail)
+@click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
+def redo(load: Load, force: bool) -> int:
+    """Make the changes that undo took back."""
+    from handrail.workspace.checkpoints.travel import Travel
+
+    answer(str(outcome := Travel(load()).go("redo", force)))
+    return int(bool(outcome.left))
+
+
+@with_settings(handrail)
+def diff(load: Load) -> None:
+    """Show what the last turn changed."""
+    from handrail.workspace.checkpoints.travel import Travel
+
+    files = Travel(load()).diff()
+    answer("".join(files.values()).removesuffix("\n")) if files else say(records.NO_CHANGES)
+
+
+@with_settings(handrail)
+@click.argument("id", required=False)
+def log(load: Load, id: str | None) -> None:
+    """List this folder's conversations, or replay one."""
+    settings = load()
+    lines = (
+        records.audit_trail(settings, id)
+        if id
+        else map(records.listing_line, Journals(settings.project_dir).list())
+    )
+    answer(printable("\n".join(lines)) or "There are no conversations in this folder.")
+
+
+@with_settings(handrail)
+@click.argument("action", type=click.Choice(["add", "search", "list", "forget"]), default="list")
+@click.argument("text", nargs=-1)
+@click.option("--user", is_flag=True, help="Add the fact for all projects.")
+def memory(load: Load, action: str, text: tuple[str, ...], user: bool) -> None:
+    """Add, search, list or forget lasting facts."""
+    if action == "list" and text:
+        raise click.UsageError("list takes no words.")
+    answer(
+        records.manage_memory(Memory(settings=load()), action, " ".join(text), "user" if user else "project")
+    )
+
+
+@with_settings(handrail)
+@click.option("--revoke", is_flag=True, help="Ignore them again.")
+def trust(load: Load, revoke: bool) -> None:
+    """Accept this project's .handrail.toml, .env and .mcp.json."""
+    settings = load(trust=False)
+    if not revoke:
+        load(trust=True)  # a broken file is named now, and not accepted
+    names = project.trust(settings.workdir, settings.project_dir, revoke=revoke)
+    answer(
+        f"Trusted, until they change: {', '.join(names)}"
+        if names
+        else "No project settings are trusted here."
+    )
+
+
+@with_settings(handrail)
+def doctor(load: Load) -> int:
+    """Show the settings, and check the model and the machine."""
+    from handrail.conversation.doctor import examine, settings_in_force
+
+    async def report() -> bool:
+        healthy = True
+        async for ok, text in examine(settings):
+            answer(f"{'✓' if ok else '✗'} {text}")
+            healthy &= ok
+        return healthy
+
+    settings = load()
+    answer("\n".join(settings_in_force(settings)) + "\n")
+    return int(not asyncio.run(report()))
+
+
+@with_settings(handrail)
+@click.option("--port", type=click.IntRange(0, 65535), default=8737, help="0 takes any free one.")
+@click.option(
+    "--host", default="127.0.0.1", help="Where to listen. Anything else sends the token unencrypted."
+)
+@click.option("--open/--no-open", "opens", default=True, help="Open the page in a browser.")
+def web(load: Load, port: int, host: str, opens: bool) -> None:
+    """Work in a browser."""
+    require_extra("web", "starlette", "uvicorn")
+    from handrail.shells.web.server import serve
+
+    serve(load(), host, port, opens)
+
+
+@with_settings(handrail)
+def acp(load: Load) -> None:
+    """Serve an editor over the Agent Client Protocol."""
+    require_extra("acp", "acp")
+    from handrail.shells.acp import serve
+
+    asyncio.run(serve(load))
+
+
+@with_settings(handrail)
+@click.argument("job", type=click.Choice(["issue", "review", "explain", "event", "watch"]))
+@click.argument("subject", required=False, metavar="[N | LOG]")
+@click.option(
+    "--forge", type=click.Choice(["github", "gitea", "gitlab", "cnb"]), help="Found from CI or the remote."
+)
+@click.option("--api", metavar="URL", help="The forge's API, if not where the remote implies.")
+@click.option("--repo", metavar="OWNER/NAME", help="The repository, if not the remote's.")
+@click.option("--every", type=click.FloatRange(0), default=60, help="Seconds between polls; 0 polls once.")
+def bot(
+    load: Load,
+    job: str,
+    subject: str | None,
+    forge: str | None,
+    api: str | None,
+    repo: str | None,
+    every: float,
+) -> int:
+    """Work on a repository's issues and pull requests."""
+    from handrail.shells.bot.main import run
+
+    if (subject is None) != (job in ("event", "watch")) and job != "review":
+        raise SettingsError(f"Write: handrail bot {job} {SUBJECTS.get(job, '')}")
+    return asyncio.run(run(load, job, subject, forge, api, repo, every))
+
+
+@with_settings(handrail)
+@click.argument("tasks", type=EXISTING_FILE)
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="Where results go."
+)
+@click.option("--workers", type=click.IntRange(1, 256), default=4, help="Tasks at a time on this machine.")
+@click.option("--scheduler", metavar="ADDRESS", help="A running Dask scheduler to use instead.")
+@click.option("--total-cost", type=click.FloatRange(0, min_open=True), help="Dollars for the whole batch.")
+def batch(
+    load: Load, tasks: Path, out: Path, workers: int, scheduler: str | None, total_cost: float | None
+) -> int:
+    """Run many tasks, each in a fresh copy of its repository."""
+    require_extra("cluster", "distributed")
+    from handrail.shells.batch.main import run
+
+    return run(load(), tasks, out, workers, scheduler, total_cost, sys.stderr.isatty())

@@ -1,0 +1,47 @@
+"""Asking on a terminal that has no live screen: a one-shot run, or a dumb terminal."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import termios
+import tty
+
+from handrail.core.approval import Answer, Question
+from handrail.shells.terminal.view import choices, question_card, rendered
+
+ANSWERS = {"y": Answer(True), "a": Answer(True, always=True), "n": Answer(False)}
+PAUSE_SECONDS = 0.4
+
+
+async def read_input() -> str:
+    """What the terminal has ready: a key or a line, by its mode. Empty at the end of input."""
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    loop.add_reader(0, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(0)
+    return os.read(0, 1 << 16).decode(errors="replace")
+
+
+async def ask(question: Question) -> Answer:
+    print(rendered(question_card(question)) + choices(question), file=sys.stderr, flush=True)
+    before = termios.tcgetattr(0)
+    try:
+        tty.setcbreak(0)
+        key = "?"
+        while key not in ("y", "n", "t", "", "a" * bool(question.always)):
+            with contextlib.suppress(
+                TimeoutError
+            ):  # whatever is typed before a pause was not meant as an answer
+                while await asyncio.wait_for(read_input(), PAUSE_SECONDS):
+                    pass
+            key = (await read_input()).strip("\x04").lower()
+    finally:
+        termios.tcsetattr(0, termios.TCSAFLUSH, before)
+    if key != "t":
+        return ANSWERS[key or "n"]
+    print("What should it do instead? ", end="", file=sys.stderr, flush=True)
+    return Answer(False, advice=(await read_input()).strip())

@@ -1,0 +1,215 @@
+"""The few lines at the bottom that redraw: live output, the input and the status. All else is scrollback."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import Completer
+from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.history import History
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import BufferControl, Dimension, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.layout.menus import CompletionsMenu
+from prompt_toolkit.styles import Style
+from prompt_toolkit.widgets import SearchToolbar
+
+from handrail.core.approval import Answer, Question
+from handrail.shells.terminal.approval import ANSWERS, PAUSE_SECONDS
+from handrail.shells.terminal.view import choices
+
+STYLE = Style.from_dict({"dim": "ansibrightblack", "prompt": "ansicyan bold", "question": "ansiyellow bold"})
+AT_ONCE = ("\x1b[?2026h", "\x1b[?2026l")
+"""Between these, a terminal that knows them shows nothing half drawn."""
+
+
+class Owner(Protocol):
+    @property
+    def is_busy(self) -> bool: ...
+    def live(self) -> list[tuple[str, str]]: ...
+    def status(self) -> str: ...
+    def submit(self, text: str) -> None: ...
+    def interrupt(self) -> None: ...
+
+
+class Screen:
+    def __init__(self, owner: Owner, history: History, completer: Completer) -> None:
+        os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"  # nothing here needs to know where the cursor is
+        self._owner = owner
+        self._unprinted: list[str] = []
+        self._question: tuple[Question, asyncio.Future[Answer]] | None = None
+        self._picking: tuple[list[str], asyncio.Future[int | None]] | None = None
+        self._picked = 0
+        self._advising = False
+        self._draft = ""
+        self._last_key = self._last_interrupt = float("-inf")
+        self.input = Buffer(
+            completer=completer, history=history, complete_while_typing=True, tempfile_suffix=".md"
+        )
+        search = SearchToolbar()
+        control = BufferControl(self.input, search_buffer_control=search.control, preview_search=True)
+        rows = [
+            Window(
+                FormattedTextControl(self._above),
+                wrap_lines=True,
+                dont_extend_height=True,
+                height=Dimension(max=12),
+            ),
+            Window(
+                control,
+                wrap_lines=True,
+                dont_extend_height=True,
+                height=Dimension(max=10),
+                get_line_prefix=_prefix,
+            ),
+            search,
+            CompletionsMenu(max_height=6),
+            Window(FormattedTextControl(self._below), height=1, style="class:dim"),
+        ]
+        self.app: Application[None] = Application(
+            Layout(HSplit(rows), control),
+            STYLE,
+            key_bindings=self._keys(),
+            erase_when_done=True,
+            refresh_interval=0.25,
+            min_redraw_interval=0.03,
+        )
+        self.app.ttimeoutlen = 0.03
+
+    def write(self, text: str) -> None:
+        if not self._unprinted:
+            asyncio.get_running_loop().call_later(0.02, self.flush)
+        self._unprinted.append(text)
+
+    def flush(self) -> None:
+        text, app = "".join(self._unprinted), self.app
+        self._unprinted.clear()
+        if text and app.is_running and not app.is_done:
+            app.output.write_raw(AT_ONCE[0])
+            app.renderer.erase()
+            app.output.write_raw(text)
+            app.render_counter += 1
+            app.renderer.render(app, app.layout)
+            text = AT_ONCE[1]
+        app.output.write_raw(text)
+        app.output.flush()
+
+    async def ask(self, question: Question) -> Answer:
+
+        self._question = question, asyncio.get_running_loop().create_future()
+        self._last_key = time.monotonic()
+        try:
+            return await self._question[1]
+        finally:
+            if self._advising:
+                self.input.text = self._draft
+            self._question, self._advising = None, False
+
+    async def pick(self, options: list[str]) -> int | None:
+        self._picking, self._picked = (options, asyncio.get_running_loop().create_future()), 0
+        try:
+            return await self._picking[1]
+        finally:
+            self._picking = None
+
+    @property
+    def _is_armed(self) -> bool:
+        """A key answers only after a pause, so that one meant for the input never does."""
+        return time.monotonic() - self._last_key > PAUSE_SECONDS
+
+    def _above(self) -> StyleAndTextTuples:
+        self.app.timeoutlen = 0.05 if self._owner.is_busy else 1  # how long Esc waits to become Alt+Enter
+        lines = self._owner.live()
+        if self._picking:
+            first = max(self._picked - 7, 0)
+            shown = list(enumerate(self._picking[0]))[first : first + 8]
+            lines = [("reverse" * (index == self._picked), option) for index, option in shown]
+        elif self._question:
+            text = "What should it do instead?" if self._advising else choices(self._question[0])
+            lines = [("class:question" if self._is_armed or self._advising else "class:dim", text)]
+        return [(style, text + "\n") for style, text in lines]
+
+    def _below(self) -> str:
+        if time.monotonic() - self._last_interrupt < 2:
+            return "Ctrl+C again to leave"
+        return "↑↓ choose, Enter opens, Esc cancels" if self._picking else self._owner.status()
+
+    def _keys(self) -> KeyBindings:
+        keys, typing = KeyBindings(), has_focus(self.input)
+        asking = Condition(lambda: self._question is not None and not self._advising)
+        picking = Condition(lambda: self._picking is not None)
+        bindings: list[tuple[tuple[str, ...], Callable[[KeyPressEvent], object], object]] = [
+            (("enter",), self._enter, typing),
+            (("escape", "enter"), lambda _: self.input.insert_text("\n"), typing),
+            (("c-j",), lambda _: self.input.insert_text("\n"), typing),
+            (("c-g",), lambda _: self.input.open_in_editor(), typing),
+            (("c-x", "c-e"), lambda _: self.input.open_in_editor(), typing),
+            (("c-z",), lambda _: self.app.suspend_to_background(), True),
+            (("c-c",), self._control_c, typing),
+            (("<sigint>",), self._control_c, True),
+            (("c-d",), lambda _: self.app.exit(), typing & Condition(lambda: not self.input.text)),
+            (("escape",), lambda _: self._owner.interrupt(), typing & Condition(lambda: self._owner.is_busy)),
+            (("<any>",), self._answer, asking),
+            (("up",), lambda _: self._move(-1), picking),
+            (("down",), lambda _: self._move(1), picking),
+        ]
+        for combination, handler, when in bindings:
+            keys.add(*combination, filter=when)(_ignoring_result(handler))  # type: ignore[arg-type]
+        return keys
+
+    def _enter(self, _: KeyPressEvent) -> None:
+        text = self.input.text
+        if self._picking:
+            self._picking[1].set_result(self._picked)
+        elif self._question and self._advising:
+            self._question[1].set_result(Answer(False, advice=text.strip()))
+        elif self.input.document.text_before_cursor.endswith("\\"):
+            self.input.delete_before_cursor()
+            self.input.insert_text("\n")
+        elif text.strip():
+            self._last_key = time.monotonic()
+            self.input.reset(append_to_history=True)
+            self._owner.submit(text)
+
+    def _answer(self, event: KeyPressEvent) -> None:
+        assert self._question
+        (question, answered), key = self._question, event.data.lower()
+        if self._is_armed and key == "t":
+            self._advising, self._draft, self.input.text = True, self.input.text, ""
+        elif self._is_armed and key in ANSWERS and (key != "a" or question.always):
+            self._question = None
+            answered.set_result(ANSWERS[key])
+        else:
+            self._last_key = time.monotonic()
+            self.input.insert_text(event.data if event.data.isprintable() else "")
+
+    def _control_c(self, _: KeyPressEvent) -> None:
+        if self._owner.is_busy:
+            self._owner.interrupt()
+        elif self.input.text:
+            self.input.reset()
+        elif time.monotonic() - self._last_interrupt < 2:
+            self.app.exit()
+        else:
+            self._last_interrupt = time.monotonic()
+
+    def _move(self, step: int) -> None:
+        assert self._picking
+        self._picked = (self._picked + step) % len(self._picking[0])
+
+
+def _ignoring_result(handler: Callable[[KeyPressEvent], object]) -> Callable[[KeyPressEvent], None]:
+    """prompt_toolkit would await a task that a handler returns."""
+
+    def handle(event: KeyPressEvent) -> None:
+        handler(event)
+
+    return handle
+
+
+def _prefix(line: int, wrap: int) -> StyleAndTextTuples:
+    return [("class:prompt", "  " if line or wrap else "› ")]

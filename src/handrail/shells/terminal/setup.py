@@ -1,0 +1,76 @@
+"""The questions that come before a conversation: whether to trust the project, and which model to use."""
+
+import asyncio
+
+import click
+
+from handrail.conversation.doctor import ollama_models, try_model
+from handrail.core.errors import HandrailError
+from handrail.llm import embedded
+from handrail.llm.endpoint import NoModel, resolve
+from handrail.settings import project
+from handrail.settings.files import save_first
+from handrail.settings.providers import PROVIDERS
+from handrail.settings.table import Settings
+from handrail.shells.cli.options import Load
+from handrail.shells.cli.printing import say
+
+
+def settle(load: Load) -> Settings:
+    settings = load()
+    if settings.untrusted:
+        say(
+            f"This project has {', '.join(settings.untrusted)}, which can choose the model, run programs and lift the sandbox."
+        )
+        if click.confirm("Trust them as they are now?", default=False, err=True):
+            load(trust=True)
+            project.trust(settings.workdir, settings.project_dir)
+            settings = load()
+    try:
+        resolve(settings)
+    except NoModel:
+        save_first(settings.config_dir / "config.toml", _choose(load, settings))
+        say(f"Saved in {settings.config_dir / 'config.toml'}, which only you can read.")
+        settings = load()
+    if settings.model == "local":
+        embedded.download(settings)
+    return settings
+
+
+def _choose(load: Load, settings: Settings) -> dict[str, str]:
+    local = asyncio.run(ollama_models(settings))
+    say("No model is set yet. Which one should handrail use?")
+    say("  1  a hosted provider, with your key")
+    say(f"  2  Ollama ({f'running, with {len(local)} models' if local else 'none is running here'})")
+    say(f"  3  the small embedded model, to try handrail out (downloads {embedded.DOWNLOAD_SIZE})")
+    while True:
+        choice = click.prompt("Choose", type=click.IntRange(1, 3), err=True)
+        try:
+            if choice == 3:
+                embedded.download(load(model="local"))
+                return {"model": "local"}
+            values = _hosted() if choice == 1 else _from_ollama(local)
+            say(f"Trying it… {asyncio.run(try_model(load(**values)))}")
+            return values
+        except HandrailError as error:
+            say(str(error))
+
+
+def _hosted() -> dict[str, str]:
+    names = [provider.name for provider in PROVIDERS.values() if provider.key_variables]
+    provider = PROVIDERS[
+        click.prompt("Provider", type=click.Choice(names, case_sensitive=False), default=names[0], err=True)
+    ]
+    model = click.prompt("Model", default=provider.model, err=True)
+    return {
+        "model": f"{provider.name}/{model}",
+        "api_key": click.prompt("Key", hide_input=True, err=True).strip(),
+    }
+
+
+def _from_ollama(models: list[str]) -> dict[str, str]:
+    if not models:
+        raise HandrailError("Start Ollama and pull a model first.")
+    return {
+        "model": "ollama/" + click.prompt("Model", type=click.Choice(models), default=models[0], err=True)
+    }

@@ -1,0 +1,168 @@
+"""`browser`: a real page, for checking that a web app works."""
+
+import contextlib
+import importlib.util
+import os
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
+
+from handrail.core.errors import ToolError
+from handrail.core.hooks import Hook
+from handrail.core.messages import Image
+from handrail.core.text import clip_middle
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+from handrail.safety.environment import command_environment, own_program
+from handrail.safety.guard import Guard
+from handrail.settings.table import Settings
+from handrail.tools.fetch import own_server, web_address
+from handrail.tools.gateway import Gateway
+from handrail.workspace.jobs.table import Jobs
+
+if TYPE_CHECKING:
+    from playwright.async_api import Locator, Page
+
+PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
+ROLES = ("button", "link", "textbox", "checkbox", "radio", "tab", "combobox", "menuitem", "option")
+
+
+def find_chromium(settings: Settings) -> str | None:
+    """None when the tool cannot run."""
+    if not importlib.util.find_spec("playwright"):
+        return None
+    return settings.chromium or next(
+        (str(found) for name in PROGRAMS if (found := own_program(name, settings))), None
+    )
+
+
+class BrowserTool(Hook):
+    def __init__(self, settings: Settings, chromium: str, jobs: Jobs, guard: Guard) -> None:
+        self._settings = settings
+        self._chromium = chromium
+        self._jobs = jobs
+        self._guard = guard
+        self._approved: set[str] = set()
+        self._blocked: set[str] = set()
+        self._problems: list[str] = []
+        self._page: Page | None = None
+        self._closing = contextlib.AsyncExitStack()
+
+    def tools(self) -> list[Tool]:
+        # Its calls share one page and may make the app write, so they run in turn.
+        return [tool_from(self.browser, Effect.WRITE, self_guarded=True)]
+
+    async def browser(
+        self,
+        invocation: Invocation,
+        action: Literal["open", "click", "type", "press", "reload", "look", "screenshot"],
+        target: str = "",
+        text: str = "",
+    ) -> Output:
+        """Use a real browser; returns the page's text and errors. target is a URL for open, else an element's
+        name or a CSS selector. text is what to type, or a key such as Enter."""
+        from playwright.async_api import Error
+
+        if action == "open":
+            target = web_address(target)
+            await self._guard.network(invocation, target, is_settled=self._may_load(target))
+            self._approved.add(urlsplit(target).netloc)
+        elif self._page is None:
+            raise ToolError("No page is open. Use open first.")
+        else:
+            await self._guard.gate(
+                invocation, Effect.WRITE if action in ("click", "type", "press") else Effect.READ
+            )
+        try:
+            page = self._page or await self._launch()
+            await self._act(page, action, target, text)
+            await page.wait_for_timeout(300)
+            outline = clip_middle(await page.locator("body").aria_snapshot(), 10_000)
+            shots = (Image("image/png", await page.screenshot()),) if action == "screenshot" else ()
+            report, ok = f"{await page.title()} ({page.url})\n{outline or '(The page is blank.)'}", True
+        except Error as error:
+            report, ok, shots = error.message[:600], False, ()
+        problems, self._problems[:] = list(dict.fromkeys(self._problems))[:20], []
+        return Output("\n".join([report, *problems]), ok, shots)
+
+    async def aclose(self) -> None:
+        await self._closing.aclose()
+        self._page = None
+
+    async def _act(self, page: "Page", action: str, target: str, text: str) -> None:
+        match action:
+            case "open":
+                await page.goto(own_server(target, self._jobs) or target, timeout=30_000)
+            case "reload":
+                await page.reload(timeout=30_000)
+            case "click":
+                await (await _element(page, target)).click()
+            case "type":
+                await (await _element(page, target)).fill(text)
+            case "press":
+                await ((await _element(page, target)).press(text) if target else page.keyboard.press(text))
+
+    def _may_load(self, url: str) -> bool:
+        return (
+            bool(own_server(url, self._jobs))
+            or urlsplit(url).netloc in self._approved
+            or self._guard.may_reach(url)
+        )
+
+    def _admit(self, url: str) -> bool:
+        if not (allowed := self._may_load(url) and not self._guard.forbids(url)):
+            self._blocked.add(urlsplit(url).netloc)
+        return allowed
+
+    async def _launch(self) -> "Page":
+        from playwright.async_api import async_playwright
+
+        gateway = await self._closing.enter_async_context(Gateway(self._admit))
+        playwright = await self._closing.enter_async_context(async_playwright())
+        browser = await playwright.chromium.launch(
+            executable_path=self._chromium,
+            env=dict(command_environment(self._settings)),
+            proxy={"server": gateway.url, "bypass": "<-loopback>"},
+            args=["--force-webrtc-ip-handling-policy=disable_non_proxied_udp"],
+            chromium_sandbox=os.getuid() != 0,  # Chromium's own sandbox refuses root
+            handle_sigint=False,
+        )
+        self._closing.push_async_callback(browser.close)
+        self._page = page = await browser.new_page(accept_downloads=False)
+        page.set_default_timeout(5000)
+        page.on(
+            "console",
+            lambda said: self._note(f"console error: {said.text}") if said.type == "error" else None,
+        )
+        page.on("pageerror", lambda error: self._note(f"uncaught error: {error.stack or error.message}"))
+        page.on("requestfailed", lambda request: self._note_failure(request.url, request.failure))
+        page.on(
+            "response",
+            lambda got: self._note_failure(got.url, f"HTTP {got.status}") if got.status >= 400 else None,
+        )
+        return page
+
+    def _note_failure(self, url: str, reason: str | None) -> None:
+        is_blocked = urlsplit(url).netloc in self._blocked
+        self._note(
+            f"request failed: {url} ({'blocked: open its host to ask for approval' if is_blocked else reason})"
+        )
+
+    def _note(self, problem: str) -> None:
+        if (
+            len(self._problems) < 200
+            and "Failed to load resource" not in problem
+            and "/favicon.ico" not in problem
+        ):
+            self._problems.append(problem[:500])
+
+
+async def _element(page: "Page", target: str) -> "Locator":
+    for exact in (True, False):
+        named = [page.get_by_role(role, name=target, exact=exact) for role in ROLES]  # type: ignore[arg-type]
+        for found in (
+            *named,
+            page.get_by_placeholder(target, exact=exact),
+            page.get_by_text(target, exact=exact),
+        ):
+            if await found.count() == 1:
+                return found
+    return page.locator(target)

@@ -1,0 +1,124 @@
+"""`bash` and `process`."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Literal
+
+from handrail.core.errors import ToolError
+from handrail.core.events import ToolOutput
+from handrail.core.messages import Arguments
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+from handrail.safety.guard import Guard
+from handrail.safety.reading import only_reads
+from handrail.safety.shell import parse
+from handrail.workspace.jobs.job import Job
+from handrail.workspace.jobs.table import Jobs, describe
+from handrail.workspace.paths import Paths
+
+LONGEST_WAIT = 3600
+HINTS = {
+    "--network": "The sandbox has no network. If the command needs it, call again with network: true.",
+    "--host-port": (
+        "The sandbox reaches only servers started with bash. For any other, call again with network: true, "
+        "or have the user pass --host-port."
+    ),
+    "--add-dir": (
+        "The sandbox may have blocked this: only the workspace and $TMPDIR are writable, and git hooks and "
+        "config are not. If it must go further, call again with unsandboxed: true."
+    ),
+    "--mode auto": "In this mode the command may not write, except in $TMPDIR.",
+}
+
+
+class CommandTools:
+    def __init__(self, jobs: Jobs, guard: Guard, paths: Paths) -> None:
+        self._jobs = jobs
+        self._guard = guard
+        self._paths = paths
+
+    def tools(self) -> list[Tool]:
+        return [
+            tool_from(self.bash, self._bash_effect, self_guarded=True),
+            tool_from(self.process, _process_effect, self_guarded=True),
+        ]
+
+    async def bash(
+        self,
+        invocation: Invocation,
+        command: str,
+        workdir: str = ".",
+        timeout: float = 60,
+        network: bool = False,
+        unsandboxed: bool = False,
+    ) -> Output:
+        """Run a command in a fresh, sandboxed shell. A server, or whatever outlasts timeout (seconds), goes on
+        as a job: no need for &. network (installs, downloads) and unsandboxed (docker, ssh) need approval."""
+        cwd = self._paths.resolve(workdir)
+        if not cwd.is_dir():
+            raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
+        grant = await self._guard.command(invocation, command, cwd, network=network, unsandboxed=unsandboxed)
+        job = await self._jobs.run(
+            command, cwd, grant, min(max(timeout, 0.1), LONGEST_WAIT), _live(invocation)
+        )
+        text, code = job.output.take_new(), job.shell_code
+        lines = [text]
+        if code:
+            lines += [f"[exit code {code}; ran in {cwd}]", HINTS.get(self._jobs.blocked_by(text, grant), "")]
+        elif code == 0:
+            lines.append("[exit code 0]")
+        if job.id:
+            lines.append(_still_running(job))
+        return Output("\n".join(filter(None, lines)), ok=not code)
+
+    async def process(
+        self,
+        invocation: Invocation,
+        action: Literal["list", "logs", "wait", "send", "stop", "system"],
+        id: int | None = None,
+        input: str = "",
+    ) -> Output:
+        """Manage jobs: list, logs (new output), wait (up to 60 s), send (a line of input; none closes it),
+        stop. system lists the machine's processes and listening ports."""
+        await self._guard.gate(invocation, Effect.WRITE if action == "send" else Effect.READ)
+        if action == "list":
+            return Output(self._jobs.listing(), pending=bool(self._jobs.running()))
+        if action == "system":
+            from handrail.workspace.jobs.processes import machine_report
+
+            return Output(await asyncio.to_thread(machine_report))
+        job = self._jobs.get(id)
+        if action == "stop":
+            await job.stop()
+        elif action == "send":
+            job.send(input)
+        job.on_output = _live(invocation)
+        try:
+            await job.wait({"wait": 60, "send": 1}.get(action, 0.05))
+        finally:
+            job.on_output = None
+        self._jobs.reported(job)
+        text = f"{job.output.take_new() or '(no new output)'}\n[{describe(job.info)}]"
+        return Output(text, ok=action != "wait" or not job.exit_code, pending=job.exit_code is None)
+
+    def _bash_effect(self, arguments: Arguments) -> Effect:
+        command = arguments.get("command")
+        reads = self._guard.mode == "read-only" or (isinstance(command, str) and only_reads(parse(command)))
+        return Effect.READ if reads else Effect.WRITE
+
+
+def _process_effect(arguments: Arguments) -> Effect:
+    return Effect.WRITE if arguments.get("action") in ("wait", "send", "stop") else Effect.READ
+
+
+def _live(invocation: Invocation) -> Callable[[str], None]:
+    return lambda text: invocation.emit(ToolOutput(invocation.call.id, text))
+
+
+def _still_running(job: Job) -> str:
+    if job.awaits_input:
+        return f"[Job {job.id} is waiting for input. Use process to send it some, or to stop it.]"
+    moved = [
+        f" The user opens port {inside} as {host}." for inside, host in job.ports.items() if inside != host
+    ]
+    urls = ", ".join(f"http://localhost:{port}" for port in job.ports)
+    return f"[Still running as job {job.id}{f', at {urls}' if urls else ''}.{''.join(moved)} Use process for more.]"

@@ -1,0 +1,105 @@
+"""`fetch`: a URL as Markdown."""
+
+import asyncio
+import re
+from urllib.parse import urljoin, urlsplit, urlunsplit
+
+from handrail.core.decoding import decode
+from handrail.core.errors import ToolError
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+from handrail.llm.http import is_loopback, open_client
+from handrail.safety.guard import Guard
+from handrail.settings.table import Settings
+from handrail.workspace.jobs.table import Jobs
+from handrail.workspace.textfile import is_binary
+
+MAX_BYTES = 3_000_000
+PAGE_CHARACTERS = 20_000
+MAX_REDIRECTS = 6
+SECONDS = 60
+
+
+def own_server(url: str, jobs: Jobs) -> str | None:
+    """If `url` is one of the workspace's servers, the address at which this machine reaches it."""
+    parts = urlsplit(url)
+    port = jobs.host_port(parts.port) if parts.port and is_loopback(parts.hostname or "") else None
+    return urlunsplit(parts._replace(netloc=f"{parts.netloc.rpartition(':')[0]}:{port}")) if port else None
+
+
+def web_address(url: str) -> str:
+    if "://" not in url:
+        url = ("http://" if is_loopback(re.split("[:/]", url)[0]) else "https://") + url
+    if (
+        urlsplit(url).scheme not in ("http", "https")
+        or not urlsplit(url).hostname
+        or "\\" in urlsplit(url).netloc
+    ):
+        raise ToolError("Only http and https addresses can be opened.")
+    return url
+
+
+class FetchTool:
+    def __init__(self, settings: Settings, jobs: Jobs, guard: Guard) -> None:
+        self._settings = settings
+        self._jobs = jobs
+        self._guard = guard
+
+    def tools(self) -> list[Tool]:
+        return [tool_from(self.fetch, Effect.READ, self_guarded=True)]
+
+    async def fetch(self, invocation: Invocation, url: str, start: int = 0) -> Output:
+        """Get a web page as Markdown, from character start. Needs network approval."""
+        approved = ""
+        for _ in range(MAX_REDIRECTS):
+            local = own_server(url := web_address(url), self._jobs)
+            await self._guard.network(
+                invocation, url, is_settled=bool(local) or urlsplit(url).netloc == approved
+            )
+            approved = urlsplit(url).netloc
+            status, headers, data = await self._get(local or url)
+            if not (300 <= status < 400 and "location" in headers):
+                break
+            url = urljoin(url, headers["location"])
+        else:
+            raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
+        text = await asyncio.to_thread(self._as_text, data, headers.get("content-type", ""), url)
+        start = max(start, 0)
+        end = start + PAGE_CHARACTERS
+        more = f"\n[{len(text):,} characters in all. For more, use start={end}.]" * (end < len(text))
+        cut = "\n[Only the first 3 MB were fetched.]" * (len(data) > MAX_BYTES)
+        return Output(f"HTTP {status} {url}\n\n{text[start:end]}{more}{cut}", ok=status < 400)
+
+    async def _get(self, url: str) -> tuple[int, dict[str, str], bytes]:
+        import httpx2
+
+        data = bytearray()
+        try:
+            async with (
+                asyncio.timeout(SECONDS),
+                open_client(url, self._settings.environ, SECONDS) as client,
+                client.stream("GET", url, headers={"user-agent": "handrail"}) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    if len(data := data + chunk) > MAX_BYTES:
+                        break
+        except (httpx2.RequestError, httpx2.InvalidURL, TimeoutError) as error:
+            raise ToolError(f"{url} could not be fetched: {str(error) or 'it timed out'}.") from None
+        return response.status_code, dict(response.headers), bytes(data)
+
+    def _as_text(self, data: bytes, content_type: str, url: str) -> str:
+        if is_binary(data) or content_type.startswith(("image/", "application/pdf")):
+            raise ToolError(f"It is {content_type or 'binary'}, not text. Download it with a command.")
+        text = decode(
+            data, [*re.findall(r"charset=\"?([\w-]+)", content_type), *self._settings.encodings]
+        ).text
+        if "html" not in content_type:
+            return text
+        from bs4 import BeautifulSoup
+        from markdownify import MarkdownConverter
+
+        page = BeautifulSoup(text, "html.parser")
+        for clutter in page(["script", "style", "svg", "nav", "noscript", "img"]):
+            clutter.decompose()
+        for link in page("a", href=True):
+            link["href"] = urljoin(url, str(link["href"]))
+        return re.sub(r"\n{3,}", "\n\n", MarkdownConverter(heading_style="atx").convert_soup(page)).strip()

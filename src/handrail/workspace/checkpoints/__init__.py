@@ -1,0 +1,1 @@
+"""Snapshots of the workspace around each turn, and going back and forth between them."""

@@ -1,0 +1,122 @@
+"""The project's checks, run by the harness: "done" means that they passed on the files as they are."""
+
+import contextlib
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from handrail.core.approval import Question
+from handrail.core.decoding import decode
+from handrail.core.errors import TurnStopped
+from handrail.core.events import CheckRun, Notice
+from handrail.core.hooks import Hook
+from handrail.core.text import clip_middle
+from handrail.core.turn import Turn
+from handrail.safety.guard import Guard
+from handrail.settings.project import Choices
+from handrail.settings.table import Settings
+from handrail.workspace.checkpoints.recorder import Recorder
+from handrail.workspace.jobs.table import Jobs
+
+ROUNDS = 3
+ADVICE = "Fix the cause. If a failure has nothing to do with your change, leave it alone and say so."
+LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+
+
+class Checks(Hook):
+    def __init__(self, settings: Settings, recorder: Recorder, jobs: Jobs, guard: Guard) -> None:
+        self._settings = settings
+        self._recorder = recorder
+        self._jobs = jobs
+        self._guard = guard
+        self._rounds = 0
+        self._checked: object = None
+
+    async def begin(self, turn: Turn) -> None:
+        self._rounds, self._checked = 0, None
+
+    async def review(self, turn: Turn) -> str | None:
+        files = await self._recorder.fingerprint()
+        if files is None and not turn.checks:
+            return None
+        is_new = files != self._checked
+        if is_new:
+            turn.checks = [await self._run(command, turn) for command in await self._commands(turn)]
+            self._checked = await self._recorder.fingerprint()
+        if not (failed := [check for check in turn.checks if not check.passed]):
+            return None
+        self._rounds += 1
+        if self._rounds > ROUNDS or not is_new:
+            raise TurnStopped("checks_failed", " ".join(map(_verdict, failed)))
+        return "\n\n".join([*(f"{_verdict(check)}\n{check.output}" for check in failed), ADVICE])
+
+    async def end(self, turn: Turn) -> None:
+        if turn.checks and await self._recorder.fingerprint() != self._checked:
+            turn.checks = []  # they ran on files that have changed since
+
+    async def _run(self, command: str, turn: Turn) -> CheckRun:
+        turn.emit(Notice(f"Checking: {command}"))
+        grant, seconds = self._guard.standing_grant(), self._settings.check_timeout
+        await self._recorder.before_write(turn)
+        try:
+            job = await self._jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
+        finally:
+            await self._recorder.after_write(turn)
+        output, passed = clip_middle(job.output.everything(), 8000), job.exit_code == 0 and not job.timed_out
+        if job.timed_out:
+            output += f"\n[Stopped after {seconds:g} s (--check-timeout).]"
+        check = CheckRun(command, passed, output, "" if passed else self._jobs.blocked_by(output, grant))
+        turn.emit(check)
+        return check
+
+    async def _commands(self, turn: Turn) -> Sequence[str]:
+        settings = self._settings
+        if settings.check:
+            named = (
+                find_check(settings.workdir) if command == "auto" else command for command in settings.check
+            )
+            return list(dict.fromkeys(filter(None, named)))
+        choices = Choices.load(settings.project_dir)
+        if choices.check is None and (found := find_check(settings.workdir)):
+            offer = "Run it after every change in this project? You are asked only once."
+            answer = await turn.ask(Question("Use this check", offer, found, "command"))
+            if not answer.by_user:
+                turn.suggested_check = found
+                return []
+            choices.check = found if answer.allowed else ""
+            choices.save(settings.project_dir)
+        return [choices.check] if choices.check else []
+
+
+def _verdict(check: CheckRun) -> str:
+    if check.blocked:
+        return f"The check `{check.command}` was blocked by the sandbox; {check.blocked} would allow it."
+    return f"The check `{check.command}` failed."
+
+
+def find_check(root: Path) -> str:
+    """The project's obvious check, if it has one."""
+
+    def text(name: str) -> str:
+        path = root / name
+        return decode(path.read_bytes()).text if path.is_file() else ""
+
+    with contextlib.suppress(ValueError, AttributeError, TypeError):
+        scripts = json.loads(text("package.json")).get("scripts", {})
+        runner = next((name for lock, name in LOCK_FILES.items() if (root / lock).exists()), "npm")
+        for name in ("test", "check", "typecheck", "build"):
+            if name in scripts and "no test specified" not in scripts[name]:
+                return f"{runner} run {name}"
+    configured = any(
+        "pytest" in text(name) for name in ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini")
+    )
+    if configured or any(
+        any(root.glob(pattern)) for pattern in ("test_*.py", "test*/test_*.py", "test*/*/test_*.py")
+    ):
+        return "pytest -q"
+    for name, command in (("Cargo.toml", "cargo test"), ("go.mod", "go test ./...")):
+        if (root / name).exists():
+            return command
+    target = re.search(r"^(test|check)\s*:", text("Makefile") or text("makefile"), re.MULTILINE)
+    return f"make {target[1]}" if target else ""

@@ -1,0 +1,1 @@
+"""Commands, and the jobs that they become when they keep running."""

@@ -1,0 +1,196 @@
+"""One running command, with all the processes that it started."""
+
+import asyncio
+import codecs
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import Any
+
+from handrail.core.errors import ToolError
+from handrail.core.events import JobInfo
+from handrail.workspace.jobs.launcher import Launcher, Process
+from handrail.workspace.jobs.output import Capture, plain
+
+POLL_SECONDS = 0.25
+QUIET_SECONDS = 1.2
+LIVE_BYTES = 8000
+"""Shown to the user at most 20 times a second; a flood is thinned."""
+
+
+class Job:
+    def __init__(self, command: str, process: Process, capture: Capture, launcher: Launcher) -> None:
+        self.id = 0
+        """Given once it outlasts its call."""
+        self.command = command
+        self.output = capture
+        self.ports: dict[int, int] = {}
+        """Each port that it listens on, with the host's port that reaches it."""
+        self.awaits_input = False
+        self.timed_out = False
+        self.on_output: Callable[[str], None] | None = None
+        self._process = process
+        self._launcher = launcher
+        self._stdin: int | None = process.stdin
+        self._loop = asyncio.get_running_loop()
+        self._last_output = time.monotonic()
+        self._live = b""
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._drained = self._loop.create_future()
+        self._detached = self._loop.create_future()
+        os.set_blocking(process.output, False)
+        os.set_blocking(process.stdin, False)
+        self._loop.add_reader(process.output, self._read)
+        self._watching = asyncio.create_task(self._watch())
+
+    @property
+    def shell_code(self) -> int | None:
+        """The shell's exit code. What it left in the background may still run."""
+        if not self._process.exited.done():
+            return None
+        return code if (code := self._process.exited.result()) >= 0 else 128 - code
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.shell_code if self._watching.done() else None
+
+    @property
+    def urls(self) -> tuple[str, ...]:
+        return tuple(f"http://localhost:{port}" for port in self.ports.values())
+
+    @property
+    def info(self) -> JobInfo:
+        return JobInfo(self.id, self.command, self.urls, self.exit_code)
+
+    async def wait(self, seconds: float, *, until_settled: bool = False) -> None:
+        """Until it ends; or until it has settled as a server, in the background or at a prompt."""
+        endings: list[asyncio.Future[Any]] = [self._watching, *([self._detached] * until_settled)]
+        await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        self._show()
+
+    def send(self, text: str) -> None:
+        """No text closes the input."""
+        if self._stdin is None:
+            raise ToolError(f"The input of job {self.id} is closed.")
+        self.awaits_input = False
+        if not text:
+            return self._close_input()
+        data = text.encode() + b"\n" * (not text.endswith("\n"))
+        try:
+            if (taken := os.write(self._stdin, data)) < len(data):
+                raise ToolError(f"Job {self.id} took only the first {taken} bytes.")
+        except (BrokenPipeError, BlockingIOError):
+            raise ToolError(f"Job {self.id} is not reading its input.") from None
+
+    async def stop(self, grace: float = 2.0) -> None:
+        """TERM, then KILL, to the whole tree."""
+        for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, 1.0), (signal.SIGKILL, 1.0)):
+            if self._watching.done():
+                return
+            for pid in self._members():
+                with contextlib.suppress(OSError):
+                    os.kill(pid, number)
+            await self.wait(seconds)
+
+    async def finish(self, seconds: float) -> None:
+        """Give the shell, with no input, up to `seconds`; then stop whatever is left."""
+        self._close_input()
+        await asyncio.wait([self._process.exited], timeout=seconds)
+        self.timed_out = self.shell_code is None
+        await self.wait(0.1)
+        await self.stop()
+
+    def abandon(self) -> None:
+        self._watching.cancel()
+
+    async def _watch(self) -> None:
+        exited = self._process.exited
+        try:
+            while not (await asyncio.wait([exited], timeout=POLL_SECONDS))[0]:
+                await self._look()
+            await asyncio.wait([self._drained], timeout=0.03)
+            await self._keeper_idle(0.01)
+            while not self._launcher.idle.is_set() and await self._look():
+                self._settle()
+                await self._keeper_idle(POLL_SECONDS)
+            await asyncio.wait([self._drained], timeout=0.2)
+        finally:
+            self._release()
+
+    async def _keeper_idle(self, seconds: float) -> None:
+        """Nearly always nothing is left running, and knowing that saves a search of all processes."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._launcher.idle.wait()
+
+    async def _look(self) -> bool:
+        """Bring the ports and their relays up to date. False when no process is left."""
+        from handrail.workspace.jobs import processes
+
+        pids = self._members()
+        found, inward = processes.listening(pids), not self._process.private_network
+        for port in self.ports.keys() - found.keys():
+            del self.ports[port]
+            self._launcher.unrelay(port, inward=inward)
+        for port in sorted(found.keys() - self.ports.keys()):
+            self.ports[port], self._last_output = port, time.monotonic()
+            if self._launcher.has_private_network:
+                with contextlib.suppress(ToolError):
+                    relayed = await self._launcher.relay(port, found[port], inward=inward)
+                    self.ports[port] = port if inward else relayed
+        if time.monotonic() - self._last_output > QUIET_SECONDS:
+            self.awaits_input = self._stdin is not None and processes.awaits_input(pids, self._stdin)
+            if self.ports or self.awaits_input:
+                self._settle()
+        return bool(pids)
+
+    def host_ports(self) -> list[int]:
+        """The ports that it opened on the host itself, having been started with the network."""
+        return [] if self._process.private_network else list(self.ports)
+
+    def _settle(self) -> None:
+        if not self._detached.done():
+            self._detached.set_result(None)
+
+    def _members(self) -> list[int]:
+        from handrail.workspace.jobs import processes
+
+        return processes.members(self._process.pid, self._process.mark, self._launcher.keeper_pid)
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self._process.output, 1 << 18)
+        except BlockingIOError:
+            return
+        if not data:
+            self._loop.remove_reader(self._process.output)
+            self._drained.set_result(None)
+            return
+        self.output.add(data)
+        self._last_output = time.monotonic()
+        if self.on_output:
+            if not self._live:
+                self._loop.call_later(0.05, self._show)
+            self._live = (self._live + data)[-LIVE_BYTES:]
+
+    def _show(self) -> None:
+        live, self._live = self._live, b""
+        if live and self.on_output:
+            self.on_output(plain(self._decoder.decode(live)))
+
+    def _close_input(self) -> None:
+        if self._stdin is not None:
+            os.close(self._stdin)
+            self._stdin = None
+
+    def _release(self) -> None:
+        self._loop.remove_reader(self._process.output)
+        os.close(self._process.output)
+        self._close_input()
+        self.output.close()
+        for port in self.ports:
+            self._launcher.unrelay(port, inward=not self._process.private_network)
+        self.ports = {}
+        self._launcher.forget(self._process)

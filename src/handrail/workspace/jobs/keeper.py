@@ -1,0 +1,227 @@
+"""The process that starts a conversation's commands, relays their ports, and ends them all when handrail goes.
+
+It is a script of the standard library alone, so that it starts fast. Orders come on stdin, a socket:
+a length with any descriptors, then JSON. Reports go back as JSON Lines.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF = 36, 38, 446
+GRACE_SECONDS = 1.0
+Order = dict[str, Any]
+
+
+def in_background(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+class Relays:
+    """Joins ports of the host's loopback and of the sandbox's."""
+
+    def __init__(self) -> None:
+        self.door: socket.socket | None = None
+        self._lock = threading.Lock()
+        self._listeners: dict[tuple[bool, int], socket.socket] = {}
+
+    def open(self, inward: bool, port: int, address: str) -> int:
+        """Offer `port` on the other side: the host's inside if `inward`. Returns the port that it got."""
+        listener = self._socket(inward, socket.AF_INET)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind(("127.0.0.1", port))
+        except OSError:
+            listener.bind(("127.0.0.1", 0))
+        listener.listen(128)
+        self._listeners[inward, port] = listener
+        in_background(self._accept, listener, not inward, address, port)
+        return int(listener.getsockname()[1])
+
+    def close(self, inward: bool, port: int) -> None:
+        if listener := self._listeners.pop((inward, port), None):
+            listener.shutdown(socket.SHUT_RDWR)
+            listener.close()
+
+    def _socket(self, inside: bool, family: int) -> socket.socket:
+        if not (inside and self.door):
+            return socket.socket(family)
+        with self._lock:
+            self.door.send(bytes([family]))
+            (descriptor,) = socket.recv_fds(self.door, 1, 1)[1]
+            os.set_inheritable(descriptor, False)
+        return socket.socket(fileno=descriptor)
+
+    def _accept(self, listener: socket.socket, inside: bool, address: str, port: int) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                in_background(self._join, listener.accept()[0], inside, address, port)
+
+    def _join(self, client: socket.socket, inside: bool, address: str, port: int) -> None:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with contextlib.suppress(OSError), client, self._socket(inside, family) as server:
+            server.connect((address, port))
+            backward = in_background(self._pour, server, client)
+            self._pour(client, server)
+            backward.join()
+
+    @staticmethod
+    def _pour(source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                sink.sendall(data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+
+class Keeper:
+    def __init__(self, keep: bool) -> None:
+        self._keep = keep
+        self._line = socket.socket(fileno=os.dup(0))
+        self._libc = ctypes.CDLL(None, use_errno=True)
+        self._relays = Relays()
+        self._sessions: set[int] = set()
+        self._outputs: dict[int, int] = {}
+        if sys.platform == "linux":  # whatever daemonises stays a child of this process
+            self._libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def serve(self) -> None:
+        woken, wake = socket.socketpair()
+        wake.setblocking(False)
+        signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        try:
+            with contextlib.suppress(ConnectionError, EOFError):
+                while True:
+                    if woken in select.select([self._line, woken], [], [])[0]:
+                        woken.recv(4096)
+                        self._report({"idle": not self._reap()})
+                    else:
+                        self._obey()
+            if self._keep:
+                self._outlast()
+        finally:
+            self._end_all()
+
+    def _obey(self) -> None:
+        size, descriptors, _, _ = socket.recv_fds(self._line, 8, 4)
+        if not size:
+            raise EOFError
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        order: Order = json.loads(self._line.recv(int(size), socket.MSG_WAITALL))
+        try:
+            self._report({"answer": self._do(order, descriptors)})
+        except (OSError, ValueError) as error:
+            self._report({"error": str(error)})
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+    def _do(self, order: Order, descriptors: list[int]) -> int | None:
+        match order["do"]:
+            case "spawn":
+                return self._spawn(order, *descriptors)
+            case "forget":
+                self._sessions.discard(order["pid"])
+                os.close(self._outputs.pop(order["pid"]))
+            case "door":
+                self._relays.door = socket.socket(fileno=os.dup(descriptors[0]))
+            case "relay":
+                return self._relays.open(order["inward"], order["port"], order["address"])
+            case "unrelay":
+                self._relays.close(order["inward"], order["port"])
+        return None
+
+    def _spawn(self, order: Order, stdin: int, output: int, reader: int, ruleset: int | None = None) -> int:
+        outcome: list[int | Exception] = []
+
+        def start() -> None:
+            try:
+                if ruleset is not None:
+                    self._enter(ruleset)
+                streams = [(os.POSIX_SPAWN_DUP2, *pair) for pair in ((stdin, 0), (output, 1), (output, 2))]
+                defaults = (signal.SIGPIPE, signal.SIGINT, signal.SIGQUIT, signal.SIGXFSZ)
+                argv, env = order["argv"], order["env"]
+                outcome.append(
+                    os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=defaults)
+                )
+            except (OSError, ValueError) as error:
+                outcome.append(error)
+
+        os.chdir(order["cwd"])
+        start() if ruleset is None else in_background(start).join()  # Landlock binds only that thread
+        os.chdir("/")
+        if isinstance(pid := outcome[0], Exception):
+            raise pid
+        self._sessions.add(pid)
+        self._outputs[pid] = os.dup(reader)
+        return pid
+
+    def _enter(self, ruleset: int) -> None:
+        if self._libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or self._libc.syscall(
+            LANDLOCK_RESTRICT_SELF, ruleset, 0
+        ):
+            raise OSError(ctypes.get_errno(), "Landlock refused the ruleset")
+
+    def _reap(self) -> bool:
+        """Whether any child is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in self._sessions:
+                    self._report({"exited": ended[0], "code": os.waitstatus_to_exitcode(ended[1])})
+        except ChildProcessError:
+            return False
+        return True
+
+    def _report(self, message: Order) -> None:
+        with contextlib.suppress(OSError):
+            self._line.sendall(json.dumps(message).encode() + b"\n")
+
+    def _outlast(self) -> None:
+        """Kept jobs need their output read, or they would block."""
+
+        def drain(descriptor: int) -> None:
+            while select.select([descriptor], [], []) and os.read(descriptor, 65536):
+                pass
+
+        for descriptor in self._outputs.values():
+            in_background(drain, descriptor)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
+
+    def _end_all(self) -> None:
+        deadline = time.monotonic() + GRACE_SECONDS
+        self._signal_all(signal.SIGTERM)
+        while self._reap() and time.monotonic() < deadline + 5:
+            time.sleep(0.01)
+            if time.monotonic() > deadline:
+                self._signal_all(signal.SIGKILL)
+
+    def _signal_all(self, number: int) -> None:
+        targets = [-session for session in self._sessions]
+        for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+                if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    targets.append(int(pid))
+        for target in targets:
+            with contextlib.suppress(OSError):
+                os.kill(target, number)
+
+
+if __name__ == "__main__":
+    Keeper(keep=sys.argv[1] == "keep").serve()

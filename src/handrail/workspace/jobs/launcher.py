@@ -1,0 +1,238 @@
+"""The one way in which commands start: in the sandbox, with a clean environment, through the keeper."""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from handrail.core.errors import ToolError
+from handrail.safety.boundary import Boundary
+from handrail.safety.environment import command_environment, own_program
+from handrail.safety.grant import Grant
+from handrail.safety.sandbox import Confined, Sandbox
+from handrail.settings.table import Settings
+
+MARK = "HANDRAIL_COMMAND"
+"""A variable by which a command's processes are known even after they have left its session."""
+NOBODY_IS_WATCHING = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "false"),
+    **dict.fromkeys(("NO_COLOR", "PYTHONUNBUFFERED"), "1"),
+    "TERM": "dumb",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "BROWSER": "none",
+}
+LONGEST_ARGUMENT = 100_000
+
+
+class Process(NamedTuple):
+    pid: int
+    stdin: int
+    output: int
+    exited: asyncio.Future[int]
+    mark: str
+    private_network: bool
+
+
+class Launcher:
+    def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox) -> None:
+        self._settings = settings
+        self._boundary = boundary
+        self._sandbox = sandbox
+        self._keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._answers: deque[asyncio.Future[Any]] = deque()
+        self._exits: dict[int, asyncio.Future[int]] = {}
+        self._unread = b""
+        self._starting: asyncio.Future[int] | None = None
+        self.has_private_network = False
+        self.idle = asyncio.Event()
+        """Set while the keeper has no children at all."""
+
+    @property
+    def keeper_pid(self) -> int:
+        return self._keeper[0].pid if self._keeper else 0
+
+    async def spawn(self, command: str, cwd: Path, grant: Grant, ports: Collection[int]) -> Process:
+        self._connect()
+        argv, mark = self._shell_words(command), os.urandom(6).hex()
+        confined = self._sandbox.confine(argv, cwd, grant, ports) if grant.sandboxed else Confined(argv)
+        if (
+            confined.private_network
+            and not self.has_private_network
+            and (door := self._sandbox.network_door())
+        ):
+            self.has_private_network = True
+            self._order({"do": "door"}, [door.fileno()])
+            for port in self._settings.host_ports:
+                self.relay(port, "127.0.0.1", inward=True)
+        (their_stdin, stdin), (output, their_output) = os.pipe(), os.pipe()
+        theirs = [their_stdin, their_output, os.dup(output), *filter(None, [confined.ruleset])]
+        order = {
+            "do": "spawn",
+            "argv": confined.argv,
+            "cwd": str(cwd),
+            "env": self._environment(cwd, grant) | {MARK: mark},
+        }
+        self.idle.clear()
+        try:
+            self._starting = self._order(order, theirs)
+            pid = await self._starting
+        except BaseException:
+            theirs += [stdin, output]
+            raise
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network)
+
+    def forget(self, process: Process) -> None:
+        self._exits.pop(process.pid, None)
+        if self._keeper:
+            self._order({"do": "forget", "pid": process.pid})
+
+    def relay(self, port: int, address: str, *, inward: bool) -> asyncio.Future[int]:
+        return self._order({"do": "relay", "port": port, "address": address, "inward": inward})
+
+    def unrelay(self, port: int, *, inward: bool) -> None:
+        if self._keeper:
+            self._order({"do": "unrelay", "port": port, "inward": inward})
+
+    async def aclose(self) -> None:
+        if self._keeper:
+            keeper = self._keeper[0]
+            self._disconnect()
+            if self._settings.keep_jobs:
+                keeper.returncode = 0  # it lives on, and is not ours to wait for
+            while keeper.poll() is None:
+                await asyncio.sleep(0.002)
+        self._sandbox.close()
+
+    def _shell_words(self, command: str) -> list[str]:
+        if len(data := command.encode()) < LONGEST_ARGUMENT:
+            return [self._shell, "-c", command]
+        (script := self._boundary.scratch / f"command-{os.urandom(4).hex()}.sh").write_bytes(data)
+        return [self._shell, str(script)]
+
+    @cached_property
+    def _shell(self) -> str:
+        return str(own_program("bash", self._settings) or "/bin/sh")
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        variables = command_environment(self._settings) | NOBODY_IS_WATCHING
+        return variables | {"TMPDIR": str(self._boundary.temporary)}
+
+    def _environment(self, cwd: Path, grant: Grant) -> dict[str, str]:
+        variables, root = dict(self._variables), self._boundary.root
+        if grant.write or grant.sandboxed:  # otherwise `ls` is trusted to be the system's
+            folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
+            own = [
+                f"{folder}/{name}"
+                for folder in folders
+                for name in (".venv/bin", "venv/bin", "node_modules/.bin")
+            ]
+            variables["PATH"] = os.pathsep.join(
+                [*filter(os.path.isdir, own), variables.get("PATH", os.defpath)]
+            )
+        if (
+            grant.sandboxed and self._pnpm_store
+        ):  # inside, pnpm would move it, and break the user's next install
+            variables.setdefault("pnpm_config_store_dir", self._pnpm_store)
+        return variables
+
+    @cached_property
+    def _pnpm_store(self) -> str:
+        return next(
+            (str(cache) for cache in self._boundary.caches if cache.parts[-2:] == ("pnpm", "store")), ""
+        )
+
+    def _connect(self) -> None:
+        if self._keeper is None:
+            line, theirs = socket.socketpair()
+            script = str(Path(__file__).with_name("keeper.py"))
+            with theirs:
+                keeper = subprocess.Popen(
+                    [
+                        sys.executable,
+                        "-IS",
+                        "-X",
+                        "utf8",
+                        script,
+                        "keep" if self._settings.keep_jobs else "end",
+                    ],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env={},
+                    cwd="/",
+                    start_new_session=True,
+                )
+            self._keeper = keeper, line
+            asyncio.get_running_loop().add_reader(line, self._listen, line)
+
+    def _disconnect(self) -> None:
+        assert self._keeper
+        line, self._keeper, self.has_private_network = self._keeper[1], None, False
+        asyncio.get_running_loop().remove_reader(line)
+        line.close()
+        for exited in self._exits.values():
+            if not exited.done():
+                exited.set_result(-9)
+        while self._answers:
+            self._answer({"error": "its keeper process has gone"})
+
+    def _order(self, order: dict[str, Any], descriptors: Sequence[int] = ()) -> asyncio.Future[Any]:
+        assert self._keeper
+        data, answer = json.dumps(order).encode(), asyncio.get_running_loop().create_future()
+        answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # few are awaited
+        self._answers.append(answer)
+        with contextlib.suppress(ConnectionError):  # the reader will see that the keeper has gone
+            socket.send_fds(self._keeper[1], [b"%8d" % len(data)], descriptors)
+            self._keeper[1].sendall(data)
+        return answer
+
+    def _listen(self, line: socket.socket) -> None:
+        try:
+            data = line.recv(65536)
+        except ConnectionError:
+            data = b""
+        if not data:
+            return self._disconnect()
+        *reports, self._unread = (self._unread + data).split(b"\n")
+        for report in map(json.loads, reports):
+            if "exited" in report:
+                if not (exited := self._exit_of(report["exited"])).done():
+                    exited.set_result(report["code"])
+            elif "idle" in report:
+                # Only on Linux do a command's orphans become the keeper's children.
+                is_idle = (
+                    report["idle"]
+                    and sys.platform == "linux"
+                    and (not self._starting or self._starting.done())
+                )
+                self.idle.set() if is_idle else self.idle.clear()
+            else:
+                self._answer(report)
+        return None
+
+    def _answer(self, report: dict[str, Any]) -> None:
+        if (answer := self._answers.popleft()).cancelled():
+            return
+        if "error" in report:
+            answer.set_exception(ToolError(f"The command could not be started: {report['error']}."))
+        else:
+            answer.set_result(report["answer"])
+
+    def _exit_of(self, pid: int) -> asyncio.Future[int]:
+        return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())

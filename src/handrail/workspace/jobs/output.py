@@ -1,0 +1,86 @@
+"""A command's output: its two ends in memory, and the rest in a capped file."""
+
+import contextlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from handrail.core.decoding import decode
+
+END_BYTES = 8000
+LOG_BYTES = 50_000_000
+_ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[@-Z\\^_=>78])")
+_REDRAW = re.compile(r"\x1b\[[01]?G")
+
+
+def plain(text: str) -> str:
+    """Without colour codes, and with only the last drawing of a line that was redrawn."""
+    lines = _ESCAPE.sub("", _REDRAW.sub("\r", text)).split("\n")
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+class Ends:
+    """The first and last bytes of a stream."""
+
+    def __init__(self) -> None:
+        self.head, self.tail, self.size = b"", b"", 0
+
+    def add(self, data: bytes) -> None:
+        room = END_BYTES - len(self.head)
+        self.head, self.tail = self.head + data[:room], (self.tail + data[room:])[-END_BYTES:]
+        self.size += len(data)
+
+    def text(self, encodings: Sequence[str], where: str) -> str:
+        if self.size <= 2 * END_BYTES:
+            return plain(decode(self.head + self.tail, encodings).text).strip("\n") if self.size else ""
+        # Cut at an ASCII space or line end, which is never inside a character.
+        head = self.head.rpartition(b"\n")[0] or self.head.rpartition(b" ")[0] or self.head
+        tail = re.sub(rb"\A[^\n]*\n(?=.)|\A[^\s]+\s(?=.)", b"", self.tail)
+        gap = f"[… {self.size - len(head) - len(tail):,} bytes left out. {where} …]"
+        first, last = (plain(decode(part, encodings).text).strip("\n") for part in (head, tail))
+        return f"{first}\n{gap}\n{last}"
+
+
+class Capture:
+    def __init__(self, path: Path, encodings: Sequence[str]) -> None:
+        self._path = path
+        self._encodings = encodings
+        self._all, self._new = Ends(), Ends()
+        self._log: int | None = None
+        self._logged = 0
+        self._rotated = False
+
+    def add(self, data: bytes) -> None:
+        if self._all.size + len(data) > 2 * END_BYTES:
+            with contextlib.suppress(OSError):
+                self._write(data)
+        self._all.add(data)
+        self._new.add(data)
+
+    def take_new(self) -> str:
+        new, self._new = self._new, Ends()
+        return new.text(self._encodings, self._where)
+
+    def everything(self) -> str:
+        return self._all.text(self._encodings, self._where)
+
+    def close(self) -> None:
+        if self._log is not None:
+            os.close(self._log)
+            self._log = None
+
+    @property
+    def _where(self) -> str:
+        return (
+            f"{'The latest' if self._rotated else 'The whole'} output is in {self._path}: use read or grep."
+        )
+
+    def _write(self, data: bytes) -> None:
+        if self._log is None:
+            self._log = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+            data = self._all.head + self._all.tail + data
+        if self._logged > LOG_BYTES:
+            os.ftruncate(self._log, 0)
+            self._logged, self._rotated = 0, True
+        self._logged += os.write(self._log, data)

@@ -1,0 +1,97 @@
+"""Looking at processes: which belong to a command, and which ports they listen on."""
+
+import contextlib
+import os
+import socket
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import psutil
+
+from handrail.workspace.jobs.launcher import MARK
+
+_GONE = (OSError, psutil.Error)
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def members(session: int, mark: str, keeper: int) -> list[int]:
+    """The live processes that a command started, directly or not."""
+    children, found = defaultdict(list), []
+    for pid in psutil.pids():
+        with contextlib.suppress(*_GONE):
+            process = psutil.Process(pid)
+            if process.status() != psutil.STATUS_ZOMBIE:
+                children[parent := process.ppid()].append(pid)
+                if os.getsid(pid) == session or (parent == keeper and process.environ().get(MARK) == mark):
+                    found.append(pid)
+    for pid in found:
+        found += [child for child in children.pop(pid, ()) if child not in found]
+    return found
+
+
+def listening(pids: Sequence[int]) -> dict[int, str]:
+    """Each TCP port that the processes listen on, with an address that reaches it."""
+    ports: dict[int, str] = {}
+    for pid in pids:
+        with contextlib.suppress(*_GONE):
+            for address, port in _listening(pid):
+                ports.setdefault(port, LOOPBACK_OF.get(address, address))
+    return ports
+
+
+def _listening(pid: int) -> Iterator[tuple[str, int]]:
+    if sys.platform != "linux":
+        yield from (
+            found.laddr for found in psutil.Process(pid).net_connections("tcp") if found.status == "LISTEN"
+        )
+        return
+    # psutil would look in this process's network, not in the sandbox's.
+    opened = {_link(entry) for entry in Path(f"/proc/{pid}/fd").iterdir()}
+    for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
+        for row in map(str.split, Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]):
+            if row[3] == "0A" and f"socket:[{row[9]}]" in opened:
+                digits, port = row[1].split(":")
+                words = (
+                    int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8)
+                )
+                yield socket.inet_ntop(family, b"".join(words)), int(port, 16)
+
+
+def awaits_input(pids: Sequence[int], stdin: int) -> bool:
+    """Whether one of the processes is blocked reading the pipe that `stdin` writes to."""
+    for pid in pids:
+        with contextlib.suppress(OSError, IndexError):
+            folder = Path(f"/proc/{pid}")
+            is_ours = _link(folder / "fd/0") == f"pipe:[{os.fstat(stdin).st_ino}]"
+            is_reading = is_ours and "pipe_read" in (folder / "wchan").read_text()
+            if is_reading and (folder / "syscall").read_text().split()[1] == "0x0":
+                return True
+    return False
+
+
+def _link(path: Path) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+def machine_report(most: int = 25) -> str:
+    """Listening ports and the largest processes. Command lines are left out, since they can hold keys."""
+    found = {
+        process.pid: process.info for process in psutil.process_iter(["name", "username", "memory_info"])
+    }
+    lines = ["Listening (address, pid, name):"]
+    with contextlib.suppress(psutil.AccessDenied):
+        for socket_ in psutil.net_connections("tcp"):
+            if socket_.status == "LISTEN" and socket_.laddr:
+                name = found.get(socket_.pid or 0, {}).get("name", "?")
+                lines.append(f"{socket_.laddr.ip}:{socket_.laddr.port} {socket_.pid or '?'} {name}")
+    sizes = {pid: info["memory_info"].rss >> 20 for pid, info in found.items() if info["memory_info"]}
+    lines.append(f"Largest of {len(found)} processes (pid, user, MiB, name):")
+    for pid in sorted(sizes, key=lambda pid: -sizes[pid])[:most]:
+        lines.append(f"{pid} {found[pid]['username']} {sizes[pid]} {found[pid]['name']}")
+    lines.append(f"Load {os.getloadavg()[0]:.1f}; memory {psutil.virtual_memory().percent:.0f}% used.")
+    return "\n".join(lines)

@@ -1,0 +1,157 @@
+"""A conversation's commands and numbered jobs."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from handrail.core.errors import ToolError
+from handrail.core.events import Event, JobInfo, TurnResult
+from handrail.core.hooks import Hook
+from handrail.core.text import clip_middle
+from handrail.core.turn import Turn
+from handrail.safety.boundary import Boundary
+from handrail.safety.grant import Grant
+from handrail.safety.sandbox import Sandbox
+from handrail.settings.table import Settings
+from handrail.workspace.jobs.job import Job
+from handrail.workspace.jobs.launcher import Launcher
+from handrail.workspace.jobs.output import Capture
+
+INTERRUPT_GRACE = 0.08
+NO_NETWORK = re.compile(
+    r"network is unreachable|could not resolve|name resolution|name or service not known|getaddrinfo|dns error"
+    r"|EAI_AGAIN|ENOTFOUND|ENETUNREACH|no such host|failed to lookup address|nodename nor servname",
+    re.IGNORECASE,
+)
+NO_CONNECTION = re.compile(
+    r"connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect", re.IGNORECASE
+)
+NO_ACCESS = re.compile(r"read-only file system|EROFS|docker\.sock|\.git/config.*(busy|denied)", re.IGNORECASE)
+NOT_PERMITTED = re.compile(r"permission denied|operation not permitted|EACCES", re.IGNORECASE)
+
+
+class Jobs(Hook):
+    def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox) -> None:
+        self._settings = settings
+        self._boundary = boundary
+        self._sandbox = sandbox
+        self._launcher = Launcher(settings, boundary, sandbox)
+        self._numbered: list[Job] = []
+        self._unreported: list[Job] = []
+        self._logs = itertools.count(1)
+        self._lost_at_exit = False
+
+    async def run(
+        self,
+        command: str,
+        cwd: Path,
+        grant: Grant,
+        seconds: float,
+        on_output: Callable[[str], None] | None = None,
+        *,
+        may_stay: bool = True,
+    ) -> Job:
+        """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
+        starting = asyncio.ensure_future(self._start(command, cwd, grant))
+        try:
+            job = await asyncio.shield(starting)
+            job.on_output = on_output
+            await (job.wait(seconds, until_settled=True) if may_stay else job.finish(seconds))
+        except asyncio.CancelledError:
+            await (await starting).stop(INTERRUPT_GRACE)
+            raise
+        finally:
+            if grant.sandboxed:
+                self._sandbox.tidy()
+        job.on_output = None
+        if job.exit_code is None:
+            self._numbered.append(job)
+            self._unreported.append(job)
+            job.id = len(self._numbered)
+        return job
+
+    def get(self, id: int | None) -> Job:
+        if id is None and len(self._numbered) == 1:
+            id = 1
+        if id is None or not 1 <= id <= len(self._numbered):
+            raise ToolError(f"There is no job {id or 'named'}. {self.listing()}")
+        return self._numbered[id - 1]
+
+    def all(self) -> list[JobInfo]:
+        return [job.info for job in self._numbered]
+
+    def running(self) -> list[JobInfo]:
+        return [info for info in self.all() if info.exit_code is None]
+
+    def may_write(self) -> bool:
+        """Whether something other than a server is at work in the background."""
+        return any(not info.urls for info in self.running())
+
+    def listing(self) -> str:
+        return "\n".join(map(describe, self.all())) or "There are no jobs."
+
+    def reported(self, job: Job) -> None:
+        """The model has seen how `job` stands, so its end is no news."""
+        if job.exit_code is not None and job in self._unreported:
+            self._unreported.remove(job)
+
+    def host_port(self, port: int) -> int | None:
+        """Where this machine reaches what commands know as `port`, if that is the workspace's own server."""
+        for job in self._numbered:
+            if port in job.ports or port in job.ports.values():
+                return job.ports.get(port, port)
+        return port if port in self._settings.host_ports else None
+
+    def blocked_by(self, output: str, grant: Grant) -> str:
+        """The flag that would lift what seems to have stopped a failed command."""
+        if not grant.sandboxed or self._sandbox.name == "none":
+            return ""
+        if not grant.network and NO_NETWORK.search(output):
+            return "--network"
+        if not grant.network and NO_CONNECTION.search(output):
+            return "--host-port"
+        if NO_ACCESS.search(output) or (self._sandbox.name != "bubblewrap" and NOT_PERMITTED.search(output)):
+            return "--add-dir" if grant.write else "--mode auto"
+        return ""
+
+    async def news(self, turn: Turn) -> Sequence[str]:
+        ended = [job for job in self._unreported if job.exit_code is not None]
+        self._unreported = [job for job in self._unreported if job not in ended]
+        notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
+        lost, self._lost_at_exit = self._lost_at_exit, False
+        return notes + ["The jobs of earlier turns are gone; numbers start at 1 again."] * lost
+
+    def restore(self, event: Event) -> None:
+        if isinstance(event, TurnResult):
+            self._lost_at_exit = bool(event.jobs)
+
+    async def end(self, turn: Turn) -> None:
+        turn.jobs = self.running()
+
+    def keepsakes(self) -> Sequence[str]:
+        return ["\n".join(map(describe, running))] if (running := self.running()) else ()
+
+    async def aclose(self) -> None:
+        is_needed = self._settings.keep_jobs and bool(self.running())
+        await self._launcher.aclose()
+        for job in self._numbered:
+            job.abandon()
+            await job.wait(1)
+        self._boundary.close(keep_scratch=is_needed)
+
+    async def _start(self, command: str, cwd: Path, grant: Grant) -> Job:
+        own_ports = [port for job in self._numbered for port in job.host_ports()]
+        had_network = self._launcher.has_private_network
+        process = await self._launcher.spawn(command, cwd, grant, [*self._settings.host_ports, *own_ports])
+        for port in own_ports if self._launcher.has_private_network and not had_network else ():
+            self._launcher.relay(port, "127.0.0.1", inward=True)
+        log = self._boundary.scratch / f"output-{next(self._logs)}.log"
+        return Job(command, process, Capture(log, self._settings.encodings), self._launcher)
+
+
+def describe(job: JobInfo) -> str:
+    state = "is running" if job.exit_code is None else f"ended with exit code {job.exit_code}"
+    command = " ".join(job.command.split())[:120]
+    return f"Job {job.id} ({command}) {state}" + (f" at {', '.join(job.urls)}" if job.urls else ".")
