@@ -110,7 +110,10 @@ class Journals:
         self._folder = project_dir / "conversations"
 
     def new(self) -> Path:
-        return self._folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}.jsonl"
+        return self.path(f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+
+    def path(self, id: str) -> Path:
+        return self._folder / f"{id}.jsonl"
 
     def find(self, id: str | None) -> Path:
         """The conversation whose id starts or ends with `id`; the latest for None."""

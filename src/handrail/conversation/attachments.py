@@ -4,8 +4,12 @@ import os
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from handrail.conversation.session import Conversation
 from handrail.core.errors import HandrailError
 from handrail.core.messages import Image, UserMessage
+from handrail.core.shrink import clip_tokens
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.workspace.pages import read_page
@@ -31,3 +35,16 @@ def compose(text: str, settings: Settings, images: Sequence[Image] = ()) -> User
             raise HandrailError(f"@{name} cannot be attached. {error}") from None
         notes.append("\n".join([f"The file {name}{' starts' if page.has_more else ''}:", *page.lines]))
     return UserMessage(encodable(text), tuple(pictures), tuple(map(encodable, notes)))
+
+
+def fitted(message: UserMessage, conversation: Conversation) -> UserMessage:
+    """What is too long for the window goes to a file that the model can search."""
+    notes = []
+    for number, note in enumerate(message.notes):
+        if (short := clip_tokens(note, min(conversation.agent.llm.context_window // 4, 50_000))) != note:
+            (whole := conversation.parts.bench.boundary.scratch / f"input-{number}.txt").write_text(
+                note, "utf-8"
+            )
+            short += f"\n[All of it is in {whole}.]"
+        notes.append(short)
+    return replace(message, notes=tuple(notes))

@@ -1,5 +1,7 @@
 """Events in words, so that every shell says the same."""
 
+import re
+
 from handrail.core.events import (
     CheckRun,
     Compacted,
@@ -82,3 +84,9 @@ def receipt(result: TurnResult, undo: str = "") -> list[str]:
 
 def ending(result: TurnResult) -> str | None:
     return "Interrupted." if result.status == "interrupted" else result.error
+
+
+def fenced(text: str, language: str = "") -> str:
+    """`text` in Markdown that nothing inside it can break out of."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"

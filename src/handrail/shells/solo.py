@@ -12,14 +12,13 @@ from pathlib import Path
 import msgspec
 
 from handrail.conversation import wording
-from handrail.conversation.attachments import compose
+from handrail.conversation.attachments import compose, fitted
 from handrail.conversation.session import Conversation
 from handrail.core.approval import Approve, nobody
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Compacted, Event, ToolOutput, ToolStarted, Transient, TurnResult
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
-from handrail.core.shrink import clip_tokens
 from handrail.settings.table import Settings
 from handrail.shells.cli.printing import answer, say
 from handrail.workspace.pictures import load_picture
@@ -84,20 +83,7 @@ def main(
         from handrail.llm import embedded
 
         embedded.download(settings)
-    return asyncio.run(_work(conversation, _fitted(message, conversation), can_ask, as_json, output))
-
-
-def _fitted(message: UserMessage, conversation: Conversation) -> UserMessage:
-    """What is too long for the window goes to a file that the model can search."""
-    notes = []
-    for number, note in enumerate(message.notes):
-        if (short := clip_tokens(note, min(conversation.agent.llm.context_window // 4, 50_000))) != note:
-            (whole := conversation.parts.bench.boundary.scratch / f"input-{number}.txt").write_text(
-                note, "utf-8"
-            )
-            short += f"\n[All of it is in {whole}.]"
-        notes.append(short)
-    return msgspec.structs.replace(message, notes=tuple(notes))
+    return asyncio.run(_work(conversation, fitted(message, conversation), can_ask, as_json, output))
 
 
 async def _work(

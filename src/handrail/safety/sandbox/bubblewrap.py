@@ -17,8 +17,6 @@ from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 
 NAMESPACES = ("--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc")
 ISOLATION = (*NAMESPACES, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
-    ["--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
-)
 NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 TMP, RUN = Path("/tmp"), Path("/run")
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -223,21 +223,22 @@ def acp(load: Load) -> None:
 @click.option("--api", metavar="URL", help="The forge's API, if not where the remote implies.")
 @click.option("--repo", metavar="OWNER/NAME", help="The repository, if not the remote's.")
 @click.option("--every", type=click.FloatRange(0), default=60, help="Seconds between polls; 0 polls once.")
-def bot(
-    load: Load,
-    job: str,
-    subject: str | None,
-    forge: str | None,
-    api: str | None,
-    repo: str | None,
-    every: float,
-) -> int:
+@click.option(
+    "--stage", type=click.Choice(["prepare", "work", "publish"]), help="One step, for CI with no sandbox."
+)
+@click.option(
+    "--handover", type=click.Path(path_type=Path), default="handover", help="The stages' shared folder."
+)
+def bot(load: Load, **given: Any) -> int:
     """Work on a repository's issues and pull requests."""
-    from handrail.shells.bot.main import run
+    from handrail.shells.bot.main import Order, run
 
-    if (subject is None) != (job in ("event", "watch")) and job != "review":
-        raise SettingsError(f"Write: handrail bot {job} {SUBJECTS.get(job, '')}")
-    return asyncio.run(run(load, job, subject, forge, api, repo, every))
+    order = Order(**given)
+    if order.job != "review" and (order.subject is not None) != (order.job in SUBJECTS):
+        raise SettingsError(f"Write: handrail bot {order.job} {SUBJECTS.get(order.job, '')}")
+    if order.stage and not (order.subject or order.job == "event"):
+        raise SettingsError("--stage goes with one job: event, issue N or review N.")
+    return asyncio.run(run(load, order))
 
 
 @with_settings(handrail)
@@ -255,4 +256,4 @@ def batch(
     require_extra("cluster", "distributed")
     from handrail.shells.batch.main import run
 
-    return run(load(), tasks, out, workers, scheduler, total_cost, sys.stderr.isatty())
+    return run(load(), tasks, out, workers, scheduler, total_cost)

@@ -13,7 +13,15 @@ from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.layout import BufferControl, Dimension, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    Dimension,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    Window,
+)
 from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
@@ -52,7 +60,7 @@ class Screen:
         )
         search = SearchToolbar()
         control = BufferControl(self.input, search_buffer_control=search.control, preview_search=True)
-        rows = [
+        rows: list[AnyContainer] = [
             Window(
                 FormattedTextControl(self._above),
                 wrap_lines=True,

@@ -1,0 +1,28 @@
+"""Serve the embedded model until Ctrl+C, so that a batch loads it once. It prints the variables to export."""
+
+import asyncio
+import contextlib
+
+from handrail.core.events import discard
+from handrail.llm import embedded
+from handrail.settings.load import load_settings
+
+
+async def serve():
+    server = await embedded.start(load_settings(model="local", max_tokens=400), discard)
+    variables = {
+        "BASE_URL": f"{server.url}/v1",
+        "API_KEY": server.key,
+        "MODEL": "SmolLM3-3B",
+        "CONTEXT_WINDOW": 8192,
+    }
+    print("export", *(f"HANDRAIL_{name}={value}" for name, value in variables.items()), flush=True)
+    try:
+        await asyncio.Future()
+    finally:
+        await server.aclose()
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve())

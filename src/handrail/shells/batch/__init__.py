@@ -1,0 +1,1 @@
+"""Many tasks, each in a fresh copy of its repository, on Dask."""

@@ -1,0 +1,75 @@
+"""The agent's part of a job. Nothing here has the forge or its token."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from handrail.conversation.session import Conversation
+from handrail.conversation.unattended import Outcome, attempt
+from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.events import TurnResult
+from handrail.core.messages import UserMessage
+from handrail.settings.table import Settings
+from handrail.shells.bot.forges import TOKEN_VARIABLES
+from handrail.shells.cli.options import Load
+from handrail.shells.cli.printing import say
+from handrail.shells.solo import print_progress
+from handrail.workspace.copies import Origin
+
+DEFAULT, WORK = "default", "work"
+"""The branches of the bare repository: the forge's default branch, and what the agent starts from."""
+NO_SANDBOX = (
+    "No sandbox works here, and without one the agent could reach the forge token. Install bubblewrap, "
+    "or run `bot event --stage work` in a CI job that lacks the token."
+)
+
+
+class Brief(msgspec.Struct, frozen=True):
+    task: str
+    material: str
+    read_only: bool
+
+
+def without_tokens(settings: Settings) -> Settings:
+    tokens = {settings.environ.get(name) for name in TOKEN_VARIABLES}
+    return msgspec.structs.replace(
+        settings, environ={name: value for name, value in settings.environ.items() if value not in tokens}
+    )
+
+
+async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Outcome:
+    """`is_apart` says that this is a CI job with no token, which may do without a sandbox."""
+    with tempfile.TemporaryDirectory(prefix="handrail-", ignore_cleanup_errors=True) as name:
+        folder = Path(name).resolve()
+        origin.check_out(WORK, folder / "work")
+        settings = _settings(load, origin, folder, brief.read_only)
+        async with Conversation(without_tokens(settings)) as conversation:
+            if conversation.started.sandbox == "none":
+                if not is_apart or any(map(settings.environ.get, TOKEN_VARIABLES)):
+                    raise SettingsError(NO_SANDBOX)
+                conversation.set_mode("read-only" if brief.read_only else "full")
+            say(f"The journal is {conversation.parts.journal.path}")
+            try:
+                outcome = await attempt(
+                    conversation, origin, UserMessage(brief.task, notes=(brief.material,)), print_progress
+                )
+            except HandrailError as error:
+                outcome = Outcome(TurnResult("failed", error=str(error)))
+            text = conversation.parts.redact(msgspec.json.encode(outcome.result).decode())
+            return Outcome(msgspec.json.decode(text, type=TurnResult), outcome.patch)
+
+
+def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Settings:
+    """The project's settings come from the default branch, never from the code under review."""
+    (trusted := folder / DEFAULT).mkdir()
+    if origin.git("ls-tree", DEFAULT, ".handrail.toml"):
+        (trusted / ".handrail.toml").write_bytes(origin.git("show", f"{DEFAULT}:.handrail.toml"))
+    settings = load(workdir=trusted, trust=True)
+    fixed: dict[str, Any] = {
+        "mode": "read-only" if read_only else "auto",
+        "check": settings.check or ("auto",),
+        "keep_jobs": False,
+    }
+    return msgspec.structs.replace(settings, workdir=folder / "work", **fixed)

@@ -1,0 +1,104 @@
+"""A fresh copy of a repository for unattended work.
+
+The agent gets a clone. Patches and pushes go through a bare repository that it cannot write to,
+so nothing that it leaves in its own `.git` is ever run or trusted.
+"""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from handrail.core.errors import HandrailError
+from handrail.workspace.checkpoints.git import ALWAYS_IGNORED
+
+SECONDS = 900
+AUTHOR = {"NAME": "handrail", "EMAIL": "handrail@localhost"}
+
+
+class Origin:
+    def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
+        self.folder = folder
+        identity = {
+            f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in AUTHOR.items()
+        }
+        inherited = {
+            name: value
+            for name, value in environ.items()
+            if name not in ("GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_DIR")
+        }
+        self._environ = identity | inherited | {"GIT_TERMINAL_PROMPT": "0"}
+        if not (folder / "HEAD").exists():
+            self.git("init", "-q", "--bare", "--template=")
+        for name in ("info", "refs"):  # a CI artifact loses empty folders
+            (folder / name).mkdir(exist_ok=True)
+        (folder / "info/exclude").write_text("".join(f"{name}/\n" for name in ALWAYS_IGNORED))
+
+    def git(
+        self, *arguments: str, stdin: bytes = b"", config: Mapping[str, str] = {}, tree: Path | None = None
+    ) -> bytes:
+        """`config` goes by way of the environment, so a token in it is in no file and no command line."""
+        pairs = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "commit.gpgSign": "false", **config}
+        variables = {"GIT_DIR": str(self.folder), "GIT_CONFIG_COUNT": str(len(pairs))}
+        for index, (key, value) in enumerate(pairs.items()):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        variables |= {"GIT_WORK_TREE": str(tree)} if tree else {}
+        return _git(arguments, tree or self.folder.parent, self._environ | variables, stdin)
+
+    def fetch(
+        self, source: str, ref: str, branch: str, *options: str, config: Mapping[str, str] = {}
+    ) -> None:
+        self.git(
+            "fetch", "-q", "--no-tags", *options, "--", source, f"+{ref}:refs/heads/{branch}", config=config
+        )
+
+    def take_folder(self, source: Path, ref: str, branch: str) -> None:
+        """A local repository at `ref`, or a plain folder as it is."""
+        if (source / ".git").exists() or (source / "HEAD").exists() or ref != "HEAD":
+            commit = _git(
+                ("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"), source, self._environ
+            )
+            self.fetch(source.as_uri(), commit.decode().strip(), branch, "--depth=1")
+        else:
+            self.git("add", "-A", tree=source)
+            commit = self.git("commit-tree", "-m", "Start", self.git("write-tree").decode().strip())
+            self.git("update-ref", f"refs/heads/{branch}", commit.decode().strip())
+
+    def check_out(self, branch: str, folder: Path) -> None:
+        _git(
+            ("clone", "-q", "--no-local", "--branch", branch, str(self.folder), str(folder)),
+            folder.parent,
+            self._environ,
+        )
+        self.git("read-tree", branch)
+
+    def tree_of(self, folder: Path) -> str:
+        self.git("add", "-A", tree=folder)
+        return self.git("write-tree").decode().strip()
+
+    def patch(self, before: str, after: str) -> bytes:
+        return self.git("diff-tree", "-p", "--binary", before, after)
+
+    def commit(self, branch: str, patch: bytes, message: str) -> None:
+        self.git("read-tree", branch)
+        self.git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+        tree = self.git("write-tree").decode().strip()
+        commit = self.git("commit-tree", "-p", branch, tree, stdin=message.encode())
+        self.git("update-ref", f"refs/heads/{branch}", commit.decode().strip())
+
+    def tip(self, branch: str) -> str:
+        return self.git("rev-parse", f"refs/heads/{branch}").decode().strip()
+
+
+def _git(arguments: tuple[str, ...], cwd: Path, environ: Mapping[str, str], stdin: bytes = b"") -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=cwd, env=environ, input=stdin, capture_output=True, timeout=SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise HandrailError(f"git {arguments[0]} took over {SECONDS} s.") from None
+    if done.returncode:
+        raise HandrailError(
+            f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:500]}"
+        )
+    return done.stdout
