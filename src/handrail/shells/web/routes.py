@@ -70,7 +70,7 @@ class Site:
             "/changes": self._travel,
         }
         routes = [
-            *(Route(path, handler) for path, handler in reading.items()),  # type: ignore[arg-type]
+            *(Route(path, handler) for path, handler in reading.items()),
             *(Route(path, handler, methods=["POST"]) for path, handler in acting.items()),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
