@@ -3,6 +3,13 @@ import signal
 
 import pytest
 
+from handrail.build import Workbench
+from handrail.conversation.session import Conversation
+from handrail.core.approval import nobody
+from handrail.core.messages import ToolCall
+from handrail.core.tools import Invocation
+from support.fakes import ScriptedModel
+from support.model_server import ModelServer
 from support.project import Project
 
 # A test run started with `&` ignores SIGINT, and the commands under test would inherit that.
@@ -28,8 +35,41 @@ def project(tmp_path):
 @pytest.fixture
 def server(project):
     """A scripted model over HTTP, with the project's command pointed at it."""
-    from support.model_server import ModelServer
-
     with ModelServer() as server:
         project.connect(server.url())
         yield server
+
+
+@pytest.fixture
+async def tools_with(project):
+    """Makes a function that calls the real tools as a model would, under the given settings."""
+    registries = []
+
+    def make(user=nobody, **options):
+        registries.append(registry := Workbench(project.settings(**options)).registry())
+        return lambda name, /, **arguments: registry.run(Invocation(ToolCall("1", name, arguments), ask=user))
+
+    yield make
+    for hook in (hook for registry in registries for hook in registry.hooks):
+        await hook.aclose()
+
+
+@pytest.fixture
+def call(tools_with):
+    """The real tools, with nothing in their way."""
+    return tools_with(mode="full")
+
+
+@pytest.fixture
+async def talk(project):
+    """Makes a whole conversation with a model that plays the given steps."""
+    conversations = []
+
+    def make(*steps, user=nobody, resume=None, **options):
+        settings = project.settings(**{"mode": "full"} | options)
+        conversations.append(Conversation(settings, user, resume, ScriptedModel(*steps)))
+        return conversations[-1].agent
+
+    yield make
+    for conversation in conversations:
+        await conversation.aclose()

@@ -1,5 +1,6 @@
 """A scratch project with a scratch home, and the installed command to run in it."""
 
+import base64
 import json
 import os
 import shutil
@@ -11,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from handrail.settings.table import Settings
+from handrail.settings.load import load_settings
 
 KEY = "sk-test-4f9a27c1d8e3b605"
+PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==")
 HANDRAIL = Path(sys.executable).with_name("handrail")
 
 
@@ -65,7 +67,7 @@ class Project:
         }
 
     def settings(self, **options):
-        return Settings(workdir=self.dir, home=self.state, config_dir=self.state, environ=self.env, **options)
+        return load_settings(**{"workdir": self.dir, "environ": self.env} | options)
 
     def write(self, name, content):
         path = self.dir / name
