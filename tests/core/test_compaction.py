@@ -32,7 +32,9 @@ async def test_a_thousand_steps_fit_a_small_window_and_keep_the_first_instructio
         held = len(talk.agent.messages)
 
     assert (events[-1].status, events[-1].steps) == ("done", 1002)
-    assert all(words in server.requests[-1].text for words in (TASK, "Indent with tabs", "Read it all", SUMMARY))
+    assert all(
+        words in server.requests[-1].text for words in (TASK, "Indent with tabs", "Read it all", SUMMARY)
+    )
     assert held < 200
     assert len(only(Compacted, events)) < 200
     assert len(only(ToolResult, talk.stored())) == 1001

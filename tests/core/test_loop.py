@@ -97,7 +97,9 @@ def test_the_step_limit_raises_with_the_result():
 
 
 async def test_the_cost_limit_stops_the_turn():
-    steps = [says("", tool_calls=(tool_call("add", a=n),), cost_usd=0.4, usage=Usage(10, 5, 1)) for n in range(9)]
+    steps = [
+        says("", tool_calls=(tool_call("add", a=n),), cost_usd=0.4, usage=Usage(10, 5, 1)) for n in range(9)
+    ]
 
     result = (await run_turn(Agent(ScriptedModel(*steps), registry(add), max_cost=1)))[-1]
 

@@ -15,7 +15,9 @@ NOW = {"retry-after": "0"}
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("fault", [HangsUp(), Torn(), Stalls(), BreaksOff()], ids=lambda fault: type(fault).__name__)
+@pytest.mark.parametrize(
+    "fault", [HangsUp(), Torn(), Stalls(), BreaksOff()], ids=lambda fault: type(fault).__name__
+)
 async def test_a_broken_reply_is_discarded_and_asked_for_again(server, connect, protocol, fault):
     server.play(fault, says("Whole."))
     events = []
@@ -110,8 +112,14 @@ async def test_a_request_goes_through_a_socks_proxy(connect):
 
 
 def random_step(chance):
-    odd = [ToolCall("same", "work", {}), ToolCall("bad id/" * 9, "no such", {}), ToolCall("", "work", "{oops")]
-    made = tuple(chance.choice([tool_call("work"), tool_call("look"), *odd]) for _ in range(chance.randrange(4)))
+    odd = [
+        ToolCall("same", "work", {}),
+        ToolCall("bad id/" * 9, "no such", {}),
+        ToolCall("", "work", "{oops"),
+    ]
+    made = tuple(
+        chance.choice([tool_call("work"), tool_call("look"), *odd]) for _ in range(chance.randrange(4))
+    )
     reply = says(
         chance.choice(["", " ", "Some words."]),
         reasoning=chance.choice(["", "Thinking it over."]),

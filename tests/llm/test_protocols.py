@@ -35,7 +35,10 @@ async def test_a_tool_round_trip(server, connect, protocol):
 async def test_cached_tokens_are_counted_and_priced(server, connect, protocol):
     server.play(says("Hi.", usage=Usage(1_000_000, 600_000, 100_000)), says("Hi."))
 
-    priced, unpriced = await connect(protocol, price="1,10,0.5").chat("Hi"), await connect(protocol).chat("Hi")
+    priced, unpriced = (
+        await connect(protocol, price="1,10,0.5").chat("Hi"),
+        await connect(protocol).chat("Hi"),
+    )
 
     assert priced.usage == Usage(1_000_000, 600_000, 100_000)
     assert priced.cost_usd == pytest.approx(0.4 + 0.3 + 1)
@@ -53,7 +56,9 @@ async def test_a_known_models_price_comes_from_the_list(server, project):
 
 
 @every_protocol
-async def test_reasoning_goes_back_survives_the_journal_and_is_dropped_for_another_model(project, server, protocol):
+async def test_reasoning_goes_back_survives_the_journal_and_is_dropped_for_another_model(
+    project, server, protocol
+):
     proof = SIGNATURE if protocol in ("anthropic", "responses") else "deep thought"
     project.connect(server.url(protocol), protocol)
     server.play(says("", reasoning="deep thought", tool_calls=(tool_call("list_dir"),)))
@@ -76,7 +81,9 @@ async def test_each_request_extends_the_last_even_after_a_change_of_mode(project
         talk.set_mode("read-only")
         await run_turn(talk.agent)
 
-    bodies = [request.data.replace(b',"cache_control":{"type":"ephemeral"}', b"") for request in server.requests]
+    bodies = [
+        request.data.replace(b',"cache_control":{"type":"ephemeral"}', b"") for request in server.requests
+    ]
     assert all(later.startswith(earlier[:-2]) for earlier, later in itertools.pairwise(bodies))
     assert (b"cache_control" in server.requests[-1].data) == (protocol == "anthropic")
 

@@ -36,7 +36,9 @@ async def test_markup_that_is_only_talked_about_is_not_run(server, connect):
     assert (reply.text, reply.tool_calls) == (text, ())
 
 
-@pytest.mark.parametrize("arguments", ["{'path': 'a'}", '{"path": "a",}', '{path: "a"}', r'"{\"path\": \"a\"}"'])
+@pytest.mark.parametrize(
+    "arguments", ["{'path': 'a'}", '{"path": "a",}', '{path: "a"}', r'"{\"path\": \"a\"}"']
+)
 async def test_almost_json_is_repaired(server, connect, arguments):
     server.play(says("", tool_calls=(ToolCall("1", "read", arguments),)))
 

@@ -46,7 +46,11 @@ def test_a_scripts_json_file_works_as_people_save_it(project, load, encoding, ad
 
     endpoint = resolve(load(config=project.write("config.json", text.encode(encoding))))
 
-    assert (endpoint.url, endpoint.key, endpoint.model) == ("http://127.0.0.1:9/v1/chat/completions", KEY, "模型")
+    assert (endpoint.url, endpoint.key, endpoint.model) == (
+        "http://127.0.0.1:9/v1/chat/completions",
+        KEY,
+        "模型",
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,7 +99,11 @@ def test_the_default_mode_in_the_home_folder_is_ask(project):
         ({"DEEPSEEK_API_KEY": KEY}, "", "https://api.deepseek.com/chat/completions"),
         ({"DEEPSEEK_API_KEY": KEY}, "deepseek-anthropic", "https://api.deepseek.com/anthropic/v1/messages"),
         ({"OPENAI_API_KEY": KEY}, "", "https://api.openai.com/v1/responses"),
-        ({"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "http://gate/v1"}, "m", "http://gate/v1/chat/completions"),
+        (
+            {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": "http://gate/v1"},
+            "m",
+            "http://gate/v1/chat/completions",
+        ),
         ({"ANTHROPIC_API_KEY": KEY}, "", "https://api.anthropic.com/v1/messages"),
         ({"ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_BASE_URL": "http://gate"}, "", "http://gate/v1/messages"),
         ({"MOONSHOT_API_KEY": KEY}, "kimi-cn", "https://api.moonshot.cn/v1/chat/completions"),
@@ -119,7 +127,9 @@ def test_a_providers_key_never_goes_elsewhere(project, load):
 
 
 def test_a_provider_of_the_users_own(project, load):
-    users_file(project, '[providers.work]\nbase_url = "http://gate/v1"\nkey_variable = "WORK_KEY"\nmodel = "big"')
+    users_file(
+        project, '[providers.work]\nbase_url = "http://gate/v1"\nkey_variable = "WORK_KEY"\nmodel = "big"'
+    )
 
     endpoint = resolve(load({"WORK_KEY": KEY}, model="work"))
 

@@ -10,13 +10,30 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
 from handrail.settings.load import load_settings
 
 KEY = "sk-test-4f9a27c1d8e3b605"
-PNG = base64.b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==")
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
+CHECKOUT = Path(__file__).parents[2]
 HANDRAIL = Path(sys.executable).with_name("handrail")
+SERVE = "python3 -u -m http.server 0 --bind 127.0.0.1"
+
+
+def get(port):
+    """A command that prints the page at a loopback port."""
+    return f"python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:{port}\", timeout=5).read())'"
+
+
+def running(name):
+    """The live processes that were started with `exec -a NAME`."""
+    return [
+        each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [])[:1] == [str(name)]
+    ]
 
 
 def needs(program):
@@ -25,6 +42,14 @@ def needs(program):
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
     return path
+
+
+def install(source, folder, python=sys.executable):
+    """Installs handrail with no extras in a new environment, and returns its command."""
+    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", source], check=True)
+    return folder / "bin/handrail"
 
 
 def wait_until(condition, seconds=20):
@@ -78,6 +103,12 @@ class Project:
     def read(self, name):
         return (self.dir / name).read_bytes().decode()
 
+    def shell(self, command):
+        done = subprocess.run(
+            command, shell=True, cwd=self.dir, env=self.env, capture_output=True, check=True
+        )
+        return done.stdout.decode()
+
     def git(self, *arguments, cwd=None):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         done = subprocess.run(
@@ -100,7 +131,7 @@ class Project:
             "HANDRAIL_API_KEY": KEY,
         }
 
-    def start(self, *arguments, stdin=subprocess.DEVNULL, program=HANDRAIL):
+    def start(self, *arguments, stdin=subprocess.DEVNULL, program=HANDRAIL, **how):
         process = subprocess.Popen(
             [program, *arguments],
             cwd=self.dir,
@@ -110,6 +141,7 @@ class Project:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             start_new_session=True,
+            **how,
         )
         self.processes.append(process)
         return process

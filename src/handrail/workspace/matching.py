@@ -36,7 +36,7 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
                 "Quote more of the lines around one, or set replace_all."
             )
         if found:
-            return Plan([_fitted(text, splice) for splice in _apart(found)], remark)
+            return Plan([_fitted(text, splice, old, new) for splice in _apart(found)], remark)
     raise ToolError(f"old_string was not found, so nothing was changed.{_nearest(text, old)}")
 
 
@@ -105,11 +105,13 @@ def _apart(found: list[Splice]) -> Iterator[Splice]:
             yield splice
 
 
-def _fitted(text: str, splice: Splice) -> Splice:
+def _fitted(text: str, splice: Splice, old: str, new: str) -> Splice:
     """Lines that stay keep their own bytes, and new lines end as the nearest real one does."""
-    start, end, new = splice
-    before, after = _LINE.findall(text[start:end]), _LINE.findall(new)
-    same = [[LINE_END.sub("\n", line) for line in lines] for lines in (before, after)]
+    start, end, _ = splice
+    before, after = _LINE.findall(text[start:end]), _LINE.findall(splice.text)
+    quoted = _LINE.findall(old), _LINE.findall(new)
+    compared = quoted if (len(before), len(after)) == tuple(map(len, quoted)) else (before, after)
+    same = [[LINE_END.sub("\n", line) for line in lines] for lines in compared]
     head = common_start(*same)
     tail = common_start(*(lines[head:][::-1] for lines in same))
     start += sum(map(len, before[:head]))

@@ -28,6 +28,7 @@ NO_NETWORK = re.compile(
 NO_CONNECTION = re.compile(
     r"connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect", re.IGNORECASE
 )
+SOCKETS = re.compile(r"\b(connect|socket|urlopen|dial tcp)", re.IGNORECASE)
 NO_ACCESS = re.compile(r"read-only file system|EROFS|docker\.sock|\.git/config.*(busy|denied)", re.IGNORECASE)
 NOT_PERMITTED = re.compile(r"permission denied|operation not permitted|EACCES", re.IGNORECASE)
 
@@ -110,9 +111,11 @@ class Jobs(Hook):
             return ""
         if not grant.network and NO_NETWORK.search(output):
             return "--network"
-        if not grant.network and NO_CONNECTION.search(output):
+        # The other back ends refuse files and connections with one and the same error.
+        is_refused = self._sandbox.name != "bubblewrap" and NOT_PERMITTED.search(output)
+        if not grant.network and (NO_CONNECTION.search(output) or (is_refused and SOCKETS.search(output))):
             return "--host-port"
-        if NO_ACCESS.search(output) or (self._sandbox.name != "bubblewrap" and NOT_PERMITTED.search(output)):
+        if NO_ACCESS.search(output) or is_refused:
             return "--add-dir" if grant.write else "--mode auto"
         return ""
 

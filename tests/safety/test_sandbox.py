@@ -1,0 +1,153 @@
+"""Each back end for real, through the installed command, on scratch folders and loopback servers."""
+
+import os
+import re
+import shutil
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.fakes import calls
+from support.project import CHECKOUT, SERVE, Project, get, install, needs
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
+NOBODY = 65534
+CONNECT = "python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {}), 5)'"
+
+
+@pytest.fixture
+def project():
+    """Not under /tmp, which the sandbox covers with a folder of its own."""
+    root = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    project = Project(root)
+    project.env["PATH"] = f"/usr/bin:{project.env['PATH']}"
+    yield project
+    project.close()
+    shutil.rmtree(root)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request):
+    import landlockpy
+
+    if request.param == "bubblewrap":
+        needs("bwrap")
+    elif not landlockpy.supported():
+        pytest.skip("this kernel has no Landlock")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def ordinary_user():
+    """How root starts handrail as nobody. Root's own Python may lie where nobody can read it."""
+    if os.getuid() != 0:
+        pytest.skip("this user is an ordinary one")
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        os.chmod(folder, 0o755)
+        program = install(CHECKOUT, Path(folder), needs("/usr/bin/python3"))
+        yield {"program": program, "user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+
+@pytest.fixture(params=["this user", "an ordinary user"])
+def run(request, project, server, backend):
+    """Runs each step in the sandbox, and returns the results. A string is a command."""
+
+    def run(*steps, flags=()):
+        server.play(*(calls("bash", command=step) if isinstance(step, str) else step for step in steps))
+        if how:
+            project.shell(f"chown -R {NOBODY}:{NOBODY} {project.root}")
+        done = project.finish(project.start("--json", "--sandbox", backend, *flags, "Go.", **how))
+        assert done.events("start")[0]["sandbox"] == backend, done.stderr
+        return done.events("tool_result")
+
+    how = {} if request.param == "this user" else request.getfixturevalue("ordinary_user")
+    return run
+
+
+def passed(results):
+    return [result["ok"] for result in results]
+
+
+def test_only_the_workspace_its_helpers_and_caches_are_writable(project, run):
+    for name in ("../outside/x", "../added/x", "../home/.npm/x", "../home/.cargo/bin/x"):
+        project.write(name, "")
+    allowed = ["touch a", "touch ../added/a", "touch ~/.npm/a", "touch $TMPDIR/a", "test -e $TMPDIR/a"]
+    refused = [
+        "touch ../outside/a",
+        "touch ~/.bashrc",
+        "touch ~/.cargo/bin/a",
+        "touch ~/handrail/config.toml",
+    ]
+
+    results = run(*allowed, *refused, flags=["--add-dir", "../added"])
+
+    assert passed(results) == [True] * len(allowed) + [False] * len(refused)
+    assert "unsandboxed: true" in results[-1]["output"]
+
+
+def test_credentials_cannot_be_read(project, run):
+    names = [".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", "handrail/config.toml", "notes"]
+    for name in names:
+        project.write(f"../home/{name}", "# hunter2")
+
+    results = run(*(f"python3 -c 'print(open(\"{project.home}/{name}\").read())'" for name in names))
+
+    assert ["hunter2" in result["output"] for result in results] == [False] * 4 + [True]
+
+
+def test_read_only_mode_lets_any_command_read_and_none_write(project, run):
+    project.write("a", "text")
+
+    results = run(
+        "python3 -c 'open(\"a\").read()'", 'python3 -c \'open("a", "w")\'', flags=["--mode", "read-only"]
+    )
+
+    assert (passed(results), project.read("a")) == ([True, False], "text")
+
+
+def test_the_network_is_off_but_for_named_ports_and_own_servers(project, run):
+    project.write("index.html", "hello")
+
+    def fetch_own(request):
+        return calls("bash", command=get(re.search(r"localhost:(\d+)", request.results[-1])[1]))
+
+    with socket.create_server(("127.0.0.1", 0)) as closed, socket.create_server(("127.0.0.1", 0)) as named:
+        ports = [server.getsockname()[1] for server in (closed, named)]
+        results = run(*map(CONNECT.format, ports), SERVE, fetch_own, flags=["--host-port", str(ports[1])])
+        opened = run(CONNECT.format(ports[0]), flags=["--network"])
+
+    assert passed(results + opened) == [False, True, True, True, True]
+    assert "network: true" in results[0]["output"]
+    assert "hello" in results[3]["output"]
+
+
+def test_commits_work_from_a_subfolder_and_a_worktree(project, run):
+    project.write("sub/a", "")
+    project.commit()
+    project.git("worktree", "add", "-q", "../tree")
+    commit = "touch b && git add b && git -c user.name=t -c user.email=t@example.invalid commit -qm b"
+
+    assert passed(run(commit, flags=["-C", "sub"]) + run(commit, flags=["-C", "../tree"])) == [True, True]
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap"], indirect=True)
+def test_git_hooks_and_config_cannot_be_changed(project, run):
+    project.write("nested/a", "")
+    project.commit(project.dir / "nested")
+    project.commit()
+    rename = 'python3 -c \'import os; os.rename(".git", "old")\''
+
+    results = run("touch .git/hooks/pre-commit", "git config a.b c", "touch nested/.git/hooks/x", rename)
+
+    assert passed(results) == [False] * 4
+
+
+def test_an_approved_command_runs_outside(project, run):
+    command = "touch ../outside"
+    step = calls("bash", command=command, unsandboxed=True)
+
+    assert passed(run(step) + run(step, flags=["--allow", f"unsandboxed({command})"])) == [False, True]
+    assert (project.root / "outside").exists()
