@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import json
+import shlex
 
 from handrail.core.events import discard
 from handrail.llm import embedded
@@ -14,7 +16,8 @@ async def serve():
         "BASE_URL": f"{server.url}/v1",
         "API_KEY": server.key,
         "MODEL": "SmolLM3-3B",
-        "CONTEXT_WINDOW": 8192,
+        "CONTEXT_WINDOW": embedded.CONTEXT_WINDOW,
+        "EXTRA_BODY": shlex.quote(json.dumps(embedded.ONE_CALL_A_STEP)),
     }
     print("export", *(f"HANDRAIL_{name}={value}" for name, value in variables.items()), flush=True)
     try:

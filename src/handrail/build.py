@@ -55,14 +55,14 @@ class Workbench:
         self.jobs = Jobs(settings, boundary, self.sandbox)
         self.paths = Paths(settings, boundary, self.sandbox.private_tmp)
 
-    def file_tools(self, numbered: bool = True) -> list[Tool]:
-        files = FileTools(self.paths, self.guard, self.settings.encodings, lambda: self.window, numbered)
+    def file_tools(self, small: bool = False) -> list[Tool]:
+        files = FileTools(self.paths, self.guard, self.settings.encodings, lambda: self.window, small)
         return files.tools() + SearchTools(self.settings, self.paths, self.guard).tools()
 
     def registry(self, small: bool = False) -> ToolRegistry:
         settings, guard, jobs = self.settings, self.guard, self.jobs
         recorder = Recorder(settings, jobs.may_write)
-        tools = self.file_tools(numbered=not small) + CommandTools(jobs, guard, self.paths).tools()
+        tools = self.file_tools(small) + CommandTools(jobs, guard, self.paths).tools()
         hooks = [guard, jobs, Checks(settings, recorder, jobs, guard), recorder]
         if small:
             return ToolRegistry(compact(tools), guard.gate, hooks)
@@ -117,7 +117,13 @@ class Assembly:
             approve=approve,
             max_steps=settings.max_steps,
             max_cost=settings.max_cost,
-            hooks=[self.journal, Surroundings(settings), instructions, self.skills, plan],
+            hooks=[
+                self.journal,
+                Surroundings(settings, bench.guard.hides_name if small else None),
+                instructions,
+                self.skills,
+                plan,
+            ],
         )
         self._use(llm)
 

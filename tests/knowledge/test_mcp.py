@@ -1,12 +1,11 @@
 import json
-import socket
 import sys
 
 import pytest
 
 from handrail import Notice
 from support.fakes import ScriptedUser, calls, only, run_turn
-from support.project import needs, wait_until
+from support.project import free_port, listens, needs, wait_until
 
 ADDER = """
 import sys, time
@@ -56,8 +55,7 @@ async def test_the_reference_filesystem_server_works_under_the_same_approvals(pr
 
 
 async def test_an_http_server_works_and_a_dead_one_is_reported(project, talk):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     project.start("-c", ADDER, str(port), "1", program=sys.executable)
     wait_until(lambda: listens(port))
     servers = {"web": {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}, "dead": {"command": "false"}}
@@ -67,11 +65,6 @@ async def test_an_http_server_works_and_a_dead_one_is_reported(project, talk):
 
     assert agent.llm.results[0].output == "5"
     assert any("dead failed" in notice.text for notice in only(Notice, events))
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.mark.parametrize("arguments", [["slow", "1"], ["wordy", "5000"]])

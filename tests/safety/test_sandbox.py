@@ -11,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.fakes import calls
-from support.project import CHECKOUT, SERVE, Project, get, install, needs
+from support.project import CHECKOUT, NOBODY, SERVE, Project, get, install, needs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
-NOBODY = 65534
 CONNECT = "python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {}), 5)'"
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ KEY = "sk-test-4f9a27c1d8e3b605"
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
 )
+NOBODY = 65534
 CHECKOUT = Path(__file__).parents[2]
 HANDRAIL = Path(sys.executable).with_name("handrail")
 SERVE = "python3 -u -m http.server 0 --bind 127.0.0.1"
@@ -27,6 +29,16 @@ SERVE = "python3 -u -m http.server 0 --bind 127.0.0.1"
 def get(port):
     """A command that prints the page at a loopback port."""
     return f"python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:{port}\", timeout=5).read())'"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def running(name):

@@ -1,9 +1,11 @@
 """Where and when the model is working. It is told once, in the first message."""
 
 import asyncio
+import itertools
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from handrail.core.hooks import Hook
 from handrail.core.text import encodable
@@ -12,10 +14,13 @@ from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.store import Store
 
 STATUS_LINES = 20
+LISTED_NAMES = 30
 
 
 class Surroundings(Hook):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, hides_name: Callable[[Path], bool] | None = None) -> None:
+        """With `hides_name` it also lists the folder, for small models, which would make names up."""
+        self._hides_name = hides_name
         self._settings = settings
         self._is_told = False
 
@@ -34,4 +39,12 @@ class Surroundings(Hook):
             f"You may also use {folder}." for folder in (*self._settings.add_dirs, *self._settings.read_dirs)
         ]
         opening = f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {self._settings.workdir}."
-        return [encodable("\n".join([opening, *folders, *git]))]
+        return [encodable("\n".join([opening, *folders, *git, *self._listing()]))]
+
+    def _listing(self) -> list[str]:
+        if (hides := self._hides_name) is None:
+            return []
+        paths = (path for path in sorted(self._settings.workdir.glob("[!.]*")) if not hides(path))
+        names = [path.name + "/" * path.is_dir() for path in itertools.islice(paths, LISTED_NAMES + 1)]
+        names[LISTED_NAMES:] = ["and more"] * (len(names) > LISTED_NAMES)
+        return [f"It holds: {', '.join(names) or 'nothing'}"]

@@ -67,10 +67,10 @@ def resolve(settings: Settings) -> Endpoint:
     if prefix in settings.providers:
         endpoint = _own(settings, prefix, rest)
     elif prefix == "local":
-        from handrail.llm.embedded import CONTEXT_WINDOW
+        from handrail.llm.embedded import CONTEXT_WINDOW, ONE_CALL_A_STEP
 
         endpoint = Endpoint(Provider("local", "local", ""), rest, "http://127.0.0.1", "openai")
-        endpoint = replace(endpoint, window=CONTEXT_WINDOW, price=Price(0, 0))
+        endpoint = replace(endpoint, window=CONTEXT_WINDOW, price=Price(0, 0), extra_body=ONE_CALL_A_STEP)
     elif settings.base_url and prefix != "ollama":
         endpoint = _at_address(settings)
     elif prefix.lower() in PROVIDERS:

@@ -60,7 +60,7 @@ class Session:
         modes = [{"id": mode, "name": mode, "description": about} for mode, about in MODES.items()]
         return {"currentModeId": self.conversation.started.mode, "availableModes": modes}
 
-    async def update(self, kind: str, **fields: Any) -> None:
+    async def update(self, kind: str, /, **fields: Any) -> None:
         note = {"sessionId": self.conversation.id, "update": {"sessionUpdate": kind, **fields}}
         await self._client.session_update(
             self.conversation.id, schema.SessionNotification.model_validate(note).update

@@ -20,6 +20,7 @@ from handrail.workspace.textfile import TextFile
 
 PAGE_BYTES = 40_000
 DIFF_LINES = 40
+EDIT_AGAIN = "Call the tool again now, with whole lines of the file in old_string and new_string."
 
 
 class FileTools:
@@ -29,13 +30,14 @@ class FileTools:
         guard: Guard,
         encodings: Sequence[str],
         window: Callable[[], int],
-        numbered: bool = True,
+        guided: bool = False,
     ) -> None:
+        """`guided` is for small models, which copy line numbers into edits, guess, and leave code broken."""
         self._paths = paths
         self._guard = guard
         self._encodings = encodings
         self._window = window
-        self._numbered = numbered
+        self._guided = guided
         self._seen: dict[Path, bytes] = {}
         """A digest of each file as the model last knew it."""
 
@@ -87,6 +89,11 @@ class FileTools:
             raise await asyncio.to_thread(self._paths.missing, file)
         with self._naming(file):
             old = TextFile(textfile.load(file), self._encodings)
+            if self._guided and file not in self._seen:
+                text = self._spelled(self._page(file, 1, 2000))
+                raise ToolError(
+                    f"Not changed yet, since you had not read it. It holds:\n{text}\n{EDIT_AGAIN}"
+                )
             splices, remark = await asyncio.to_thread(
                 plan_edit, old.text, old_string, new_string, replace_all
             )
@@ -102,6 +109,9 @@ class FileTools:
         self, invocation: Invocation, file: Path, old: TextFile | None, data: bytes, text: str
     ) -> tuple[str, str, str]:
         """Returns the diff for the model, any warning, and the whole diff."""
+        error = new_syntax_error(file, old.text if old else None, text)
+        if error and self._guided:
+            raise ToolError(f"Not changed, since that would make a syntax error: {error}.\n{EDIT_AGAIN}")
         diff = await asyncio.to_thread(unified_diff, self._paths.shown(file), old.text if old else "", text)
         await self._guard.write(invocation, file, diff)
         with self._naming(file):
@@ -111,7 +121,6 @@ class FileTools:
             if old and not os.access(file, os.W_OK):
                 raise ToolError("It is marked read-only.")
             textfile.write_atomically(file, data)
-        error = new_syntax_error(file, old.text if old else None, text)
         lines = [line[:200] for line in diff.split("\n")[2:]]
         short = "\n".join(lines[:DIFF_LINES] + ["…"] * (len(lines) > DIFF_LINES))
         return short, f" Warning: it now has a syntax error: {error}." if error else "", diff
@@ -123,7 +132,7 @@ class FileTools:
 
     def _spelled(self, page: Page) -> str:
         numbered = (f"{number}\t{line}" for number, line in enumerate(page.lines, page.first))
-        text = "\n".join(numbered if self._numbered else page.lines) if page.lines else "(The file is empty.)"
+        text = "\n".join(page.lines if self._guided else numbered) if page.lines else "(The file is empty.)"
         following = page.first + len(page.lines)
         of = f" of {page.total}" if page.total else ""
         return (

@@ -1,0 +1,85 @@
+import asyncio
+import base64
+import contextlib
+
+import acp
+import pytest
+from acp import schema
+
+from support.fakes import calls, says
+from support.model_server import Fails, Stalls
+from support.project import HANDRAIL, PNG
+
+
+def text_block(text):
+    return schema.TextContentBlock(type="text", text=text)
+
+
+class Editor:
+    def __init__(self):
+        self.updates, self.questions = [], []
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append(tool_call)
+        return schema.RequestPermissionResponse(
+            outcome={"outcome": "selected", "optionId": options[0].option_id}
+        )
+
+    async def hears(self, words):
+        async with asyncio.timeout(20):
+            while words not in "".join(
+                getattr(getattr(each, "content", None), "text", "") for each in self.updates
+            ):
+                await asyncio.sleep(0.02)
+
+
+@contextlib.asynccontextmanager
+async def connected(project):
+    async with acp.spawn_agent_process(editor := Editor(), str(HANDRAIL), "acp", env=project.env) as (
+        agent,
+        _,
+    ):
+        await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        yield editor, agent
+
+
+async def test_a_turn_with_a_picture_and_a_permission_then_a_cancel_then_a_load(project, server):
+    project.write("app.py", "retries = 3\n")
+    edit = calls("edit", path="app.py", old_string="3", new_string="30")
+    server.play(edit, says("It is 30 now."), Stalls(says("Half a thought")))
+    picture = schema.ImageContentBlock(
+        type="image", data=base64.b64encode(PNG).decode(), mime_type="image/png"
+    )
+
+    async with connected(project) as (editor, agent):
+        id = (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
+        await agent.set_session_mode(session_id=id, mode_id="ask")
+        done = await agent.prompt(session_id=id, prompt=[text_block("Retry more."), picture])
+        await editor.hears("changed app.py")
+        stalled = asyncio.create_task(agent.prompt(session_id=id, prompt=[text_block("Explain.")]))
+        await editor.hears("Half a thought")
+        await agent.cancel(session_id=id)
+
+        assert (done.stop_reason, (await stalled).stop_reason) == ("end_turn", "cancelled")
+    diff = editor.questions[0].content[0]
+    assert (diff.old_text, diff.new_text) == ("retries = 3\n", project.read("app.py"))
+    assert project.read("app.py") == "retries = 30\n"
+    assert "image/png" in server.requests[0].text
+
+    async with connected(project) as (editor, agent):
+        await agent.load_session(cwd=str(project.dir), session_id=id, mcp_servers=[])
+        await editor.hears("It is 30 now.")
+        await agent.prompt(session_id=id, prompt=[text_block("/undo")])
+    assert project.read("app.py") == "retries = 3\n"
+
+
+async def test_a_failure_reaches_the_editor_in_words(project, server):
+    server.play(Fails(401, "Invalid API key"))
+
+    async with connected(project) as (_, agent):
+        id = (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
+        with pytest.raises(acp.RequestError, match="key"):
+            await agent.prompt(session_id=id, prompt=[text_block("Hello.")])

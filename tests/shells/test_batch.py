@@ -1,0 +1,110 @@
+import json
+
+import pytest
+
+from handrail import Usage
+from support.fakes import calls, says
+from support.project import HANDRAIL, free_port, listens, running, wait_until
+
+
+def write_tasks(project, count, **fields):
+    project.write("repo/a.txt", "old\n")
+    lines = [json.dumps({"id": f"t{n}", "repo": "repo", "task": f"Task {n}", **fields}) for n in range(count)]
+    project.write("tasks.jsonl", "\ufeff" + "\r\n\r\n".join(lines))
+
+
+def lines_of(project, name="results"):
+    return [json.loads(line) for line in project.read(f"out/{name}.jsonl").splitlines()]
+
+
+def editing(request):
+    return (
+        says("done") if request.results else calls("edit", path="a.txt", old_string="old", new_string="new")
+    )
+
+
+def test_each_task_leaves_a_patch_a_journal_and_a_line_and_is_not_run_twice(project, server):
+    write_tasks(project, 3, setup="touch built", check="test -e built", grade="grep -q new a.txt")
+    server.play(*[editing] * 6)
+
+    runs = [project.handrail("batch", "tasks.jsonl", "--out", "out") for _ in range(2)]
+
+    assert [run.code for run in runs] == [0, 0] and "done, passed  3" in runs[1].stdout
+    assert len(server.requests) == 6 and "grep -q" not in server.requests[-1].text
+    assert "+new" in project.read("out/patches/t0.patch") and "built" not in project.read(
+        "out/patches/t0.patch"
+    )
+    assert "Task 1" in project.read("out/journals/t1.jsonl")
+    assert project.read("repo/a.txt") == "old\n"
+
+
+def test_swe_bench_s_fields_go_in_and_its_predictions_come_out(project, server):
+    project.write("repo/a.txt", "old\n")
+    project.commit(repo := project.dir / "repo")
+    base = project.git("rev-parse", "HEAD", cwd=repo).strip()
+    project.write("repo/a.txt", "later\n")
+    project.commit(repo)
+    task = {
+        "instance_id": "x__x-1",
+        "repo": "repo",
+        "base_commit": base,
+        "problem_statement": "Fix",
+        "patch": "?",
+    }
+    project.write("tasks.jsonl", json.dumps(task))
+    server.play(editing, editing)
+
+    project.handrail("batch", "tasks.jsonl", "--out", "out")
+
+    (prediction,) = lines_of(project, "predictions")
+    assert prediction["instance_id"] == "x__x-1" and "-old\n+new" in prediction["model_patch"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["{", '{"id": "t0", "repo": "repo", "task": "again"}', '{"id": "../x", "repo": "repo", "task": "x"}'],
+)
+def test_a_malformed_line_is_named_before_anything_starts(project, server, line):
+    write_tasks(project, 1)
+    project.write("tasks.jsonl", f"{project.read('tasks.jsonl')}\n{line}")
+
+    run = project.handrail("batch", "tasks.jsonl", "--out", "out")
+
+    assert (run.code, server.requests) == (2, []) and "line 2" in run.stderr
+
+
+def test_the_total_cost_holds_to_within_each_running_task_s_last_step(project, server):
+    write_tasks(project, 6)
+    ten_cents = Usage(100_000, 0, 0)
+    server.play(
+        *(says("", tool_calls=calls("glob", pattern=str(n)).tool_calls, usage=ten_cents) for n in range(99))
+    )
+
+    run = project.handrail(
+        "batch", "tasks.jsonl", "--out", "out", "--workers", "2", "--price", "1,1", "--total-cost", "1"
+    )
+
+    assert run.code == 3 and "not_started" in run.stdout
+    assert 10 <= len(server.requests) <= 12
+
+
+def test_a_killed_worker_of_a_separate_cluster_loses_no_task_and_leaves_no_process(project, server):
+    write_tasks(project, 4)
+    dask, address = HANDRAIL.with_name("dask"), f"tcp://127.0.0.1:{(port := free_port())}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    project.start("scheduler", "--port", str(port), *local, program=dask)
+    wait_until(lambda: listens(port))
+    workers = [
+        project.start("worker", address, "--nthreads=1", "--no-nanny", *local, program=dask) for _ in range(2)
+    ]
+    server.play(calls("bash", command=f"exec -a {project.root} sleep 300"), *[editing] * 9)
+    batch = project.start("batch", "tasks.jsonl", "--out", "out", "--scheduler", address)
+
+    (sleeper,) = wait_until(lambda: running(project.root), 60)
+    next(worker for worker in workers if worker.pid in [each.pid for each in sleeper.parents()]).kill()
+
+    assert project.finish(batch).code == 0
+    assert sorted((row["id"], row["status"]) for row in lines_of(project)) == [
+        (f"t{n}", "done") for n in range(4)
+    ]
+    assert not running(project.root)

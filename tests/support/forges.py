@@ -1,0 +1,153 @@
+"""Stand-ins for GitHub, GitLab and CNB, written from their API references, each with one issue.
+
+Lists come two to a page, and the first request is throttled.
+"""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
+TOKEN = "forge-token-6c1d0b7e"
+
+
+class StandIn(ThreadingHTTPServer):
+    def __init__(self, clone_url):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.clone_url = f"http://127.0.0.1:{self.server_port}", clone_url
+        self.comments, self.pulls, self.is_throttling = [], [], True
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def add_comment(self, author, body):
+        self.comments.append({"id": len(self.comments) + 1, "body": body, **self.by(author)})
+        return self.comments[-1]
+
+    def routes(self, body):
+        """What each request gives. The user "broken" has no route, so looking them up fails."""
+
+        def rewrite(comment):
+            return lambda: comment.update(body) or comment
+
+        return {
+            **{f"GET {path}": found for path, found in self.readable().items()},
+            f"POST {self.comments_path}": lambda: self.add_comment("bot", body["body"]),
+            f"POST {self.pulls_path}": lambda: self.pulls.append(body | self.as_pull(body)),
+            **{self.rewriting.format(each["id"]): rewrite(each) for each in self.comments},
+            f"GET {self.comments_path}": self.comments,
+            f"GET {self.pulls_path}": self.pulls,
+        }
+
+
+class GitHub(StandIn):
+    root = "/repos/team/app"
+    comments_path, pulls_path = f"{root}/issues/1/comments", f"{root}/pulls"
+    rewriting = f"PATCH {root}/issues/comments/{{}}"
+
+    def by(self, author):
+        return {"user": {"login": author}}
+
+    def as_pull(self, body):
+        head = {"ref": body["head"], "repo": {"full_name": "team/app"}}
+        return {"number": 2, "head": head, "base": {"ref": body["base"]}, "html_url": f"{self.url}/pull/2"}
+
+    def readable(self):
+        issue = {"number": 1, "title": "A bug", "body": None, "updated_at": "", **self.by("outsider")}
+        return {
+            "/user": {"login": "bot"},
+            self.root: {"default_branch": "main", "clone_url": self.clone_url},
+            f"{self.root}/issues": [issue],
+            f"{self.root}/issues/1": issue,
+            f"{self.root}/issues/1/events": [],
+            f"{self.root}/collaborators/writer/permission": {"permission": "write"},
+            f"{self.root}/collaborators/outsider/permission": {"permission": "read"},
+        }
+
+
+class GitLab(StandIn):
+    root = "/projects/team%2Fapp"
+    comments_path, pulls_path = f"{root}/issues/1/notes", f"{root}/merge_requests"
+    rewriting = f"PUT {comments_path}/{{}}"
+
+    def by(self, author):
+        return {"author": {"username": author}}
+
+    def as_pull(self, body):
+        return {
+            "iid": 2,
+            "source_project_id": 7,
+            "target_project_id": 7,
+            "web_url": self.url,
+            "updated_at": "",
+        }
+
+    def readable(self):
+        issue = {"iid": 1, "title": "A bug", "description": None, "updated_at": "", **self.by("outsider")}
+        return {
+            "/user": {"username": "bot"},
+            self.root: {"default_branch": "main", "http_url_to_repo": self.clone_url},
+            f"{self.root}/issues": [issue],
+            f"{self.root}/issues/1": issue,
+            f"{self.root}/issues/1/resource_label_events": [],
+            "/users?writer": [{"id": 11}],
+            "/users?outsider": [{"id": 12}],
+            f"{self.root}/members/all/11": {"access_level": 30},
+            f"{self.root}/members/all/12": {"access_level": 20},
+        }
+
+
+class Cnb(StandIn):
+    root = "/team/app/-"
+    comments_path, pulls_path = f"{root}/issues/1/comments", f"{root}/pulls"
+    rewriting = f"PATCH {comments_path}/{{}}"
+    by = GitLab.by
+
+    def as_pull(self, body):
+        head = {"ref": f"refs/heads/{body['head']}", "repo": {"path": "team/app"}}
+        return {"number": "2", "head": head, "base": {"ref": f"refs/heads/{body['base']}"}}
+
+    def readable(self):
+        issue = {"number": "1", "title": "A bug", "body": "", **self.by("outsider")}
+        return {
+            "/user": {"username": "bot"},
+            "/team/app": {"web_url": self.clone_url},
+            f"{self.root}/git/head": {"name": "main"},
+            f"{self.root}/issues": [issue],
+            f"{self.root}/issues/1": issue,
+            f"{self.root}/members/writer/access-level": [{"path": "team", "access_level": "Developer"}],
+            f"{self.root}/members/outsider/access-level": [{"path": "team", "access_level": "Guest"}],
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        path, _, query = self.path.partition("?")
+        query = dict(parse_qsl(query))
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        route = f"{self.command} {path}" + (f"?{query['username']}" if "username" in query else "")
+        routes, status, found = self.server.routes(body), 200, None
+        if self.server.is_throttling:
+            self.server.is_throttling, status = False, 429
+        elif self.headers["authorization"] != f"Bearer {TOKEN}":
+            status = 401
+        elif route not in routes:
+            status = 404
+        else:
+            found = routes[route]() if callable(routes[route]) else routes[route]
+        if "page" in query and found:
+            found = found[(int(query["page"]) - 1) * 2 :][:2]
+        self.send_response(status)
+        self.send_header("retry-after", "0")
+        self.end_headers()
+        self.wfile.write(json.dumps(found).encode())
+
+    do_POST = do_PUT = do_PATCH = do_GET
