@@ -1,6 +1,7 @@
 """The real embedded model, behind servers that this project did not write. The tests go by calls and outcomes."""
 
 import asyncio
+import json
 import os
 import subprocess
 
@@ -47,7 +48,7 @@ def test_a_tool_round_trip_in_each_protocol(project, llama, protocol):
     project.connect(f"{llama.url}/v1", protocol)
     project.env["HANDRAIL_API_KEY"] = llama.key
 
-    reads_a_file(project, "--extra-body", '{"parallel_tool_calls": false}')
+    reads_a_file(project, "--extra-body", json.dumps(embedded.ONE_CALL_A_STEP))
 
 
 def test_the_local_model_counts_a_log_s_errors(project, settings):

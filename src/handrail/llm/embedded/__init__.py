@@ -11,7 +11,7 @@ from handrail.settings.table import Settings
 
 CONTEXT_WINDOW = 8192
 MAX_REPLY_TOKENS = 2048  # a small model can repeat itself until the window is full, which takes minutes
-ONE_CALL_A_STEP = {"parallel_tool_calls": False}  # or it may repeat one call up to the output limit
+ONE_CALL_A_STEP = {"stop": ["</tool_call>"]}  # or it may repeat one call up to the output limit
 FILE_NAME = "SmolLM3-3B.gguf"
 DOWNLOAD_SIZE = "1.9 GB, or 6.2 GB if it has to be converted"
 ADVICE = (
