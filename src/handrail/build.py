@@ -27,7 +27,7 @@ from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 from handrail.tools.browser import BrowserTool, find_chromium
 from handrail.tools.commands import CommandTools
-from handrail.tools.compact import COMPACT_PROMPT, compact
+from handrail.tools.compact import COMPACT_PROMPT, Persistence, compact
 from handrail.tools.fetch import FetchTool
 from handrail.tools.files import FileTools
 from handrail.tools.plan import PlanTool
@@ -65,7 +65,7 @@ class Workbench:
         tools = self.file_tools(small) + CommandTools(jobs, guard, self.paths).tools()
         hooks = [guard, jobs, Checks(settings, recorder, jobs, guard), recorder]
         if small:
-            return ToolRegistry(compact(tools), guard.gate, hooks)
+            return ToolRegistry(compact(tools), guard.gate, [Persistence(), *hooks])
         tools += FetchTool(settings, jobs, guard).tools()
         if chromium := find_chromium(settings):
             browser = BrowserTool(settings, chromium, jobs, guard)

@@ -1,9 +1,14 @@
 """The prompt and tools for small models, which read slowly and lose their way among many choices."""
 
 import dataclasses
+import re
 from collections.abc import Iterable
 
+from handrail.core.events import Event
+from handrail.core.hooks import Hook
+from handrail.core.messages import ToolResult
 from handrail.core.tools import Tool
+from handrail.core.turn import Turn
 
 COMPACT_PROMPT = """\
 You are a coding agent in the user's project folder. You cannot see a file until you call a tool, so never \
@@ -38,6 +43,28 @@ _KEPT = {
         ("command",),
     ),
 }
+
+
+PROMISE = re.compile(r"\b(I will|I'll|let me(?! know)|let's)\b|我将|我会|我来|让我", re.IGNORECASE)
+NUDGES = 2
+DO_IT = "The task is not done yet, and only you can do it. Reply with nothing but the next <tool_call>."
+
+
+class Persistence(Hook):
+    """Small models stop at a failed call, or say what they would do instead of doing it."""
+
+    async def begin(self, turn: Turn) -> None:
+        self._nudges, self._has_failed = 0, False
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, ToolResult):
+            self._has_failed = not event.ok
+
+    async def review(self, turn: Turn) -> str | None:
+        if turn.denied or self._nudges == NUDGES or not (self._has_failed or PROMISE.search(turn.answer)):
+            return None
+        self._nudges += 1
+        return DO_IT
 
 
 def compact(tools: Iterable[Tool]) -> list[Tool]:
