@@ -129,6 +129,7 @@ def test_text_stays_text_and_is_printed_once_at_sixty_columns(project, server, s
 
     assert "[red]plain[/red]" in terminal.text() and "<b>" in terminal.text()
     assert [terminal.text().count(f"value_{number} ") for number in range(200)] == [1] * 200
+    assert terminal.text().startswith("handrail ")
     assert "taken" not in terminal.tmux("display", "-p", "#{pane_title}")
     assert "\x1b[3" not in terminal.text("-e").replace("\x1b[39m", "")
 

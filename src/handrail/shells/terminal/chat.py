@@ -72,6 +72,8 @@ class Chat:
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self._over.set)
         self._introduce()
+        if self._screen:
+            self._screen.flush()  # tmux would keep a prompt that is erased from the top row in its scrollback
         typing = asyncio.create_task(self._screen.app.run_async() if self._screen else self._read_lines())
         typing.add_done_callback(lambda _: self._over.set())
         try:
@@ -226,10 +228,11 @@ class Chat:
         return answer
 
     def _introduce(self) -> None:
-        started = self.conversation.started
+        started, home = self.conversation.started, self.conversation.settings.user_home
+        folder = started.workspace.replace(f"{home}/", "~/", started.workspace.startswith(f"{home}/"))
         self._view.print(
             styled("handrail ", "bold")
-            + styled(f"{started.workspace} · sandbox {started.sandbox} · /help", "dim")
+            + styled(f"{folder} · sandbox {started.sandbox} · /help", "dim")
         )
         self._view.recall(deque(self.conversation.stored(), RECALLED_EVENTS))
         for warning in self.conversation.warnings():

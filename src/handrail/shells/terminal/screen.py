@@ -107,7 +107,6 @@ class Screen:
         app.output.flush()
 
     async def ask(self, question: Question) -> Answer:
-
         self._question = question, asyncio.get_running_loop().create_future()
         self._last_key = time.monotonic()
         try:

@@ -154,8 +154,10 @@ class View:
         from handrail.shells.terminal.markdown import MarkdownStream
 
         self._end_reasoning()
-        self._markdown = self._markdown or MarkdownStream()
-        self.print(*self._markdown.feed(text))
+        if text and not self._markdown:
+            self._markdown = MarkdownStream()
+            self.print(Text())
+        self.print(*self._markdown.feed(text) if self._markdown else ())
 
     def _end_reasoning(self) -> None:
         if thought := " ".join(self._reasoning.split()):
@@ -172,6 +174,7 @@ class View:
             )
         elif isinstance(event, TurnResult):
             self._running.clear()
+            self.print(Text())
             marks = {"✓": "green", "✗": "red", "not checked": "yellow", "⚠": "yellow"}
             for line in wording.receipt(event, "/undo"):
                 self.print(

@@ -131,7 +131,7 @@ def _receipt(result: TurnResult) -> str:
     kinds = {"✓": "good", "✗": "bad", "not checked": "warning", "⚠": "warning"}
     lines = [
         (next((kind for mark, kind in kinds.items() if mark in line), ""), line)
-        for line in wording.receipt(result, "Undo, under Changes,")
+        for line in wording.receipt(result, "/undo")
     ]
     lines += [("bad", ending)] if (ending := wording.ending(result)) else []
     rows = "".join(f'<li class="{kind}">{html.text(line)}</li>' for kind, line in lines)
