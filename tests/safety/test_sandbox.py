@@ -144,6 +144,15 @@ def test_git_hooks_and_config_cannot_be_changed(project, run):
     assert passed(results) == [False] * 4
 
 
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can write to another user's folder")
+@pytest.mark.parametrize("backend", ["landlock"], indirect=True)
+def test_root_can_work_in_another_user_s_folder(project, server, backend):
+    os.chown(project.dir, NOBODY, NOBODY)
+    server.play(calls("bash", command="touch a"), calls("bash", command="touch ../a"))
+
+    assert passed(project.handrail("--json", "Go.").events("tool_result")) == [True, False]
+
+
 def test_an_approved_command_runs_outside(project, run):
     command = "touch ../outside"
     step = calls("bash", command=command, unsandboxed=True)

@@ -93,10 +93,10 @@ async def examine(settings: Settings) -> AsyncIterator[Finding]:
     sandbox = choose_sandbox(msgspec.structs.replace(settings, sandbox="auto"), Boundary(settings))
     if sandbox.name == "none":
         yield Finding(
-            False, f"sandbox: none ({sandbox.why_none}). Install bubblewrap and allow user namespaces."
+            False, f"sandbox: none ({sandbox.passed_over}). Install bubblewrap and allow user namespaces."
         )
     else:
-        better = ". Install bubblewrap for a full one." * (sandbox.name == "landlock")
+        better = f". For a full one, mend this: {sandbox.passed_over}." * bool(sandbox.passed_over)
         yield Finding(True, "; ".join([f"sandbox: {sandbox.name}", *sandbox.gaps]) + better)
     try:
         yield Finding(True, f"model: {await try_model(settings)}")

@@ -91,7 +91,7 @@ class Judge:
                 ["it asks for the network", *reasons],
             )
         elif not confined and not (only_reads(script) and self._stays_inside(script, cwd)):
-            reasons.append(f"there is no sandbox ({self._sandbox.why_none})")
+            reasons.append(f"there is no sandbox ({self._sandbox.passed_over})")
             acting = acting if self._stays_inside(script, cwd) else script.parts
         elif mode == "ask" and writes:
             remedy, reasons = "" if reasons else "--mode auto", [*reasons, "the mode is ask"]

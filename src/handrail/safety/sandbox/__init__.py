@@ -19,10 +19,11 @@ def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
         backend = getattr(importlib.import_module(f"{__name__}.{name}"), name.title())
         sandbox: Sandbox = backend(settings, boundary)
         if (problem := sandbox.probe()) is None:
+            sandbox.passed_over = "; ".join(problems)
             return sandbox
         problems.append(f"{name}: {problem}")
     if settings.sandbox not in ("auto", "none"):
         raise SettingsError(f"That sandbox does not work here. {problems[0]}.")
     none = Sandbox(settings, boundary)
-    none.why_none = "; ".join(problems) or "it is switched off"
+    none.passed_over = "; ".join(problems) or "it is switched off"
     return none

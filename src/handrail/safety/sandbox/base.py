@@ -27,7 +27,8 @@ class Confined(NamedTuple):
 
 class Sandbox:
     name = "none"
-    why_none = ""
+    passed_over = ""
+    """Why no better back end is in use."""
     gaps: tuple[str, ...] = ()
     """What this back end does not enforce here."""
     private_tmp = False

@@ -40,6 +40,10 @@ class Bubblewrap(Sandbox):
         for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
             if not own_program(program, self.settings):
                 return f"{program} was not found; install the {package} package"
+        if (
+            os.getuid() == 0 and self.boundary.root.stat().st_uid != 0
+        ):  # as in a container with a mounted project
+            return "in it, root cannot write to a workspace that another user owns; run handrail as that user"
         return run_probe([self._bwrap, *ISOLATION, "--unshare-net"], self.boundary.scratch)
 
     def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:

@@ -231,8 +231,7 @@ class Chat:
         started, home = self.conversation.started, self.conversation.settings.user_home
         folder = started.workspace.replace(f"{home}/", "~/", started.workspace.startswith(f"{home}/"))
         self._view.print(
-            styled("handrail ", "bold")
-            + styled(f"{folder} · sandbox {started.sandbox} · /help", "dim")
+            styled("handrail ", "bold") + styled(f"{folder} · sandbox {started.sandbox} · /help", "dim")
         )
         self._view.recall(deque(self.conversation.stored(), RECALLED_EVENTS))
         for warning in self.conversation.warnings():
