@@ -15,9 +15,9 @@ def ci_variables(forge, project):
     )
     path = str(project.write("../event.json", json.dumps(event)))
     return {
-        GitHub: {"GITHUB_API_URL": forge.url, "GITHUB_REPOSITORY": "team/app", "GITHUB_EVENT_PATH": path},
-        GitLab: {"CI_API_V4_URL": forge.url, "CI_PROJECT_PATH": "team/app", "TRIGGER_PAYLOAD": path},
-        Cnb: {"CNB_API_ENDPOINT": forge.url, "CNB_REPO_SLUG": "team/app", "CNB_ISSUE_IID": "1"},
+        GitHub: {"GITHUB_API_URL": forge.address, "GITHUB_REPOSITORY": "team/app", "GITHUB_EVENT_PATH": path},
+        GitLab: {"CI_API_V4_URL": forge.address, "CI_PROJECT_PATH": "team/app", "TRIGGER_PAYLOAD": path},
+        Cnb: {"CNB_API_ENDPOINT": forge.address, "CNB_REPO_SLUG": "team/app", "CNB_ISSUE_IID": "1"},
     }[type(forge)]
 
 

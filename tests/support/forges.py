@@ -4,26 +4,18 @@ Lists come two to a page, and the first request is throttled.
 """
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
+
+from support.loopback import Loopback, QuietHandler
 
 TOKEN = "forge-token-6c1d0b7e"
 
 
-class StandIn(ThreadingHTTPServer):
+class StandIn(Loopback):
     def __init__(self, clone_url):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.clone_url = f"http://127.0.0.1:{self.server_port}", clone_url
+        super().__init__(_Handler)
+        self.clone_url = clone_url
         self.comments, self.pulls, self.is_throttling = [], [], True
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def add_comment(self, author, body):
         self.comments.append({"id": len(self.comments) + 1, "body": body, **self.by(author)})
@@ -55,7 +47,12 @@ class GitHub(StandIn):
 
     def as_pull(self, body):
         head = {"ref": body["head"], "repo": {"full_name": "team/app"}}
-        return {"number": 2, "head": head, "base": {"ref": body["base"]}, "html_url": f"{self.url}/pull/2"}
+        return {
+            "number": 2,
+            "head": head,
+            "base": {"ref": body["base"]},
+            "html_url": f"{self.address}/pull/2",
+        }
 
     def readable(self):
         issue = {"number": 1, "title": "A bug", "body": None, "updated_at": "", **self.by("outsider")}
@@ -83,7 +80,7 @@ class GitLab(StandIn):
             "iid": 2,
             "source_project_id": 7,
             "target_project_id": 7,
-            "web_url": self.url,
+            "web_url": self.address,
             "updated_at": "",
         }
 
@@ -125,10 +122,7 @@ class Cnb(StandIn):
         }
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(QuietHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
         query = dict(parse_qsl(query))

@@ -9,9 +9,9 @@ import json
 import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from handrail.core.messages import AssistantMessage, Usage
+from support.loopback import Loopback, QuietHandler
 from support.model_rules import Request
 from support.model_streams import STREAMS
 
@@ -70,7 +70,7 @@ class HangsUp:
     """The connection closes with no response."""
 
 
-class ModelServer(ThreadingHTTPServer):
+class ModelServer(Loopback):
     """Plays its steps, then says "done". A history that breaks a rule gets 400, and fails the test.
 
     With `window` set, longer requests overflow, and those that offer no tools are answered with
@@ -80,26 +80,21 @@ class ModelServer(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, window=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.window = window
         self.violations = []
         self.closing = threading.Event()
         self._lock = threading.Lock()
         self.play()
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
     def __exit__(self, error, *_):
         self.closing.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
         assert error or not self.violations, self.violations
 
     def url(self, protocol="openai"):
         """The base URL as that protocol's SDK takes it."""
-        return f"http://127.0.0.1:{self.server_port}" + ("" if protocol in ("anthropic", "ollama") else "/v1")
+        return self.address + ("" if protocol in ("anthropic", "ollama") else "/v1")
 
     def play(self, *steps):
         """Start a new script, and forget the requests so far."""
@@ -121,12 +116,9 @@ class ModelServer(ThreadingHTTPServer):
         return step(request) if callable(step) else step
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
 
     def handle(self):
         with contextlib.suppress(ConnectionError):  # an interrupted client hangs up

@@ -1,30 +1,17 @@
 """A small web site on loopback."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from support.loopback import Loopback, QuietHandler
 
 
-class Site(ThreadingHTTPServer):
+class Site(Loopback):
     """`pages` maps a path to its HTML, or to (status, headers, body)."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.pages, self.visits = {}, []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class _Handler(QuietHandler):
     def do_GET(self):
         self.server.visits.append(self.path)
         page = self.server.pages.get(self.path, (404, {}, b"not here"))

@@ -47,6 +47,8 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
         subject = next(
             (value for value in (*telling, *self.arguments.values()) if isinstance(value, str)), ""
         )
+        if subject and subject == self.arguments.get("action"):
+            subject += f" {self.arguments.get('target') or self.arguments.get('id') or ''}"
         line = " ".join(subject[:400].split())
         return f"{self.name}({line if len(line) <= 100 else line[:99] + '…'})"
 

@@ -3,6 +3,8 @@
 import contextlib
 import importlib.util
 import os
+import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
@@ -156,13 +158,22 @@ class BrowserTool(Hook):
 
 
 async def _element(page: "Page", target: str) -> "Locator":
+    """A target that ends in " #2" is the second of its name."""
+    from playwright.async_api import Error
+
+    name, number = found.groups() if (found := re.fullmatch(r"(.+) #([1-9]\d*)", target)) else (target, "")
+    for matches in _readings(page, name):
+        with contextlib.suppress(Error):  # a name is seldom a valid selector
+            if (count := await matches.count()) > 1 and not number:
+                raise ToolError(f'{count} elements match. Say which, as in "{name} #{count}".')
+            if count >= int(number or 1):
+                return matches.nth(int(number or 1) - 1)
+    raise ToolError(f'Nothing on the page matches "{target}". Use look to see what is there.')
+
+
+def _readings(page: "Page", name: str) -> Iterator["Locator"]:
     for exact in (True, False):
-        named = [page.get_by_role(role, name=target, exact=exact) for role in ROLES]  # type: ignore[arg-type]
-        for found in (
-            *named,
-            page.get_by_placeholder(target, exact=exact),
-            page.get_by_text(target, exact=exact),
-        ):
-            if await found.count() == 1:
-                return found
-    return page.locator(target)
+        yield from (page.get_by_role(role, name=name, exact=exact) for role in ROLES)  # type: ignore[arg-type]
+        yield page.get_by_placeholder(name, exact=exact)
+        yield page.get_by_text(name, exact=exact)
+        yield from [page.locator(name)] * exact

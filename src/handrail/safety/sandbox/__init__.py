@@ -14,7 +14,7 @@ __all__ = ["Confined", "Sandbox", "choose_sandbox"]
 def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     """The best back end that passes a real probe."""
     native = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
-    problems = []
+    problems: list[str] = []
     for name in {"auto": native, "none": []}.get(settings.sandbox, [settings.sandbox]):
         backend = getattr(importlib.import_module(f"{__name__}.{name}"), name.title())
         sandbox: Sandbox = backend(settings, boundary)
