@@ -3,7 +3,7 @@ from typing import Literal
 
 import pytest
 
-from handrail import Agent, ModelError, ToolRegistry, TurnFailed, Usage, UserMessage
+from handrail import Agent, HandrailError, ModelError, ToolRegistry, TurnFailed, Usage, UserMessage
 from handrail.core.tools import Output
 from support.fakes import ScriptedModel, calls, run_turn, says, tool_call
 
@@ -188,3 +188,12 @@ async def test_a_queued_message_reaches_the_next_step():
     await run_turn(agent)
 
     assert model.requests[1][-1] == UserMessage("Use tabs.")
+
+
+async def test_a_picture_that_is_no_image_is_refused_before_it_enters_the_history(talk):
+    agent = talk()
+
+    with pytest.raises(HandrailError, match="Image"):
+        agent.stream("Look.", ["a.png"])
+
+    assert not agent.messages

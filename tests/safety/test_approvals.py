@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from handrail import Answer
+from handrail import Answer, SettingsError
 from support.fakes import ScriptedUser, calls
 from support.project import KEY
 
@@ -153,3 +153,19 @@ def test_the_log_replays_who_allowed_what_and_stored_files_are_private(project, 
     for path in project.state.rglob("*"):
         assert not stat.S_IMODE(path.stat().st_mode) & 0o077
         assert path.is_dir() or KEY.encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "pattern", ["secrets", "secrets/", "/secrets/**", "./secrets/*.txt", "*.txt", "{}/secrets"]
+)
+async def test_a_path_rule_may_be_written_as_in_gitignore_or_in_full(project, tools_with, pattern):
+    project.write("secrets/a.txt", "hunter2")
+
+    result = await tools_with(deny=[f"Read({pattern.format(project.dir)})"])("read", path="secrets/a.txt")
+
+    assert "forbids" in result.output
+
+
+def test_a_rule_that_could_match_nothing_is_refused(project):
+    with pytest.raises(SettingsError, match="would match nothing"):
+        project.settings(deny=["shell(rm *)"])

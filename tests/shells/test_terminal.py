@@ -191,3 +191,11 @@ def test_a_one_shot_run_asks_and_then_waits_for_its_server(server, start):
     terminal.press("C-c")
 
     terminal.shows("restored, exit 0")
+
+
+def test_a_command_of_one_s_own_that_wants_input_is_stopped(start):
+    terminal = start()
+
+    terminal.enter("!read -r password")
+
+    terminal.shows("cannot get")

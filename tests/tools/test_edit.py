@@ -63,6 +63,7 @@ async def test_whitespace_is_forgiven_and_the_rest_is_kept(project, call, before
         (b"x = 1\ny\nx = 1\n", "x = 1", "x = 2", "at lines 1, 3"),
         (b"total = price * count\n", "total = price * amount", "t", "total = price * count"),
         ("# 测试\nx\n".encode("gbk"), "x", "😀", "gbk"),
+        (b"caf\xe9 x\n", "x", "é", "--encoding"),
         (b"\0\1x", "x", "y", "binary"),
         (b"x", "", "y", "empty"),
     ],
@@ -130,3 +131,13 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file_whole(project, server
     assert "too large" in server.requests[-1].results[0]
     assert project.read("big.txt") == content
     assert [path.name for path in project.dir.iterdir()] == ["big.txt"]
+
+
+async def test_a_project_can_name_its_own_encodings(project, tools_with):
+    file = project.write("de.ini", "titel=Größe\n".encode("cp1252"))
+
+    await tools_with(encodings=["utf-8", "cp1252"])(
+        "edit", path="de.ini", old_string="Größe", new_string="Menü"
+    )
+
+    assert file.read_bytes() == "titel=Menü\n".encode("cp1252")

@@ -1,5 +1,6 @@
 import pytest
 
+from handrail.conversation.session import LATEST
 from handrail.conversation.wording import receipt
 from handrail.workspace.checks import find_check
 from support.fakes import ScriptedUser, calls, run_turn, says
@@ -96,3 +97,37 @@ def test_the_receipt_counts_lines_and_flags_tests(project, server):
     assert run.code == 4
     for line in ("deleted tests/test_app.py +0 -1  ⚠", "changed app.py +1 -2", "✗ false", "`handrail undo`"):
         assert line in run.stderr
+
+
+@pytest.mark.parametrize("first", [{}, {"max_steps": 1}])
+async def test_changes_that_have_not_passed_are_checked_by_the_next_turn(project, talk, first):
+    async with talk(writes("a"), check=["test -e b"], **first) as agent:
+        await run_turn(agent)
+    agent = talk(resume=LATEST, check=["test -e b"])
+
+    results = [(await run_turn(agent))[-1] for _ in range(2)]
+    project.write("b", "")
+    results += [(await run_turn(agent))[-1] for _ in range(2)]
+
+    assert [(result.status, len(result.checks), result.steps) for result in results] == [
+        ("checks_failed", 1, 1),
+        ("checks_failed", 1, 1),
+        ("done", 1, 1),
+        ("done", 0, 1),
+    ]
+
+
+@pytest.mark.parametrize("name", ["generated/a", "../added/a"])
+async def test_changes_that_undo_does_not_cover_are_checked_too(project, talk, name):
+    project.write(".gitignore", "generated/\n")
+    (project.root / "added").mkdir()
+
+    result = (await run_turn(talk(writes(name), check=["false"], add_dirs=[project.root / "added"])))[-1]
+
+    assert result.status == "checks_failed"
+
+
+async def test_a_check_that_changes_files_voids_those_before_it(talk):
+    result = (await run_turn(talk(writes("a", "good"), check=["grep good a", "echo spoilt > a"])))[-1]
+
+    assert [check.passed for check in result.checks] == [False, True]

@@ -19,6 +19,8 @@ CHANGES = [
     "chmod 600 {a}",
     "chmod +x {a}",
     "mv {a} {b}",
+    "mv sub lib",
+    "mv sub/deep deep",
     "ln -sf nowhere {a}",
     "rm -f {a}; mkdir -p {a}; echo inside > {a}/f",
     "rm -rf sub; echo file > sub",
@@ -185,3 +187,21 @@ def test_two_handrails_in_one_folder_leave_a_sound_history(project, server):
 
     assert [project.handrail("undo").code for _ in processes] == [0, 0]
     assert not tree(project.dir)
+
+
+async def test_a_renamed_file_that_no_checkpoint_held_is_not_deleted(project, turn, travel):
+    project.write(".gitignore", "*.db\n")
+    project.write("app.db", b"x" * 2_000_000)
+    await turn("mv app.db app.sqlite")
+
+    assert "may be the only copy of app.db" in str(travel.go("undo"))
+    assert (project.dir / "app.sqlite").exists()
+
+
+async def test_a_utf_16_file_has_line_counts_and_a_diff(project, talk, travel):
+    project.write("a.txt", "旧\r\nsame\r\n".encode("utf-16"))
+
+    result = (await run_turn(talk(calls("edit", path="a.txt", old_string="旧", new_string="新\n行"))))[-1]
+
+    assert (result.changes[0].added, result.changes[0].removed) == (2, 1)
+    assert "+新" in travel.diff()["a.txt"]

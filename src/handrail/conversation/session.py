@@ -89,6 +89,10 @@ class Conversation:
     async def run_own(self, command: str, show: Callable[[str], None]) -> int | None:
         """Run a command that the user typed, as they would in a shell. The model sees it with the next message."""
         job = await self.jobs.run(command, self.settings.workdir, Grant(sandboxed=False), 600, show)
+        if job.awaits_input:
+            await job.stop()
+            self.jobs.reported(job)
+            raise HandrailError("It waited for input, which a !command cannot get, so it was stopped.")
         state = (
             f"exit code {job.exit_code}" if job.exit_code is not None else f"still running as job {job.id}"
         )

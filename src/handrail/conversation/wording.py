@@ -73,7 +73,7 @@ def receipt(result: TurnResult, undo: str = "") -> list[str]:
         hint = (
             f"--check auto would run `{result.suggested_check}`" if result.suggested_check else "see --check"
         )
-        lines.append(f"not checked ({hint})")
+        lines.append(f"not checked ({hint if result.status == 'done' else 'the turn stopped first'})")
     lines += map(describe, result.jobs)
     if result.steps:
         lines.append(

@@ -76,13 +76,20 @@ class Agent:
 
     def stream(self, task: str | UserMessage, images: Sequence[Image] = ()) -> AsyncGenerator[Event, None]:
         """Do one turn, yielding its events. The last is always a `TurnResult`."""
+        if not all(isinstance(image, Image) for image in images):
+            raise HandrailError('A picture is given as Image("image/png", its_bytes).')
         opening = task if isinstance(task, UserMessage) else UserMessage(encodable(task), tuple(images))
         return self._events(opening.text, lambda loop: loop.run(opening))
 
     def compact(self) -> AsyncGenerator[Event, None]:
         """Summarise the history now, reporting like a turn."""
         context = self.context or ContextManager(self.llm)
-        return self._events("", lambda loop: loop.compact(context, summarise=True))
+
+        async def summarise(loop: Loop) -> None:
+            if not await loop.compact(context, summarise=True):
+                loop.turn.emit(Notice("A summary would be no shorter, so nothing was changed."))
+
+        return self._events("", summarise)
 
     def queue(self, message: UserMessage) -> None:
         """Say something to the running turn; the model gets it with its next step."""
@@ -108,7 +115,7 @@ class Agent:
         self, text: str, work: Callable[[Loop], Awaitable[object]]
     ) -> AsyncGenerator[Event, None]:
         if self.is_busy:
-            raise HandrailError("A turn is already running.")
+            raise HandrailError("A turn is already running. Read its stream to the end, or aclose() it.")
         self.is_busy = True
         events: asyncio.Queue[Event] = asyncio.Queue()
         one_question = asyncio.Lock()

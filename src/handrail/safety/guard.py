@@ -164,9 +164,8 @@ class Guard(Hook):
         if concern is None or self.mode == "full":
             return invocation.emit(Decision(call.id, call.title, True, "mode", self.mode))
         if self.mode == "read-only":
-            self._refuse(
-                action, "mode", f"{concern.reason}, and the mode is read-only", concern.read_only_remedy
-            )
+            reason = ", and ".join(dict.fromkeys([concern.reason, "the mode is read-only"]))
+            self._refuse(action, "mode", reason, concern.read_only_remedy)
         if rule:
             return invocation.emit(Decision(call.id, call.title, True, "rule", rule))
         always = ", ".join(concern.rules)

@@ -39,7 +39,9 @@ class Rules:
     def naming_path(self, kind: str, path: Path) -> str | None:
         """As in .gitignore: a folder covers its contents, and a bare name matches at any depth."""
         for pattern, rule in self._of(kind):
-            if pattern is None or _path_pattern(self._anchored(pattern)).fullmatch(str(path)):
+            if pattern is None or any(
+                _path_pattern(each).fullmatch(str(path)) for each in self._anchored(pattern)
+            ):
                 return rule
         return None
 
@@ -48,11 +50,13 @@ class Rules:
             (pattern, rule) for name, pattern, rule in self._rules if _wildcard(name).fullmatch(kind.lower())
         ]
 
-    def _anchored(self, pattern: str) -> str:
+    def _anchored(self, pattern: str) -> list[str]:
+        """A leading slash may mean the machine's root or the workspace's."""
         pattern = pattern.strip().rstrip("/")
         if pattern.startswith("~/"):
-            return f"{self._settings.user_home}{pattern[1:]}"
-        return os.path.normpath(self._settings.workdir / (pattern if "/" in pattern else f"**/{pattern}"))
+            return [f"{self._settings.user_home}{pattern[1:]}"]
+        spellings = [pattern, pattern.lstrip("/")] if "/" in pattern else [f"**/{pattern}"]
+        return [os.path.normpath(self._settings.workdir / each) for each in spellings]
 
 
 def spellings(part: Part) -> list[str]:

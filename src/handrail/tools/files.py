@@ -123,7 +123,12 @@ class FileTools:
             textfile.write_atomically(file, data)
         lines = [line[:200] for line in diff.split("\n")[2:]]
         short = "\n".join(lines[:DIFF_LINES] + ["…"] * (len(lines) > DIFF_LINES))
-        return short, f" Warning: it now has a syntax error: {error}." if error else "", diff
+        warnings = [f" Warning: it now has a syntax error: {error}."] * bool(error)
+        if old and not old.encoding.startswith("utf") and not diff.isascii():
+            warnings.append(
+                f" The file was taken to be {old.encoding}; if it looks garbled, the user can set --encoding."
+            )
+        return short, "".join(warnings), diff
 
     def _page(self, file: Path, offset: int, limit: int) -> Page:
         if file.stat().st_size <= textfile.MAX_BYTES:

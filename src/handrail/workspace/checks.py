@@ -9,7 +9,7 @@ from pathlib import Path
 from handrail.core.approval import Question
 from handrail.core.decoding import decode
 from handrail.core.errors import TurnStopped
-from handrail.core.events import CheckRun, Notice
+from handrail.core.events import CheckRun, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.text import clip_middle
 from handrail.core.turn import Turn
@@ -32,18 +32,29 @@ class Checks(Hook):
         self._guard = guard
         self._rounds = 0
         self._checked: object = None
+        self._is_owed = False
+        """An earlier turn's changes have not passed, so this turn is checked even if it changes nothing."""
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, TurnResult) and event.checks:
+            is_insisted = bool(event.changes) or self._settings.origins.get("check") == "options"
+            self._is_owed = is_insisted and not all(check.passed for check in event.checks)
+        elif isinstance(event, TurnResult):
+            self._is_owed |= bool(event.changes) and event.status != "done"
+
+    def restore(self, event: Event) -> None:
+        self.observe(event)
 
     async def begin(self, turn: Turn) -> None:
         self._rounds, self._checked = 0, None
 
     async def review(self, turn: Turn) -> str | None:
         files = await self._recorder.fingerprint()
-        if files is None and not turn.checks:
+        if files is None and not (turn.checks or (self._is_owed and self._guard.mode != "read-only")):
             return None
         is_new = files != self._checked
-        if is_new:
-            turn.checks = [await self._run(command, turn) for command in await self._commands(turn)]
-            self._checked = await self._recorder.fingerprint()
+        if is_new or not turn.checks:
+            turn.checks = await self._run_all(await self._commands(turn), turn)
         if not (failed := [check for check in turn.checks if not check.passed]):
             return None
         self._rounds += 1
@@ -54,6 +65,19 @@ class Checks(Hook):
     async def end(self, turn: Turn) -> None:
         if turn.checks and await self._recorder.fingerprint() != self._checked:
             turn.checks = []  # they ran on files that have changed since
+
+    async def _run_all(self, commands: Sequence[str], turn: Turn) -> list[CheckRun]:
+        """A check that changes files, as a formatter does, voids those before it, so they run again."""
+        checks: list[CheckRun] = []
+        stale = 0
+        for command in commands:
+            before = await self._recorder.fingerprint()
+            checks.append(await self._run(command, turn))
+            if await self._recorder.fingerprint() != before:
+                stale = len(checks) - 1
+        checks[:stale] = [await self._run(command, turn) for command in commands[:stale]]
+        self._checked = await self._recorder.fingerprint()
+        return checks
 
     async def _run(self, command: str, turn: Turn) -> CheckRun:
         turn.emit(Notice(f"Checking: {command}"))
@@ -76,7 +100,9 @@ class Checks(Hook):
             named = (
                 find_check(settings.workdir) if command == "auto" else command for command in settings.check
             )
-            return list(dict.fromkeys(filter(None, named)))
+            if not (commands := list(dict.fromkeys(filter(None, named)))):
+                turn.emit(Notice("No check was found in this project. Name one with --check.", "warning"))
+            return commands
         choices = Choices.load(settings.project_dir)
         if choices.check is None and (found := find_check(settings.workdir)):
             offer = "Run it after every change in this project? You are asked only once."

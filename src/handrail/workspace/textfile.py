@@ -49,6 +49,7 @@ class TextFile:
             raise ToolError(f"It is not valid {self.encoding}, so it cannot be changed safely.") from None
         self.text = text.removeprefix("\ufeff")
         self._bom = data[: self._size("\ufeff")] if text != self.text else b""
+        self._is_guessed = not self._bom and self.encoding not in encodings
 
     def spliced(self, splices: Sequence[Splice]) -> bytes:
         """Every byte outside the splices is copied from the original, never encoded anew."""
@@ -73,6 +74,10 @@ class TextFile:
         return len(text.encode(self.encoding, self._errors))
 
     def _encoded(self, text: str) -> bytes:
+        if self._is_guessed and not text.isascii():
+            raise ToolError(
+                "Its encoding is not known, so only ASCII can be added. The user can name it with --encoding."
+            )
         try:
             return text.encode(self.encoding)
         except UnicodeEncodeError as error:

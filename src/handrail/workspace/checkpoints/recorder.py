@@ -50,7 +50,14 @@ class Recorder(Hook):
     async def fingerprint(self) -> object:
         """None if the turn has changed nothing; otherwise a value that changes when the files do."""
         if record := await self._measured():
-            return [(change.path, change.after) for change in self._own(record)] or None
+            assert record.after
+            # Other ignored folders change whenever a build or a server runs.
+            worked_in = [
+                (path, record.after.uncovered.get(path))
+                for path in record.uncovered
+                if os.path.isabs(path) or any(edited.startswith(path) for edited in self._edited)
+            ]
+            return [*((change.path, change.after) for change in self._own(record)), *worked_in] or None
         return self._writes or None
 
     def observe(self, event: Event) -> None:

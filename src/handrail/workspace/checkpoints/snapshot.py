@@ -9,8 +9,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from handrail.core.decoding import decode
 from handrail.safety.places import is_rebuildable
 from handrail.workspace.checkpoints.git import CACHES, CheckpointError, Git, joined, split
+from handrail.workspace.review import unified_diff
+from handrail.workspace.textfile import WIDE_MARKS
 
 MAX_FILES = 300_000
 MAX_FILE_BYTES = 20_000_000
@@ -118,9 +121,11 @@ def compare(git: Git, before: Snapshot, after: Snapshot) -> list[Change]:
             )
         else:
             added, removed, path = field.split("\t", 2)
-            changes[path].added, changes[path].removed = (
-                int(count.replace("-", "0")) for count in (added, removed)
-            )
+            if added == "-":
+                marks = [line[:1] for line in wide_diff(git, changes[path]).split("\n")[2:]]
+                changes[path].added, changes[path].removed = marks.count("+"), marks.count("-")
+            else:
+                changes[path].added, changes[path].removed = int(added), int(removed)
     if (before.modes, before.usual_modes) != (after.modes, after.usual_modes):
         odd = (before.modes.keys() | after.modes.keys()) - changes.keys()
         old_versions, new_versions = versions(git, before, odd), versions(git, after, odd)
@@ -132,6 +137,15 @@ def compare(git: Git, before: Snapshot, after: Snapshot) -> list[Change]:
         and (change.before or before.covers(path))
         and (change.after or after.covers(path))
     ]
+
+
+def wide_diff(git: Git, change: Change) -> str:
+    """The diff of an edited UTF-16 file, which git takes for binary. Empty for any other."""
+    if not (change.before and change.after):
+        return ""
+    old, new = git.blobs([change.before.blob, change.after.blob])
+    is_wide = old.startswith(WIDE_MARKS) and new.startswith(WIDE_MARKS)
+    return unified_diff(change.path, decode(old).text, decode(new).text) if is_wide else ""
 
 
 def touched_uncovered(before: Snapshot, after: Snapshot) -> list[str]:

@@ -97,7 +97,7 @@ class Store:
         spans = self._writing_spans(record.id)
         for change in record.changes:
             with contextlib.suppress(OSError):
-                saved = os.lstat(self.git.root / change.path).st_ctime_ns
+                saved = self._arrival(change.path, min(spans, default=(0, 0))[0])
                 slack = 0 if saved % 10**9 else 2 * 10**9  # some file systems count whole seconds
                 change.by_user = bool(change.after) and not any(
                     start - slack <= saved <= end for start, end in spans
@@ -153,6 +153,13 @@ class Store:
             fcntl.flock(times, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return True
         return False
+
+    def _arrival(self, path: str, turn_start: int) -> int:
+        """When the file took its place. One that is older than the turn came with a renamed folder."""
+        times = (
+            os.lstat(self.git.root / each).st_ctime_ns for each in (Path(path), *Path(path).parents[:-1])
+        )
+        return next((stamp for stamp in times if stamp >= turn_start), 0)
 
     def _writing_spans(self, id: str) -> list[tuple[int, int]]:
         """A span that was never closed ends soon after the turn's last sign of life."""

@@ -12,9 +12,10 @@ from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.core.events import FileChange
 from handrail.core.text import encodable
+from handrail.safety.places import is_rebuildable
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import file_change
-from handrail.workspace.checkpoints.snapshot import LINK, Version, versions
+from handrail.workspace.checkpoints.snapshot import LINK, Change, Version, versions, wide_diff
 from handrail.workspace.checkpoints.store import Record, Store
 from handrail.workspace.textfile import write_atomically
 
@@ -37,6 +38,7 @@ class Outcome:
     removed: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
     uncovered: list[str] = field(default_factory=list)
+    why_left: str = "has changed since"
 
     def __str__(self) -> str:
         lines = [self.warning, f"{'Undid' if self.direction == 'undo' else 'Redid'}: {self.title}"]
@@ -50,7 +52,7 @@ class Outcome:
             lines += [f"  {label} {path}" for path in paths[:50]]
             lines += [f"  {label} {len(paths) - 50} more"] * (len(paths) > 50)
         if self.left:
-            lines.append(f"What was left alone has changed since. `{self.direction} --force` overrides that.")
+            lines.append(f"What was left alone {self.why_left}. `{self.direction} --force` overrides that.")
         return encodable("\n".join(filter(None, lines)))
 
 
@@ -89,8 +91,7 @@ class Travel:
         )
         patches = dict(zip(paths, files, strict=False))
         return {
-            encodable(change.path): self._shown(change.path, patches.get(change.path))
-            for change in record.changes
+            encodable(change.path): self._shown(change, patches.get(change.path)) for change in record.changes
         }
 
     def go(self, direction: Direction, force: bool = False) -> Outcome:
@@ -120,12 +121,14 @@ class Travel:
         present = versions(self._git, now, paths)
         wanted: dict[str, Version | None] = {}
         origin, goal = ("after", "before") if direction == "undo" else ("before", "after")
+        if lost := _lost(record) if direction == "undo" else []:
+            outcome.why_left = f"has changed since, or may be the only copy of {', '.join(lost[:5])}"
         for change in record.changes:
             there = present[change.path]
             if there == getattr(change, goal):
                 continue
             is_users = there != getattr(change, origin) or (change.by_user and direction == "undo")
-            if change.path in now.uncovered or (is_users and not force):
+            if change.path in now.uncovered or ((is_users or (lost and not change.before)) and not force):
                 outcome.left.append(change.path)
                 continue
             setattr(change, origin, there)  # so that going the other way brings back what was forced out
@@ -166,13 +169,21 @@ class Travel:
         else:
             write_atomically(path, data, version.mode)
 
-    def _shown(self, path: str, patch: bytes | None) -> str:
+    def _shown(self, change: Change, patch: bytes | None) -> str:
         header, mark, hunks = (patch or b"").partition(b"\n@@")
         if not mark:
             return encodable(
-                f"{path}: {'binary content' if b'Binary' in header else 'its mode or existence'} changed\n"
+                (b"Binary" in header and wide_diff(self._git, change))
+                or f"{change.path}: {'binary content' if b'Binary' in header else 'its mode or existence'} changed\n"
             )
         names = [
             line for line in header.decode(errors="replace").split("\n") if line.startswith(("--- ", "+++ "))
         ]
         return "\n".join(names) + decode(mark + hunks, self._encodings).text
+
+
+def _lost(record: Record) -> list[str]:
+    """What the turn removed that no checkpoint holds. It may only have been renamed."""
+    assert record.after
+    gone = record.before.uncovered.keys() - record.after.uncovered.keys()
+    return sorted(path for path in gone if not is_rebuildable(Path(path)))
