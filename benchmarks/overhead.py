@@ -9,6 +9,10 @@ from rig import echoes, megabytes, scratch, timed_run
 from support.project import HANDRAIL
 
 BARE_LOOP = Path(__file__).with_name("bare_loop.py")
+LIBRARIES_ALONE = """
+import asyncio, os, click, httpx2, msgspec
+asyncio.run(httpx2.AsyncClient(verify=False).post(os.environ["HANDRAIL_BASE_URL"] + "/chat/completions", json={}))
+"""
 FULL = ("--mode", "full", "--max-steps", "9999", "Go.")
 
 
@@ -17,6 +21,7 @@ def measure(installed):
         project.commit()
         commands = {
             "bare": (installed.with_name("python"), BARE_LOOP),
+            "libraries": (installed.with_name("python"), "-c", LIBRARIES_ALONE),
             "full": (installed, *FULL),
             "auto": (installed, "Go."),
         }
@@ -25,15 +30,18 @@ def measure(installed):
                 name: timed_run(project, model, *command, steps=echoes(20))
                 for name, command in commands.items()
             }
-            for _ in range(15)
+            for _ in range(25)
         ]
         launch = {name: median(runs[name].launch for runs in rounds) for name in commands}
-        step = {name: median(gap for runs in rounds for gap in runs[name].steps) for name in commands}
-        for mode in ("full", "auto"):
+        step = {name: median(gap for runs in rounds for gap in runs[name].steps or [0]) for name in commands}
+        for mode, what, limit in (
+            ("auto", "Launch to first request", "4×"),
+            ("libraries", "The same for its libraries alone", ""),
+        ):
             yield (
-                f"Launch to first request, `{mode}`",
+                what,
                 f"{launch[mode]:.0f} ms, {launch[mode] / launch['bare']:.1f}× the bare loop's {launch['bare']:.0f}",
-                "4×",
+                limit,
             )
         yield (
             "One step running `echo`, `full`",

@@ -47,9 +47,9 @@ class Timed(NamedTuple):
     """Milliseconds to the first request."""
     steps: list[float]
     """Milliseconds from each request to the next."""
-    peak: float
+    peak: float = 0
     """The most memory that the process held, in MiB."""
-    helpers: float
+    helpers: float = 0
     """What its child processes hold besides, in MiB, shared pages split fairly."""
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
 from typing import Literal, get_args
+
+from msgspec import Struct
 
 from handrail.conversation import records, wording
 from handrail.conversation.session import Conversation
@@ -39,8 +40,7 @@ INIT = (
 )
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     text: str = ""
     is_diff: bool = False
     then: Literal["", "send", "compact", "new", "resume", "exit"] = ""

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
-import dataclasses
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.conversation.attachments import fitted
 from handrail.conversation.session import Conversation
@@ -44,6 +44,6 @@ async def run_command(
 ) -> tuple[bool, str]:
     """Run one of the user's own commands in the sandbox, unseen by the model."""
     grant = conversation.parts.bench.guard.standing_grant()
-    grant = dataclasses.replace(grant, network=grant.network or network)
+    grant = replace(grant, network=grant.network or network)
     job = await conversation.jobs.run(command, conversation.settings.workdir, grant, seconds, may_stay=False)
     return job.exit_code == 0 and not job.timed_out, job.output.everything()

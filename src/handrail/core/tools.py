@@ -5,9 +5,9 @@ import enum
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from handrail.core import spelling
 from handrail.core.approval import Ask, nobody
@@ -28,8 +28,7 @@ class Effect(enum.StrEnum):
     WRITE = "write"
 
 
-@dataclass(frozen=True, slots=True)
-class Invocation:
+class Invocation(Struct, frozen=True):
     """A running call's line to the user. A tool gets it by having a parameter of this type."""
 
     call: ToolCall
@@ -37,8 +36,7 @@ class Invocation:
     ask: Ask = nobody
 
 
-@dataclass(frozen=True, slots=True)
-class Output:
+class Output(Struct, frozen=True):
     """What a tool returns when a string is not enough. The fields are those of `ToolResult`."""
 
     text: str
@@ -51,8 +49,7 @@ class Output:
 EffectOf = Effect | Callable[[Arguments], Effect]
 
 
-@dataclass(frozen=True, slots=True)
-class Tool:
+class Tool(Struct, frozen=True):
     schema: ToolSchema
     run: Callable[[Invocation], Awaitable[object]]
     effect: EffectOf = Effect.WRITE

@@ -1,6 +1,6 @@
 """The running tally of one turn."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from handrail.core.approval import Ask, nobody
 from handrail.core.events import (
@@ -18,11 +18,10 @@ from handrail.core.events import (
 from handrail.core.messages import AssistantMessage, Usage
 
 
-@dataclass
-class Spending:
+class Spending(Struct):
     """`cost_usd` turns None once anything was spent at an unknown price."""
 
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()
     cost_usd: float | None = 0.0
 
     def count(self, event: Event) -> None:
@@ -32,8 +31,7 @@ class Spending:
             self.cost_usd = None if unknown else (self.cost_usd or 0) + (event.cost_usd or 0)
 
 
-@dataclass
-class Turn:
+class Turn(Struct):
     """One user message and all that follows. Hooks fill in the fields from `changes` on."""
 
     text: str
@@ -42,10 +40,10 @@ class Turn:
     steps: int = 0
     answer: str = ""
     spending: Spending = field(default_factory=Spending)
-    denied: list[Decision] = field(default_factory=list)
-    changes: list[FileChange] = field(default_factory=list)
-    checks: list[CheckRun] = field(default_factory=list)
-    jobs: list[JobInfo] = field(default_factory=list)
+    denied: list[Decision] = []
+    changes: list[FileChange] = []
+    checks: list[CheckRun] = []
+    jobs: list[JobInfo] = []
     suggested_check: str = ""
 
     def count(self, event: Event) -> None:

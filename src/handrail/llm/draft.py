@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from handrail.core.events import Emit, ReasoningDelta, TextDelta
 from handrail.core.messages import AssistantMessage, ToolCall, ToolSchema, Usage
@@ -17,32 +18,30 @@ CUT_OFF = (
 )
 
 
-@dataclass
-class DraftCall:
+class DraftCall(Struct):
     id: str = ""
     name: str = ""
     arguments: Any = ""
     """JSON text, or an object that came whole."""
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     emit: Emit
     quiet: bool = False
     """Show no text until the reply is whole."""
-    text: list[str] = field(default_factory=list)
-    reasoning: list[str] = field(default_factory=list)
-    calls: list[DraftCall] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
+    text: list[str] = []
+    reasoning: list[str] = []
+    calls: list[DraftCall] = []
+    usage: Usage = Usage()
     cache_writes: int = 0
     cost_usd: float | None = None
     stop: Literal["done", "cut_off", "refused"] | None = None
     """None until the provider has said that the reply is complete."""
-    replay: dict[str, Any] = field(default_factory=dict)
-    parts: dict[Any, Any] = field(default_factory=dict)
+    replay: dict[str, Any] = {}
+    parts: dict[Any, Any] = {}
     """The protocol's own notes on what is still open."""
     _held: str = ""
-    _shown: list[str] = field(default_factory=list)
+    _shown: list[str] = []
     _thinking: bool = False
 
     def think(self, piece: Any) -> None:

@@ -12,26 +12,25 @@ from handrail.settings.providers import PROVIDERS
 
 Kind = Literal["passing", "key", "money", "overflow", "model", "unreachable", "rejected"]
 
-RATE_LIMIT = re.compile(r"rate.?limit|allocated quota exceeded|too many requests|tokens per min|throttl")
-OVERFLOW = re.compile(
+# Left uncompiled, since most runs need none of them.
+RATE_LIMIT = r"rate.?limit|allocated quota exceeded|too many requests|tokens per min|throttl"
+OVERFLOW = (
     r"context.(length|window|size|limit)|maximum (prompt|context) length|prompt (is )?too long"
     r"|range of input length|exceeded model token limit|token length too long|prompt exceeds max length"
     r"|input token count.*exceeds|reduce the length of the messages|too large for model with"
     r"|request_too_large|^1261\b"
 )
-WINDOW = re.compile(
+WINDOW = (
     r"maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|\[1, (\d+)\]|tokens allowed \((\d+)\)"
     r"|n_ctx (\d+)|token limit: (\d+)|model with (\d+) maximum|context length \((\d+)|\d+ \+ \d+ > (\d+)"
 )
-NO_MONEY = re.compile(
+NO_MONEY = (
     r"insufficient.(quota|balance|credit)|credit.balance|spend.limit|usage limit|billing_error|arrearage"
     r"|exceeded_current_quota|余额不足|欠费|^(1113|1308)\b"
 )
-BAD_KEY = re.compile(
-    r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
-)
-NO_MODEL = re.compile(r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在")
-PERMANENT = re.compile(r"is not supported|requires --jinja|invalid_request|failed to parse tool call")
+BAD_KEY = r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
+NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在"
+PERMANENT = r"is not supported|requires --jinja|invalid_request|failed to parse tool call"
 
 
 class Fault(Exception):
@@ -74,7 +73,7 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     status = status or (code if isinstance(code, int) and 400 <= code < 600 else 0)
     words = f"{code or ''} {error.get('type') or ''} {message}".strip().lower()
     wait = _retry_after(headers or {})
-    named = WINDOW.search(f"{words} n_ctx {error.get('n_ctx')}")
+    named = re.search(WINDOW, f"{words} n_ctx {error.get('n_ctx')}")
     limit = int(next(filter(None, named.groups()))) if named else None
     shown = f"{message} (HTTP {status})" if status else message
     return Fault(
@@ -83,18 +82,18 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
 
 
 def _kind(status: int, words: str, wait: float | None, should_retry: str | None) -> Kind:
-    if RATE_LIMIT.search(words) and not re.search(r"^(1113|1308)\b|exceeded_current_quota", words):
+    if re.search(RATE_LIMIT, words) and not re.search(r"^(1113|1308)\b|exceeded_current_quota", words):
         return "passing"
-    if NO_MONEY.search(words) or (status == 402 and wait is None):
+    if re.search(NO_MONEY, words) or (status == 402 and wait is None):
         return "money"
-    if status == 413 or OVERFLOW.search(words):
+    if status == 413 or re.search(OVERFLOW, words):
         return "overflow"
-    if status in (401, 403) or BAD_KEY.search(words):
+    if status in (401, 403) or re.search(BAD_KEY, words):
         return "key"
-    if status == 404 or NO_MODEL.search(words):
+    if status == 404 or re.search(NO_MODEL, words):
         return "model"
     is_passing = status in (402, 408, 409, 429) or (
-        (status == 0 or status >= 500) and not PERMANENT.search(words)
+        (status == 0 or status >= 500) and not re.search(PERMANENT, words)
     )
     return "passing" if should_retry == "true" or (is_passing and should_retry != "false") else "rejected"
 

@@ -51,12 +51,12 @@ def _holds(name: str, value: str, key: str) -> bool:
 
 def own_program(name: str, settings: Settings) -> Path | None:
     """Find git, rg or the like where neither the project nor a command can have put it."""
-    writable = [settings.workdir, *settings.add_dirs, *package_caches(settings)]
 
     def is_trusted(program: Path) -> bool:
-        return program.parent in SYSTEM_FOLDERS or not (
-            within(program.parent.resolve(), writable) or within(program.resolve(), writable)
-        )
+        if program.parent in SYSTEM_FOLDERS:
+            return True
+        writable = [settings.workdir, *settings.add_dirs, *package_caches(settings)]
+        return not (within(program.parent.resolve(), writable) or within(program.resolve(), writable))
 
     folders = [Path(folder) for folder in settings.environ.get("PATH", os.defpath).split(os.pathsep)]
     for program in (folder / name for folder in folders if folder.is_absolute()):

@@ -1,10 +1,9 @@
 """What the guard hands to whoever runs a command."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Grant:
+class Grant(Struct, frozen=True):
     """How one command runs. Without `write`, only the temporary folder is writable."""
 
     write: bool = True

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec import Struct
 
 from handrail.core.approval import Question
 from handrail.core.errors import ToolError
@@ -31,8 +31,7 @@ MODES: dict[Mode, str] = {
 }
 
 
-@dataclass(frozen=True)
-class _Action:
+class _Action(Struct, frozen=True):
     invocation: Invocation
     detail: str
     kind: Literal["command", "diff", "text"] = "text"

@@ -4,8 +4,9 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -32,8 +33,7 @@ WRAPPERS = {
 }
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """One program with its words. A wrapper, such as `env`, is followed by a part for what it runs."""
 
     words: tuple[str, ...]
@@ -53,11 +53,10 @@ class Part:
         return " ".join([*self.variables, *self.words])
 
 
-@dataclass
-class Script:
-    parts: list[Part] = field(default_factory=list)
-    writes: list[str] = field(default_factory=list)
-    reads: list[str] = field(default_factory=list)
+class Script(Struct):
+    parts: list[Part] = []
+    writes: list[str] = []
+    reads: list[str] = []
     understood: bool = True
     sets_variables: bool = False
 

@@ -1,8 +1,9 @@
 """The prompt and tools for small models, which read slowly and lose their way among many choices."""
 
-import dataclasses
 import re
 from collections.abc import Iterable
+
+from msgspec.structs import replace
 
 from handrail.core.events import Event
 from handrail.core.hooks import Hook
@@ -76,6 +77,4 @@ def _shortened(tool: Tool, description: str, arguments: tuple[str, ...]) -> Tool
     full = tool.schema["parameters"]
     properties = {name: {"type": full["properties"][name]["type"]} for name in arguments}
     parameters = {**full, "properties": properties}
-    return dataclasses.replace(
-        tool, schema={"name": tool.name, "description": description, "parameters": parameters}
-    )
+    return replace(tool, schema={"name": tool.name, "description": description, "parameters": parameters})

@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,7 @@ def main() -> None:
         sys.exit(
             "handrail needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl"
         )
+    gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the start-up
     from handrail.core.errors import HandrailError, SettingsError
     from handrail.shells.cli.commands import handrail
     from handrail.shells.cli.printing import say
