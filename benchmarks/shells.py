@@ -16,6 +16,11 @@ from handrail.shells.terminal.view import View
 from support.fakes import calls, says
 from support.project import needs, running, wait_until
 
+DRAWN = """async () => {
+    while (!document.querySelector(".receipt")) await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
+}"""
+
 
 def measure(installed):
     with scratch() as (project, model):
@@ -86,7 +91,8 @@ def _page(project, model, installed):
     url = project.start("web", "--port", "0", "--no-open").stdout.readline().strip()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=needs("chromium")).new_page()
-        return milliseconds(lambda: (page.goto(f"{url}#{id}"), page.wait_for_selector(".receipt")))
+        time.sleep(2)  # the browser and the server finish starting
+        return milliseconds(lambda: (page.goto(f"{url}#{id}"), page.evaluate(DRAWN)))
 
 
 def _batch(project, model):
