@@ -35,7 +35,7 @@ def reads_a_file(project, *options):
     project.write("conf.txt", "port = 8123\n")
 
     run = project.handrail(
-        "--json", "--prompt-size", "compact", *options, "Which port does conf.txt set?", timeout=600
+        "--json", "--prompt-size", "compact", *options, "Read conf.txt. Which port does it set?", timeout=600
     )
 
     assert run.code == 0, run.stderr
@@ -93,7 +93,8 @@ Reasoning Mode: /no_think
 {{ .System }}
 <tools>{{ range .Tools }}
 {{ .Function }}{{ end }}
-</tools><|im_end|>
+</tools>
+For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags.<|im_end|>
 {{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
 {{ .Content }}<|im_end|>
 {{ else if eq .Role "assistant" }}<|im_start|>assistant

@@ -28,6 +28,15 @@ async def test_a_call_in_the_text_is_recovered_and_never_shown(server, connect, 
     assert "".join(delta.text for delta in only(TextDelta, events)).strip() == "Looking."
 
 
+@pytest.mark.parametrize(("name", "is_a_call"), [("read", True), ("invoice", False)])
+async def test_a_reply_that_is_nothing_but_a_call_s_json_is_that_call(server, connect, name, is_a_call):
+    server.play(says(text := f'{{"name": "{name}", "arguments": {{"path": "a"}}}}'))
+
+    reply = await connect().chat("Hi", TOOLS)
+
+    assert (reply.text, len(reply.tool_calls)) == (("", 1) if is_a_call else (text, 0))
+
+
 async def test_markup_that_is_only_talked_about_is_not_run(server, connect):
     server.play(says(text := f"It looks like this:\n```\n{LEAKS['hermes']}\n```"))
 

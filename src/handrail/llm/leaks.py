@@ -11,6 +11,8 @@ from handrail.core.messages import Arguments, ToolSchema
 
 OPENERS = ("<tool_call>", "<function=", "<｜", "<|DSML", "<||DSML", "[TOOL_CALLS]")
 _DSML = r"[｜|]+DSML[｜|]+"
+_BARE_CALL = r'(?s)\{\s*"name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)"\s*:.*\}'
+"""Local models often leave the tags out. It counts only as the whole reply."""
 _FENCE = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 _CALL = re.compile(
     r"(?:<tool_call>\s*)?<function=(?P<qwen>[^>\s]+)>(?P<qwen_body>.*?)(?:</function>|\Z)(?:\s*</tool_call>)?"
@@ -58,21 +60,22 @@ def split_thinking(text: str) -> tuple[str, str]:
 
 def recover_calls(text: str, tools: Sequence[ToolSchema]) -> tuple[str, list[tuple[str, Arguments | str]]]:
     """The text without its calls, and those calls. Markup in a code fence is only being talked about."""
-    if not any(opener in text for opener in OPENERS):
+    marked = f"<tool_call>{text}</tool_call>" if re.fullmatch(_BARE_CALL, text.strip()) else text
+    if not any(opener in marked for opener in OPENERS):
         return text, []
     offered = [tool["name"] for tool in tools]
-    fences = [fence.span() for fence in _FENCE.finditer(text)]
+    fences = [fence.span() for fence in _FENCE.finditer(marked)]
     calls, kept, position = [], [], 0
-    for found in _CALL.finditer(text):
-        is_quoted = text[found.start() - 1 : found.start()] == "`"
+    for found in _CALL.finditer(marked):
+        is_quoted = marked[found.start() - 1 : found.start()] == "`"
         if is_quoted or any(start <= found.start() < end for start, end in fences):
             continue
         for name, arguments in _read(found):
             if spelling.tool_name(name, offered):
                 calls.append((name, arguments))
-                kept.append(text[position : found.start()])
+                kept.append(marked[position : found.start()])
                 position = found.end()
-    return (_WRAPPER.sub("", "".join([*kept, text[position:]])).strip(), calls) if calls else (text, [])
+    return (_WRAPPER.sub("", "".join([*kept, marked[position:]])).strip(), calls) if calls else (text, [])
 
 
 def _read(found: re.Match[str]) -> Iterator[tuple[str, Any]]:
