@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import platformdirs
 import pytest
@@ -67,12 +68,8 @@ def test_the_local_model_counts_a_log_s_errors(project, settings):
 def test_a_tool_round_trip_through_a_real_ollama(project, settings):
     ollama, port = needs("ollama"), free_port()
     project.env |= {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    project.write(
-        "../Modelfile",
-        f"FROM {embedded.model_file(settings)}\nPARAMETER temperature 0\nTEMPLATE '''{TEMPLATE}'''".replace(
-            "'''", '"""'
-        ),
-    )
+    recipe = Path(__file__).with_name("smollm3.Modelfile").read_text()
+    project.write("../Modelfile", f"FROM {embedded.model_file(settings)}\n{recipe}")
     with (
         (project.root / "ollama.log").open("w") as log,
         subprocess.Popen([ollama, "serve"], env=project.env, stdout=log, stderr=log) as serving,
@@ -86,27 +83,3 @@ def test_a_tool_round_trip_through_a_real_ollama(project, settings):
             assert "6144" in project.shell("ollama ps")
         finally:
             serving.terminate()
-
-
-TEMPLATE = """<|im_start|>system
-Reasoning Mode: /no_think
-{{ .System }}
-<tools>{{ range .Tools }}
-{{ .Function }}{{ end }}
-</tools>
-For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags.<|im_end|>
-{{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user
-{{ .Content }}<|im_end|>
-{{ else if eq .Role "assistant" }}<|im_start|>assistant
-{{ .Content }}{{ if .ToolCalls }}<tool_call>
-{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}
-</tool_call>{{ end }}<|im_end|>
-{{ else if eq .Role "tool" }}<|im_start|>user
-<tool_response>
-Result: {{ .Content }}
-</tool_response><|im_end|>
-{{ end }}{{ end }}<|im_start|>assistant
-<think>
-
-</think>
-"""

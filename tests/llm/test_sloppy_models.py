@@ -28,9 +28,12 @@ async def test_a_call_in_the_text_is_recovered_and_never_shown(server, connect, 
     assert "".join(delta.text for delta in only(TextDelta, events)).strip() == "Looking."
 
 
+@pytest.mark.parametrize("ending", ["", "</tool_call>\n"])
 @pytest.mark.parametrize(("name", "is_a_call"), [("read", True), ("invoice", False)])
-async def test_a_reply_that_is_nothing_but_a_call_s_json_is_that_call(server, connect, name, is_a_call):
-    server.play(says(text := f'{{"name": "{name}", "arguments": {{"path": "a"}}}}'))
+async def test_a_reply_that_is_nothing_but_a_call_s_json_is_that_call(
+    server, connect, name, is_a_call, ending
+):
+    server.play(says(text := f'{{"name": "{name}", "arguments": {{"path": "a"}}}}{ending}'))
 
     reply = await connect().chat("Hi", TOOLS)
 

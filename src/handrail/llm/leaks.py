@@ -11,7 +11,7 @@ from handrail.core.messages import Arguments, ToolSchema
 
 OPENERS = ("<tool_call>", "<function=", "<｜", "<|DSML", "<||DSML", "[TOOL_CALLS]")
 _DSML = r"[｜|]+DSML[｜|]+"
-_BARE_CALL = r'(?s)\{\s*"name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)"\s*:.*\}'
+_BARE_CALL = r'(?s)\{\s*"name"\s*:\s*"\w+"\s*,\s*"(arguments|parameters)"\s*:.*\}(\s*</tool_call>)?'
 """Local models often leave the tags out. It counts only as the whole reply."""
 _FENCE = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 _CALL = re.compile(
@@ -60,7 +60,7 @@ def split_thinking(text: str) -> tuple[str, str]:
 
 def recover_calls(text: str, tools: Sequence[ToolSchema]) -> tuple[str, list[tuple[str, Arguments | str]]]:
     """The text without its calls, and those calls. Markup in a code fence is only being talked about."""
-    marked = f"<tool_call>{text}</tool_call>" if re.fullmatch(_BARE_CALL, text.strip()) else text
+    marked = f"<tool_call>{text}" if re.fullmatch(_BARE_CALL, text.strip()) else text
     if not any(opener in marked for opener in OPENERS):
         return text, []
     offered = [tool["name"] for tool in tools]
