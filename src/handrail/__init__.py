@@ -1,77 +1,17 @@
-"""handrail's public API. docs/python.md describes it."""
+"""handrail's public API, which docs/python.md describes.
 
-from handrail.build import build_agent, build_registry
-from handrail.core.agent import Agent
-from handrail.core.approval import Answer, Question
-from handrail.core.context import ContextManager
-from handrail.core.errors import (
-    ContextOverflow,
-    HandrailError,
-    ModelError,
-    SettingsError,
-    ToolError,
-    TurnFailed,
-)
-from handrail.core.events import (
-    Charged,
-    CheckRun,
-    Compacted,
-    Decision,
-    Event,
-    FileChange,
-    JobInfo,
-    Notice,
-    PlanItem,
-    Planned,
-    ReasoningDelta,
-    Retrying,
-    TextDelta,
-    ToolOutput,
-    ToolStarted,
-    TurnResult,
-)
-from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage, UserMessage
-from handrail.core.tools import ToolRegistry
-from handrail.knowledge.memory import Memory
-from handrail.llm.client import LLMClient
+It loads at first use, so that the command can first refuse Windows and tune the collector.
+"""
 
-__all__ = [
-    "Agent",
-    "Answer",
-    "AssistantMessage",
-    "Charged",
-    "CheckRun",
-    "Compacted",
-    "ContextManager",
-    "ContextOverflow",
-    "Decision",
-    "Event",
-    "FileChange",
-    "HandrailError",
-    "Image",
-    "JobInfo",
-    "LLMClient",
-    "Memory",
-    "Message",
-    "ModelError",
-    "Notice",
-    "PlanItem",
-    "Planned",
-    "Question",
-    "ReasoningDelta",
-    "Retrying",
-    "SettingsError",
-    "TextDelta",
-    "ToolCall",
-    "ToolError",
-    "ToolOutput",
-    "ToolRegistry",
-    "ToolResult",
-    "ToolStarted",
-    "TurnFailed",
-    "TurnResult",
-    "Usage",
-    "UserMessage",
-    "build_agent",
-    "build_registry",
-]
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from handrail._api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        return getattr(importlib.import_module("handrail._api"), name)
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

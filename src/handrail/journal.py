@@ -30,7 +30,6 @@ class Entry(msgspec.Struct):
 class Listing(NamedTuple):
     id: str
     title: str
-    modified: float
 
 
 _decoder = msgspec.json.Decoder(Entry)
@@ -130,7 +129,7 @@ class Journals:
 
     def list(self) -> list[Listing]:
         """The latest first."""
-        return [Listing(path.stem, _title(path), path.stat().st_mtime) for path in self._paths()]
+        return [Listing(path.stem, _title(path)) for path in self._paths()]
 
     def _paths(self) -> tuple[Path, ...]:
         return tuple(sorted(self._folder.glob("*.jsonl"), key=lambda path: -path.stat().st_mtime_ns))

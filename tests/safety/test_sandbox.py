@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.fakes import calls
-from support.project import CHECKOUT, NOBODY, SERVE, Project, get, install, needs
+from support.project import CHECKOUT, KEY, NOBODY, SERVE, Project, get, install, needs
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
 CONNECT = "python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", {}), 5)'"
@@ -95,6 +95,14 @@ def test_credentials_cannot_be_read(project, run):
     results = run(*(f"python3 -c 'print(open(\"{project.home}/{name}\").read())'" for name in names))
 
     assert ["hunter2" in result["output"] for result in results] == [False] * 4 + [True]
+
+
+def test_the_key_cannot_be_read_from_handrail_s_own_process(project, run):
+    (result,) = run(
+        lambda _: calls("bash", command=f"grep -c {KEY[:7]} /proc/{project.processes[-1].pid}/environ")
+    )
+
+    assert not result["ok"] and re.search("Permission denied|No such file", result["output"])
 
 
 def test_read_only_mode_lets_any_command_read_and_none_write(project, run):

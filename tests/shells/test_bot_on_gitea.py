@@ -80,7 +80,11 @@ def repository(gitea, project, server):
 
 
 def test_an_issue_becomes_a_pull_request_whose_check_passes_once_only(project, server, repository):
-    server.play(calls("bash", command="env; cat .git/config /proc/*/environ"), FIX, says("Fixed, @owner."))
+    server.play(
+        calls("bash", command="env; cat .git/config"),
+        FIX,
+        says("Fixed, @owner."),
+    )
 
     assert [repository.bot("issue", "1").code for _ in range(2)] == [0, 0]
 

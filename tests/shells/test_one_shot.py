@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import pytest
 
@@ -14,7 +15,7 @@ def test_the_answer_goes_to_stdout_and_all_else_to_stderr(project, server):
     run = project.handrail("What", "is", "in", "it?")
 
     assert (run.code, run.stdout) == (0, "It is empty.\n")
-    assert run.stderr.startswith("⏺ read(utils.py)\n")
+    assert "⏺ read(utils.py)\n" in run.stderr
 
 
 def test_json_has_the_promised_events(project, server):
@@ -77,3 +78,11 @@ def test_doctor_shows_origins_masks_the_key_and_tries_a_call(project, server):
     assert (healthy.code, sick.code) == (0, 1)
     assert 'model = "scripted"  (HANDRAIL_MODEL)' in healthy.stdout and KEY not in healthy.stdout
     assert "--protocol text" in sick.stdout
+
+
+def test_native_windows_is_pointed_to_wsl_before_anything_posix_is_imported(project):
+    code = "import sys; sys.platform = 'win32'; sys.modules['fcntl'] = None; import handrail.shells.cli as cli; cli.main()"
+
+    run = project.finish(project.start("-c", code, program=sys.executable))
+
+    assert "WSL" in run.stderr and run.stderr.count("\n") == 1

@@ -19,7 +19,8 @@ def start(project, server):
         return terminal
 
     yield start
-    terminals[0].close()
+    for terminal in terminals:
+        terminal.close()
 
 
 def answer(terminal, key, question=1):

@@ -29,7 +29,6 @@ class Landlock(Sandbox):
         self.gaps = (
             "commands can change git hooks and config inside the workspace, and any file's mode",
             "the network is filtered by port, not address",
-            *["root keeps its powers over all but files and the network"] * (os.getuid() == 0),
             *(f"this kernel does not confine {what}" for since, what in SINCE.items() if version < since),
         )
 

@@ -18,6 +18,8 @@ from collections.abc import Callable
 from typing import Any
 
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF = 36, 38, 446
+PR_CAPBSET_READ, PR_CAPBSET_DROP = 23, 24
+POWERS_OVER_FILES = {0, 1, 3, 4}  # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID
 GRACE_SECONDS = 1.0
 Order = dict[str, Any]
 
@@ -172,6 +174,10 @@ class Keeper:
         return pid
 
     def _enter(self, ruleset: int) -> None:
+        # With its other powers, root could read the keys in any process's environment.
+        for power in set(range(64)) - POWERS_OVER_FILES if os.geteuid() == 0 else ():
+            if self._libc.prctl(PR_CAPBSET_READ, power) == 1 and self._libc.prctl(PR_CAPBSET_DROP, power):
+                raise OSError(ctypes.get_errno(), "Root's powers could not be dropped")
         if self._libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or self._libc.syscall(
             LANDLOCK_RESTRICT_SELF, ruleset, 0
         ):

@@ -1,0 +1,77 @@
+"""The names that `handrail` exports."""
+
+from handrail.build import build_agent, build_registry
+from handrail.core.agent import Agent
+from handrail.core.approval import Answer, Question
+from handrail.core.context import ContextManager
+from handrail.core.errors import (
+    ContextOverflow,
+    HandrailError,
+    ModelError,
+    SettingsError,
+    ToolError,
+    TurnFailed,
+)
+from handrail.core.events import (
+    Charged,
+    CheckRun,
+    Compacted,
+    Decision,
+    Event,
+    FileChange,
+    JobInfo,
+    Notice,
+    PlanItem,
+    Planned,
+    ReasoningDelta,
+    Retrying,
+    TextDelta,
+    ToolOutput,
+    ToolStarted,
+    TurnResult,
+)
+from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage, UserMessage
+from handrail.core.tools import ToolRegistry
+from handrail.knowledge.memory import Memory
+from handrail.llm.client import LLMClient
+
+__all__ = [
+    "Agent",
+    "Answer",
+    "AssistantMessage",
+    "Charged",
+    "CheckRun",
+    "Compacted",
+    "ContextManager",
+    "ContextOverflow",
+    "Decision",
+    "Event",
+    "FileChange",
+    "HandrailError",
+    "Image",
+    "JobInfo",
+    "LLMClient",
+    "Memory",
+    "Message",
+    "ModelError",
+    "Notice",
+    "PlanItem",
+    "Planned",
+    "Question",
+    "ReasoningDelta",
+    "Retrying",
+    "SettingsError",
+    "TextDelta",
+    "ToolCall",
+    "ToolError",
+    "ToolOutput",
+    "ToolRegistry",
+    "ToolResult",
+    "ToolStarted",
+    "TurnFailed",
+    "TurnResult",
+    "Usage",
+    "UserMessage",
+    "build_agent",
+    "build_registry",
+]
