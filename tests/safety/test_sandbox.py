@@ -131,6 +131,23 @@ def test_the_network_is_off_but_for_named_ports_and_own_servers(project, run):
     assert "hello" in results[3]["output"]
 
 
+def test_the_machine_s_processes_and_sockets_are_out_of_reach(project, run, backend):
+    import landlockpy
+
+    if backend == "landlock" and landlockpy.abi_version() < 9:
+        pytest.skip("this kernel's Landlock does not confine Unix sockets")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as service:
+        service.bind(address := f"{folder}/socket")
+        service.listen()
+        project.shell(f"chmod -R 777 {folder}")
+        connect = f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{address}\")'"
+        project.shell(connect)
+
+        results = run(connect, lambda _: calls("bash", command=f"kill -0 {project.processes[-1].pid}"))
+
+    assert passed(results) == [False, False]
+
+
 def test_commits_work_from_a_subfolder_and_a_worktree(project, run):
     project.write("sub/a", "")
     project.commit()
