@@ -33,3 +33,9 @@ async def test_a_promise_is_nudged_but_a_denial_is_left_to_stand(talk):
 
     assert [(await run_turn(agent))[-1].steps for agent in (promising, denied)] == [2, 2]
     assert DO_IT in promising.llm.notes and DO_IT not in denied.llm.notes
+
+
+async def test_an_answer_after_a_search_that_found_nothing_is_left_to_stand(talk):
+    agent = talk(calls("bash", command="grep -r x ."), says("There is none."), prompt_size="compact")
+
+    assert (await run_turn(agent))[-1].answer == "There is none."

@@ -52,14 +52,15 @@ DO_IT = "The task is not done yet, and only you can do it. Reply with nothing bu
 
 
 class Persistence(Hook):
-    """Small models stop at a failed call, or say what they would do instead of doing it."""
+    """Small models stop at a failed edit, or say what they would do instead of doing it."""
 
     async def begin(self, turn: Turn) -> None:
         self._nudges, self._has_failed = 0, False
 
     def observe(self, event: Event) -> None:
         if isinstance(event, ToolResult):
-            self._has_failed = not event.ok
+            # A failed search may be the answer, and a nudge then leads to a change that nobody asked for.
+            self._has_failed = not event.ok and event.name in ("edit", "write")
 
     async def review(self, turn: Turn) -> str | None:
         if turn.denied or self._nudges == NUDGES or not (self._has_failed or PROMISE.search(turn.answer)):

@@ -11,7 +11,8 @@ from handrail.settings.table import Settings
 
 CONTEXT_WINDOW = 8192
 MAX_REPLY_TOKENS = 2048  # a small model can repeat itself until the window is full, which takes minutes
-ONE_CALL_A_STEP = {"stop": ["</tool_call>"]}  # or it may repeat one call up to the output limit
+# Or it may repeat one call up to the output limit. The second name is the Messages API's.
+ONE_CALL_A_STEP = {name: ["</tool_call>"] for name in ("stop", "stop_sequences")}
 FILE_NAME = "SmolLM3-3B.gguf"
 DOWNLOAD_SIZE = "1.9 GB, or 6.2 GB if it has to be converted"
 ADVICE = (
