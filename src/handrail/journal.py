@@ -92,7 +92,7 @@ class Journal(Hook):
             self._trouble = str(error.strerror)
 
 
-def read(path: Path) -> Iterator[Entry]:
+def read_entries(path: Path) -> Iterator[Entry]:
     """Every whole entry. A line that a crash tore is passed over."""
     with path.open("rb") as file:
         for line in file:
@@ -137,7 +137,7 @@ class Journals:
 
 def _title(path: Path) -> str:
     try:
-        events: Iterable[Event] = (entry.event for entry in read(path))
+        events: Iterable[Event] = (entry.event for entry in read_entries(path))
         words = next((event.text for event in events if isinstance(event, UserMessage)), "")
     except SettingsError:
         return "(from a newer handrail)"

@@ -1,7 +1,7 @@
 import pytest
 
 from handrail.conversation.session import LATEST
-from handrail.conversation.wording import receipt
+from handrail.text.wording import receipt
 from handrail.workspace.checks import find_check
 from support.fakes import ScriptedUser, calls, run_turn, says
 

@@ -6,12 +6,13 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from handrail.conversation import records, wording
+from handrail.conversation import records
 from handrail.conversation.session import Conversation
 from handrail.core.errors import HandrailError
 from handrail.core.messages import UserMessage
 from handrail.safety.guard import MODES
 from handrail.settings.table import Mode
+from handrail.text import wording
 from handrail.workspace.checkpoints.travel import Direction, Travel
 
 HELP = {

@@ -4,14 +4,13 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator
 
-from handrail import journal
-from handrail.conversation import wording
 from handrail.core.errors import SettingsError
 from handrail.core.events import Decision, Event, Started, ToolStarted, TurnResult
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
-from handrail.journal import Journals, Listing
+from handrail.journal import Journals, Listing, read_entries
 from handrail.knowledge.memory import Memory, Scope
 from handrail.settings.table import Settings
+from handrail.text import wording
 
 NO_CHANGES = "No turn has changes to show in this folder."
 
@@ -33,7 +32,7 @@ def outline(events: Iterable[Event]) -> Iterator[str]:
 
 
 def audit_trail(settings: Settings, id: str) -> Iterator[str]:
-    for entry in journal.read(Journals(settings.project_dir).find(id)):
+    for entry in read_entries(Journals(settings.project_dir).find(id)):
         if text := _audited(entry.event):
             yield f"{time.strftime('%m-%d %H:%M:%S', time.localtime(entry.time))} {textwrap.indent(text, ' ' * 15).lstrip()}"
 

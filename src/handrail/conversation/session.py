@@ -6,7 +6,6 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from handrail import journal
 from handrail.build import Assembly
 from handrail.core.approval import Approve, nobody
 from handrail.core.errors import HandrailError
@@ -14,7 +13,7 @@ from handrail.core.events import Event, Notice, Started
 from handrail.core.messages import UserMessage
 from handrail.core.model import Model
 from handrail.core.turn import Spending
-from handrail.journal import Journals
+from handrail.journal import Journals, read_entries
 from handrail.llm.embedded import ADVICE
 from handrail.safety.grant import Grant
 from handrail.settings.load import key_is_for_another
@@ -60,7 +59,7 @@ class Conversation:
 
     def stored(self) -> Iterator[Event]:
         path = self.parts.journal.path
-        return (entry.event for entry in journal.read(path)) if path.exists() else iter(())
+        return (entry.event for entry in read_entries(path)) if path.exists() else iter(())
 
     def warnings(self) -> list[Notice]:
         """What the user should know before the first turn."""

@@ -86,7 +86,9 @@ class ContextManager:
         before = self.size(messages, prefix)
         scale = max(before / (prefix.tokens() + estimate_messages(messages)), 1)
         room = int(FULL * self.window / scale) - prefix.tokens()
-        older, recent = shrink.split_recent(shrink.without_keepsakes(messages), 0 if summarise else room // 5)
+        older, recent = shrink.split_recent(
+            shrink.without_pinned_notes(messages), 0 if summarise else room // 5
+        )
         recent = shrink.squeezed(recent, room // 2)
         notes = tuple(
             shrink.KEPT + shrink.clip_tokens(note, max(room // 4 // len(keep), 100)) for note in keep

@@ -113,6 +113,7 @@ class JobInfo(Struct, frozen=True):
 
 
 Status = Literal["done", "failed", "limit", "checks_failed", "interrupted"]
+EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "interrupted": 130}
 
 
 class TurnResult(Struct, frozen=True, tag="result"):

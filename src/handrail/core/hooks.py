@@ -18,7 +18,7 @@ class Hook:
     async def begin(self, turn: Turn) -> None:
         """The user has spoken."""
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         """Before each step: notes for the model. Those before the first join the user's message."""
         return ()
 
@@ -28,14 +28,14 @@ class Hook:
     async def after_write(self, turn: Turn) -> None:
         """That call is over, however it ended."""
 
-    async def review(self, turn: Turn) -> str | None:
+    async def before_finish(self, turn: Turn) -> str | None:
         """The model thinks that it is done. Return an objection to send it back to work."""
         return None
 
     async def end(self, turn: Turn) -> None:
         """The turn is over, however it ended. Add to `turn` what its result should say."""
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         """What the model must still know after a compaction."""
         return ()
 

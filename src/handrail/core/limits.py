@@ -17,7 +17,7 @@ class Limits(Hook):
         self._max_steps = max_steps
         self._max_cost = max_cost
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps >= self._max_steps:
             raise TurnStopped("limit", f"Stopped at the limit of {self._max_steps} steps (--max-steps).")
         cost = turn.spending.cost_usd
@@ -43,7 +43,7 @@ class LoopGuard(Hook):
     async def begin(self, turn: Turn) -> None:
         self._step = []
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         self._repeats = self._repeats + 1 if self._step and self._step == self._previous else 1
         self._previous = self._step
         if self._repeats >= STOP_AT:

@@ -78,7 +78,7 @@ class Loop:
             self.turn.emit(UserMessage(opening.text, opening.images, tuple(notes)))
 
     async def _news(self) -> list[str]:
-        return [note for hook in self.hooks for note in await hook.news(self.turn)]
+        return [note for hook in self.hooks for note in await hook.before_step(self.turn)]
 
     async def _tell(self, remark: str | None) -> None:
         if notes := [*await self._news(), *([remark] if remark else [])]:
@@ -109,9 +109,9 @@ class Loop:
     async def compact(self, context: ContextManager, *, summarise: bool = False) -> bool:
         """Whether the history got shorter."""
         messages = self.history.messages
-        keepsakes = [note for hook in self.hooks for note in hook.keepsakes()]
+        pinned_notes = [note for hook in self.hooks for note in hook.pinned_notes()]
         await context.compress(
-            messages, self.prefix, keep=keepsakes, emit=self.turn.emit, summarise=summarise
+            messages, self.prefix, keep=pinned_notes, emit=self.turn.emit, summarise=summarise
         )
         return self.history.messages is not messages
 
@@ -127,7 +127,7 @@ class Loop:
 
     async def _objection(self) -> str | None:
         for hook in self.hooks:
-            if objection := await hook.review(self.turn):
+            if objection := await hook.before_finish(self.turn):
                 return objection
         return None
 

@@ -25,7 +25,7 @@ class Recall(Hook):
         if isinstance(event, Compacted):
             self._in_history.clear()
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps:
             return ()
         try:

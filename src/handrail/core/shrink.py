@@ -64,7 +64,7 @@ def users_words(messages: Sequence[Message], room: int) -> list[Message]:
     return [_clipped(replace(first, images=()), max(room, 400)) for first in said[:1]] + kept
 
 
-def without_keepsakes(messages: Sequence[Message]) -> list[Message]:
+def without_pinned_notes(messages: Sequence[Message]) -> list[Message]:
     return [
         message
         for message in messages

@@ -48,7 +48,7 @@ class Instructions(Hook):
             if heading := _HEADING.match(note):
                 self._told[heading[1]] = note
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         standing, notes = self._standing, []
         calls, self._calls = self._calls, []
         for folder, project in dict.fromkeys(entry for call in calls for entry in self._entered(call)):
@@ -61,7 +61,7 @@ class Instructions(Hook):
         self._documents.report(turn.emit)
         return notes
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         return list(self._told.values())
 
     @cached_property

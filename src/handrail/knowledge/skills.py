@@ -87,7 +87,7 @@ class Skills(Hook):
     def restore(self, event: Event) -> None:
         self.observe(event)
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         return [self.load(name) for name in self._loaded if name in self._found]
 
     def _note_reading(self, path: str) -> None:

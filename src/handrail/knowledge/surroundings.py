@@ -24,7 +24,7 @@ class Surroundings(Hook):
         self._settings = settings
         self._is_told = False
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         if self._is_told:
             return ()
         status = await asyncio.to_thread(

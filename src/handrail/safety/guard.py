@@ -50,11 +50,11 @@ class Guard(Hook):
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
         self._told_mode = ""
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         told, self._told_mode = self._told_mode, self.mode
-        return self.keepsakes() if told != self.mode else ()
+        return self.pinned_notes() if told != self.mode else ()
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         return [f"Mode {self.mode}: {MODES[self.mode]}." + " The network is open." * self._settings.network]
 
     def conceals(self, path: Path) -> bool:

@@ -101,3 +101,13 @@ def _merged(name: str, earlier: Any, later: Any) -> Any:
     if earlier and name in CUMULATIVE:
         return (*earlier, *later)
     return earlier | later if isinstance(earlier, dict) else later
+
+
+class Load:
+    """Loads the settings with the flags that were given. A shell may need to again, after a question."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self.flags = {name: value for name, value in flags.items() if value not in (None, ())}
+
+    def __call__(self, **more: Any) -> Settings:
+        return load_settings(**self.flags | more)

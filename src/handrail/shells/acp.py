@@ -11,7 +11,6 @@ from urllib.parse import unquote
 import acp
 from acp import schema
 
-from handrail.conversation import wording
 from handrail.conversation.commands import Commands, is_command
 from handrail.conversation.session import Conversation
 from handrail.core.approval import Answer, Question
@@ -27,7 +26,8 @@ from handrail.core.events import (
 )
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.safety.guard import MODES
-from handrail.shells.cli.options import Load
+from handrail.settings.load import Load
+from handrail.text import wording
 from handrail.workspace.pictures import picture
 
 Json = dict[str, Any]

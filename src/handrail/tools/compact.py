@@ -62,7 +62,7 @@ class Persistence(Hook):
             # A failed search may be the answer, and a nudge then leads to a change that nobody asked for.
             self._has_failed = not event.ok and event.name in ("edit", "write")
 
-    async def review(self, turn: Turn) -> str | None:
+    async def before_finish(self, turn: Turn) -> str | None:
         if turn.denied or self._nudges == NUDGES or not (self._has_failed or PROMISE.search(turn.answer)):
             return None
         self._nudges += 1

@@ -59,7 +59,7 @@ class McpTools(Hook):
             self._offer(turn)
         self._is_offered = True
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         for server in [server for server in self._late if server.settled.is_set()]:
             self._late.remove(server)
             if server.problem:

@@ -31,6 +31,6 @@ class PlanTool(Hook):
         if isinstance(event, Planned):
             self._items = event.items
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         lines = [f"- [{item.status}] {item.text}" for item in self._items]
         return ["\n".join(["Your plan:", *lines])] if lines else ()

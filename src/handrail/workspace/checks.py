@@ -48,7 +48,7 @@ class Checks(Hook):
     async def begin(self, turn: Turn) -> None:
         self._rounds, self._checked = 0, None
 
-    async def review(self, turn: Turn) -> str | None:
+    async def before_finish(self, turn: Turn) -> str | None:
         files = await self._recorder.fingerprint()
         if files is None and not (turn.checks or (self._is_owed and self._guard.mode != "read-only")):
             return None

@@ -14,7 +14,7 @@ def main() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the start-up
     from handrail.core.errors import HandrailError, SettingsError
     from handrail.shells.cli.commands import handrail
-    from handrail.shells.cli.printing import say
+    from handrail.text.printing import say
 
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -14,8 +14,9 @@ from handrail.core.text import printable
 from handrail.journal import Journals
 from handrail.knowledge.memory import Memory
 from handrail.settings import project
-from handrail.shells.cli.options import Load, with_settings
-from handrail.shells.cli.printing import answer, say
+from handrail.settings.load import Load
+from handrail.shells.cli.options import with_settings
+from handrail.text.printing import answer, say
 
 TASK = "_task"
 SUBJECTS = {"issue": "N", "explain": "LOG"}
@@ -83,7 +84,7 @@ def task(
     as_json: bool,
     images: tuple[Path, ...],
 ) -> int:
-    from handrail.shells import solo
+    from handrail.shells.oneshot import main as oneshot
 
     resume = resume or (LATEST if go_on else None)
     can_ask = not never_ask and os.isatty(0) and os.isatty(2)
@@ -94,10 +95,10 @@ def task(
     if can_ask and os.isatty(1) and not (words or as_json or output):
         from handrail.shells.terminal.chat import converse
 
-        asyncio.run(converse(settings, resume, solo.pictures(images)))
+        asyncio.run(converse(settings, resume, oneshot.pictures(images)))
         return 0
-    return solo.main(
-        settings, solo.opening(" ".join(words), images, settings), resume, can_ask, as_json, output
+    return oneshot.main(
+        settings, oneshot.opening(" ".join(words), images, settings), resume, can_ask, as_json, output
     )
 
 
@@ -177,7 +178,7 @@ def trust(load: Load, revoke: bool) -> None:
 @with_settings(handrail)
 def doctor(load: Load) -> int:
     """Show the settings, and check the model and the machine."""
-    from handrail.conversation.doctor import examine, settings_in_force
+    from handrail.doctor import examine, settings_in_force
 
     async def report() -> bool:
         healthy = True
@@ -231,7 +232,7 @@ def acp(load: Load) -> None:
 )
 def bot(load: Load, **given: Any) -> int:
     """Work on a repository's issues and pull requests."""
-    from handrail.shells.bot.main import Order, run
+    from handrail.automation.bot.main import Order, run
 
     order = Order(**given)
     if order.job != "review" and (order.subject is not None) != (order.job in SUBJECTS):
@@ -254,6 +255,6 @@ def batch(
 ) -> int:
     """Run many tasks, each in a fresh copy of its repository."""
     require_extra("cluster", "distributed")
-    from handrail.shells.batch.main import run
+    from handrail.automation.batch.main import run
 
     return run(load(), tasks, out, workers, scheduler, total_cost)

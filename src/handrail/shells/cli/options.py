@@ -7,8 +7,7 @@ from typing import Any
 
 import click
 
-from handrail.settings.load import load_settings
-from handrail.settings.table import Settings
+from handrail.settings.load import Load
 from handrail.settings.values import Setting, table
 
 
@@ -35,16 +34,6 @@ def setting_options(hidden: bool) -> list[click.Parameter]:
         ),
         *(_option(setting, hidden) for setting in table().values() if setting.flags),
     ]
-
-
-class Load:
-    """Loads the settings with the flags that were given. A shell may need to again, after a question."""
-
-    def __init__(self, flags: dict[str, Any]) -> None:
-        self.flags = {name: value for name, value in flags.items() if value not in (None, ())}
-
-    def __call__(self, **more: Any) -> Settings:
-        return load_settings(**self.flags | more)
 
 
 def with_settings(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import FileHistory
 
-from handrail.conversation import records, wording
+from handrail.conversation import records
 from handrail.conversation.attachments import compose
 from handrail.conversation.commands import Commands, is_command
 from handrail.conversation.session import Conversation
@@ -27,6 +27,7 @@ from handrail.shells.terminal import approval
 from handrail.shells.terminal.completion import Completions
 from handrail.shells.terminal.screen import Screen
 from handrail.shells.terminal.view import View, diff, styled
+from handrail.text import wording
 
 RECALLED_EVENTS = 40
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -4,16 +4,16 @@ import asyncio
 
 import click
 
-from handrail.conversation.doctor import ollama_models, try_model
 from handrail.core.errors import HandrailError
+from handrail.doctor import ollama_models, try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
 from handrail.settings import project
 from handrail.settings.files import save_first
+from handrail.settings.load import Load
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
-from handrail.shells.cli.options import Load
-from handrail.shells.cli.printing import say
+from handrail.text.printing import say
 
 
 def settle(load: Load) -> Settings:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from handrail.conversation import wording
 from handrail.core.approval import Question
 from handrail.core.events import (
     CheckRun,
@@ -27,6 +26,7 @@ from handrail.core.events import (
 )
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
+from handrail.text import wording
 
 if TYPE_CHECKING:
     from handrail.shells.terminal.markdown import MarkdownStream

@@ -8,8 +8,6 @@ from typing import Any
 
 import msgspec
 
-from handrail import journal
-from handrail.conversation import wording
 from handrail.conversation.attachments import compose
 from handrail.conversation.commands import Commands, is_command
 from handrail.conversation.session import Conversation
@@ -17,10 +15,11 @@ from handrail.core.approval import Answer, Question
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, TurnResult
 from handrail.core.messages import Image, UserMessage
-from handrail.journal import Journals
+from handrail.journal import Journals, read_entries
 from handrail.settings.table import Settings
 from handrail.shells.web import html
 from handrail.shells.web.transcript import Transcript, question_card
+from handrail.text import wording
 
 FRAME_SECONDS = 0.06
 UNWATCHED_SECONDS = 60
@@ -126,7 +125,7 @@ class Room:
             path = Journals(self._settings.project_dir).path(self.id)
             if (size := path.stat().st_size) != self._read_size:
                 self.transcript, self._read_size = Transcript(), size
-                for entry in journal.read(path):
+                for entry in read_entries(path):
                     self.transcript.apply(entry.event)
 
     def _send(self, message: UserMessage) -> None:

@@ -12,7 +12,6 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from handrail.conversation import wording
 from handrail.core.approval import Answer
 from handrail.core.errors import HandrailError
 from handrail.core.text import encodable
@@ -22,6 +21,7 @@ from handrail.settings.table import Settings
 from handrail.shells.web import html
 from handrail.shells.web.room import Room
 from handrail.shells.web.transcript import Call
+from handrail.text import wording
 from handrail.workspace.checkpoints.travel import Travel
 from handrail.workspace.pictures import picture
 

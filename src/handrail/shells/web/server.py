@@ -10,9 +10,9 @@ import uvicorn
 
 from handrail.core.errors import HandrailError
 from handrail.settings.table import Settings
-from handrail.shells.cli.printing import answer
 from handrail.shells.web.guard import Guarded
 from handrail.shells.web.routes import Site
+from handrail.text.printing import answer
 
 
 class _Server(uvicorn.Server):

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from handrail.conversation import wording
 from handrail.core.approval import Question
 from handrail.core.events import (
     CheckRun,
@@ -21,6 +20,7 @@ from handrail.core.events import (
 )
 from handrail.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from handrail.shells.web import html
+from handrail.text import wording
 
 
 @dataclass

@@ -67,7 +67,7 @@ class Recorder(Hook):
         elif isinstance(event, ToolResult) and event.diff:
             self._edited.add(event.diff.partition("\n")[0].removeprefix("--- "))
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         await self.after_write(turn)
         return () if turn.steps else self._store.take_news()
 

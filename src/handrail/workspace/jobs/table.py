@@ -119,7 +119,7 @@ class Jobs(Hook):
             return "--add-dir" if grant.write else "--mode auto"
         return ""
 
-    async def news(self, turn: Turn) -> Sequence[str]:
+    async def before_step(self, turn: Turn) -> Sequence[str]:
         ended = [job for job in self._unreported if job.exit_code is not None]
         self._unreported = [job for job in self._unreported if job not in ended]
         notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
@@ -133,7 +133,7 @@ class Jobs(Hook):
     async def end(self, turn: Turn) -> None:
         turn.jobs = self.running()
 
-    def keepsakes(self) -> Sequence[str]:
+    def pinned_notes(self) -> Sequence[str]:
         return ["\n".join(map(describe, running))] if (running := self.running()) else ()
 
     async def aclose(self) -> None:

@@ -8,25 +8,24 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from handrail.conversation import wording
+from handrail.automation.bot.events import Pointer, read_event
+from handrail.automation.bot.forges import TOKEN_VARIABLES, find_forge
+from handrail.automation.bot.forges.base import Forge, Thread
+from handrail.automation.bot.jobs import Job, find_job
+from handrail.automation.bot.worker import Brief, without_tokens, work
+from handrail.automation.unattended import Outcome
 from handrail.conversation.attachments import fitted
 from handrail.conversation.session import Conversation
-from handrail.conversation.unattended import Outcome
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import TurnResult
+from handrail.core.events import EXIT_CODES, TurnResult
 from handrail.core.messages import UserMessage
 from handrail.core.text import Redactor
 from handrail.safety.repositories import enclosing_repository, git_folders
+from handrail.settings.load import Load
 from handrail.settings.table import Settings
-from handrail.shells.bot.events import Pointer, read_event
-from handrail.shells.bot.forges import TOKEN_VARIABLES, find_forge
-from handrail.shells.bot.forges.base import Forge, Thread
-from handrail.shells.bot.jobs import Job, find_job
-from handrail.shells.bot.worker import Brief, without_tokens, work
-from handrail.shells.cli.options import Load
-from handrail.shells.cli.printing import answer, say
-from handrail.shells.solo import EXIT_CODES, MAX_PIPED_BYTES, print_progress
+from handrail.text import wording
+from handrail.text.printing import answer, print_progress, say
 from handrail.workspace.copies import Origin
 from handrail.workspace.jobs.output import plain
 
@@ -35,6 +34,8 @@ EXPLAIN = (
     "report: which step failed, the lines that show it, the cause in the code, and the likely fix."
 )
 T = TypeVar("T")
+
+MAX_LOG_BYTES = 50_000_000
 
 
 class Order(NamedTuple):
@@ -144,7 +145,7 @@ async def _work_apart(load: Load, handover: Path) -> int:
 
 async def _explain(settings: Settings, log: Path) -> int:
     with log.open("rb") as file:  # a pipeline fails at its end
-        file.seek(max(log.stat().st_size - MAX_PIPED_BYTES, 0))
+        file.seek(max(log.stat().st_size - MAX_LOG_BYTES, 0))
         redact = Redactor(*(settings.environ.get(name, "") for name in TOKEN_VARIABLES))
         text = redact(plain(decode(file.read(), settings.encodings).text))
     async with Conversation(without_tokens(settings)) as conversation:

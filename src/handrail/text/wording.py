@@ -8,13 +8,13 @@ from handrail.core.events import (
     Decision,
     Event,
     FileChange,
+    JobInfo,
     Notice,
     Planned,
     Retrying,
     TurnResult,
 )
 from handrail.core.messages import Usage
-from handrail.workspace.jobs.table import describe
 
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
 LISTED_FILES = 20
@@ -74,7 +74,7 @@ def receipt(result: TurnResult, undo: str = "") -> list[str]:
             f"--check auto would run `{result.suggested_check}`" if result.suggested_check else "see --check"
         )
         lines.append(f"not checked ({hint if result.status == 'done' else 'the turn stopped first'})")
-    lines += map(describe, result.jobs)
+    lines += map(job_line, result.jobs)
     if result.steps:
         lines.append(
             spent(result.usage, result.cost_usd) + f"; {undo} takes it back" * bool(changes and undo)
@@ -90,3 +90,9 @@ def fenced(text: str, language: str = "") -> str:
     """`text` in Markdown that nothing inside it can break out of."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.strip(chr(10))}\n{fence}"
+
+
+def job_line(job: JobInfo) -> str:
+    state = "is running" if job.exit_code is None else f"ended with exit code {job.exit_code}"
+    command = " ".join(job.command.split())[:120]
+    return f"Job {job.id} ({command}) {state}" + (f" at {', '.join(job.urls)}" if job.urls else ".")

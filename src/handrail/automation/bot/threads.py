@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from handrail.shells.bot.forges.base import Forge, Post, Thread
+from handrail.automation.bot.forges.base import Forge, Post, Thread
 
 LABEL = "handrail"
 MENTION = re.compile(r"(?<![A-Za-z0-9_`/])@handrail(?![A-Za-z0-9_/-])", re.IGNORECASE)

@@ -1,7 +1,7 @@
 """Gitea and Forgejo, whose API is GitHub's with a few differences."""
 
-from handrail.shells.bot.forges.base import ForgeError, Post, Thread
-from handrail.shells.bot.forges.github import GitHub, login
+from handrail.automation.bot.forges.base import ForgeError, Post, Thread
+from handrail.automation.bot.forges.github import GitHub, login
 
 
 class Gitea(GitHub):

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handrail.automation.bot.forges.base import Thread
 from handrail.core.errors import SettingsError
 from handrail.settings.files import read_table
-from handrail.shells.bot.forges.base import Thread
 
 
 class Pointer(NamedTuple):

@@ -15,11 +15,11 @@ import dask
 import distributed
 import msgspec
 
+from handrail.automation.batch.tasks import Task
+from handrail.automation.batch.worker import Report, Row, packed, work
 from handrail.core.errors import HandrailError
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.table import Settings
-from handrail.shells.batch.tasks import Task
-from handrail.shells.batch.worker import Report, Row, packed, work
 
 ONLY_HERE = {"add_dirs", "read_dirs", "chromium"}
 Client = Any  # distributed has no annotations to speak of

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
+from handrail.automation.bot.forges.base import Forge
+from handrail.automation.bot.forges.cnb import Cnb
+from handrail.automation.bot.forges.gitea import Gitea
+from handrail.automation.bot.forges.github import GitHub
+from handrail.automation.bot.forges.gitlab import GitLab
 from handrail.core.errors import SettingsError
 from handrail.settings.table import Settings
-from handrail.shells.bot.forges.base import Forge
-from handrail.shells.bot.forges.cnb import Cnb
-from handrail.shells.bot.forges.gitea import Gitea
-from handrail.shells.bot.forges.github import GitHub
-from handrail.shells.bot.forges.gitlab import GitLab
 from handrail.workspace.checkpoints.store import Store
 
 OWN_TOKEN = "HANDRAIL_FORGE_TOKEN"

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from handrail.shells.bot.forges.base import Forge, Post, Pull, Repository, Thread
+from handrail.automation.bot.forges.base import Forge, Post, Pull, Repository, Thread
 
 
 def _path(thread: Thread) -> str:

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from handrail.shells.bot.forges.base import Forge, ForgeError, Json, Post, Pull, Repository, Thread
+from handrail.automation.bot.forges.base import Forge, ForgeError, Json, Post, Pull, Repository, Thread
 
 
 def login(item: Json, role: str = "user") -> str:

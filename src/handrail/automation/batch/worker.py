@@ -12,13 +12,13 @@ from typing import Any
 
 import msgspec
 
+from handrail.automation.batch.tasks import Task
+from handrail.automation.unattended import attempt, run_command
 from handrail.conversation.session import Conversation
-from handrail.conversation.unattended import attempt, run_command
 from handrail.core.errors import HandrailError
 from handrail.core.messages import Usage, UserMessage
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
-from handrail.shells.batch.tasks import Task
 from handrail.workspace.copies import Origin
 
 BRANCH = "main"

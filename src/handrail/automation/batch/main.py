@@ -9,15 +9,15 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from handrail.conversation.wording import money
+from handrail.automation.batch.dispatch import connect, dispatch
+from handrail.automation.batch.results import Results
+from handrail.automation.batch.tasks import read_tasks
+from handrail.automation.batch.worker import Row
 from handrail.core.errors import SettingsError
 from handrail.llm.client import LLMClient
 from handrail.settings.table import Settings
-from handrail.shells.batch.dispatch import connect, dispatch
-from handrail.shells.batch.results import Results
-from handrail.shells.batch.tasks import read_tasks
-from handrail.shells.batch.worker import Row
-from handrail.shells.cli.printing import say
+from handrail.text.printing import say
+from handrail.text.wording import money
 
 
 def run(

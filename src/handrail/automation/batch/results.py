@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from handrail.automation.batch.worker import Report, Row
 from handrail.core.errors import HandrailError
-from handrail.shells.batch.worker import Report, Row
 from handrail.workspace.textfile import write_atomically
 
 FINISHED = {"done", "checks_failed", "limit"}

@@ -6,16 +6,15 @@ from typing import Any
 
 import msgspec
 
+from handrail.automation.bot.forges import TOKEN_VARIABLES
+from handrail.automation.unattended import Outcome, attempt
 from handrail.conversation.session import Conversation
-from handrail.conversation.unattended import Outcome, attempt
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import TurnResult
 from handrail.core.messages import UserMessage
+from handrail.settings.load import Load
 from handrail.settings.table import Settings
-from handrail.shells.bot.forges import TOKEN_VARIABLES
-from handrail.shells.cli.options import Load
-from handrail.shells.cli.printing import say
-from handrail.shells.solo import print_progress
+from handrail.text.printing import print_progress, say
 from handrail.workspace.copies import Origin
 
 DEFAULT, WORK = "default", "work"

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import select
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,21 +10,18 @@ from pathlib import Path
 
 import msgspec
 
-from handrail.conversation import wording
 from handrail.conversation.attachments import compose, fitted
 from handrail.conversation.session import Conversation
 from handrail.core.approval import Approve, nobody
-from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import Compacted, Event, ToolOutput, ToolStarted, Transient, TurnResult
-from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
+from handrail.core.events import EXIT_CODES, Compacted, Event, Transient, TurnResult
+from handrail.core.messages import Image, UserMessage
 from handrail.settings.table import Settings
-from handrail.shells.cli.printing import answer, say
+from handrail.shells.oneshot.piped import read_piped
+from handrail.text import wording
+from handrail.text.printing import answer, print_progress, say
 from handrail.workspace.pictures import load_picture
 
-EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "interrupted": 130}
-FIRST_BYTE_SECONDS = 2
-MAX_PIPED_BYTES = 50_000_000
 UNPRINTED_FIELDS = {"replay", "images", "messages"}
 
 
@@ -38,7 +34,7 @@ def pictures(paths: Sequence[Path]) -> list[Image]:
 
 def opening(task: str, images: Sequence[Path], settings: Settings) -> UserMessage:
     """The task, with whatever was piped in. With no task, what was piped in is the task."""
-    piped = _piped(patient=not task.strip(), encodings=settings.encodings)
+    piped = read_piped(patient=not task.strip(), encodings=settings.encodings)
     if not task.strip():
         task, piped = piped, ""
     if not task.strip():
@@ -47,20 +43,6 @@ def opening(task: str, images: Sequence[Path], settings: Settings) -> UserMessag
     return msgspec.structs.replace(
         message, notes=(*message.notes, *[f"Piped in:\n{piped}"] * bool(piped.strip()))
     )
-
-
-def _piped(patient: bool, encodings: Sequence[str]) -> str:
-    if sys.stdin is None or sys.stdin.isatty():
-        return ""
-    data = bytearray()
-    while select.select([0], [], [], None if patient or data else FIRST_BYTE_SECONDS)[0]:
-        if not (chunk := os.read(0, 1 << 20)):
-            return decode(bytes(data), encodings).text if data else ""
-        data += chunk
-        if len(data) > MAX_PIPED_BYTES:
-            raise SettingsError("Over 50 MB was piped in. Name the file in the task instead.")
-    say(f"Nothing came on stdin in {FIRST_BYTE_SECONDS} s, so the task goes on without it.")
-    return ""
 
 
 def main(
@@ -141,18 +123,3 @@ def _print_json(event: Event) -> None:
         }
         sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
         sys.stdout.buffer.flush()
-
-
-def print_progress(event: Event) -> None:
-    match event:
-        case ToolStarted(call):
-            say(f"⏺ {call.title}")
-        case ToolOutput(_, text):
-            say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
-        case ToolResult(ok=False) if not event.output.startswith("Denied"):
-            lines = event.output.splitlines()
-            say(f"  ✗ {next((line for line in lines[::-1] if line.startswith('[exit')), lines[0])[:300]}")
-        case AssistantMessage(text) if event.tool_calls and text.strip():
-            say(text.strip())
-        case _ if remark := wording.remark(event):
-            say(remark)

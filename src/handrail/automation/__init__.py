@@ -1,0 +1,1 @@
+"""The repository bot and batches: clients of `Conversation` that work with nobody to ask."""

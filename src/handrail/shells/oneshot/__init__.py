@@ -1,0 +1,1 @@
+"""One task: the answer on stdout, and all else on stderr."""

@@ -1,0 +1,1 @@
+"""What users read, worded in one place."""

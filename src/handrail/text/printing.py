@@ -1,0 +1,32 @@
+"""Plain output, in which no text can drive the terminal."""
+
+import sys
+
+from handrail.core.events import Event, ToolOutput, ToolStarted
+from handrail.core.messages import AssistantMessage, ToolResult
+from handrail.core.text import printable
+from handrail.text import wording
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def answer(text: str) -> None:
+    """A file or a pipe gets the text as it is."""
+    print(printable(text) if sys.stdout.isatty() else text, flush=True)
+
+
+def print_progress(event: Event) -> None:
+    match event:
+        case ToolStarted(call):
+            say(f"⏺ {call.title}")
+        case ToolOutput(_, text):
+            say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
+        case ToolResult(ok=False) if not event.output.startswith("Denied"):
+            lines = event.output.splitlines()
+            say(f"  ✗ {next((line for line in lines[::-1] if line.startswith('[exit')), lines[0])[:300]}")
+        case AssistantMessage(text) if event.tool_calls and text.strip():
+            say(text.strip())
+        case _ if remark := wording.remark(event):
+            say(remark)
