@@ -8,7 +8,7 @@ import pytest
 
 from handrail import HandrailError, Memory, SettingsError
 from handrail.conversation.session import LATEST
-from handrail.workspace.checkpoints.travel import Travel
+from handrail.workspace.checkpoints.history import Checkpoints
 from support.fakes import calls, run_turn, says
 from support.model_server import PROTOCOLS
 from support.project import wait_until
@@ -79,5 +79,5 @@ async def test_what_each_released_format_stored_still_opens_whole(project, talk,
     ]
     assert (agent.messages[0].text, agent.messages[-1].text) == ("多重试几次", "It retries 30 times now.")
     assert Memory(settings=project.settings()).search("迁移")[0][1] == "数据库迁移用 alembic"
-    assert Travel(project.settings()).go("undo").restored == ["app.py"]
+    assert Checkpoints(project.settings()).undo().restored == ("app.py",)
     assert project.read("app.py") == "retries = 3\n"

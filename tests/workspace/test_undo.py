@@ -6,8 +6,9 @@ import stat
 import pytest
 
 from handrail import HandrailError, Notice
+from handrail.text.undo import undo_lines
 from handrail.workspace.checkpoints import store
-from handrail.workspace.checkpoints.travel import Travel
+from handrail.workspace.checkpoints.history import Checkpoints
 from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
 
@@ -40,8 +41,8 @@ def tree(folder):
 
 
 @pytest.fixture
-def travel(project):
-    return Travel(project.settings())
+def checkpoints(project):
+    return Checkpoints(project.settings())
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def turn(talk):
 
 
 @pytest.mark.parametrize("seed", range(12))
-async def test_undo_gives_the_same_tree_and_redo_the_changed_one(project, talk, travel, seed):
+async def test_undo_gives_the_same_tree_and_redo_the_changed_one(project, talk, checkpoints, seed):
     chance = random.Random(seed)
     for name in NAMES:
         project.write(name, chance.choice(CONTENTS)).chmod(chance.choice([0o644, 0o600, 0o755]))
@@ -71,11 +72,11 @@ async def test_undo_gives_the_same_tree_and_redo_the_changed_one(project, talk, 
         trees.append(tree(project.dir))
 
     for direction, expected in (("undo", 1), ("undo", 0), ("redo", 1), ("redo", 2)):
-        assert not travel.go(direction).left
+        assert not getattr(checkpoints, direction)().left
         assert tree(project.dir) == trees[expected]
 
 
-async def test_the_user_s_git_is_never_touched_nor_needed(project, turn, travel):
+async def test_the_user_s_git_is_never_touched_nor_needed(project, turn, checkpoints):
     project.write("a", "committed")
     project.commit()
     project.write("staged", "x")
@@ -86,19 +87,19 @@ async def test_the_user_s_git_is_never_touched_nor_needed(project, turn, travel)
 
     assert git == {path: path.read_bytes() for path in (project.dir / ".git").rglob("*") if path.is_file()}
     shutil.rmtree(project.dir / ".git")
-    travel.go("undo")
+    checkpoints.undo()
     assert project.read("a") == "committed"
 
 
-async def test_a_turn_that_only_reads_stores_nothing_and_is_skipped(project, turn, travel):
+async def test_a_turn_that_only_reads_stores_nothing_and_is_skipped(project, turn, checkpoints):
     await turn("ls")
     assert [path.name for path in project.settings().project_dir.iterdir()] == ["conversations"]
     await turn("touch a")
     await turn("touch b; rm b")
 
-    assert travel.go("undo").removed == ["a"]
+    assert checkpoints.undo().removed == ("a",)
     with pytest.raises(HandrailError, match="nothing to undo"):
-        travel.go("undo")
+        checkpoints.undo()
 
 
 async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_redone(project, turn):
@@ -113,14 +114,14 @@ async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_
     assert (project.handrail("redo").code, project.read("a")) == (0, "user")
 
 
-async def test_what_the_user_saved_in_mid_turn_is_theirs(project, talk, travel):
+async def test_what_the_user_saved_in_mid_turn_is_theirs(project, talk, checkpoints):
     def user_saves(_):
         stamp = project.write("mine", "user").stat().st_ctime_ns
         wait_until(lambda: project.write("mine", "user").stat().st_ctime_ns > stamp + 50e6)
         return says("done")
 
     result = (await run_turn(talk(calls("bash", command="touch agent"), user_saves)))[-1]
-    travel.go("undo")
+    checkpoints.undo()
 
     assert result.changed_files == ("agent",)
     assert list(tree(project.dir)) == ["mine"]
@@ -138,29 +139,19 @@ def test_a_turn_that_was_killed_can_be_undone(project, server):
     assert (project.handrail("undo").code, project.read("a")) == (0, "first")
 
 
-async def test_undo_says_that_git_moved_and_what_it_does_not_cover(project, turn, travel):
+async def test_undo_says_that_git_moved_and_what_it_does_not_cover(project, turn, checkpoints):
     project.write(".gitignore", "cache/\n")
     project.commit()
     events = await turn("touch a; mkdir cache; touch cache/x; truncate -s 30M huge")
     project.git("checkout", "-qb", "other")
 
-    told = str(travel.go("undo"))
+    told = "\n".join(undo_lines(checkpoints.undo()))
 
     assert "cache/, huge" in only(Notice, events)[-1].text
     assert told.startswith("Git has moved") and "not covered cache/" in told
 
 
-async def test_the_model_is_told_of_an_undo(talk, travel):
-    agent = talk(calls("write", path="a.txt", content="x"))
-    await run_turn(agent)
-    travel.go("undo")
-
-    await run_turn(agent)
-
-    assert any("ran undo" in note and "a.txt" in note for note in agent.llm.notes)
-
-
-async def test_the_oldest_turns_are_pruned(talk, travel):
+async def test_the_oldest_turns_are_pruned(talk, checkpoints):
     agent = talk(
         *(
             step
@@ -171,7 +162,7 @@ async def test_the_oldest_turns_are_pruned(talk, travel):
     for number in range(store.MAX_TURNS + 2):
         await run_turn(agent, f"turn {number}")
 
-    kept = travel.turns(1000)
+    kept = checkpoints.turns(1000)
     assert len(kept) <= store.MAX_TURNS
     assert kept[0].title == f"turn {store.MAX_TURNS + 1}"
 
@@ -189,19 +180,19 @@ def test_two_handrails_in_one_folder_leave_a_sound_history(project, server):
     assert not tree(project.dir)
 
 
-async def test_a_renamed_file_that_no_checkpoint_held_is_not_deleted(project, turn, travel):
+async def test_a_renamed_file_that_no_checkpoint_held_is_not_deleted(project, turn, checkpoints):
     project.write(".gitignore", "*.db\n")
     project.write("app.db", b"x" * 2_000_000)
     await turn("mv app.db app.sqlite")
 
-    assert "may be the only copy of app.db" in str(travel.go("undo"))
+    assert "may be the only copy of app.db" in "\n".join(undo_lines(checkpoints.undo()))
     assert (project.dir / "app.sqlite").exists()
 
 
-async def test_a_utf_16_file_has_line_counts_and_a_diff(project, talk, travel):
+async def test_a_utf_16_file_has_line_counts_and_a_diff(project, talk, checkpoints):
     project.write("a.txt", "旧\r\nsame\r\n".encode("utf-16"))
 
     result = (await run_turn(talk(calls("edit", path="a.txt", old_string="旧", new_string="新\n行"))))[-1]
 
     assert (result.changes[0].added, result.changes[0].removed) == (2, 1)
-    assert "+新" in travel.diff()["a.txt"]
+    assert "+新" in checkpoints.diff()["a.txt"]

@@ -9,11 +9,13 @@ from msgspec import Struct
 from handrail.conversation import records
 from handrail.conversation.session import Conversation
 from handrail.core.errors import HandrailError
+from handrail.core.events import Direction
 from handrail.core.messages import UserMessage
 from handrail.safety.guard import MODES
 from handrail.settings.table import Mode
 from handrail.text import wording
-from handrail.workspace.checkpoints.travel import Direction, Travel
+from handrail.text.undo import undo_lines
+from handrail.workspace.checkpoints.history import Checkpoints
 
 HELP = {
     "help": "list the commands",
@@ -104,19 +106,21 @@ class Commands:
         )
 
     async def _diff(self, _: str) -> Reply:
-        files = await asyncio.to_thread(Travel(self._settings).diff)
+        files = await asyncio.to_thread(Checkpoints(self._settings).diff)
         return Reply("".join(files.values()), is_diff=True) if files else Reply(records.NO_CHANGES)
 
     async def _undo(self, argument: str) -> str:
-        return await self._travel("undo", argument)
+        return await self._move("undo", argument)
 
     async def _redo(self, argument: str) -> str:
-        return await self._travel("redo", argument)
+        return await self._move("redo", argument)
 
-    async def _travel(self, direction: Direction, argument: str) -> str:
+    async def _move(self, direction: Direction, argument: str) -> str:
         if argument not in ("", "--force"):
             raise HandrailError(f"/{direction} takes only --force, and works on one whole turn.")
-        return str(await asyncio.to_thread(Travel(self._settings).go, direction, bool(argument)))
+        checkpoints = Checkpoints(self._settings)
+        move = checkpoints.undo if direction == "undo" else checkpoints.redo
+        return "\n".join(undo_lines(await asyncio.to_thread(move, force=bool(argument))))
 
     async def _compact(self, _: str) -> Reply:
         return (

@@ -112,6 +112,27 @@ class JobInfo(Struct, frozen=True):
     exit_code: int | None = None
 
 
+Direction = Literal["undo", "redo"]
+
+
+class Undone(Struct, frozen=True, tag="undo"):
+    """A turn's changes to files were taken back, or made again. `turn` is its `Turn.id`."""
+
+    direction: Direction
+    turn: str
+    title: str
+    restored: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    left: tuple[str, ...] = ()
+    """Paths that have changed since, which only `force` overwrites."""
+    uncovered: tuple[str, ...] = ()
+    """Paths that the turn changed and no checkpoint holds."""
+    lost: tuple[str, ...] = ()
+    """Those of them that are gone. They may only have been renamed, so the turn's new files are left."""
+    git_moved: tuple[str, str] | None = None
+    """The branch and commit when the turn began, and now, if they differ."""
+
+
 Status = Literal["done", "failed", "limit", "checks_failed", "interrupted"]
 EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "interrupted": 130}
 
@@ -148,6 +169,7 @@ Event = (
     | Compacted
     | Planned
     | CheckRun
+    | Undone
     | TurnResult
 )
 Emit = Callable[[Event], None]

@@ -17,6 +17,7 @@ from handrail.settings import project
 from handrail.settings.load import Load
 from handrail.shells.cli.options import with_settings
 from handrail.text.printing import answer, say
+from handrail.text.undo import undo_lines
 
 TASK = "_task"
 SUBJECTS = {"issue": "N", "explain": "LOG"}
@@ -109,28 +110,30 @@ handrail.commands[TASK].hidden = True
 @click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
 def undo(load: Load, force: bool) -> int:
     """Take back what the last turn changed."""
-    from handrail.workspace.checkpoints.travel import Travel
+    from handrail.workspace.checkpoints.history import Checkpoints
 
-    answer(str(outcome := Travel(load()).go("undo", force)))
-    return int(bool(outcome.left))
+    event = Checkpoints(load()).undo(force=force)
+    answer("\n".join(undo_lines(event)))
+    return int(bool(event.left))
 
 
 @with_settings(handrail)
 @click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
 def redo(load: Load, force: bool) -> int:
     """Make the changes that undo took back."""
-    from handrail.workspace.checkpoints.travel import Travel
+    from handrail.workspace.checkpoints.history import Checkpoints
 
-    answer(str(outcome := Travel(load()).go("redo", force)))
-    return int(bool(outcome.left))
+    event = Checkpoints(load()).redo(force=force)
+    answer("\n".join(undo_lines(event)))
+    return int(bool(event.left))
 
 
 @with_settings(handrail)
 def diff(load: Load) -> None:
     """Show what the last turn changed."""
-    from handrail.workspace.checkpoints.travel import Travel
+    from handrail.workspace.checkpoints.history import Checkpoints
 
-    files = Travel(load()).diff()
+    files = Checkpoints(load()).diff()
     answer("".join(files.values()).removesuffix("\n")) if files else say(records.NO_CHANGES)
 
 

@@ -22,7 +22,8 @@ from handrail.shells.web import html
 from handrail.shells.web.room import Room
 from handrail.shells.web.transcript import Call
 from handrail.text import wording
-from handrail.workspace.checkpoints.travel import Travel
+from handrail.text.undo import undo_lines
+from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.pictures import picture
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ class Answered(msgspec.Struct):
     advice: str = ""
 
 
-class Travelled(msgspec.Struct):
+class UndoRequest(msgspec.Struct):
     direction: Literal["undo", "redo"]
     force: bool = False
 
@@ -67,7 +68,7 @@ class Site:
             "/conversations/{id}/messages": self._say,
             "/conversations/{id}/answer": self._answer,
             "/conversations/{id}/stop": self._stop,
-            "/changes": self._travel,
+            "/changes": self._undo,
         }
         routes = [
             *(Route(path, handler) for path, handler in reading.items()),
@@ -131,14 +132,14 @@ class Site:
         return _json(None)
 
     async def _changes(self, _: Request) -> Response:
-        turns = await asyncio.to_thread(Travel(self._settings).turns)
+        turns = await asyncio.to_thread(Checkpoints(self._settings).turns, 20)
         return _json([{"id": turn.id, "title": turn.title, "undone": turn.undone} for turn in turns])
 
     async def _diffs(self, request: Request) -> Response:
         def render(id: str, split: bool) -> str:
-            travel = Travel(self._settings)
-            patches = travel.diff(id)
-            changes = next((turn.changes for turn in travel.turns() if turn.id == id), [])
+            checkpoints = Checkpoints(self._settings)
+            patches = checkpoints.diff(id)
+            changes = next((turn.changes for turn in checkpoints.turns() if turn.id == id), [])
             return "".join(
                 f"<h3>{html.text(wording.change_line(change))}</h3>{html.diff(patches[change.path], split=split) if index < 100 else ''}"
                 for index, change in enumerate(changes)
@@ -148,10 +149,12 @@ class Site:
             await asyncio.to_thread(render, request.path_params["id"], "split" in request.query_params)
         )
 
-    async def _travel(self, request: Request) -> Response:
-        given = await _body(request, Travelled)
-        outcome = await asyncio.to_thread(Travel(self._settings).go, given.direction, given.force)
-        return _json({"text": str(outcome), "left": bool(outcome.left)})
+    async def _undo(self, request: Request) -> Response:
+        given = await _body(request, UndoRequest)
+        checkpoints = Checkpoints(self._settings)
+        move = checkpoints.undo if given.direction == "undo" else checkpoints.redo
+        event = await asyncio.to_thread(move, force=given.force)
+        return _json({"text": "\n".join(undo_lines(event)), "left": bool(event.left)})
 
 
 async def _body(request: Request, kind: type[T]) -> T:

@@ -34,6 +34,8 @@ class Record(msgspec.Struct):
     after: Snapshot | None = None
     changes: list[Change] = []
     uncovered: list[str] = []
+    conversation: str = ""
+    turn: str = ""
 
 
 class Timeline(msgspec.Struct):
@@ -78,10 +80,11 @@ class Store:
     def save(self, record: Record) -> None:
         _save(self.folder / f"{record.id}.json", record)
 
-    def open(self, title: str) -> tuple[Record, BinaryIO]:
+    def open(self, title: str, conversation: str = "", turn: str = "") -> tuple[Record, BinaryIO]:
         """Start a turn. The file, locked while the turn lives, takes the times at which its tools write."""
         with self.locked() as timeline:
             record = Record(os.urandom(6).hex(), title, time.time(), self.git.head(), self.take())
+            record.conversation, record.turn = conversation, turn
             self.keep(record.id, record.before.tree)
             self.save(record)
             times = (self.folder / f"{record.id}.times").open("ab", buffering=0)
@@ -113,7 +116,9 @@ class Store:
         self.save(record)
         timeline.done.append(record.id)
         timeline.sizes[record.id] = record.before.new_bytes + record.after.new_bytes
-        stale, timeline.undone, timeline.unfinished = timeline.undone, [], ""
+        stale = [id for id in timeline.undone if self.record(id).conversation == record.conversation]
+        timeline.undone = [id for id in timeline.undone if id not in stale]
+        timeline.unfinished = ""
         if len(timeline.done) > MAX_TURNS or sum(timeline.sizes.values()) > MAX_STORE_BYTES:
             while len(timeline.done) > 1 and not self._is_roomy(timeline):
                 stale.append(timeline.done.pop(0))
@@ -125,10 +130,6 @@ class Store:
 
     def keep(self, id: str, tree: str) -> None:
         (self.git.folder / "refs" / f"{id}-{tree}").write_text(tree + "\n")
-
-    def tell_model(self, note: str) -> None:
-        with (self.folder / "news").open("a", encoding="utf-8", errors="replace") as file:
-            file.write(note + "\n")
 
     def take_news(self) -> list[str]:
         with contextlib.suppress(OSError):

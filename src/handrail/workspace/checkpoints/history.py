@@ -4,13 +4,13 @@ import contextlib
 import itertools
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
-from handrail.core.events import FileChange
+from handrail.core.events import Direction, FileChange, Undone
 from handrail.core.text import encodable
 from handrail.safety.places import is_rebuildable
 from handrail.settings.table import Settings
@@ -19,56 +19,37 @@ from handrail.workspace.checkpoints.snapshot import LINK, Change, Version, versi
 from handrail.workspace.checkpoints.store import Record, Store
 from handrail.workspace.textfile import write_atomically
 
-Direction = Literal["undo", "redo"]
-
 
 class PastTurn(NamedTuple):
+    """A turn that changed files. `id` names its checkpoint, and `turn` is its `Turn.id`."""
+
     id: str
+    conversation: str
+    turn: str
     title: str
     undone: bool
     changes: list[FileChange]
 
 
-@dataclass
-class Outcome:
-    direction: Direction
-    title: str
-    warning: str = ""
-    restored: list[str] = field(default_factory=list)
-    removed: list[str] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)
-    uncovered: list[str] = field(default_factory=list)
-    why_left: str = "has changed since"
+class Checkpoints:
+    """The workspace's past turns, of every conversation."""
 
-    def __str__(self) -> str:
-        lines = [self.warning, f"{'Undid' if self.direction == 'undo' else 'Redid'}: {self.title}"]
-        groups = {
-            "restored": self.restored,
-            "removed": self.removed,
-            "left alone": self.left,
-            "not covered": self.uncovered,
-        }
-        for label, paths in groups.items():
-            lines += [f"  {label} {path}" for path in paths[:50]]
-            lines += [f"  {label} {len(paths) - 50} more"] * (len(paths) > 50)
-        if self.left:
-            lines.append(f"What was left alone {self.why_left}. `{self.direction} --force` overrides that.")
-        return encodable("\n".join(filter(None, lines)))
-
-
-class Travel:
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings)
         self._git = self._store.git
         self._encodings = settings.encodings
 
-    def turns(self, most: int = 20) -> list[PastTurn]:
-        """The latest first."""
+    def turns(self, most: int | None = None) -> list[PastTurn]:
+        """List the turns that can be undone or redone, the latest first."""
+        if not self._store.folder.exists():
+            return []
         with self._store.locked() as timeline:
             records = map(self._store.record, [*timeline.undone, *reversed(timeline.done)][:most])
             return [
                 PastTurn(
                     record.id,
+                    record.conversation,
+                    record.turn,
                     record.title,
                     record.id in timeline.undone,
                     list(map(file_change, record.changes)),
@@ -94,61 +75,83 @@ class Travel:
             encodable(change.path): self._shown(change, patches.get(change.path)) for change in record.changes
         }
 
-    def go(self, direction: Direction, force: bool = False) -> Outcome:
+    def undo(self, turns: Collection[str] | None = None, force: bool = False) -> Undone:
+        """Take back the latest of `turns`, or the folder's last turn."""
+        return self._move("undo", turns, force)
+
+    def redo(self, turns: Collection[str] | None = None, force: bool = False) -> Undone:
+        """Make again the last undone of `turns`, or of all turns."""
+        return self._move("redo", turns, force)
+
+    def _move(self, direction: Direction, turns: Collection[str] | None, force: bool) -> Undone:
+        def latest(ids: list[str]) -> Record | None:
+            records = map(self._store.record, reversed(ids))
+            return next((record for record in records if turns is None or record.turn in turns), None)
+
         with self._store.locked() as timeline:
             if timeline.open:
                 raise HandrailError("A turn is still changing this folder. Let it end, or stop it, first.")
-            source, target = (timeline.done, timeline.undone)[:: 1 if direction == "undo" else -1]
-            if not (force and timeline.unfinished == direction):
-                if not source:
-                    raise HandrailError(f"There is nothing to {direction} in this folder.")
-                outcome = self._apply(self._store.record(source[-1]), direction, force)
-                target.append(source.pop())
+            source, target = timeline.done, timeline.undone
+            if direction == "redo":
+                source, target = target, source
+            if force and timeline.unfinished == direction and (record := latest(target[-1:])):
+                event = self._apply(record, direction, force)
+            elif record := latest(source):
+                event = self._apply(record, direction, force)
+                source.remove(record.id)
+                target.append(record.id)
             else:
-                outcome = self._apply(self._store.record(target[-1]), direction, force)
-            timeline.unfinished = direction if outcome.left else ""
-            self._store.tell_model(
-                f"The user ran {direction}, so read these files again before using them.\n{outcome}"
-            )
-        return outcome
+                where = "folder" if turns is None else "conversation"
+                raise HandrailError(f"There is nothing to {direction} in this {where}.")
+            timeline.unfinished = direction if event.left and not force else ""
+        return event
 
-    def _apply(self, record: Record, direction: Direction, force: bool) -> Outcome:
-        outcome = Outcome(direction, record.title, uncovered=record.uncovered)
-        if (head := self._git.head()) != record.head:
-            outcome.warning = f"Git has moved since that turn began, from {record.head or 'no commit'} to {head}. Only files are put back, not commits."
+    def _apply(self, record: Record, direction: Direction, force: bool) -> Undone:
         paths = [change.path for change in record.changes]
         now = self._store.take(*paths)
         present = versions(self._git, now, paths)
         wanted: dict[str, Version | None] = {}
+        left = []
         origin, goal = ("after", "before") if direction == "undo" else ("before", "after")
-        if lost := _lost(record) if direction == "undo" else []:
-            outcome.why_left = f"has changed since, or may be the only copy of {', '.join(lost[:5])}"
+        lost = _lost(record) if direction == "undo" else []
         for change in record.changes:
             there = present[change.path]
             if there == getattr(change, goal):
                 continue
             is_users = there != getattr(change, origin) or (change.by_user and direction == "undo")
             if change.path in now.uncovered or ((is_users or (lost and not change.before)) and not force):
-                outcome.left.append(change.path)
+                left.append(change.path)
                 continue
             setattr(change, origin, there)  # so that going the other way brings back what was forced out
             wanted[change.path] = getattr(change, goal)
         self._store.keep(record.id, now.tree)
         self._store.save(record)
-        self._put(wanted, outcome)
-        return outcome
+        failed = self._put(wanted)
+        head = self._git.head()
+        return Undone(
+            direction,
+            record.turn,
+            encodable(record.title),
+            restored=tuple(encodable(path) for path in wanted if wanted[path] and path not in failed),
+            removed=tuple(encodable(path) for path in wanted if not wanted[path] and path not in failed),
+            left=tuple(map(encodable, [*left, *failed])),
+            uncovered=tuple(map(encodable, record.uncovered)),
+            lost=tuple(map(encodable, lost)),
+            git_moved=None if head == record.head else (record.head, head),
+        )
 
-    def _put(self, wanted: dict[str, Version | None], outcome: Outcome) -> None:
-        """Removals come first: a file may be in the way of a folder."""
+    def _put(self, wanted: dict[str, Version | None]) -> list[str]:
+        """Returns the paths that failed. Removals come first: a file may be in the way of a folder."""
+        failed = []
         kept = {path: version for path, version in wanted.items() if version}
         removals = ((path, None, b"") for path in wanted if path not in kept)
         contents = self._git.blobs(version.blob for version in kept.values())
         for path, version, data in itertools.chain(removals, zip(kept, kept.values(), contents, strict=True)):
             try:
                 self._put_one(self._git.root / path, version, data)
-                (outcome.restored if version else outcome.removed).append(path)
             except OSError:
-                outcome.left.append(path)
+                failed.append(path)
+        return failed
 
     def _put_one(self, path: Path, version: Version | None, data: bytes) -> None:
         if os.path.realpath(path.parent) != str(path.parent):
