@@ -1,49 +1,96 @@
-"""One task in a fresh copy, with nobody to ask: what the bot and batches share."""
+"""A conversation with nobody to ask. The bot and batches reach `Conversation` only through here."""
 
 import asyncio
 import contextlib
+import shlex
+from pathlib import Path
+from typing import Self
 
-from msgspec import Struct
-from msgspec.structs import replace
+import msgspec
 
 from handrail.conversation.attachments import fitted
 from handrail.conversation.session import Conversation
 from handrail.core.errors import HandrailError
-from handrail.core.events import Emit, TurnResult, discard
+from handrail.core.events import Emit, TurnResult
 from handrail.core.messages import UserMessage
 from handrail.core.text import clip_middle
+from handrail.settings.table import Settings
 from handrail.workspace.copies import Origin
 
 SETUP_SECONDS = 1800
 
 
-class Outcome(Struct, frozen=True):
+class Attempt(msgspec.Struct, frozen=True):
+    """How a task ended, and what it changed."""
+
     result: TurnResult
     patch: bytes = b""
 
 
-async def attempt(
-    conversation: Conversation, origin: Origin, message: UserMessage, emit: Emit = discard
-) -> Outcome:
-    """The patch holds the agent's changes, and none that the set-up made."""
-    settings = conversation.settings
-    if settings.setup and settings.mode != "read-only":
-        passed, output = await run_command(conversation, settings.setup, SETUP_SECONDS, network=True)
-        if not passed:
-            raise HandrailError(f"The setup command failed:\n{clip_middle(output, 2000)}")
-    before = await asyncio.to_thread(origin.tree_of, settings.workdir)
-    async with contextlib.aclosing(conversation.send(fitted(message, conversation))) as events:
-        async for event in events:
-            emit(event)
-    assert isinstance(event, TurnResult)
-    return Outcome(event, origin.patch(before, await asyncio.to_thread(origin.tree_of, settings.workdir)))
+class UnattendedRun:
+    """One task in the workspace of `settings`. Use it in `async with`."""
 
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._conversation = Conversation(settings)
 
-async def run_command(
-    conversation: Conversation, command: str, seconds: float, network: bool = False
-) -> tuple[bool, str]:
-    """Run one of the user's own commands in the sandbox, unseen by the model."""
-    grant = conversation.parts.bench.guard.standing_grant()
-    grant = replace(grant, network=grant.network or network)
-    job = await conversation.jobs.run(command, conversation.settings.workdir, grant, seconds, may_stay=False)
-    return job.exit_code == 0 and not job.timed_out, job.output.everything()
+    async def __aenter__(self) -> Self:
+        await self._conversation.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._conversation.aclose()
+
+    @property
+    def has_sandbox(self) -> bool:
+        return self._conversation.started.sandbox != "none"
+
+    @property
+    def journal_path(self) -> Path:
+        return self._conversation.parts.journal.path
+
+    def allow_everything(self) -> None:
+        """Switch to the mode `full`."""
+        self._conversation.set_mode("full")
+
+    def redacted(self, result: TurnResult) -> TurnResult:
+        """`result` without the model's key."""
+        text = self._conversation.parts.redact(msgspec.json.encode(result).decode())
+        return msgspec.json.decode(text, type=TurnResult)
+
+    async def send(self, message: UserMessage, emit: Emit) -> TurnResult:
+        """Run one turn. If `emit` raises, the turn is interrupted and the error passed on."""
+        conversation = self._conversation
+        async with contextlib.aclosing(conversation.send(fitted(message, conversation))) as events:
+            async for event in events:
+                emit(event)
+        assert isinstance(event, TurnResult)
+        return event
+
+    async def attempt(self, origin: Origin, message: UserMessage, emit: Emit) -> Attempt:
+        """Run the set-up and one turn. The patch holds the turn's changes, and none of the set-up's."""
+        settings = self._settings
+        if settings.setup and settings.mode != "read-only":
+            passed, output = await self._run(settings.setup, SETUP_SECONDS, network=True)
+            if not passed:
+                raise HandrailError(f"The setup command failed:\n{clip_middle(output, 2000)}")
+        before = await asyncio.to_thread(origin.tree_of, settings.workdir)
+        result = await self.send(message, emit)
+        after = await asyncio.to_thread(origin.tree_of, settings.workdir)
+        return Attempt(result, origin.patch(before, after))
+
+    async def grade(self, command: str, answer: str) -> bool:
+        """Whether `command` passes, with `$ANSWER` naming a file that holds `answer`."""
+        path = self._conversation.parts.bench.boundary.scratch / "answer"
+        path.write_text(answer, "utf-8")
+        script = f"export ANSWER={shlex.quote(str(path))}\n{command}"
+        passed, _ = await self._run(script, self._settings.check_timeout)
+        return passed
+
+    async def _run(self, command: str, seconds: float, network: bool = False) -> tuple[bool, str]:
+        """Run one of the user's own commands in the sandbox, unseen by the model."""
+        grant = self._conversation.parts.bench.guard.standing_grant()
+        grant = msgspec.structs.replace(grant, network=grant.network or network)
+        jobs = self._conversation.jobs
+        job = await jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
+        return job.exit_code == 0 and not job.timed_out, job.output.everything()

@@ -15,8 +15,8 @@ import dask
 import distributed
 import msgspec
 
+from handrail.automation.batch.attempt import Report, Row, packed, work
 from handrail.automation.batch.tasks import Task
-from handrail.automation.batch.worker import Report, Row, packed, work
 from handrail.core.errors import HandrailError
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.table import Settings

@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
+from handrail.automation.batch.attempt import Row
 from handrail.automation.batch.dispatch import connect, dispatch
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import read_tasks
-from handrail.automation.batch.worker import Row
 from handrail.core.errors import SettingsError
 from handrail.llm.client import LLMClient
 from handrail.settings.table import Settings

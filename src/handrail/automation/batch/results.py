@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from handrail.automation.batch.worker import Report, Row
+from handrail.automation.batch.attempt import Report, Row
 from handrail.core.errors import HandrailError
 from handrail.workspace.textfile import write_atomically
 

@@ -8,14 +8,12 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from handrail.automation.bot.agent import Brief, without_tokens, work
+from handrail.automation.bot.assignments import Assignment, find_assignment
 from handrail.automation.bot.events import Pointer, read_event
 from handrail.automation.bot.forges import TOKEN_VARIABLES, find_forge
 from handrail.automation.bot.forges.base import Forge, Thread
-from handrail.automation.bot.jobs import Job, find_job
-from handrail.automation.bot.worker import Brief, without_tokens, work
-from handrail.automation.unattended import Outcome
-from handrail.conversation.attachments import fitted
-from handrail.conversation.session import Conversation
+from handrail.automation.unattended import Attempt, UnattendedRun
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import EXIT_CODES, TurnResult
@@ -108,7 +106,7 @@ class Bot:
             folder = handover if stage == "prepare" else Path(scratch)
             folder.mkdir(parents=True, exist_ok=True)
             origin = Origin(folder / "origin", self._environ)
-            if job := await find_job(self._forge, pointer.thread, origin, needs_request=needs_request):
+            if job := await find_assignment(self._forge, pointer.thread, origin, needs_request=needs_request):
                 if pointer.body is not None and job.discussion.thread == pointer.thread:
                     job.discussion.opening = job.discussion.opening._replace(body=pointer.body)
                 job.fetch()
@@ -121,14 +119,14 @@ class Bot:
             if stage == "prepare":
                 (handover / "brief.json").write_bytes(msgspec.json.encode(brief))
                 return 0
-            return await self._finish(job, _read(handover / "outcome.json", Outcome) if stage else brief)
+            return await self._finish(job, _read(handover / "outcome.json", Attempt) if stage else brief)
 
-    async def _finish(self, job: Job, given: Brief | Outcome) -> int:
+    async def _finish(self, job: Assignment, given: Brief | Attempt) -> int:
         try:
-            outcome = given if isinstance(given, Outcome) else await work(self._load, job.origin, given)
+            outcome = given if isinstance(given, Attempt) else await work(self._load, job.origin, given)
             await job.publish(outcome)
         except HandrailError as error:
-            await job.publish(Outcome(TurnResult("failed", error=str(error))))
+            await job.publish(Attempt(TurnResult("failed", error=str(error))))
             raise
         say("\n".join(filter(None, [*wording.receipt(outcome.result), wording.ending(outcome.result)])))
         return EXIT_CODES[outcome.result.status]
@@ -148,12 +146,13 @@ async def _explain(settings: Settings, log: Path) -> int:
         file.seek(max(log.stat().st_size - MAX_LOG_BYTES, 0))
         redact = Redactor(*(settings.environ.get(name, "") for name in TOKEN_VARIABLES))
         text = redact(plain(decode(file.read(), settings.encodings).text))
-    async with Conversation(without_tokens(settings)) as conversation:
-        async for event in conversation.send(fitted(UserMessage(EXPLAIN, notes=(text,)), conversation)):
-            print_progress(event)
-    assert isinstance(event, TurnResult)
-    answer(event.answer) if event.answer else say(wording.ending(event) or "")
-    return EXIT_CODES[event.status]
+    async with UnattendedRun(without_tokens(settings)) as run:
+        result = await run.send(UserMessage(EXPLAIN, notes=(text,)), print_progress)
+    if result.answer:
+        answer(result.answer)
+    else:
+        say(wording.ending(result) or "")
+    return EXIT_CODES[result.status]
 
 
 def _read(path: Path, kind: type[T]) -> T:

@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from handrail.automation.batch.tasks import Task
-from handrail.automation.unattended import attempt, run_command
-from handrail.conversation.session import Conversation
+from handrail.automation.unattended import UnattendedRun
 from handrail.core.errors import HandrailError
+from handrail.core.events import discard
 from handrail.core.messages import Usage, UserMessage
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
@@ -88,9 +88,9 @@ def _apart(settings: Settings, folder: Path) -> Settings:
 
 
 async def _run(task: Task, origin: Origin, settings: Settings, report: Report) -> None:
-    async with Conversation(settings) as conversation:
-        outcome = await attempt(conversation, origin, UserMessage(task.task))
-        result, report.patch = outcome.result, outcome.patch
+    async with UnattendedRun(settings) as run:
+        attempt = await run.attempt(origin, UserMessage(task.task), discard)
+        result, report.patch = attempt.result, attempt.patch
         report.row = Row(
             task.id,
             result.status,
@@ -102,10 +102,6 @@ async def _run(task: Task, origin: Origin, settings: Settings, report: Report) -
             result.cost_usd,
         )
         if task.grade:
-            (answer := conversation.parts.bench.boundary.scratch / "answer").write_text(
-                result.answer, "utf-8"
-            )
-            command = f"export ANSWER={answer}\n{task.grade}"
-            report.row.passed, _ = await run_command(conversation, command, settings.check_timeout)
+            report.row.passed = await run.grade(task.grade, result.answer)
         with contextlib.suppress(OSError):
-            report.journal = conversation.parts.journal.path.read_bytes()
+            report.journal = run.journal_path.read_bytes()

@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from handrail.automation.bot.forges import TOKEN_VARIABLES
-from handrail.automation.unattended import Outcome, attempt
-from handrail.conversation.session import Conversation
+from handrail.automation.unattended import Attempt, UnattendedRun
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import TurnResult
 from handrail.core.messages import UserMessage
@@ -38,26 +37,25 @@ def without_tokens(settings: Settings) -> Settings:
     )
 
 
-async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Outcome:
+async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Attempt:
     """`is_apart` says that this is a CI job with no token, which may do without a sandbox."""
     with tempfile.TemporaryDirectory(prefix="handrail-", ignore_cleanup_errors=True) as name:
         folder = Path(name).resolve()
         origin.check_out(WORK, folder / "work")
         settings = _settings(load, origin, folder, brief.read_only)
-        async with Conversation(without_tokens(settings)) as conversation:
-            if conversation.started.sandbox == "none":
+        async with UnattendedRun(without_tokens(settings)) as run:
+            if not run.has_sandbox:
                 if not is_apart or any(map(settings.environ.get, TOKEN_VARIABLES)):
                     raise SettingsError(NO_SANDBOX)
-                conversation.set_mode("read-only" if brief.read_only else "full")
-            say(f"The journal is {conversation.parts.journal.path}")
+                if not brief.read_only:
+                    run.allow_everything()
+            say(f"The journal is {run.journal_path}")
+            message = UserMessage(brief.task, notes=(brief.material,))
             try:
-                outcome = await attempt(
-                    conversation, origin, UserMessage(brief.task, notes=(brief.material,)), print_progress
-                )
+                attempt = await run.attempt(origin, message, print_progress)
             except HandrailError as error:
-                outcome = Outcome(TurnResult("failed", error=str(error)))
-            text = conversation.parts.redact(msgspec.json.encode(outcome.result).decode())
-            return Outcome(msgspec.json.decode(text, type=TurnResult), outcome.patch)
+                attempt = Attempt(TurnResult("failed", error=str(error)))
+            return Attempt(run.redacted(attempt.result), attempt.patch)
 
 
 def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Settings:

@@ -4,10 +4,10 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from handrail.automation.bot.agent import DEFAULT, WORK, Brief
 from handrail.automation.bot.forges.base import Forge, Post, Pull, Repository, Thread
 from handrail.automation.bot.threads import Discussion, inert, visible
-from handrail.automation.bot.worker import DEFAULT, WORK, Brief
-from handrail.automation.unattended import Outcome
+from handrail.automation.unattended import Attempt
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.text import wording
@@ -26,7 +26,7 @@ BRANCH = re.compile(r"handrail/issue-(\d+)")
 
 
 @dataclass
-class Job:
+class Assignment:
     discussion: Discussion
     requests: list[Post]
     """Empty when it was started from the command line."""
@@ -80,7 +80,7 @@ class Job:
         task = "\n\n".join([REVIEW if self.reviewed else RESOLVE, DATA, *asked])
         return Brief(task, material.replace(self.forge.token, "[token]"), bool(self.reviewed))
 
-    async def publish(self, outcome: Outcome) -> None:
+    async def publish(self, outcome: Attempt) -> None:
         result = outcome.result
         receipt = wording.fenced("\n".join(filter(None, [*wording.receipt(result), wording.ending(result)])))
         text = f"{inert(result.answer)}\n\n{receipt}".replace(self.forge.token, "[token]")
@@ -101,7 +101,7 @@ class Job:
         # A failure can be tried again from the command line, but a watcher must not try for ever.
         await self.discussion.report(text, self.keys[:-1] if result.status == "failed" else self.keys)
 
-    async def _propose(self, outcome: Outcome, text: str) -> str:
+    async def _propose(self, outcome: Attempt, text: str) -> str:
         async def own_pull() -> Pull | None:
             return next((pull for pull in await self.forge.pulls() if pull.branch == self.branch), None)
 
@@ -118,7 +118,9 @@ class Job:
         return {f"http.{self.repository.clone_url}.extraHeader": header, "credential.helper": ""}
 
 
-async def find_job(forge: Forge, thread: Thread, origin: Origin, *, needs_request: bool) -> Job | None:
+async def find_assignment(
+    forge: Forge, thread: Thread, origin: Origin, *, needs_request: bool
+) -> Assignment | None:
     """None if nobody who may has asked. A request on the bot's own pull request goes on with its issue."""
     me, pull = await forge.me(), None
     discussion = await Discussion.read(forge, thread, me)
@@ -132,4 +134,4 @@ async def find_job(forge: Forge, thread: Thread, origin: Origin, *, needs_reques
         requests = [post for post in requests if post.id not in (*discussion.answered, "opening")]
     if needs_request and not requests:
         return None
-    return Job(discussion, requests, await forge.repository(), origin, pull)
+    return Assignment(discussion, requests, await forge.repository(), origin, pull)
