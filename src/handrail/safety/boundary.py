@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import weakref
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from handrail.safety.repositories import (
     git_folders,
 )
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 
 PROJECT_SETTINGS = (".handrail.toml", ".mcp.json")
 PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
@@ -33,7 +33,7 @@ class Boundary:
         self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
         self.readable = resolved([*self.writable, *settings.read_dirs])
         self._nested = NestedRepositories([self.root, *settings.add_dirs])
-        self._scratch: list[Path] = []
+        self._scratch: TemporaryFolder | None = None
         self._lock = threading.Lock()
 
     @cached_property
@@ -42,15 +42,16 @@ class Boundary:
         return places.package_caches(self._settings)
 
     @property
-    def scratch(self) -> Path:
+    def scratch_folder(self) -> TemporaryFolder:
         """The conversation's temporary folder, made at first use."""
-        import tempfile
-
         with self._lock:
-            if not self._scratch:
-                self._scratch.append(Path(tempfile.mkdtemp(prefix="handrail-")).resolve())
-                self._cleanup = weakref.finalize(self, _remove, self._scratch[0])
-            return self._scratch[0]
+            if self._scratch is None:
+                self._scratch = TemporaryFolder()
+            return self._scratch
+
+    @property
+    def scratch(self) -> Path:
+        return self.scratch_folder.path
 
     @property
     def temporary(self) -> Path:
@@ -67,7 +68,9 @@ class Boundary:
         """The `.git` of the workspace's repository and of those nested in it."""
         with self._lock:
             nested = self._nested.entries()
-        return list(dict.fromkeys([*filter(None, [self._repository]), *nested]))
+        if self._repository is None:
+            return list(nested)
+        return list(dict.fromkeys([self._repository, *nested]))
 
     def protected(self) -> list[Path]:
         """What lies in a writable folder and yet may not be written. It may not exist."""
@@ -79,7 +82,7 @@ class Boundary:
         return within(path, self._hidden) or bool(PROCESS_ENVIRONMENT.fullmatch(str(path)))
 
     def is_protected(self, path: Path) -> bool:
-        """Also true of paths outside, and of the hooks and config of a repository yet to be made."""
+        """Whether `path` controls git or handrail, even outside the workspace or in a repository yet to be made."""
         return (
             bool(CONTROL_PATH.search(str(path)))
             or path.name.lower() in PROJECT_SETTINGS
@@ -91,7 +94,7 @@ class Boundary:
         return places.is_secret(path) or (path in self._linked_env and os.path.isfile(path))
 
     def is_scratch(self, path: Path) -> bool:
-        return within(path, self._scratch)
+        return self._scratch is not None and within(path, [self._scratch.path])
 
     def can_read(self, path: Path) -> bool:
         return within(path, self.readable) or self.is_scratch(path)
@@ -104,9 +107,12 @@ class Boundary:
         self.readable = tuple(dict.fromkeys([*self.readable, *resolved([path])]))
 
     def close(self, keep_scratch: bool = False) -> None:
-        if self._scratch:
-            self._scratch.clear()
-            self._cleanup.detach() if keep_scratch else self._cleanup()
+        """Remove the scratch folder, or leave it to the jobs that are kept."""
+        scratch, self._scratch = self._scratch, None
+        if scratch and keep_scratch:
+            scratch.hand_over()
+        elif scratch:
+            scratch.remove()
 
     @cached_property
     def _linked_env(self) -> tuple[Path, ...]:
@@ -132,13 +138,3 @@ class Boundary:
     def _files_behind(self, *options: str) -> list[Path]:
         origins = {self._settings.origins.get(option, "") for option in options}
         return [Path(origin) for origin in origins if os.path.isabs(origin) and os.path.isfile(origin)]
-
-
-def _remove(folder: Path) -> None:
-    import shutil
-
-    for parent, children, _ in os.walk(folder):  # Go and others leave read-only folders behind
-        for child in (os.path.join(parent, name) for name in children):
-            if not os.path.islink(child) and not os.access(child, os.R_OK | os.W_OK | os.X_OK):
-                os.chmod(child, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)

@@ -174,6 +174,7 @@ class Launcher:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
+                    pass_fds=[self._boundary.scratch_folder.lock] if self._settings.keep_jobs else [],
                     env={},
                     cwd="/",
                     start_new_session=True,

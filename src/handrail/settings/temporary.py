@@ -1,0 +1,83 @@
+"""Temporary folders that the next run clears if this one is killed.
+
+A folder is in use while some process holds a lock on it, and the kernel drops the lock however that process ends.
+"""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+import zlib
+from pathlib import Path
+
+PREFIX = "handrail-"
+
+
+class TemporaryFolder:
+    """A private folder in the system's temporary one. `with` gives its resolved path, and removes it after."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
+        self.lock = os.open(self.path, os.O_RDONLY)
+        """A process that inherits this descriptor keeps the folder from being cleared."""
+        with contextlib.suppress(OSError):  # where there are no locks, it stays unsigned and is never cleared
+            fcntl.flock(self.lock, fcntl.LOCK_EX)
+            self.path = self.path.rename(self.path.with_name(_signed(self.path.name)))
+        self._removal = weakref.finalize(self, _remove, self.path, self.lock)
+        # In a thread, since a killed run may have left a whole checkout.
+        self._clearing = threading.Thread(target=_clear_abandoned, args=[self.path.parent], daemon=False)
+        self._clearing.start()
+
+    def remove(self) -> None:
+        self._removal()
+        self._clearing.join()
+
+    def hand_over(self) -> None:
+        """Leave the folder to the processes that inherited `lock`. A run after their end clears it."""
+        if self._removal.detach():
+            os.close(self.lock)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.remove()
+
+
+def _signed(name: str) -> str:
+    """`name` with a checksum that marks a folder as ours. It covers the host, since a lock may not reach others."""
+    return f"{name}-{zlib.crc32(os.fsencode(os.uname().nodename + name)):08x}"
+
+
+def _clear_abandoned(parent: Path) -> None:
+    for folder in parent.glob(f"{PREFIX}*"):
+        if folder.name == _signed(folder.name.rpartition("-")[0]):
+            with contextlib.suppress(OSError):
+                _remove_if_abandoned(folder)
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if os.fstat(lock).st_uid == os.getuid():
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _remove_tree(folder)
+    finally:
+        os.close(lock)
+
+
+def _remove(folder: Path, lock: int) -> None:
+    _remove_tree(folder)
+    os.close(lock)
+
+
+def _remove_tree(folder: Path) -> None:
+    for parent, children, _ in os.walk(folder):  # Go and others leave read-only folders behind
+        for child in (os.path.join(parent, name) for name in children):
+            if not os.path.islink(child) and not os.access(child, os.R_OK | os.W_OK | os.X_OK):
+                with contextlib.suppress(OSError):
+                    os.chmod(child, 0o700)
+    shutil.rmtree(folder, ignore_errors=True)
