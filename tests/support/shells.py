@@ -1,0 +1,146 @@
+"""Each shell as its user meets it, behind one interface: `say` a line, wait until it `shows` some words."""
+
+import asyncio
+import contextlib
+import html
+import json
+import re
+
+import acp
+import httpx2
+from acp import schema
+
+from handrail import build_agent
+from handrail.text import wording
+from support.project import HANDRAIL
+from support.terminal import Terminal
+
+
+class Shell:
+    """Entering one that has been used before goes on with its conversation."""
+
+    def __init__(self, project):
+        self.project = project
+        self.id = None
+        self.seen = ""
+
+    def text(self):
+        return self.seen
+
+    async def shows(self, words, times=1):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(30):
+                while self.text().count(words) < times:
+                    await asyncio.sleep(0.03)
+        assert self.text().count(words) >= times, f"{words!r} never showed:\n{self.text()}"
+
+
+class InTerminal(Shell):
+    @contextlib.asynccontextmanager
+    async def open(self):
+        self._terminal = Terminal(self.project, *(["-c"] if self.id else []))
+        self.id = "latest"
+        try:
+            await self.shows("context")
+            yield self
+            self._terminal.press("C-u", "C-d")
+            await self.shows("restored, exit 0")
+        finally:
+            self._terminal.close()
+
+    def text(self):
+        return self._terminal.text()
+
+    async def say(self, line):
+        self._terminal.idle()
+        self._terminal.press("C-u")
+        self._terminal.enter(line)
+
+
+class OneShot(Shell):
+    @contextlib.asynccontextmanager
+    async def open(self):
+        yield self
+
+    async def say(self, line):
+        run = await asyncio.to_thread(self.project.handrail, *(["-c"] if self.id else []), line)
+        self.id = "latest"
+        self.seen += run.stdout + run.stderr
+
+
+class OnTheWeb(Shell):
+    @contextlib.asynccontextmanager
+    async def open(self):
+        process = self.project.start("web", "--port", "0", "--no-open")
+        url = process.stdout.readline().strip()
+        async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as self._client:
+            self.id = self.id or (await self._client.post("conversations")).json()
+            self._items, self._is_busy = {}, False
+            watching = asyncio.create_task(self._watch())
+            yield self
+            watching.cancel()
+        process.terminate()
+        process.wait()
+
+    def text(self):
+        return html.unescape(re.sub("<[^>]+>", "", "\n".join(self._items.values()))) + self.seen
+
+    async def say(self, line):
+        while self._is_busy:
+            await asyncio.sleep(0.03)
+        response = await self._client.post(f"conversations/{self.id}/messages", json={"text": line})
+        if response.is_error:
+            self.seen += response.text
+
+    async def _watch(self):
+        async with self._client.stream("GET", f"conversations/{self.id}/frames") as response:
+            async for line in response.aiter_lines():
+                if line.startswith("data: "):
+                    frame = json.loads(line.removeprefix("data: "))
+                    self._items = ({} if frame["reset"] else self._items) | dict(frame["items"])
+                    self._is_busy = frame["state"]["busy"]
+
+
+class InAnEditor(Shell):
+    @contextlib.asynccontextmanager
+    async def open(self):
+        folder = str(self.project.dir)
+        async with acp.spawn_agent_process(self, str(HANDRAIL), "acp", env=self.project.env) as (agent, _):
+            self._agent = agent
+            await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+            if self.id:
+                await agent.load_session(cwd=folder, session_id=self.id, mcp_servers=[])
+            else:
+                self.id = (await agent.new_session(cwd=folder, mcp_servers=[])).session_id
+            yield self
+
+    async def say(self, line):
+        try:
+            await self._agent.prompt(
+                session_id=self.id, prompt=[schema.TextContentBlock(type="text", text=line)]
+            )
+        except acp.RequestError as error:
+            self.seen += str(error)
+
+    async def session_update(self, session_id, update, **_):
+        self.seen += getattr(getattr(update, "content", None), "text", "")
+
+
+class AsALibrary(Shell):
+    @contextlib.asynccontextmanager
+    async def open(self):
+        async with build_agent(workdir=self.project.dir, environ=self.project.env) as self._agent:
+            yield self
+
+    async def say(self, line):
+        result = [event async for event in self._agent.stream(line)][-1]
+        self.seen += "\n".join([result.answer, *wording.receipt(result)])
+
+
+SHELLS = {
+    "terminal": InTerminal,
+    "one-shot": OneShot,
+    "web": OnTheWeb,
+    "editor": InAnEditor,
+    "library": AsALibrary,
+}
