@@ -1,6 +1,5 @@
 """A command's output: its two ends in memory, and the rest in a capped file."""
 
-import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ _REDRAW = re.compile(r"\x1b\[[01]?G")
 
 
 def plain(text: str) -> str:
-    """Without colour codes, and with only the last drawing of a line that was redrawn."""
+    """`text` without colour codes, and with only the last drawing of a line that was redrawn."""
     lines = _ESCAPE.sub("", _REDRAW.sub("\r", text)).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
@@ -50,11 +49,14 @@ class Capture:
         self._log: int | None = None
         self._logged = 0
         self._rotated = False
+        self._log_error = ""
 
     def add(self, data: bytes) -> None:
-        if self._all.size + len(data) > 2 * END_BYTES:
-            with contextlib.suppress(OSError):
+        if self._all.size + len(data) > 2 * END_BYTES and not self._log_error:
+            try:
                 self._write(data)
+            except OSError as error:  # the log ends here, since writing more would hide a gap in it
+                self._log_error = error.strerror or str(error)
         self._all.add(data)
         self._new.add(data)
 
@@ -72,9 +74,13 @@ class Capture:
 
     @property
     def _where(self) -> str:
-        return (
-            f"{'The latest' if self._rotated else 'The whole'} output is in {self._path}: use read or grep."
-        )
+        """Where the model finds what was left out, and how much of it."""
+        if self._log_error and not self._logged:
+            return f"They could not be saved: {self._log_error}."
+        if self._log_error:
+            return f"The log {self._path} is cut short after {self._logged:,} bytes: {self._log_error}."
+        part = "latest" if self._rotated else "whole"
+        return f"The {part} output is in {self._path}: use read or grep."
 
     def _write(self, data: bytes) -> None:
         if self._log is None:
@@ -83,4 +89,7 @@ class Capture:
         if self._logged > LOG_BYTES:
             os.ftruncate(self._log, 0)
             self._logged, self._rotated = 0, True
-        self._logged += os.write(self._log, data)
+        while data:  # a disk that is nearly full takes only a part
+            written = os.write(self._log, data)
+            self._logged += written
+            data = data[written:]
