@@ -14,14 +14,17 @@ from handrail.llm.endpoint import resolve
 from handrail.llm.http import open_client
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
-from handrail.safety.sandbox import choose_sandbox
+from handrail.safety.grant import Grant
+from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.settings.table import Settings
 from handrail.settings.values import table
+from handrail.workspace.jobs.table import Jobs
 
 REMEDIES = {
     "git": "Install git; without it there is no undo.",
-    "rg": "Install ripgrep, or reinstall handrail, which ships it.",
+    "rg": "Install your system's ripgrep package; without it the model cannot search.",
 }
+TRIAL_SECONDS = 20
 
 
 class Finding(NamedTuple):
@@ -47,7 +50,9 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
 
 
 def masked(key: str) -> str:
-    return "none" if not key else f"…{key[-4:]}" if len(key) >= 20 else "…"
+    if not key:
+        return "none"
+    return f"…{key[-4:]}" if len(key) >= 20 else "…"
 
 
 async def try_model(settings: Settings) -> str:
@@ -86,18 +91,50 @@ async def ollama_models(settings: Settings) -> list[str]:
         return []
 
 
+def _describe_sandbox(sandbox: Sandbox, is_wanted: bool) -> Finding:
+    reason = sandbox.passed_over
+    if not is_wanted:
+        return Finding(True, f"sandbox: none ({reason})")
+    if sandbox.name == "none":
+        return Finding(False, f"sandbox: none ({reason}). Install bubblewrap and allow user namespaces.")
+    text = "; ".join([f"sandbox: {sandbox.name}", *sandbox.gaps])
+    if reason:
+        text += f". For a full one, mend this: {reason}."
+    return Finding(True, text)
+
+
+async def _try_command(settings: Settings, boundary: Boundary, sandbox: Sandbox) -> Finding:
+    """Run one command as the model's are run: through the keeper, in the sandbox and its network."""
+    sandboxed = sandbox.name != "none" and settings.mode != "full"
+    grant = Grant(write=settings.mode != "read-only", network=settings.network, sandboxed=sandboxed)
+    jobs = Jobs(msgspec.structs.replace(settings, keep_jobs=False), boundary, sandbox)
+    try:
+        job = await jobs.run("echo $((6 * 7))", settings.workdir, grant, TRIAL_SECONDS)
+        code, output = job.shell_code, job.output.everything()
+    except (HandrailError, OSError) as error:
+        return Finding(False, f"commands: {error}")
+    finally:
+        await jobs.aclose()
+    if code == 0 and "42" in output.split():
+        return Finding(True, f"commands: one ran {'in the' if sandboxed else 'with no'} sandbox")
+    ending = f"did not end in {TRIAL_SECONDS} s" if code is None else f"ended with exit code {code}"
+    return Finding(False, f"commands: `echo` {ending}, and printed: {output or 'nothing'}")
+
+
 async def examine(settings: Settings) -> AsyncIterator[Finding]:
     for program, remedy in REMEDIES.items():
         path = own_program(program, settings)
         yield Finding(bool(path), f"{program}: {path or f'not found. {remedy}'}")
-    sandbox = choose_sandbox(msgspec.structs.replace(settings, sandbox="auto"), Boundary(settings))
-    if sandbox.name == "none":
-        yield Finding(
-            False, f"sandbox: none ({sandbox.passed_over}). Install bubblewrap and allow user namespaces."
-        )
+    boundary = Boundary(settings)
+    try:
+        sandbox = choose_sandbox(settings, boundary)
+    except HandrailError as error:
+        yield Finding(False, f"sandbox: {error}")
     else:
-        better = f". For a full one, mend this: {sandbox.passed_over}." * bool(sandbox.passed_over)
-        yield Finding(True, "; ".join([f"sandbox: {sandbox.name}", *sandbox.gaps]) + better)
+        yield _describe_sandbox(sandbox, is_wanted=settings.sandbox != "none")
+        yield await _try_command(settings, boundary, sandbox)
+    finally:
+        boundary.close()
     try:
         yield Finding(True, f"model: {await try_model(settings)}")
     except HandrailError as error:

@@ -1,15 +1,18 @@
 """Each back end for real, through the installed command, on scratch folders and loopback servers."""
 
+import ctypes
 import os
 import re
 import shutil
 import socket
+import stat
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from handrail.safety.environment import own_program
 from support.fakes import calls
 from support.project import CHECKOUT, KEY, NOBODY, SERVE, Project, get, install, needs
 
@@ -28,13 +31,17 @@ def project():
     shutil.rmtree(root)
 
 
+def landlock_version():
+    """Asks the kernel itself, so that a fault in the library or in the probe fails tests and skips none."""
+    create_ruleset, version_flag = 444, 1
+    return max(ctypes.CDLL(None).syscall(create_ruleset, None, ctypes.c_size_t(0), version_flag), 0)
+
+
 @pytest.fixture(params=["bubblewrap", "landlock"])
 def backend(request):
-    import landlockpy
-
     if request.param == "bubblewrap":
         needs("bwrap")
-    elif not landlockpy.supported():
+    elif landlock_version() < 2:
         pytest.skip("this kernel has no Landlock")
     return request.param
 
@@ -46,7 +53,10 @@ def ordinary_user():
         pytest.skip("this user is an ordinary one")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         os.chmod(folder, 0o755)
-        program = install(CHECKOUT, Path(folder), needs("/usr/bin/python3"))
+        python = Path(sys.executable).resolve()
+        if not all(parent.stat().st_mode & stat.S_IXOTH for parent in python.parents):
+            python = needs("/usr/bin/python3")
+        program = install(CHECKOUT, Path(folder), python)
         yield {"program": program, "user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 
@@ -85,6 +95,31 @@ def test_only_the_workspace_its_helpers_and_caches_are_writable(project, run):
 
     assert passed(results) == [True] * len(allowed) + [False] * len(refused)
     assert "unsandboxed: true" in results[-1]["output"]
+
+
+def test_rg_searches_the_folder_and_a_prompt_still_gets_its_answer(project, run):
+    project.write("zoo.py", "walrus")
+    project.write("../bin/rg", own_program("rg", project.settings()).read_bytes()).chmod(0o755)
+    project.env["PATH"] += f":{project.root}/bin"
+
+    found, asking, *rest = run(
+        "rg walrus",
+        "read -r name; echo hello $name",
+        calls("process", action="send", input="you"),
+        calls("process", action="wait"),
+    )
+
+    assert found["output"].startswith("zoo.py:walrus")
+    assert "waiting for input" in asking["output"]
+    assert "hello you" in "".join(result["output"] for result in rest)
+
+
+def test_a_check_runs_and_can_fail(project, server, backend):
+    server.play(calls("write", path="a", content="x"))
+
+    run = project.handrail("--json", "--sandbox", backend, "--check", "test -e a", "--check", "exit 3", "Go.")
+
+    assert [check["passed"] for check in run.result["checks"]] == [True, False]
 
 
 def test_credentials_cannot_be_read(project, run):
@@ -132,10 +167,7 @@ def test_the_network_is_off_but_for_named_ports_and_own_servers(project, run):
 
 
 def test_the_machine_s_processes_and_sockets_are_out_of_reach(project, run, backend):
-    import landlockpy
-
-    if backend == "landlock" and landlockpy.abi_version() < 9:
-        pytest.skip("this kernel's Landlock does not confine Unix sockets")
+    """An older Landlock confines neither, and its back end says so."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as service:
         service.bind(address := f"{folder}/socket")
         service.listen()
@@ -145,7 +177,10 @@ def test_the_machine_s_processes_and_sockets_are_out_of_reach(project, run, back
 
         results = run(connect, lambda _: calls("bash", command=f"kill -0 {project.processes[-1].pid}"))
 
-    assert passed(results) == [False, False]
+    if backend == "landlock":
+        assert passed(results) == [landlock_version() < 9, landlock_version() < 6]
+    else:
+        assert passed(results) == [False, False]
 
 
 def test_commits_work_from_a_subfolder_and_a_worktree(project, run):

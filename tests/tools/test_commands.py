@@ -3,8 +3,9 @@ import signal
 
 import pytest
 
+from handrail.safety.sidecar import Sidecar
 from support.fakes import calls, run_turn
-from support.project import SERVE, get, running, wait_until
+from support.project import HANDRAIL, SERVE, get, running, wait_until
 
 MODES = pytest.mark.parametrize("mode", ["full", "auto"])
 
@@ -50,6 +51,48 @@ async def test_nothing_waits_for_a_terminal_or_an_editor(project, call, command)
     project.commit()
 
     assert "[exit code" in (await call("bash", command=command)).output
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("rg walrus", "zoo.py:walrus"),
+        ("rg walrus | cat", "zoo.py:walrus"),
+        ("sh -c 'rg walrus --type py'", "zoo.py:walrus"),
+        ('python3 -c \'import subprocess; subprocess.run(["rg", "walrus"])\'', "zoo.py:walrus"),
+        ("echo piped walrus | rg walrus", "piped walrus"),
+        ("rg walrus < zoo.py", "walrus"),
+    ],
+)
+async def test_rg_searches_the_folder_unless_it_is_given_input(project, tools_with, mode, command, found):
+    project.env["PATH"] += f":{HANDRAIL.parent}"
+    project.write("zoo.py", "walrus\n")
+
+    result = await tools_with(mode=mode)("bash", command=command, timeout=10)
+
+    assert result.output == f"{found}\n[exit code 0]"
+
+
+async def test_a_command_has_a_session_of_its_own_and_no_terminal(call):
+    code = "import os; print(os.getsid(0) == os.getpid(), os.isatty(0))"
+
+    assert (await call("bash", command=f"exec python3 -c '{code}'")).output.startswith("True False")
+
+
+async def test_a_keeper_that_dies_says_why_and_is_replaced(call):
+    result = await call("bash", command="kill -9 $PPID")
+
+    assert not result.ok and "keeper process has gone (it was ended by signal 9" in result.output
+    assert (await call("bash", command="echo again")).output.startswith("again")
+
+
+def test_a_sidecar_that_fails_gives_python_s_own_error():
+    sidecar = Sidecar(["-c", "import absent"])
+
+    assert sidecar.socket.recv(1) == b""
+    assert sidecar.cause_of_death() == "ModuleNotFoundError: No module named 'absent'"
+    sidecar.close()
 
 
 @MODES

@@ -18,6 +18,8 @@ FORGE_VARIABLES = re.compile(
 SOUNDS_SECRET = re.compile("key|token|secret|auth|password|cookie", re.IGNORECASE)
 REAL_KEY_LENGTH = 16
 SYSTEM_FOLDERS = [Path(folder) for folder in ("/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin")]
+SHIMS = Path(__file__).resolve().with_name("shims")
+"""Wrappers that lead a command's PATH. They lie with handrail's code, since a command may write to its scratch."""
 
 
 def command_environment(settings: Settings) -> dict[str, str]:
@@ -43,6 +45,7 @@ def _configured_keys(settings: Settings) -> Iterator[str]:
 
 
 def _holds(name: str, value: str, key: str) -> bool:
+    """Whether the variable gives `key` away."""
     if len(key) >= REAL_KEY_LENGTH:
         return key in value
     # A local server's key is often a plain word, such as "lm-studio", which PATH may hold too.

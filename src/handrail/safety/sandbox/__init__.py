@@ -1,11 +1,12 @@
 """The OS sandboxes, behind one small interface."""
 
-import importlib
 import sys
 
 from handrail.core.errors import SettingsError
 from handrail.safety.boundary import Boundary
 from handrail.safety.sandbox.base import Confined, Sandbox
+from handrail.safety.sandbox.bubblewrap import Bubblewrap
+from handrail.safety.sandbox.seatbelt import Seatbelt
 from handrail.settings.table import Settings
 
 __all__ = ["Confined", "Sandbox", "choose_sandbox"]
@@ -13,11 +14,9 @@ __all__ = ["Confined", "Sandbox", "choose_sandbox"]
 
 def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     """The best back end that passes a real probe."""
-    native = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
     problems: list[str] = []
-    for name in {"auto": native, "none": []}.get(settings.sandbox, [settings.sandbox]):
-        backend = getattr(importlib.import_module(f"{__name__}.{name}"), name.title())
-        sandbox: Sandbox = backend(settings, boundary)
+    for name in _candidates(settings.sandbox):
+        sandbox = _backend(name)(settings, boundary)
         if (problem := sandbox.probe()) is None:
             sandbox.passed_over = "; ".join(problems)
             return sandbox
@@ -27,3 +26,23 @@ def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     none = Sandbox(settings, boundary)
     none.passed_over = "; ".join(problems) or "it is switched off"
     return none
+
+
+def _candidates(choice: str) -> list[str]:
+    if choice == "none":
+        return []
+    if choice != "auto":
+        return [choice]
+    return ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+
+
+def _backend(name: str) -> type[Sandbox]:
+    if name == "bubblewrap":
+        return Bubblewrap
+    if name == "seatbelt":
+        return Seatbelt
+    if sys.platform != "linux":
+        raise SettingsError("Only Linux has Landlock.")
+    from handrail.safety.sandbox.landlock import Landlock  # its library is installed only on Linux
+
+    return Landlock

@@ -43,15 +43,15 @@ class Sandbox:
         return None
 
     def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
-        """`ports` are the loopback ports that a command may reach without the network."""
+        """Wrap a command. `ports` are the loopback ports that it may reach without the network."""
         return Confined(argv)
 
-    def network_door(self) -> socket.socket | None:
-        """Where sockets in the commands' private network can be had."""
+    def netns_socket(self) -> socket.socket | None:
+        """The socket that hands out sockets of the commands' network namespace, if they have one."""
         return None
 
     def tidy(self) -> None:
-        """After a command: a `commondir` file would send git to hooks and config that are not protected."""
+        """Remove a `commondir` file that a command left: it would send git to unprotected hooks and config."""
         for folder in self.boundary.git_dirs[-1:]:
             if folder.name == ".git":
                 with contextlib.suppress(OSError):
@@ -61,15 +61,13 @@ class Sandbox:
         pass
 
     def writable(self, grant: Grant) -> list[Path]:
-        return (
-            [*self._caches, *self.boundary.writable, self.boundary.scratch]
-            if grant.write
-            else [self.boundary.scratch]
-        )
+        if not grant.write:
+            return [self.boundary.scratch]
+        return [*self._caches, *self.boundary.writable, self.boundary.scratch]
 
     @cached_property
     def _caches(self) -> list[Path]:
-        """A package manager that is installed gets its cache made, since it could not make it inside."""
+        """The package caches. An installed manager's is made first, since it could not make it inside."""
         home, path = self.settings.user_home, self.settings.environ.get("PATH")
         for cache in self.boundary.caches:
             words = re.findall(r"[a-z0-9]+", str(cache).removeprefix(str(home)))
@@ -101,4 +99,6 @@ def run_probe(prefix: Sequence[str], folder: Path) -> str | None:
         return str(error)
     finally:
         target.unlink(missing_ok=True)
-    return (done.stderr.decode(errors="replace").strip() or "it failed") if done.returncode else None
+    if done.returncode == 0:
+        return None
+    return done.stderr.decode(errors="replace").strip() or "it failed"

@@ -4,16 +4,16 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
 from handrail.core.errors import ToolError
-from handrail.safety.environment import own_program
+from handrail.safety.environment import SHIMS, own_program
 from handrail.safety.grant import Grant
 from handrail.safety.places import resolved, within
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
+from handrail.safety.sidecar import Sidecar
 
 NAMESPACES = ("--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc")
 ISOLATION = (*NAMESPACES, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
@@ -23,26 +23,27 @@ TMP, RUN = Path("/tmp"), Path("/run")
 # It keeps the conversation's network alive, and hands out sockets that belong to it.
 HOLDER = """
 import os, socket
-door = socket.socket(fileno=0)
-door.send(b"%d" % os.getpid())
-while family := door.recv(1):
+channel = socket.socket(fileno=0)
+channel.send(b"%d" % os.getpid())
+while family := channel.recv(1):
     with socket.socket(family[0]) as made:
-        socket.send_fds(door, [b"."], [made.fileno()])
+        socket.send_fds(channel, [b"."], [made.fileno()])
 """
 
 
 class Bubblewrap(Sandbox):
     name = "bubblewrap"
     private_tmp = True
-    _holder: tuple[subprocess.Popen[bytes], socket.socket, int] | None = None
+    _holder: Sidecar | None = None
+    _holder_pid = 0
+    """That of the Python inside, whose namespaces commands join."""
 
     def probe(self) -> str | None:
         for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
             if not own_program(program, self.settings):
                 return f"{program} was not found; install the {package} package"
-        if (
-            os.getuid() == 0 and self.boundary.root.stat().st_uid != 0
-        ):  # as in a container with a mounted project
+        # As in a container with a mounted project.
+        if os.getuid() == 0 and self.boundary.root.stat().st_uid != 0:
             return "in it, root cannot write to a workspace that another user owns; run handrail as that user"
         return run_probe([self._bwrap, *ISOLATION, "--unshare-net"], self.boundary.scratch)
 
@@ -50,28 +51,23 @@ class Bubblewrap(Sandbox):
         inside = [self._bwrap, *ISOLATION, *self._mounts(grant), "--chdir", str(cwd), "--", *argv]
         if grant.network:
             return Confined(inside)
-        joining = [
-            self._nsenter,
-            f"--target={self._network()[2]}",
-            "--user",
-            "--net",
-            "--preserve-credentials",
-        ]
+        self._start_holder()
+        joining = [self._nsenter, f"--target={self._holder_pid}", "--user", "--net", "--preserve-credentials"]
         return Confined([*joining, *inside], private_network=True)
 
-    def network_door(self) -> socket.socket:
-        return self._network()[1]
+    def netns_socket(self) -> socket.socket:
+        return self._start_holder().socket
 
     def close(self) -> None:
-        if self._holder:
-            process, door, _ = self._holder
-            self._holder = None
-            door.close()
-            if self.settings.keep_jobs:
-                process.returncode = 0  # it ends when the keeper of the jobs does
-            else:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(2)
+        holder, self._holder = self._holder, None
+        if holder is None:
+            return
+        holder.close()
+        if self.settings.keep_jobs:
+            holder.detach()  # it ends when the keeper of the jobs does
+        else:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                holder.process.wait(2)
 
     @cached_property
     def _bwrap(self) -> str:
@@ -81,27 +77,20 @@ class Bubblewrap(Sandbox):
     def _nsenter(self) -> str:
         return str(own_program("nsenter", self.settings))
 
-    def _network(self) -> tuple[subprocess.Popen[bytes], socket.socket, int]:
+    def _start_holder(self) -> Sidecar:
+        """The process that holds the network namespace, started at first use."""
         if self._holder is None:
-            door, theirs = socket.socketpair()
             namespaces = [self._bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
-            with theirs:
-                process = subprocess.Popen(
-                    [*namespaces, sys.executable, "-IS", "-c", HOLDER],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            if not (pid := door.recv(20)):
-                raise ToolError("The sandbox's network could not be set up. `handrail doctor` may say why.")
-            self._holder = process, door, int(pid)
+            holder = Sidecar(["-c", HOLDER], wrapper=namespaces)
+            if not (pid := holder.socket.recv(20)):
+                cause = holder.cause_of_death()
+                holder.close()
+                raise ToolError(f"The sandbox's network could not be set up ({cause}).")
+            self._holder, self._holder_pid = holder, int(pid)
         return self._holder
 
     def _mounts(self, grant: Grant) -> Iterator[str]:
-        """A later mount covers an earlier one."""
+        """bwrap's mount options. A later mount covers an earlier one."""
         boundary = self.boundary
         if RUN.is_dir():
             yield from ("--tmpfs", "/run")  # sockets there, such as Docker's, work even when read-only
@@ -123,7 +112,7 @@ class Bubblewrap(Sandbox):
 
     @cached_property
     def _covered_but_needed(self) -> list[Path]:
-        """Programs and folders that live under the host's /tmp and /run."""
+        """Programs and folders that the private /tmp and /run may cover."""
         programs = [
             Path(folder) for folder in self.settings.environ.get("PATH", "").split(os.pathsep) if folder
         ]
@@ -132,7 +121,8 @@ class Bubblewrap(Sandbox):
         system = [
             Path(os.path.realpath(name) if name.startswith("/etc") else name) for name in NEEDED_FROM_RUN
         ]
-        return list(dict.fromkeys([*tops, *(path for path in (*system, *needed) if within(path, [RUN]))]))
+        under_run = [path for path in (*system, *needed) if within(path, [RUN])]
+        return list(dict.fromkeys([*tops, *under_run, SHIMS]))
 
 
 def _binds(option: str, paths: list[Path]) -> Iterator[str]:

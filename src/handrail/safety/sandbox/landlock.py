@@ -55,16 +55,18 @@ class Landlock(Sandbox):
             for path, access in granted:
                 with contextlib.suppress(OSError):
                     rules.allow_path(path, access)
-            for port in ports if rules.handled_net else ():
-                rules.allow_port(port, AccessNet.CONNECT_TCP)
+            if rules.handled_net:
+                for port in ports:
+                    rules.allow_port(port, AccessNet.CONNECT_TCP)
             return Confined(argv, os.dup(rules.fileno()))
 
 
 def _all_but(folder: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """Landlock can only allow, so hiding a path means allowing everything beside it."""
+    """The paths that make up `folder` without `hidden`, since Landlock can only allow."""
     if not any(within(path, [folder]) for path in hidden):
         yield folder
     elif folder not in hidden:
         with contextlib.suppress(OSError):
             for child in folder.iterdir():
-                yield from () if child.is_symlink() else _all_but(child, hidden)
+                if not child.is_symlink():
+                    yield from _all_but(child, hidden)

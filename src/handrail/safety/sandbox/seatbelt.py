@@ -20,15 +20,16 @@ class Seatbelt(Sandbox):
         return run_probe([PROGRAM, "-p", NO_WRITES], self.boundary.scratch)
 
     def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
-        """The last rule that matches wins."""
+        """Wrap a command in a profile, in which the last rule that matches wins."""
         profile = [
             NO_WRITES,
             *_rules("allow file-write*", "subpath", self.writable(grant)),
             *_rules("deny file-write*", "subpath", self.boundary.protected()),
             *_rules("deny file-write-unlink", "literal", self.boundary.repositories()),
             *_rules("deny file-read* file-write*", "subpath", self.boundary.hidden),
-            *([] if grant.network else [LOOPBACK_ONLY]),
         ]
+        if not grant.network:
+            profile.append(LOOPBACK_ONLY)
         return Confined([PROGRAM, "-p", "\n".join(profile), *argv])
 
 

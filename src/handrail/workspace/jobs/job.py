@@ -33,15 +33,16 @@ class Job:
         self.on_output: Callable[[str], None] | None = None
         self._process = process
         self._launcher = launcher
-        self._stdin: int | None = process.stdin
+        self._stdin = process.stdin
         self._loop = asyncio.get_running_loop()
         self._last_output = time.monotonic()
         self._live = b""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._drained = self._loop.create_future()
-        self._detached = self._loop.create_future()
+        self._settled = self._loop.create_future()
         os.set_blocking(process.output, False)
-        os.set_blocking(process.stdin, False)
+        if process.stdin is not None:
+            os.set_blocking(process.stdin, False)
         self._loop.add_reader(process.output, self._read)
         self._watching = asyncio.create_task(self._watch())
 
@@ -50,7 +51,8 @@ class Job:
         """The shell's exit code. What it left in the background may still run."""
         if not self._process.exited.done():
             return None
-        return code if (code := self._process.exited.result()) >= 0 else 128 - code
+        code = self._process.exited.result().code
+        return code if code >= 0 else 128 - code
 
     @property
     def exit_code(self) -> int | None:
@@ -65,19 +67,21 @@ class Job:
         return JobInfo(self.id, self.command, self.urls, self.exit_code)
 
     async def wait(self, seconds: float, *, until_settled: bool = False) -> None:
-        """Until it ends; or until it has settled as a server, in the background or at a prompt."""
-        endings: list[asyncio.Future[Any]] = [self._watching, *([self._detached] * until_settled)]
+        """Wait until it ends or, with `until_settled`, is a server, in the background or at a prompt."""
+        endings: list[asyncio.Future[Any]] = [self._watching]
+        if until_settled:
+            endings.append(self._settled)
         await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         self._show()
 
     def send(self, text: str) -> None:
-        """No text closes the input."""
+        """Send a line of input. Empty text closes the input."""
         if self._stdin is None:
             raise ToolError(f"The input of job {self.id} is closed.")
         self.awaits_input = False
         if not text:
             return self._close_input()
-        data = text.encode() + b"\n" * (not text.endswith("\n"))
+        data = text.removesuffix("\n").encode() + b"\n"
         try:
             if (taken := os.write(self._stdin, data)) < len(data):
                 raise ToolError(f"Job {self.id} took only the first {taken} bytes.")
@@ -85,7 +89,7 @@ class Job:
             raise ToolError(f"Job {self.id} is not reading its input.") from None
 
     async def stop(self, grace: float = 2.0) -> None:
-        """TERM, then KILL, to the whole tree."""
+        """Send TERM, then KILL, to the whole tree."""
         for number, seconds in ((signal.SIGTERM, grace), (signal.SIGKILL, 1.0), (signal.SIGKILL, 1.0)):
             if self._watching.done():
                 return
@@ -109,10 +113,12 @@ class Job:
         exited = self._process.exited
         try:
             while not (await asyncio.wait([exited], timeout=POLL_SECONDS))[0]:
-                await self._look()
+                await self._poll()
             await asyncio.wait([self._drained], timeout=0.03)
+            if problem := exited.result().problem:
+                self.output.add(f"\n[The command's exit code is unknown: {problem}.]\n".encode())
             await self._keeper_idle(0.01)
-            while not self._launcher.idle.is_set() and await self._look():
+            while not self._launcher.idle.is_set() and await self._poll():
                 self._settle()
                 await self._keeper_idle(POLL_SECONDS)
             await asyncio.wait([self._drained], timeout=0.2)
@@ -120,12 +126,12 @@ class Job:
             self._release()
 
     async def _keeper_idle(self, seconds: float) -> None:
-        """Nearly always nothing is left running, and knowing that saves a search of all processes."""
+        """Wait for word that nothing is left running, which saves a search of all processes."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._launcher.idle.wait()
 
-    async def _look(self) -> bool:
+    async def _poll(self) -> bool:
         """Bring the ports and their relays up to date. False when no process is left."""
         from handrail.workspace.jobs import processes
 
@@ -151,8 +157,8 @@ class Job:
         return [] if self._process.private_network else list(self.ports)
 
     def _settle(self) -> None:
-        if not self._detached.done():
-            self._detached.set_result(None)
+        if not self._settled.done():
+            self._settled.set_result(None)
 
     def _members(self) -> list[int]:
         from handrail.workspace.jobs import processes

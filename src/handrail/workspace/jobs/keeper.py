@@ -11,15 +11,16 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS, LANDLOCK_RESTRICT_SELF = 36, 38, 446
 PR_CAPBSET_READ, PR_CAPBSET_DROP = 23, 24
-POWERS_OVER_FILES = {0, 1, 3, 4}  # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID
+FILE_CAPABILITIES = {0, 1, 3, 4}  # CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID
 GRACE_SECONDS = 1.0
 Order = dict[str, Any]
 
@@ -30,11 +31,18 @@ def in_background(work: Callable[..., object], *arguments: object) -> threading.
     return thread
 
 
+def children() -> Iterator[int]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+            if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                yield int(pid)
+
+
 class Relays:
     """Joins ports of the host's loopback and of the sandbox's."""
 
     def __init__(self) -> None:
-        self.door: socket.socket | None = None
+        self.netns_socket: socket.socket | None = None
         self._lock = threading.Lock()
         self._listeners: dict[tuple[bool, int], socket.socket] = {}
 
@@ -57,11 +65,11 @@ class Relays:
             listener.close()
 
     def _socket(self, inside: bool, family: int) -> socket.socket:
-        if not (inside and self.door):
+        if not (inside and self.netns_socket):
             return socket.socket(family)
         with self._lock:
-            self.door.send(bytes([family]))
-            (descriptor,) = socket.recv_fds(self.door, 1, 1)[1]
+            self.netns_socket.send(bytes([family]))
+            (descriptor,) = socket.recv_fds(self.netns_socket, 1, 1)[1]
             os.set_inheritable(descriptor, False)
         return socket.socket(fileno=descriptor)
 
@@ -74,12 +82,12 @@ class Relays:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         with contextlib.suppress(OSError), client, self._socket(inside, family) as server:
             server.connect((address, port))
-            backward = in_background(self._pour, server, client)
-            self._pour(client, server)
+            backward = in_background(self._copy, server, client)
+            self._copy(client, server)
             backward.join()
 
     @staticmethod
-    def _pour(source: socket.socket, sink: socket.socket) -> None:
+    def _copy(source: socket.socket, sink: socket.socket) -> None:
         with contextlib.suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(65536):
@@ -91,7 +99,7 @@ class Relays:
 class Keeper:
     def __init__(self, keep: bool) -> None:
         self._keep = keep
-        self._line = socket.socket(fileno=os.dup(0))
+        self._socket = socket.socket(fileno=os.dup(0))
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._relays = Relays()
         self._sessions: set[int] = set()
@@ -103,32 +111,34 @@ class Keeper:
         woken, wake = socket.socketpair()
         wake.setblocking(False)
         signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        # SIGINT and SIGQUIT may have come to us ignored. A handler, unlike that, is not passed on to commands.
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit("it was sent SIGTERM"))
         try:
             with contextlib.suppress(ConnectionError, EOFError):
                 while True:
-                    if woken in select.select([self._line, woken], [], [])[0]:
+                    if woken in select.select([self._socket, woken], [], [])[0]:
                         woken.recv(4096)
                         self._report({"idle": not self._reap()})
                     else:
-                        self._obey()
+                        self._handle_order()
             if self._keep:
-                self._outlast()
+                self._wait_for_kept_jobs()
         finally:
             self._end_all()
 
-    def _obey(self) -> None:
-        size, descriptors, _, _ = socket.recv_fds(self._line, 8, 4)
+    def _handle_order(self) -> None:
+        size, descriptors, _, _ = socket.recv_fds(self._socket, 8, 4)
         if not size:
             raise EOFError
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        order: Order = json.loads(self._line.recv(int(size), socket.MSG_WAITALL))
+        order: Order = json.loads(self._socket.recv(int(size), socket.MSG_WAITALL))
         try:
             self._report({"answer": self._do(order, descriptors)})
-        except (OSError, ValueError) as error:
-            self._report({"error": str(error)})
+        except Exception as error:  # one failed order must not end every job
+            self._report({"error": str(error) or repr(error)})
         finally:
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -140,8 +150,8 @@ class Keeper:
             case "forget":
                 self._sessions.discard(order["pid"])
                 os.close(self._outputs.pop(order["pid"]))
-            case "door":
-                self._relays.door = socket.socket(fileno=os.dup(descriptors[0]))
+            case "netns":
+                self._relays.netns_socket = socket.socket(fileno=os.dup(descriptors[0]))
             case "relay":
                 return self._relays.open(order["inward"], order["port"], order["address"])
             case "unrelay":
@@ -154,37 +164,43 @@ class Keeper:
         def start() -> None:
             try:
                 if ruleset is not None:
-                    self._enter(ruleset)
-                streams = [(os.POSIX_SPAWN_DUP2, *pair) for pair in ((stdin, 0), (output, 1), (output, 2))]
-                defaults = (signal.SIGPIPE, signal.SIGINT, signal.SIGQUIT, signal.SIGXFSZ)
-                argv, env = order["argv"], order["env"]
-                outcome.append(
-                    os.posix_spawn(argv[0], argv, env, file_actions=streams, setsid=True, setsigdef=defaults)
+                    self._enter_landlock(ruleset)
+                # Not posix_spawn, which cannot start a session on a Python built for an old glibc.
+                process = subprocess.Popen(
+                    order["argv"],
+                    stdin=stdin,
+                    stdout=output,
+                    stderr=output,
+                    cwd=order["cwd"],
+                    env=order["env"],
+                    start_new_session=True,
                 )
-            except (OSError, ValueError) as error:
+                process.returncode = 0  # or Popen would reap it, and take the exit code from `_reap`
+                outcome.append(process.pid)
+            except Exception as error:
                 outcome.append(error)
 
-        os.chdir(order["cwd"])
-        start() if ruleset is None else in_background(start).join()  # Landlock binds only that thread
-        os.chdir("/")
+        if ruleset is None:
+            start()
+        else:
+            in_background(start).join()  # Landlock binds only that thread
         if isinstance(pid := outcome[0], Exception):
             raise pid
         self._sessions.add(pid)
         self._outputs[pid] = os.dup(reader)
         return pid
 
-    def _enter(self, ruleset: int) -> None:
-        # With its other powers, root could read the keys in any process's environment.
-        for power in set(range(64)) - POWERS_OVER_FILES if os.geteuid() == 0 else ():
-            if self._libc.prctl(PR_CAPBSET_READ, power) == 1 and self._libc.prctl(PR_CAPBSET_DROP, power):
-                raise OSError(ctypes.get_errno(), "Root's powers could not be dropped")
-        if self._libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or self._libc.syscall(
-            LANDLOCK_RESTRICT_SELF, ruleset, 0
-        ):
+    def _enter_landlock(self, ruleset: int) -> None:
+        prctl = self._libc.prctl
+        if os.geteuid() == 0:  # with its other capabilities, root could read any process's environment
+            for capability in set(range(64)) - FILE_CAPABILITIES:
+                if prctl(PR_CAPBSET_READ, capability) == 1 and prctl(PR_CAPBSET_DROP, capability):
+                    raise OSError(ctypes.get_errno(), "Root's capabilities could not be dropped")
+        if prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or self._libc.syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0):
             raise OSError(ctypes.get_errno(), "Landlock refused the ruleset")
 
     def _reap(self) -> bool:
-        """Whether any child is left."""
+        """Report the commands that have ended, and return whether any child is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] in self._sessions:
@@ -195,20 +211,22 @@ class Keeper:
 
     def _report(self, message: Order) -> None:
         with contextlib.suppress(OSError):
-            self._line.sendall(json.dumps(message).encode() + b"\n")
+            self._socket.sendall(json.dumps(message).encode() + b"\n")
 
-    def _outlast(self) -> None:
-        """Kept jobs need their output read, or they would block."""
+    def _wait_for_kept_jobs(self) -> None:
+        """Wait until the kept jobs end, reading their output so that they do not block."""
 
         def drain(descriptor: int) -> None:
             while select.select([descriptor], [], []) and os.read(descriptor, 65536):
                 pass
 
-        for descriptor in self._outputs.values():
-            in_background(drain, descriptor)
+        readers = [in_background(drain, descriptor) for descriptor in self._outputs.values()]
         with contextlib.suppress(ChildProcessError):
             while True:
                 os.wait()
+        if sys.platform != "linux":  # orphans are not our children there, and only their output shows them
+            for reader in readers:
+                reader.join()
 
     def _end_all(self) -> None:
         deadline = time.monotonic() + GRACE_SECONDS
@@ -220,10 +238,8 @@ class Keeper:
 
     def _signal_all(self, number: int) -> None:
         targets = [-session for session in self._sessions]
-        for pid in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
-                if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    targets.append(int(pid))
+        if sys.platform == "linux":
+            targets += children()
         for target in targets:
             with contextlib.suppress(OSError):
                 os.kill(target, number)

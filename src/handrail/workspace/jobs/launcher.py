@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import json
 import os
+import shutil
 import socket
-import subprocess
 import sys
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 
 from handrail.core.errors import ToolError
 from handrail.safety.boundary import Boundary
-from handrail.safety.environment import command_environment, own_program
+from handrail.safety.environment import SHIMS, command_environment, own_program
 from handrail.safety.grant import Grant
 from handrail.safety.sandbox import Confined, Sandbox
+from handrail.safety.sidecar import Sidecar
 from handrail.settings.table import Settings
 
 MARK = "HANDRAIL_COMMAND"
@@ -34,13 +35,20 @@ NOBODY_IS_WATCHING = {
     "BROWSER": "none",
 }
 LONGEST_ARGUMENT = 100_000
+PROJECT_PROGRAMS = (".venv/bin", "venv/bin", "node_modules/.bin")
+
+
+class Exit(NamedTuple):
+    code: int
+    problem: str = ""
+    """Why the real code is unknown."""
 
 
 class Process(NamedTuple):
     pid: int
-    stdin: int
+    stdin: int | None
     output: int
-    exited: asyncio.Future[int]
+    exited: asyncio.Future[Exit]
     mark: str
     private_network: bool
 
@@ -50,9 +58,9 @@ class Launcher:
         self._settings = settings
         self._boundary = boundary
         self._sandbox = sandbox
-        self._keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._keeper: Sidecar | None = None
         self._answers: deque[asyncio.Future[Any]] = deque()
-        self._exits: dict[int, asyncio.Future[int]] = {}
+        self._exits: dict[int, asyncio.Future[Exit]] = {}
         self._unread = b""
         self._starting: asyncio.Future[int] | None = None
         self.has_private_network = False
@@ -61,38 +69,36 @@ class Launcher:
 
     @property
     def keeper_pid(self) -> int:
-        return self._keeper[0].pid if self._keeper else 0
+        return self._keeper.process.pid if self._keeper else 0
 
-    async def spawn(self, command: str, cwd: Path, grant: Grant, ports: Collection[int]) -> Process:
+    async def spawn(
+        self, command: str, cwd: Path, grant: Grant, ports: Collection[int], *, takes_input: bool = True
+    ) -> Process:
         self._connect()
         argv, mark = self._shell_words(command), os.urandom(6).hex()
         confined = self._sandbox.confine(argv, cwd, grant, ports) if grant.sandboxed else Confined(argv)
-        if (
-            confined.private_network
-            and not self.has_private_network
-            and (door := self._sandbox.network_door())
-        ):
-            self.has_private_network = True
-            self._order({"do": "door"}, [door.fileno()])
-            for port in self._settings.host_ports:
-                self.relay(port, "127.0.0.1", inward=True)
-        (their_stdin, stdin), (output, their_output) = os.pipe(), os.pipe()
-        theirs = [their_stdin, their_output, os.dup(output), *filter(None, [confined.ruleset])]
-        order = {
-            "do": "spawn",
-            "argv": confined.argv,
-            "cwd": str(cwd),
-            "env": self._environment(cwd, grant) | {MARK: mark},
-        }
+        if confined.private_network and not self.has_private_network:
+            self._join_network()
+        # Not a terminal: vitest would watch, and npx, rm and git revert would ask, with nobody there.
+        their_stdin, stdin = os.pipe() if takes_input else (os.open(os.devnull, os.O_RDONLY), None)
+        output, their_output = os.pipe()
+        to_close = [their_stdin, their_output, os.dup(output)]
+        if confined.ruleset is not None:
+            to_close.append(confined.ruleset)
+        variables = self._environment(cwd, grant)
+        variables |= {MARK: mark, "HANDRAIL_STDIN": str(os.fstat(their_stdin).st_ino)}
+        order = {"do": "spawn", "argv": confined.argv, "cwd": str(cwd), "env": variables}
         self.idle.clear()
         try:
-            self._starting = self._order(order, theirs)
+            self._starting = self._order(order, to_close)
             pid = await self._starting
         except BaseException:
-            theirs += [stdin, output]
+            to_close.append(output)
+            if stdin is not None:
+                to_close.append(stdin)
             raise
         finally:
-            for descriptor in theirs:
+            for descriptor in to_close:
                 os.close(descriptor)
         return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network)
 
@@ -109,14 +115,21 @@ class Launcher:
             self._order({"do": "unrelay", "port": port, "inward": inward})
 
     async def aclose(self) -> None:
-        if self._keeper:
-            keeper = self._keeper[0]
-            self._disconnect()
+        if keeper := self._keeper:
+            self._disconnect("the conversation has ended")
             if self._settings.keep_jobs:
-                keeper.returncode = 0  # it lives on, and is not ours to wait for
-            while keeper.poll() is None:
+                keeper.detach()
+            while keeper.process.poll() is None:
                 await asyncio.sleep(0.002)
         self._sandbox.close()
+
+    def _join_network(self) -> None:
+        """Give the keeper the sandbox's network, and have it relay the host's named ports into it."""
+        if netns := self._sandbox.netns_socket():
+            self.has_private_network = True
+            self._order({"do": "netns"}, [netns.fileno()])
+            for port in self._settings.host_ports:
+                self.relay(port, "127.0.0.1", inward=True)
 
     def _shell_words(self, command: str) -> list[str]:
         if len(data := command.encode()) < LONGEST_ARGUMENT:
@@ -135,19 +148,16 @@ class Launcher:
 
     def _environment(self, cwd: Path, grant: Grant) -> dict[str, str]:
         variables, root = dict(self._variables), self._boundary.root
+        path = variables.get("PATH", os.defpath)
         if grant.write or grant.sandboxed:  # otherwise `ls` is trusted to be the system's
             folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
-            own = [
-                f"{folder}/{name}"
-                for folder in folders
-                for name in (".venv/bin", "venv/bin", "node_modules/.bin")
-            ]
-            variables["PATH"] = os.pathsep.join(
-                [*filter(os.path.isdir, own), variables.get("PATH", os.defpath)]
-            )
-        if (
-            grant.sandboxed and self._pnpm_store
-        ):  # inside, pnpm would move it, and break the user's next install
+            own = [f"{folder}/{name}" for folder in folders for name in PROJECT_PROGRAMS]
+            path = os.pathsep.join([*filter(os.path.isdir, own), path])
+        if shutil.which("rg", path=path):
+            path = os.pathsep.join([str(SHIMS), path])
+        variables["PATH"] = path
+        # Inside, pnpm would move its store, and break the user's next install.
+        if grant.sandboxed and self._pnpm_store:
             variables.setdefault("pnpm_config_store_dir", self._pnpm_store)
         return variables
 
@@ -159,39 +169,25 @@ class Launcher:
 
     def _connect(self) -> None:
         if self._keeper is None:
-            line, theirs = socket.socketpair()
             script = str(Path(__file__).with_name("keeper.py"))
-            with theirs:
-                keeper = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-IS",
-                        "-X",
-                        "utf8",
-                        script,
-                        "keep" if self._settings.keep_jobs else "end",
-                    ],
-                    stdin=theirs.fileno(),
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=[self._boundary.scratch_folder.lock] if self._settings.keep_jobs else [],
-                    env={},
-                    cwd="/",
-                    start_new_session=True,
-                )
-            self._keeper = keeper, line
-            asyncio.get_running_loop().add_reader(line, self._listen, line)
+            if self._settings.keep_jobs:  # the scratch folder is in use for as long as the jobs live
+                keeper = Sidecar([script, "keep"], pass_fds=[self._boundary.scratch_folder.lock])
+            else:
+                keeper = Sidecar([script, "end"])
+            self._keeper = keeper
+            asyncio.get_running_loop().add_reader(keeper.socket, self._listen, keeper)
 
-    def _disconnect(self) -> None:
+    def _disconnect(self, problem: str) -> None:
+        """Close the keeper's socket, and give `problem` to whatever waits for it."""
         assert self._keeper
-        line, self._keeper, self.has_private_network = self._keeper[1], None, False
-        asyncio.get_running_loop().remove_reader(line)
-        line.close()
+        asyncio.get_running_loop().remove_reader(self._keeper.socket)
+        self._keeper.close()
+        self._keeper, self.has_private_network, self._unread = None, False, b""
         for exited in self._exits.values():
             if not exited.done():
-                exited.set_result(-9)
+                exited.set_result(Exit(-9, problem))
         while self._answers:
-            self._answer({"error": "its keeper process has gone"})
+            self._answer({"error": problem})
 
     def _order(self, order: dict[str, Any], descriptors: Sequence[int] = ()) -> asyncio.Future[Any]:
         assert self._keeper
@@ -199,33 +195,32 @@ class Launcher:
         answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # few are awaited
         self._answers.append(answer)
         with contextlib.suppress(ConnectionError):  # the reader will see that the keeper has gone
-            socket.send_fds(self._keeper[1], [b"%8d" % len(data)], descriptors)
-            self._keeper[1].sendall(data)
+            socket.send_fds(self._keeper.socket, [b"%8d" % len(data)], descriptors)
+            self._keeper.socket.sendall(data)
         return answer
 
-    def _listen(self, line: socket.socket) -> None:
+    def _listen(self, keeper: Sidecar) -> None:
         try:
-            data = line.recv(65536)
+            data = keeper.socket.recv(65536)
         except ConnectionError:
             data = b""
         if not data:
-            return self._disconnect()
+            self._disconnect(f"its keeper process has gone ({keeper.cause_of_death()})")
+            return
         *reports, self._unread = (self._unread + data).split(b"\n")
         for report in map(json.loads, reports):
             if "exited" in report:
                 if not (exited := self._exit_of(report["exited"])).done():
-                    exited.set_result(report["code"])
+                    exited.set_result(Exit(report["code"]))
             elif "idle" in report:
+                is_starting = self._starting is not None and not self._starting.done()
                 # Only on Linux do a command's orphans become the keeper's children.
-                is_idle = (
-                    report["idle"]
-                    and sys.platform == "linux"
-                    and (not self._starting or self._starting.done())
-                )
-                self.idle.set() if is_idle else self.idle.clear()
+                if report["idle"] and sys.platform == "linux" and not is_starting:
+                    self.idle.set()
+                else:
+                    self.idle.clear()
             else:
                 self._answer(report)
-        return None
 
     def _answer(self, report: dict[str, Any]) -> None:
         if (answer := self._answers.popleft()).cancelled():
@@ -235,5 +230,5 @@ class Launcher:
         else:
             answer.set_result(report["answer"])
 
-    def _exit_of(self, pid: int) -> asyncio.Future[int]:
+    def _exit_of(self, pid: int) -> asyncio.Future[Exit]:
         return self._exits.setdefault(pid, asyncio.get_running_loop().create_future())
