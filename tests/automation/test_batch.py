@@ -1,9 +1,13 @@
 import json
+import os
+import signal
 
+import distributed
 import pytest
 
 from handrail import Usage
 from support.fakes import calls, says
+from support.model_server import Stalls
 from support.project import HANDRAIL, free_port, listens, running, wait_until
 
 
@@ -21,6 +25,22 @@ def editing(request):
     return (
         says("done") if request.results else calls("edit", path="a.txt", old_string="old", new_string="new")
     )
+
+
+def dimes(count):
+    """Steps that cost ten cents each at the price 1,1."""
+    usage = Usage(100_000, 0, 0)
+    return [says("", tool_calls=calls("glob", pattern=str(n)).tool_calls, usage=usage) for n in range(count)]
+
+
+def start_cluster(project, size):
+    """A scheduler's address, and its workers."""
+    dask, address = HANDRAIL.with_name("dask"), f"tcp://127.0.0.1:{(port := free_port())}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    project.start("scheduler", "--port", str(port), *local, program=dask)
+    wait_until(lambda: listens(port))
+    worker = ["worker", address, "--nthreads=1", "--no-nanny", *local]
+    return address, [project.start(*worker, program=dask) for _ in range(size)]
 
 
 def test_each_task_leaves_a_patch_a_journal_and_a_line_and_is_not_run_twice(project, server):
@@ -75,10 +95,7 @@ def test_a_malformed_line_is_named_before_anything_starts(project, server, line)
 
 def test_the_total_cost_holds_to_within_each_running_task_s_last_step(project, server):
     write_tasks(project, 6)
-    ten_cents = Usage(100_000, 0, 0)
-    server.play(
-        *(says("", tool_calls=calls("glob", pattern=str(n)).tool_calls, usage=ten_cents) for n in range(99))
-    )
+    server.play(*dimes(99))
 
     run = project.handrail(
         "batch", "tasks.jsonl", "--out", "out", "--workers", "2", "--price", "1,1", "--total-cost", "1"
@@ -90,13 +107,7 @@ def test_the_total_cost_holds_to_within_each_running_task_s_last_step(project, s
 
 def test_a_killed_worker_of_a_separate_cluster_loses_no_task_and_leaves_no_process(project, server):
     write_tasks(project, 4)
-    dask, address = HANDRAIL.with_name("dask"), f"tcp://127.0.0.1:{(port := free_port())}"
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    project.start("scheduler", "--port", str(port), *local, program=dask)
-    wait_until(lambda: listens(port))
-    workers = [
-        project.start("worker", address, "--nthreads=1", "--no-nanny", *local, program=dask) for _ in range(2)
-    ]
+    address, workers = start_cluster(project, 2)
     server.play(calls("bash", command=f"exec -a {project.root} sleep 300"), *[editing] * 9)
     batch = project.start("batch", "tasks.jsonl", "--out", "out", "--scheduler", address)
 
@@ -108,3 +119,56 @@ def test_a_killed_worker_of_a_separate_cluster_loses_no_task_and_leaves_no_proce
         (f"t{n}", "done") for n in range(4)
     ]
     assert not running(project.root)
+
+
+CAPPED = ("batch", "tasks.jsonl", "--out", "out", "--price", "1,1", "--total-cost", "0.55")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_a_stopped_batch_s_spending_counts_in_the_next_run_which_clears_its_folders(project, server, number):
+    write_tasks(project, 1)
+    (temporary := project.root / "tmp").mkdir()
+    project.env["TMPDIR"] = str(temporary)
+    server.play(*dimes(3), Stalls())
+    stopped = project.start(*CAPPED)
+    wait_until(lambda: len(server.requests) == 4, 90)
+    wait_until(lambda: "300000" in project.read("out/spending.jsonl"))
+    os.killpg(stopped.pid, number)
+    project.finish(stopped)
+    server.play(*dimes(9))
+
+    assert project.handrail(*CAPPED).code == 3
+
+    (row,) = lines_of(project)
+    assert (len(server.requests), row["status"], row["cost_usd"]) == (3, "over_budget", pytest.approx(0.6))
+    assert not list(temporary.iterdir())
+
+
+def test_a_killed_worker_s_task_runs_again_on_what_is_left_of_its_share(project, server):
+    write_tasks(project, 1)
+    address, workers = start_cluster(project, 2)
+    server.play(*dimes(3), calls("bash", command=f"exec -a {project.root} sleep 300"), *dimes(9))
+    batch = project.start(*CAPPED, "--scheduler", address)
+
+    (sleeper,) = wait_until(lambda: running(project.root), 90)
+    next(worker for worker in workers if worker.pid in [each.pid for each in sleeper.parents()]).kill()
+
+    assert project.finish(batch).code == 3
+    assert (len(server.requests), lines_of(project)[0]["cost_usd"]) == (7, pytest.approx(0.6, abs=0.01))
+
+
+def test_a_separate_cluster_stops_spending_when_its_batch_is_killed(project, server):
+    write_tasks(project, 1)
+    address, _ = start_cluster(project, 1)
+    batch = project.start(*CAPPED, "--scheduler", address)
+
+    def kill_the_batch(request):
+        batch.kill()
+        return calls("bash", command="sleep 2")
+
+    server.play(kill_the_batch, *dimes(9))
+    batch.wait(90)
+    with distributed.Client(address) as client:
+        client.submit(int).result(60)  # the worker's one thread is free again
+
+    assert len(server.requests) <= 2

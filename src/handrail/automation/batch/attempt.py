@@ -5,27 +5,27 @@ import contextlib
 import io
 import os
 import tarfile
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from handrail.automation.batch.meter import Meter
 from handrail.automation.batch.tasks import Task
 from handrail.automation.unattended import UnattendedRun
 from handrail.core.errors import HandrailError
-from handrail.core.events import discard
 from handrail.core.messages import Usage, UserMessage
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 from handrail.workspace.copies import Origin
 
 BRANCH = "main"
 
 
 class Row(msgspec.Struct):
-    """A line of results.jsonl. `passed` is None without a `grade`."""
+    """A line of results.jsonl. `passed` is None without a `grade`. Usage and cost are those of all tries."""
 
     id: str
     status: str
@@ -37,32 +37,45 @@ class Row(msgspec.Struct):
     cost_usd: float | None = 0.0
     seconds: float = 0
 
+    @property
+    def tokens(self) -> int:
+        return self.usage.input_tokens + self.usage.output_tokens
+
 
 class Report(msgspec.Struct):
+    """All that a task leaves behind."""
+
     row: Row
     patch: bytes = b""
     journal: bytes = b""
 
 
 def packed(repo: str, ref: str) -> bytes:
-    """A local repository's one commit, since the worker may not share this disk."""
-    with tempfile.TemporaryDirectory(prefix="handrail-") as folder:
-        origin = Origin(Path(folder, "origin"), os.environ)
+    """A tar archive of a local repository's one commit, since the worker may not share this disk."""
+    with TemporaryFolder() as folder:
+        origin = Origin(folder / "origin", os.environ)
         origin.take_folder(Path(repo), ref or "HEAD", BRANCH)
         with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
             archive.add(origin.folder, "origin")
     return buffer.getvalue()
 
 
-def work(task: Task, source: bytes, options: dict[str, Any], variables: dict[str, str]) -> Report:
-    started, report = time.monotonic(), Report(Row(task.id, "failed"))
-    with tempfile.TemporaryDirectory(prefix="handrail-", ignore_cleanup_errors=True) as name:
-        folder = Path(name).resolve()
+def run_task(
+    batch: str, task: Task, source: bytes, options: dict[str, Any], variables: dict[str, str]
+) -> Report:
+    """Run a task in a fresh copy. What a killed worker spent on it comes off its `max_cost`."""
+    started, report, meter = time.monotonic(), Report(Row(task.id, "failed")), Meter(batch, task.id)
+    if limit := options.get("max_cost"):
+        left = limit - (meter.spent.cost_usd or 0)
+        if left <= 0:
+            return Report(Row(task.id, "limit", error=f"Stopped at the limit of ${limit:g} (--max-cost)."))
+        options = options | {"max_cost": left}
+    with TemporaryFolder() as folder:
         try:
             origin = _unpacked(task, source, folder)
             own = {name: value for name in ("setup", "check") if (value := getattr(task, name))}
             settings = load_settings(folder / "work", environ=dict(os.environ) | variables, **options | own)
-            asyncio.run(_run(task, origin, _apart(settings, folder), report))
+            asyncio.run(_run(task, origin, _isolated(settings, folder), meter, report))
         except (HandrailError, OSError) as error:
             report.row.error = str(error)
     report.row.seconds = round(time.monotonic() - started, 1)
@@ -80,27 +93,18 @@ def _unpacked(task: Task, source: bytes, folder: Path) -> Origin:
     return origin
 
 
-def _apart(settings: Settings, folder: Path) -> Settings:
-    """No attempt sees another's memory, or leaves state behind."""
+def _isolated(settings: Settings, folder: Path) -> Settings:
+    """`settings` with a state folder of its own, so that no task sees another's memory."""
     (folder / "state").mkdir()
     (folder / "state/models").symlink_to(settings.home / "models")
     return msgspec.structs.replace(settings, home=folder / "state", keep_jobs=False)
 
 
-async def _run(task: Task, origin: Origin, settings: Settings, report: Report) -> None:
+async def _run(task: Task, origin: Origin, settings: Settings, meter: Meter, report: Report) -> None:
     async with UnattendedRun(settings) as run:
-        attempt = await run.attempt(origin, UserMessage(task.task), discard)
+        attempt = await run.attempt(origin, UserMessage(task.task), meter.count)
         result, report.patch = attempt.result, attempt.patch
-        report.row = Row(
-            task.id,
-            result.status,
-            None,
-            result.answer,
-            result.error,
-            result.steps,
-            result.usage,
-            result.cost_usd,
-        )
+        report.row = Row(task.id, result.status, None, result.answer, result.error, result.steps)
         if task.grade:
             report.row.passed = await run.grade(task.grade, result.answer)
         with contextlib.suppress(OSError):

@@ -6,23 +6,29 @@ import logging
 import math
 import os
 import time
+import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import dask
 import distributed
 import msgspec
 
-from handrail.automation.batch.attempt import Report, Row, packed, work
+from handrail.automation.batch.attempt import Report, Row, packed, run_task
+from handrail.automation.batch.meter import Client, read_spending
+from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
 from handrail.core.errors import HandrailError
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 
 ONLY_HERE = {"add_dirs", "read_dirs", "chromium"}
-Client = Any  # distributed has no annotations to speak of
+Future = Any
+POLL_SECONDS = 0.1
+ROUNDING = 1e-9
 
 
 @contextlib.contextmanager
@@ -39,7 +45,10 @@ def connect(scheduler: str | None, workers: int) -> Iterator[tuple[Client, Calla
             "memory_limit": 0,
         }
         with (
-            dask.config.set({"distributed.worker.profile.enabled": False}),
+            TemporaryFolder() as folder,
+            dask.config.set(
+                {"distributed.worker.profile.enabled": False, "temporary-directory": str(folder)}
+            ),
             distributed.LocalCluster(
                 n_workers=processes, threads_per_worker=threads, host="127.0.0.1", **quiet
             ) as cluster,
@@ -55,51 +64,84 @@ def connect(scheduler: str | None, workers: int) -> Iterator[tuple[Client, Calla
         yield client, lambda: max(sum(client.nthreads().values()), 1)
 
 
-def dispatch(
-    client: Client, capacity: Callable[[], int], tasks: Sequence[Task], settings: Settings, budget: float
-) -> Iterator[Report]:
-    """Each running task holds a share of what is left of `budget`, so that together they stay within it."""
-    options = {
-        name: msgspec.to_builtins(getattr(settings, name)) for name in settings.origins.keys() - ONLY_HERE
-    }
-    names = PROVIDER_VARIABLES | {own.key_variable for own in settings.providers.values()}
-    variables = {name: value for name, value in settings.environ.items() if name in names}
-    source_of = functools.lru_cache(8)(packed)
-    waiting = deque(tasks)
-    running: dict[Any, tuple[Task, float]] = {}
-    while (waiting and budget > 0) or running:
-        free = capacity() - len(running)
-        unreserved = budget - sum(share for _, share in running.values() if math.isfinite(share))
-        for task in [waiting.popleft() for _ in range(min(free, len(waiting)) if unreserved > 1e-9 else 0)]:
-            share = min(unreserved / min(free, len(tasks)), settings.max_cost or math.inf)
-            try:
-                source = source_of(task.repo, task.ref) if task.is_local else b""
-            except HandrailError as error:
-                yield Report(Row(task.id, "failed", error=str(error)))
-                continue
-            limited = options | {"max_cost": share} if math.isfinite(share) else options
-            running[client.submit(work, task, source, limited, variables, pure=False)] = task, share
-        if not running and unreserved <= 1e-9:
-            return
-        for future in _finished(running):
-            report = _report(future, *running.pop(future), settings.max_cost)
-            budget -= report.row.cost_usd or 0
-            yield report
+class Dispatcher:
+    """Runs tasks, and keeps `results` up to date with what they spend.
 
+    Each running task holds a share of what is left of the budget, so that together they stay within it.
+    """
 
-def _finished(running: dict[Any, Any]) -> list[Any]:
-    """Waits up to a second, after which the cluster may have grown."""
-    deadline = time.monotonic() + 1
-    while running and time.monotonic() < deadline and not any(future.done() for future in running):
-        time.sleep(0.02)
-    return [future for future in running if future.done()]
+    def __init__(
+        self, client: Client, capacity: Callable[[], int], settings: Settings, results: Results
+    ) -> None:
+        self._client, self._capacity, self._results = client, capacity, results
+        self._max_cost = settings.max_cost or math.inf
+        self._options = {
+            name: msgspec.to_builtins(getattr(settings, name)) for name in settings.origins.keys() - ONLY_HERE
+        }
+        names = PROVIDER_VARIABLES | {own.key_variable for own in settings.providers.values()}
+        self._variables = {name: value for name, value in settings.environ.items() if name in names}
+        self._packed = functools.lru_cache(8)(packed)
+        self._batch = f"handrail-{uuid.uuid4().hex}"
+        self._running: dict[Future, tuple[Task, float]] = {}
 
+    def run(self, tasks: Sequence[Task], budget: float) -> Generator[Row, None, None]:
+        """Yield each task's row as it ends. Tasks for which no money is left are not started."""
+        waiting = deque(tasks)
+        try:
+            while self._running or (waiting and budget > ROUNDING):
+                free = self._capacity() - len(self._running)
+                reserved = sum(share for _, share in self._running.values() if math.isfinite(share))
+                while waiting and free > 0 and budget - reserved > ROUNDING:
+                    task = waiting.popleft()
+                    share = min((budget - reserved) / min(free, len(waiting) + 1), self._max_cost)
+                    try:
+                        self._submit(task, share)
+                    except HandrailError as error:
+                        yield self._results.add(Report(Row(task.id, "failed", error=str(error))))
+                        continue
+                    free -= 1
+                    if math.isfinite(share):
+                        reserved += share
+                for future in self._finished():
+                    report, cost = self._collect(future)
+                    budget -= cost
+                    yield self._results.add(report)
+        finally:
+            with contextlib.suppress(OSError):  # the scheduler may be what failed
+                self._client.cancel(list(self._running))
+                self._record_spending()
+                self._client.set_metadata([self._batch], {})
 
-def _report(future: Any, task: Task, share: float, max_cost: float | None) -> Report:
-    try:
-        report: Report = future.result()
-    except Exception as error:  # its workers kept dying, or lack handrail
-        return Report(Row(task.id, "failed", error=f"{type(error).__name__}: {error}"))
-    if report.row.status == "limit" and share != max_cost and (report.row.cost_usd or 0) >= share:
-        report.row.status = "over_budget"
-    return report
+    def _submit(self, task: Task, share: float) -> None:
+        source = self._packed(task.repo, task.ref) if task.is_local else b""
+        options = self._options | {"max_cost": share} if math.isfinite(share) else self._options
+        future = self._client.submit(
+            run_task, self._batch, task, source, options, self._variables, pure=False
+        )
+        self._running[future] = task, share
+
+    def _finished(self) -> list[Future]:
+        """The tasks that end within a second, after which the cluster may have grown."""
+        deadline = time.monotonic() + 1
+        while True:
+            finished = [future for future in self._running if future.done()]
+            self._record_spending()
+            if finished or not self._running or time.monotonic() > deadline:
+                return finished
+            time.sleep(POLL_SECONDS)
+
+    def _record_spending(self) -> None:
+        for task, _ in self._running.values():
+            self._results.charge(task.id, read_spending(self._client, self._batch, task.id))
+
+    def _collect(self, future: Future) -> tuple[Report, float]:
+        """A finished task's report, and what it cost in this run."""
+        task, share = self._running.pop(future)
+        cost = read_spending(self._client, self._batch, task.id).cost_usd or 0
+        try:
+            report: Report = future.result()
+        except Exception as error:  # its workers kept dying, or lack handrail
+            report = Report(Row(task.id, "failed", error=f"{type(error).__name__}: {error}"))
+        if report.row.status == "limit" and share < self._max_cost and cost >= share - ROUNDING:
+            report.row.status = "over_budget"
+        return report, cost

@@ -1,5 +1,6 @@
 """`handrail batch`: the progress bar and the closing table."""
 
+import contextlib
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from handrail.automation.batch.attempt import Row
-from handrail.automation.batch.dispatch import connect, dispatch
+from handrail.automation.batch.dispatch import Dispatcher, connect
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import read_tasks
 from handrail.core.errors import SettingsError
+from handrail.core.events import EXIT_CODES
 from handrail.llm.client import LLMClient
 from handrail.settings.table import Settings
 from handrail.text.printing import say
@@ -23,6 +25,7 @@ from handrail.text.wording import money
 def run(
     settings: Settings, path: Path, out: Path, workers: int, scheduler: str | None, total_cost: float | None
 ) -> int:
+    """Run the tasks that `out` does not hold as finished, and return the exit code."""
     tasks, llm = read_tasks(path), LLMClient(settings)
     if (total_cost or settings.max_cost) and not llm.price_known:
         raise SettingsError(f"A cost limit needs the price of {llm.name}. Give it with --price IN,OUT.")
@@ -39,21 +42,31 @@ def run(
         disable=not console.is_terminal,
     )
     progress = bar.add_task("Tasks", total=len(tasks), completed=len(tasks) - len(waiting))
+    budget = (total_cost or math.inf) - results.spent
     try:
-        if waiting:
-            with connect(scheduler, min(workers, len(waiting))) as (client, capacity), bar:
-                for report in dispatch(
-                    client, capacity, waiting, settings, (total_cost or math.inf) - results.spent
-                ):
-                    results.add(report)
-                    say(f"{report.row.id}: {_outcome(report.row)}. {report.row.error or ''}".strip())
+        if waiting and budget > 0:
+            with (
+                connect(scheduler, min(workers, len(waiting))) as (client, capacity),
+                contextlib.closing(
+                    Dispatcher(client, capacity, settings, results).run(waiting, budget)
+                ) as ended,
+                bar,
+            ):
+                for row in ended:
+                    say(f"{row.id}: {_outcome(row)}. {row.error or ''}".strip())
                     bar.advance(progress)
     finally:
         results.close(llm.name)
-    rows = [results.rows.get(task.id) or Row(task.id, "not_started") for task in tasks]
-    Console().print(_table(rows))
+        rows = [results.rows.get(task.id) or Row(task.id, "not_started") for task in tasks]
+        Console().print(_table(rows))
     statuses = {row.status for row in rows}
-    return 3 if statuses & {"over_budget", "not_started"} else int(statuses != {"done"})
+    if statuses & {
+        "over_budget",
+        "not_started",
+        "interrupted",
+    }:  # a whole run leaves these only for want of money
+        return EXIT_CODES["limit"]
+    return EXIT_CODES["done" if statuses == {"done"} else "failed"]
 
 
 def _outcome(row: Row) -> str:
@@ -66,7 +79,7 @@ def _table(rows: Sequence[Row]) -> Table:
         groups[_outcome(row)].append(row)
     table = Table("outcome", "tasks", "steps", "tokens", "cost", box=None)
     for name, group in [*sorted(groups.items()), ("all", list(rows))]:
-        tokens = sum(row.usage.input_tokens + row.usage.output_tokens for row in group)
+        tokens = sum(row.tokens for row in group)
         cost = None if any(row.cost_usd is None for row in group) else sum(row.cost_usd or 0 for row in group)
         table.add_row(
             name, str(len(group)), f"{sum(row.steps for row in group):,}", f"{tokens:,}", money(cost)

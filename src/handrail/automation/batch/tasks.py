@@ -28,18 +28,19 @@ class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_tasks(path: Path) -> list[Task]:
-    """Every malformed line is named before anything starts."""
+    """Read the list, or raise an error that names each malformed line."""
     if path.stat().st_size > MAX_BYTES:
         raise SettingsError(f"{path} is over 1 GB. Split it.")
     tasks: dict[str, Task] = {}
     problems = []
     for number, line in enumerate(re.split(r"\r\n?|\n", decode(path.read_bytes()).text), 1):
+        if not line.strip():
+            continue
         try:
-            if (
-                line.strip()
-                and tasks.setdefault((task := _task(line.strip(), path.parent)).id.lower(), task) is not task
-            ):
+            task = _task(line.strip(), path.parent)
+            if task.id.lower() in tasks:
                 raise ValueError(f"the id {task.id} is used twice")
+            tasks[task.id.lower()] = task
         except (ValueError, OSError, msgspec.DecodeError) as error:
             problems.append(f"{path}, line {number}: {error}")
     if problems or not tasks:
