@@ -15,6 +15,8 @@ $:
         - script: handrail bot event
   issue.comment: *on-event
   pull_request.comment: *on-event
+  pull_request.approved: *on-event
+  pull_request.changes_requested: *on-event
 
 main:
   "crontab: 0 9 * * *":

@@ -6,6 +6,10 @@ on:
     types: [opened, labeled]
   issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
   schedule:
     - cron: "0 1 * * *"
 jobs:

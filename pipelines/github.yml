@@ -6,6 +6,10 @@ on:
     types: [opened, labeled]
   issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
   schedule:
     - cron: "0 1 * * *"
 permissions:
@@ -14,10 +18,12 @@ permissions:
   pull-requests: write
 jobs:
   bot:
+    # A review's event on a fork's pull request gets no secrets, so there only plain comments start the bot.
     if: >-
       github.event_name == 'schedule' || github.event.label.name == 'handrail' ||
-      contains(github.event.comment.body || github.event.issue.body, '@handrail')
-    concurrency: handrail-${{ github.event.issue.number }}
+      contains(github.event.comment.body || github.event.review.body || github.event.issue.body, '@handrail') &&
+      (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository)
+    concurrency: handrail-${{ github.event.issue.number || github.event.pull_request.number }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -33,3 +39,10 @@ jobs:
           JOB: ${{ github.event_name == 'schedule' && 'review' || 'event' }}
           GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}
           DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
+      # A patch that could not be pushed.
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: patch
+          path: handover/*.patch
+          if-no-files-found: ignore

@@ -10,6 +10,7 @@
   before_script:
     - pip install "$HANDRAIL_SOURCE"
   artifacts:
+    when: always
     paths: [handover]
     expire_in: 1 day
 

@@ -11,3 +11,6 @@ handrail:
   script:
     - apt-get update && apt-get install -y bubblewrap && pip install "$HANDRAIL_SOURCE"
     - handrail bot "$HANDRAIL_JOB" --every 0
+  artifacts: # a patch that could not be pushed
+    when: on_failure
+    paths: [handover/*.patch]

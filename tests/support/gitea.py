@@ -53,16 +53,22 @@ def serving():
                 os.chown(path, NOBODY, NOBODY)
         gitea = [program, "--work-path", name, "--config", folder / "app.ini"]
 
-        def add_user(user):
-            options = f"--username {user} --email {user}@example.invalid --random-password --must-change-password=false --access-token"
+        def token_from(command):
             return (
-                subprocess.check_output([*gitea, "admin", "user", "create", *options.split()], **how)
+                subprocess.check_output([*gitea, "admin", "user", *command.split()], **how)
                 .split()[-1]
                 .decode()
             )
 
+        def add_user(user):
+            options = "--random-password --must-change-password=false --access-token"
+            return token_from(f"create --username {user} --email {user}@example.invalid {options}")
+
         subprocess.run([*gitea, "migrate"], check=True, stdout=subprocess.DEVNULL, **how)
         tokens = {user: add_user(user) for user in ("owner", "bot", "outsider")}
+        tokens["narrow bot"] = token_from(
+            "generate-access-token --username bot --token-name narrow --scopes write:issue,write:repository"
+        )
         with subprocess.Popen([*gitea, "web"], stdout=subprocess.DEVNULL, **how) as process:
             try:
                 wait_until(lambda: listens(port), 60)

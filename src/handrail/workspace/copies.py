@@ -17,6 +17,8 @@ AUTHOR = {"NAME": "handrail", "EMAIL": "handrail@localhost"}
 
 
 class Origin:
+    """The bare repository that a copy is cloned from, and that its patch is taken in."""
+
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self.folder = folder
         identity = {
@@ -37,12 +39,13 @@ class Origin:
     def git(
         self, *arguments: str, stdin: bytes = b"", config: Mapping[str, str] = {}, tree: Path | None = None
     ) -> bytes:
-        """`config` goes by way of the environment, so a token in it is in no file and no command line."""
+        """Run git with hooks off. `config` goes in the environment, so a token in it is in no file or argument."""
         pairs = {"core.hooksPath": os.devnull, "core.fsmonitor": "false", "commit.gpgSign": "false", **config}
         variables = {"GIT_DIR": str(self.folder), "GIT_CONFIG_COUNT": str(len(pairs))}
         for index, (key, value) in enumerate(pairs.items()):
             variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        variables |= {"GIT_WORK_TREE": str(tree)} if tree else {}
+        if tree:
+            variables["GIT_WORK_TREE"] = str(tree)
         return _git(arguments, tree or self.folder.parent, self._environ | variables, stdin)
 
     def fetch(
@@ -53,7 +56,7 @@ class Origin:
         )
 
     def take_folder(self, source: Path, ref: str, branch: str) -> None:
-        """A local repository at `ref`, or a plain folder as it is."""
+        """Make `branch` from a local repository at `ref`, or a plain folder as it is."""
         if (source / ".git").exists() or (source / "HEAD").exists() or ref != "HEAD":
             commit = _git(
                 ("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"), source, self._environ
@@ -73,6 +76,7 @@ class Origin:
         self.git("read-tree", branch)
 
     def tree_of(self, folder: Path) -> str:
+        """Store the files of a copy as they are now, and return the tree's id."""
         self.git("add", "-A", tree=folder)
         return self.git("write-tree").decode().strip()
 

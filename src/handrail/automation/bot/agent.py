@@ -1,6 +1,5 @@
 """The agent's part of a job. Nothing here has the forge or its token."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from handrail.core.events import TurnResult
 from handrail.core.messages import UserMessage
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 from handrail.text.printing import print_progress, say
 from handrail.workspace.copies import Origin
 
@@ -25,12 +25,15 @@ NO_SANDBOX = (
 
 
 class Brief(msgspec.Struct, frozen=True):
+    """What the agent is given: its orders, and text from the public."""
+
     task: str
     material: str
     read_only: bool
 
 
 def without_tokens(settings: Settings) -> Settings:
+    """`settings` without any variable that holds a forge's token."""
     tokens = {settings.environ.get(name) for name in TOKEN_VARIABLES}
     return msgspec.structs.replace(
         settings, environ={name: value for name, value in settings.environ.items() if value not in tokens}
@@ -38,9 +41,8 @@ def without_tokens(settings: Settings) -> Settings:
 
 
 async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Attempt:
-    """`is_apart` says that this is a CI job with no token, which may do without a sandbox."""
-    with tempfile.TemporaryDirectory(prefix="handrail-", ignore_cleanup_errors=True) as name:
-        folder = Path(name).resolve()
+    """Run the agent in a fresh copy. `is_apart` says that this CI job has no token, so needs no sandbox."""
+    with TemporaryFolder() as folder:
         origin.check_out(WORK, folder / "work")
         settings = _settings(load, origin, folder, brief.read_only)
         async with UnattendedRun(without_tokens(settings)) as run:

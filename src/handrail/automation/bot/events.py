@@ -10,12 +10,15 @@ from handrail.settings.files import read_table
 
 
 class Pointer(NamedTuple):
+    """A thread to look at."""
+
     thread: Thread
     body: str | None = None
     """The thread's text at that moment. Its author may have changed it since."""
 
 
 def read_event(environ: Mapping[str, str]) -> Pointer | None:
+    """The thread that the CI's event is about, if any."""
     for variable, is_pull in (("CNB_ISSUE_IID", False), ("CNB_PULL_REQUEST_IID", True)):
         if environ.get(variable, "").isdecimal():
             return Pointer(Thread(int(environ[variable]), is_pull))
@@ -25,7 +28,8 @@ def read_event(environ: Mapping[str, str]) -> Pointer | None:
         )
     event: dict[str, Any] = read_table(Path(path))
     if kind := event.get("object_kind"):  # GitLab's payload is whatever the caller of its trigger sent
-        kind = kind if kind != "note" else "issue" if event.get("issue") else "merge_request"
+        if kind == "note":
+            kind = "issue" if event.get("issue") else "merge_request"
         number = (event.get(kind) or event.get("object_attributes") or {}).get("iid")
         return Pointer(Thread(number, kind == "merge_request")) if isinstance(number, int) else None
     if subject := event.get("issue") or event.get("pull_request"):

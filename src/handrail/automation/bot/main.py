@@ -2,17 +2,17 @@
 
 import asyncio
 import contextlib
-import tempfile
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from handrail.automation.bot.agent import Brief, without_tokens, work
-from handrail.automation.bot.assignments import Assignment, find_assignment
+from handrail.automation.bot.assignments import find_assignment
 from handrail.automation.bot.events import Pointer, read_event
 from handrail.automation.bot.forges import TOKEN_VARIABLES, find_forge
-from handrail.automation.bot.forges.base import Forge, Thread
+from handrail.automation.bot.forges.base import Forge, ForgeError, Thread
+from handrail.automation.bot.publishing import publish, summary
 from handrail.automation.unattended import Attempt, UnattendedRun
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
@@ -22,6 +22,7 @@ from handrail.core.text import Redactor
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 from handrail.text import wording
 from handrail.text.printing import answer, print_progress, say
 from handrail.workspace.copies import Origin
@@ -37,6 +38,8 @@ MAX_LOG_BYTES = 50_000_000
 
 
 class Order(NamedTuple):
+    """The command line's arguments."""
+
     job: str
     subject: str | None
     forge: str | None
@@ -60,79 +63,81 @@ async def run(load: Load, order: Order) -> int:
         bot = Bot(load, forge, order)
         if order.job == "watch":
             return await bot.watch()
+        await forge.locate()
         if order.job == "event":
-            return (
-                await bot.handle(pointer, needs_request=True)
-                if (pointer := read_event(settings.environ))
-                else 0
-            )
-        numbers = (
-            [int(order.subject.removeprefix("#"))]
-            if order.subject
-            else [pull.number for pull in await forge.pulls()]
-        )
-        codes = [
-            await bot.handle(Pointer(Thread(number, order.job == "review")), needs_request=False)
-            for number in numbers
-        ]
-        return max(codes, default=0)
+            pointer = read_event(settings.environ)
+            return await bot.handle(pointer, needs_request=True) if pointer else 0
+        if order.subject:
+            numbers = [int(order.subject.removeprefix("#"))]
+        else:
+            numbers = [pull.number for pull in await forge.pulls()]
+        threads = [Thread(number, order.job == "review") for number in numbers]
+        return max([await bot.handle(Pointer(thread), needs_request=False) for thread in threads], default=0)
 
 
 class Bot:
     def __init__(self, load: Load, forge: Forge, order: Order) -> None:
         self._load, self._forge, self._order = load, forge, order
         self._environ = without_tokens(load()).environ
+        self._seen: dict[Thread, str] = {}
 
     async def watch(self) -> int:
-        seen: dict[Thread, str] = {}
-        while True:
+        """Poll for requests: once if `every` is 0, and otherwise for ever."""
+        while self._order.every:
             try:
-                for thread, stamp in (await self._forge.open_threads()).items():
-                    if seen.get(thread) != stamp:
-                        seen[thread] = stamp
-                        await self.handle(Pointer(thread), needs_request=True)
-            except HandrailError as error:
-                if isinstance(error, SettingsError) or not self._order.every:
-                    raise
+                await self._poll()
+            except ForgeError as error:
                 say(str(error))
-                seen.clear()
-            if not self._order.every:
-                return 0
             await asyncio.sleep(self._order.every)
+        return await self._poll()
+
+    async def _poll(self) -> int:
+        """Handle each thread that has changed. An error in one does not hold up the others."""
+        code = 0
+        await self._forge.locate()
+        for thread, stamp in (await self._forge.open_threads()).items():
+            try:
+                if self._seen.get(thread) != stamp:
+                    await self.handle(Pointer(thread), needs_request=True)
+                    self._seen[thread] = stamp
+            except SettingsError:
+                raise
+            except HandrailError as error:
+                say(f"#{thread.number}: {error}")
+                code = EXIT_CODES["failed"]
+        return code
 
     async def handle(self, pointer: Pointer, *, needs_request: bool) -> int:
+        """Do what a thread asks for, or the one stage of it that was ordered. Returns the exit code."""
         stage, handover = self._order.stage, self._order.handover.absolute()
-        with tempfile.TemporaryDirectory(prefix="handrail-") as scratch:
-            folder = handover if stage == "prepare" else Path(scratch)
+        with TemporaryFolder() as scratch:
+            folder = handover if stage == "prepare" else scratch
             folder.mkdir(parents=True, exist_ok=True)
             origin = Origin(folder / "origin", self._environ)
-            if job := await find_assignment(self._forge, pointer.thread, origin, needs_request=needs_request):
-                if pointer.body is not None and job.discussion.thread == pointer.thread:
-                    job.discussion.opening = job.discussion.opening._replace(body=pointer.body)
-                job.fetch()
-            if job is None or job.is_done:
+            assignment = await find_assignment(self._forge, pointer, origin, needs_request=needs_request)
+            if assignment is None:
                 say(f"#{pointer.thread.number}: nothing new was asked by someone with write access.")
                 return 0
-            if stage != "publish":
-                brief = job.brief()
-                await job.discussion.report("Working on it…")
-            if stage == "prepare":
-                (handover / "brief.json").write_bytes(msgspec.json.encode(brief))
-                return 0
-            return await self._finish(job, _read(handover / "outcome.json", Attempt) if stage else brief)
-
-    async def _finish(self, job: Assignment, given: Brief | Attempt) -> int:
-        try:
-            outcome = given if isinstance(given, Attempt) else await work(self._load, job.origin, given)
-            await job.publish(outcome)
-        except HandrailError as error:
-            await job.publish(Attempt(TurnResult("failed", error=str(error))))
-            raise
-        say("\n".join(filter(None, [*wording.receipt(outcome.result), wording.ending(outcome.result)])))
-        return EXIT_CODES[outcome.result.status]
+            if stage == "publish":
+                attempt = _read(handover / "outcome.json", Attempt)
+            else:
+                brief = assignment.brief()
+                await assignment.discussion.report("Working on it…")
+                if stage == "prepare":
+                    (handover / "brief.json").write_bytes(msgspec.json.encode(brief))
+                    return 0
+                try:
+                    attempt = await work(self._load, origin, brief)
+                except HandrailError as error:
+                    await publish(assignment, Attempt(TurnResult("failed", error=str(error))), handover)
+                    raise
+            await publish(assignment, attempt, handover)
+        say(summary(attempt.result))
+        return EXIT_CODES[attempt.result.status]
 
 
 async def _work_apart(load: Load, handover: Path) -> int:
+    """The stage `work`. With no brief, nothing was asked."""
     if (handover / "brief.json").exists():
         origin, brief = Origin(handover / "origin", load().environ), _read(handover / "brief.json", Brief)
         (handover / "outcome.json").write_bytes(
@@ -163,6 +168,7 @@ def _read(path: Path, kind: type[T]) -> T:
 
 
 def _refuse_stored_token(settings: Settings, forge: Forge) -> None:
+    """Refuse to run in a clone whose git config holds the token."""
     entry = enclosing_repository(settings.workdir)
     for config in (folder / "config" for folder in (git_folders(entry) if entry else ())):
         if config.exists() and any(

@@ -14,7 +14,7 @@ MAX_COMMENT = 30_000
 
 
 def visible(text: str) -> str:
-    """Only what a person who read the page could have seen."""
+    """`text` without hidden comments and invisible characters."""
     shown = re.sub(r"<!--.*?(-->|\Z)", "", text, flags=re.DOTALL)
     return "".join(
         character for character in shown if unicodedata.category(character) not in ("Cf", "Cs")
@@ -31,21 +31,34 @@ def inert(text: str) -> str:
     return "".join(pieces)
 
 
+def byline(post: Post) -> str:
+    """Who wrote a post, and on which line."""
+    if not post.place:
+        return post.author
+    line = f":{post.place.line}" if post.place.line else ""
+    return f"{post.author} (on {visible(post.place.path)}{line})"
+
+
 @dataclass
 class Discussion:
+    """All that was written in a thread."""
+
     forge: Forge
     thread: Thread
     me: str
     opening: Post
     comments: list[Post]
-    """Without the bot's own."""
+    """With reviews, and without `progress`."""
     progress: Post | None
+    """The one comment that the bot keeps up to date."""
 
     @staticmethod
-    async def read(forge: Forge, thread: Thread, me: str) -> "Discussion":
-        posts = await forge.comments(thread)
-        own = [post for post in posts if post.author == me and MARKER.search(post.body)]
+    async def read(forge: Forge, thread: Thread) -> "Discussion":
+        me, posts = await forge.me(thread), await forge.comments(thread)
+        own = [post for post in posts if post.author == me and not post.place and MARKER.search(post.body)]
         others = [post for post in posts if post not in own]
+        if thread.is_pull:
+            others = sorted(others + await forge.reviews(thread.number), key=lambda post: post.time)
         return Discussion(forge, thread, me, await forge.opening(thread), others, next(iter(own), None))
 
     @property
@@ -62,15 +75,22 @@ class Discussion:
         return [post for post in new if await self.forge.can_write(post.author)]
 
     def as_text(self, requests: Sequence[Post]) -> str:
-        """Comments made after the last request are left out: whoever asked had not seen them."""
-        last = requests[-1] if requests else None
-        end = self.comments.index(last) + 1 if last in self.comments else None
-        posts = [self.opening, *self.comments[:end], *filter(None, [self.progress])]
-        return "\n\n".join(
-            [visible(self.opening.title), *(f"{post.author} wrote:\n{visible(post.body)}" for post in posts)]
-        )
+        """The thread as far as the last request and the rest of its review: whoever asked saw no more."""
+        comments = self.comments
+        if requests and (last := requests[-1]) in comments:
+            end = comments.index(last) + 1
+            same_review = [
+                post
+                for post in comments[end:]
+                if last.review and (post.review, post.author) == (last.review, last.author)
+            ]
+            comments = comments[:end] + same_review
+        posts = [self.opening, *comments, *filter(None, [self.progress])]
+        texts = [f"{byline(post)} wrote:\n{visible(post.body)}" for post in posts]
+        return "\n\n".join([visible(self.opening.title), *texts])
 
     async def report(self, text: str, answered: Sequence[str] = ()) -> None:
+        """Write the progress comment, and add `answered` to what it remembers."""
         body = f"{text}\n\n<!-- handrail: {' '.join(dict.fromkeys([*self.answered, *answered]))} -->"
         id = await self.forge.comment(self.thread, body, self.progress.id if self.progress else None)
         self.progress = Post(id, self.me, body)

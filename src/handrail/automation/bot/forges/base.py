@@ -6,7 +6,7 @@ import base64
 import contextlib
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import httpx2
@@ -16,7 +16,9 @@ from handrail.llm.http import open_client
 
 ATTEMPTS = 5
 LONGEST_WAIT = 900
+MAX_REDIRECTS = 5
 PAGE = 50
+REVIEW_TITLE = "Findings on single lines."
 Json = dict[str, Any]
 
 
@@ -33,13 +35,37 @@ class Thread(NamedTuple):
     is_pull: bool = False
 
 
+class Place(NamedTuple):
+    """Where in a pull request's diff a comment stands. `line` is 0 if it is on no line of the new file."""
+
+    path: str
+    line: int
+    reply_to: str
+    """The id that the forge wants in order to add a reply there."""
+
+
 class Post(NamedTuple):
-    """A comment, or with a `title` the opening of a thread."""
+    """A comment, a review, or with a `title` the opening of a thread."""
 
     id: str
     author: str
     body: str
     title: str = ""
+    time: str = ""
+    review: str = ""
+    """The id of the review that it is part of."""
+    place: Place | None = None
+
+
+class Remark(NamedTuple):
+    """A review's finding, on a line that the diff shows."""
+
+    path: str
+    line: int
+    old_path: str
+    old_line: int | None
+    """None if the line was added."""
+    body: str
 
 
 class Pull(NamedTuple):
@@ -52,17 +78,22 @@ class Pull(NamedTuple):
 
 
 class Repository(NamedTuple):
+    name: str
     default_branch: str
     clone_url: str
 
 
 class Forge(abc.ABC):
+    """One repository on a forge. Call `locate` first."""
+
+    repository: Repository
     git_user: ClassVar[str] = "x-access-token"
     page_size: ClassVar[str] = "per_page"
 
     def __init__(self, api: str, repo: str, token: str, environ: Mapping[str, str]) -> None:
         self.api, self.repo, self.token = api.rstrip("/"), repo, token
         self._client = open_client(api, environ, 60)
+        self._me = ""
 
     @property
     @abc.abstractmethod
@@ -78,24 +109,36 @@ class Forge(abc.ABC):
         return base64.b64encode(f"{self.git_user}:{self.token}".encode()).decode()
 
     @abc.abstractmethod
-    async def me(self) -> str: ...
+    async def _identify(self, thread: Thread) -> str: ...
 
     @abc.abstractmethod
-    async def repository(self) -> Repository: ...
+    async def _repository(self) -> Repository: ...
 
     @abc.abstractmethod
     async def _can_write(self, user: str) -> bool: ...
 
     @abc.abstractmethod
     async def open_threads(self) -> dict[Thread, str]:
-        """Each with a stamp that changes when the thread does."""
+        """The open threads, each with a stamp that changes when the thread does."""
 
     @abc.abstractmethod
     async def opening(self, thread: Thread) -> Post: ...
 
     @abc.abstractmethod
     async def comments(self, thread: Thread) -> list[Post]:
-        """The oldest first."""
+        """The thread's comments, the oldest first."""
+
+    @abc.abstractmethod
+    async def reviews(self, number: int) -> list[Post]:
+        """A pull request's submitted reviews and comments on lines, unless `comments` gives them."""
+
+    @abc.abstractmethod
+    async def review(self, number: int, commit: str, remarks: Sequence[Remark]) -> None:
+        """Put remarks on their lines in `commit`, neither approving nor requesting changes."""
+
+    @abc.abstractmethod
+    async def reply(self, number: int, post: Post, body: str) -> None:
+        """Answer a post that has a `place`, in that place."""
 
     @abc.abstractmethod
     async def labelling(self, thread: Thread, label: str) -> Post | None:
@@ -107,7 +150,7 @@ class Forge(abc.ABC):
 
     @abc.abstractmethod
     async def pulls(self) -> list[Pull]:
-        """The open ones."""
+        """The open pull requests."""
 
     @abc.abstractmethod
     async def propose(
@@ -115,8 +158,18 @@ class Forge(abc.ABC):
     ) -> None:
         """Open a pull request, or bring the one with `number` up to date."""
 
+    async def locate(self) -> None:
+        """Read `repository`, and use its present name: GitLab refuses writes to a former one."""
+        self.repository = await self._repository()
+        self.repo = self.repository.name
+
+    async def me(self, thread: Thread) -> str:
+        """The name that the token writes under. Some tokens can learn it only by acting on a thread."""
+        self._me = self._me or await self._identify(thread)
+        return self._me
+
     async def can_write(self, user: str) -> bool:
-        """A look-up that fails is a no."""
+        """Whether `user` has write access. A look-up that fails is a no."""
         with contextlib.suppress(ForgeError, LookupError, TypeError):
             return bool(user) and await self._can_write(user)
         return False
@@ -125,15 +178,14 @@ class Forge(abc.ABC):
         await self._client.aclose()
 
     async def call(self, method: str, path: str, body: Json | None = None, **query: Any) -> Any:
-        """`path` starts at the repository, or with // at the API."""
+        """Make a request. `path` starts at the repository, or with // at the API."""
         url = self.api + (path[1:] if path.startswith("//") else self.root + path)
+        return await self.request(method, httpx2.URL(url, params=query or None), body)
+
+    async def request(self, method: str, url: httpx2.URL, body: Json | None) -> Any:
+        """Make a request, waiting out rate limits, and return the reply's JSON."""
         for attempt in itertools.count(1):
-            try:
-                response = await self._client.request(
-                    method, url, json=body, params=query, headers=self.headers
-                )
-            except httpx2.RequestError as error:
-                raise ForgeError(f"Cannot reach {self.api}: {error or 'it timed out'}.") from None
+            response = await self._send(method, url, body)
             wait = _wait(response, method, attempt)
             if wait is None or wait > LONGEST_WAIT or attempt == ATTEMPTS:
                 break
@@ -144,8 +196,26 @@ class Forge(abc.ABC):
         said = " ".join(response.text.replace(self.token, "[token]")[:200].split())
         raise ForgeError(f"{method} {url} gave HTTP {response.status_code}: {said}", response.status_code)
 
+    async def _send(self, method: str, url: httpx2.URL, body: Json | None) -> httpx2.Response:
+        """Follow redirects within the API's origin. The method stays, since Gitea answers a POST with 301."""
+        for _ in range(MAX_REDIRECTS):
+            try:
+                response = await self._client.request(method, url, json=body, headers=self.headers)
+            except httpx2.RequestError as error:
+                raise ForgeError(f"Cannot reach {self.api}: {error or 'it timed out'}.") from None
+            if response.next_request is None:
+                return response
+            target = response.next_request.url
+            if (target.scheme, target.netloc) != (url.scheme, url.netloc):
+                raise ForgeError(
+                    f"{self.api} redirects to {target.scheme}://{target.netloc.decode()}, and the token was not "
+                    "sent there. If the forge has moved, give its new address with --api."
+                )
+            url = target
+        raise ForgeError(f"{self.api} keeps redirecting.")
+
     async def pages(self, path: str, **query: Any) -> list[Json]:
-        """A page that repeats the last one ends it, since some lists ignore paging."""
+        """A whole list. A page that repeats the last one ends it, since some lists ignore paging."""
         found: list[Json] = []
         last = None
         for page in itertools.count(1):

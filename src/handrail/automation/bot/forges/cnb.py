@@ -1,12 +1,33 @@
 """CNB."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
-from handrail.automation.bot.forges.base import Forge, Post, Pull, Repository, Thread
+from handrail.automation.bot.forges.base import (
+    REVIEW_TITLE,
+    Forge,
+    Json,
+    Place,
+    Post,
+    Pull,
+    Remark,
+    Repository,
+    Thread,
+)
 
 
 def _path(thread: Thread) -> str:
     return f"/{'pulls' if thread.is_pull else 'issues'}/{thread.number}"
+
+
+def _post(item: Json, prefix: str = "") -> Post:
+    return Post(
+        f"{prefix}{item['id']}", item["author"]["username"], item["body"], time=item.get("created_at", "")
+    )
+
+
+def _branch(side: Json) -> str:
+    return str(side["ref"]).removeprefix("refs/heads/")
 
 
 class Cnb(Forge):
@@ -21,12 +42,13 @@ class Cnb(Forge):
     def headers(self) -> dict[str, str]:
         return super().headers | {"accept": "application/vnd.cnb.api+json"}
 
-    async def me(self) -> str:
+    async def _identify(self, thread: Thread) -> str:
         return str((await self.call("GET", "//user"))["username"])
 
-    async def repository(self) -> Repository:
+    async def _repository(self) -> Repository:
         branch = (await self.call("GET", "/git/head"))["name"]
-        return Repository(branch, (await self.call("GET", f"//{self.repo}"))["web_url"])
+        found = await self.call("GET", f"//{self.repo}")
+        return Repository(found.get("path") or self.repo, branch, found["web_url"])
 
     async def _can_write(self, user: str) -> bool:
         levels = await self.call("GET", f"/members/{quote(user, safe='')}/access-level")
@@ -46,11 +68,41 @@ class Cnb(Forge):
         return Post("opening", found["author"]["username"], found.get("body") or "", found["title"])
 
     async def comments(self, thread: Thread) -> list[Post]:
-        posts = [
-            Post(str(item["id"]), item["author"]["username"], item["body"])
-            for item in await self.pages(f"{_path(thread)}/comments")
-        ]
+        posts = [_post(item) for item in await self.pages(f"{_path(thread)}/comments")]
         return sorted(posts, key=lambda post: (len(post.id), post.id))
+
+    async def reviews(self, number: int) -> list[Post]:
+        posts = []
+        for review in await self.pages(f"/pulls/{number}/reviews"):
+            if review["state"] == "pending":
+                continue
+            for item in await self.pages(f"/pulls/{number}/reviews/{review['id']}/comments"):
+                line = item.get("end_line", 0) if item.get("end_side") == "right" else 0
+                place = Place(item["path"], line, item["id"])
+                posts.append(_post(item, "line-")._replace(review=review["id"], place=place))
+            if review["body"]:
+                posts.append(_post(review, "review-")._replace(review=review["id"]))
+        return posts
+
+    async def review(self, number: int, commit: str, remarks: Sequence[Remark]) -> None:
+        on_new_side = {"subject_type": "line", "start_side": "right", "end_side": "right"}
+        comments = [
+            {
+                "path": each.path,
+                "start_line": each.line,
+                "end_line": each.line,
+                "body": each.body,
+                **on_new_side,
+            }
+            for each in remarks
+        ]
+        review = {"event": "comment", "body": REVIEW_TITLE, "comments": comments}
+        await self.call("POST", f"/pulls/{number}/reviews", review)
+
+    async def reply(self, number: int, post: Post, body: str) -> None:
+        assert post.place
+        reply = {"body": body, "reply_to_comment_id": post.place.reply_to}
+        await self.call("POST", f"/pulls/{number}/reviews/{post.review}/replies", reply)
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
         return None  # it does not say who put a label on, so a label starts nothing
@@ -64,9 +116,9 @@ class Cnb(Forge):
         return [
             Pull(
                 int(item["number"]),
-                item["head"]["ref"].removeprefix("refs/heads/") * (item["head"]["repo"]["path"] == self.repo),
+                _branch(item["head"]) if item["head"]["repo"]["path"] == self.repo else "",
                 f"refs/pull/{item['number']}/head",
-                item["base"]["ref"].removeprefix("refs/heads/"),
+                _branch(item["base"]),
                 f"#{item['number']}",
             )
             for item in await self.pages("/pulls", state="open")
@@ -75,7 +127,7 @@ class Cnb(Forge):
     async def propose(
         self, branch: str, base: str, title: str, body: str, draft: bool, number: int | None
     ) -> None:
-        text = {"title": "WIP: " * draft + title, "body": body}
+        text = {"title": f"WIP: {title}" if draft else title, "body": body}
         if number:
             await self.call("PATCH", f"/pulls/{number}", text)
         else:

@@ -1,32 +1,57 @@
 """GitHub."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
-from handrail.automation.bot.forges.base import Forge, ForgeError, Json, Post, Pull, Repository, Thread
+import httpx2
+
+from handrail.automation.bot.forges.base import (
+    REVIEW_TITLE,
+    Forge,
+    ForgeError,
+    Json,
+    Place,
+    Post,
+    Pull,
+    Remark,
+    Repository,
+    Thread,
+)
 
 
 def login(item: Json, role: str = "user") -> str:
     return str((item.get(role) or {}).get("login", ""))
 
 
-class GitHub(Forge):
-    ci_user = "github-actions[bot]"
+def _post(item: Json, prefix: str = "") -> Post:
+    time = item.get("submitted_at") or item.get("created_at") or ""
+    return Post(f"{prefix}{item['id']}", login(item), item["body"] or "", time=time)
 
+
+class GitHub(Forge):
     @property
     def root(self) -> str:
         return f"/repos/{self.repo}"
 
-    async def me(self) -> str:
+    async def _identify(self, thread: Thread) -> str:
         try:
             return str((await self.call("GET", "//user"))["login"])
         except ForgeError as error:
-            if error.status == 403:  # the token of a CI run may not ask
-                return self.ci_user
-            raise
+            if error.status != 403:
+                raise
+        return await self._identify_indirectly(thread)
 
-    async def repository(self) -> Repository:
+    async def _identify_indirectly(self, thread: Thread) -> str:
+        """The name of an app's or a workflow's token, which only GraphQL tells."""
+        url = httpx2.URL(f"{self.api.removesuffix('/v3')}/graphql")
+        found = await self.request("POST", url, {"query": "{ viewer { login } }"})
+        if not (name := login(found.get("data") or {}, "viewer")):
+            raise ForgeError(f"GitHub does not say whose token this is: {found.get('errors')}")
+        return name.removesuffix("[bot]") + "[bot]"  # without the suffix it is a name that anyone can take
+
+    async def _repository(self) -> Repository:
         found = await self.call("GET", "")
-        return Repository(found["default_branch"], found["clone_url"])
+        return Repository(found.get("full_name") or self.repo, found["default_branch"], found["clone_url"])
 
     async def _can_write(self, user: str) -> bool:
         found = await self.call("GET", f"/collaborators/{quote(user, safe='')}/permission")
@@ -45,10 +70,37 @@ class GitHub(Forge):
         return Post("opening", login(found), found["body"] or "", found["title"])
 
     async def comments(self, thread: Thread) -> list[Post]:
-        return [
-            Post(str(item["id"]), login(item), item["body"] or "")
-            for item in await self.pages(f"/issues/{thread.number}/comments")
+        return [_post(item) for item in await self.pages(f"/issues/{thread.number}/comments")]
+
+    async def reviews(self, number: int) -> list[Post]:
+        reviews = await self.pages(f"/pulls/{number}/reviews")
+        drafts = {str(item["id"]) for item in reviews if item.get("state") == "PENDING"}
+        posts = [
+            _post(item, "line-")._replace(
+                review=str(item.get("pull_request_review_id") or ""), place=self._place(item)
+            )
+            for item in await self._line_comments(number, reviews)
         ]
+        posts += [_post(item, "review-")._replace(review=str(item["id"])) for item in reviews if item["body"]]
+        return [post for post in posts if post.review not in drafts]
+
+    async def _line_comments(self, number: int, reviews: Sequence[Json]) -> list[Json]:
+        return await self.pages(f"/pulls/{number}/comments")
+
+    def _place(self, item: Json) -> Place:
+        line = 0 if item.get("side") == "LEFT" else item.get("line") or 0
+        return Place(item["path"], line, str(item.get("in_reply_to_id") or item["id"]))
+
+    async def review(self, number: int, commit: str, remarks: Sequence[Remark]) -> None:
+        comments = [
+            {"path": each.path, "line": each.line, "side": "RIGHT", "body": each.body} for each in remarks
+        ]
+        review = {"commit_id": commit, "event": "COMMENT", "body": REVIEW_TITLE, "comments": comments}
+        await self.call("POST", f"/pulls/{number}/reviews", review)
+
+    async def reply(self, number: int, post: Post, body: str) -> None:
+        assert post.place
+        await self.call("POST", f"/pulls/{number}/comments/{post.place.reply_to}/replies", {"body": body})
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
         events = [
@@ -56,8 +108,9 @@ class GitHub(Forge):
             for each in await self.pages(f"/issues/{thread.number}/events")
             if (each.get("label") or {}).get("name", "").lower() == label
         ]
-        is_on = events and events[-1]["event"] == "labeled"
-        return Post(f"label-{events[-1]['id']}", login(events[-1], "actor"), "") if is_on else None
+        if not events or events[-1]["event"] != "labeled":
+            return None
+        return Post(f"label-{events[-1]['id']}", login(events[-1], "actor"), "")
 
     async def comment(self, thread: Thread, body: str, id: str | None = None) -> str:
         request = ("PATCH", f"/issues/comments/{id}") if id else ("POST", f"/issues/{thread.number}/comments")
@@ -70,7 +123,7 @@ class GitHub(Forge):
         return [
             Pull(
                 item["number"],
-                item["head"]["ref"] * is_own(item),
+                item["head"]["ref"] if is_own(item) else "",
                 f"refs/pull/{item['number']}/head",
                 item["base"]["ref"],
                 item["html_url"],

@@ -1,14 +1,22 @@
 """GitLab."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
-from handrail.automation.bot.forges.base import Forge, Post, Pull, Repository, Thread
+from handrail.automation.bot.forges.base import Forge, Json, Place, Post, Pull, Remark, Repository, Thread
 
 DEVELOPER = 30
 
 
 def _path(thread: Thread) -> str:
     return f"/{'merge_requests' if thread.is_pull else 'issues'}/{thread.number}"
+
+
+def _post(note: Json) -> Post:
+    place = None
+    if position := note.get("position"):
+        place = Place(position["new_path"], position.get("new_line") or 0, str(note["id"]))
+    return Post(str(note["id"]), note["author"]["username"], note["body"], place=place)
 
 
 class GitLab(Forge):
@@ -18,12 +26,13 @@ class GitLab(Forge):
     def root(self) -> str:
         return f"/projects/{quote(self.repo, safe='')}"
 
-    async def me(self) -> str:
+    async def _identify(self, thread: Thread) -> str:
         return str((await self.call("GET", "//user"))["username"])
 
-    async def repository(self) -> Repository:
+    async def _repository(self) -> Repository:
         found = await self.call("GET", "")
-        return Repository(found["default_branch"], found["http_url_to_repo"])
+        name = found.get("path_with_namespace") or self.repo
+        return Repository(name, found["default_branch"], found["http_url_to_repo"])
 
     async def _can_write(self, user: str) -> bool:
         id = (await self.call("GET", "//users", username=user))[0]["id"]
@@ -42,14 +51,39 @@ class GitLab(Forge):
 
     async def comments(self, thread: Thread) -> list[Post]:
         notes = await self.pages(f"{_path(thread)}/notes", sort="asc")
-        shown = (note for note in notes if not (note.get("system") or note.get("internal")))
-        return [Post(str(note["id"]), note["author"]["username"], note["body"]) for note in shown]
+        return [_post(note) for note in notes if not (note.get("system") or note.get("internal"))]
+
+    async def reviews(self, number: int) -> list[Post]:
+        return []  # they are notes like any other
+
+    async def review(self, number: int, commit: str, remarks: Sequence[Remark]) -> None:
+        refs = (await self.call("GET", f"/merge_requests/{number}"))["diff_refs"]
+        for remark in remarks:
+            position = refs | {
+                "position_type": "text",
+                "head_sha": commit,
+                "new_path": remark.path,
+                "new_line": remark.line,
+                "old_path": remark.old_path,
+            }
+            if remark.old_line:  # an unchanged line needs both numbers
+                position["old_line"] = remark.old_line
+            await self.call(
+                "POST", f"/merge_requests/{number}/discussions", {"body": remark.body, "position": position}
+            )
+
+    async def reply(self, number: int, post: Post, body: str) -> None:
+        path = f"/merge_requests/{number}/discussions"
+        for discussion in await self.pages(path):
+            if any(str(note["id"]) == post.id for note in discussion["notes"]):
+                await self.call("POST", f"{path}/{discussion['id']}/notes", {"body": body})
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
         history = await self.pages(f"{_path(thread)}/resource_label_events")
         events = [each for each in history if (each.get("label") or {}).get("name", "").lower() == label]
-        is_on = events and events[-1]["action"] == "add"
-        return Post(f"label-{events[-1]['id']}", events[-1]["user"]["username"], "") if is_on else None
+        if not events or events[-1]["action"] != "add":
+            return None
+        return Post(f"label-{events[-1]['id']}", events[-1]["user"]["username"], "")
 
     async def comment(self, thread: Thread, body: str, id: str | None = None) -> str:
         request = ("PUT", f"{_path(thread)}/notes/{id}") if id else ("POST", f"{_path(thread)}/notes")
@@ -59,7 +93,7 @@ class GitLab(Forge):
         return [
             Pull(
                 item["iid"],
-                item["source_branch"] * (item["source_project_id"] == item["target_project_id"]),
+                item["source_branch"] if item["source_project_id"] == item["target_project_id"] else "",
                 f"refs/merge-requests/{item['iid']}/head",
                 item["target_branch"],
                 item["web_url"],
@@ -70,7 +104,7 @@ class GitLab(Forge):
     async def propose(
         self, branch: str, base: str, title: str, body: str, draft: bool, number: int | None
     ) -> None:
-        text = {"title": "Draft: " * draft + title, "description": body}
+        text = {"title": f"Draft: {title}" if draft else title, "description": body}
         if number:
             await self.call("PUT", f"/merge_requests/{number}", text)
         else:

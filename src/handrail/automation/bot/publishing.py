@@ -1,0 +1,126 @@
+"""Putting an attempt on the forge: the push, the pull request, remarks on lines and the report."""
+
+import base64
+import contextlib
+import gzip
+import hashlib
+from pathlib import Path
+
+from handrail.automation.bot.agent import DEFAULT, WORK
+from handrail.automation.bot.assignments import REVIEWED_CHANGES, Assignment
+from handrail.automation.bot.forges.base import ForgeError, Pull
+from handrail.automation.bot.remarks import find_remarks
+from handrail.automation.bot.threads import inert, visible
+from handrail.automation.unattended import Attempt
+from handrail.core.errors import HandrailError
+from handrail.core.events import TurnResult
+from handrail.text import wording
+from handrail.text.printing import answer, say
+
+COMMENT_LIMIT = 60_000
+"""GitHub takes 65,536 characters, and the marker needs some."""
+
+
+def summary(result: TurnResult) -> str:
+    """The receipt, and why the turn ended early if it did."""
+    return "\n".join(filter(None, [*wording.receipt(result), wording.ending(result)]))
+
+
+async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) -> None:
+    """Publish the answer and the patch. If the forge refuses a step, report both all the same, and raise."""
+    result, token = attempt.result, assignment.forge.token
+    words = result.answer.replace(token, "[token]")
+    text = f"{inert(words)}\n\n{wording.fenced(summary(result))}"
+    unpushed, refusal = attempt.patch, None
+    if not assignment.reviewed and result.status != "failed":
+        try:
+            if attempt.patch:
+                assignment.push(attempt.patch)
+                unpushed = b""
+            if assignment.origin.git("diff", "--name-only", f"{DEFAULT}...{WORK}"):
+                text = f"Pull request: {await _propose(assignment, attempt, text)}\n\n{text}"
+        except HandrailError as error:
+            refusal = error
+            step = (
+                "The changes could not be pushed"
+                if unpushed
+                else f"`{assignment.branch}` is pushed, but its pull request was refused"
+            )
+            text += f"\n\n{step}:\n\n{wording.fenced(str(error))}"
+    if unpushed:
+        saved = _save(unpushed, patch_folder, assignment.discussion.thread.number)
+        text += f"\n\n{_patch_as_text(unpushed, saved, COMMENT_LIMIT - len(text))}"
+    answered = [post.id for post in assignment.requests]  # a watcher must not try a failure for ever
+    if not refusal and result.status != "failed":  # but the command line may try it again
+        answered.append(assignment.fingerprint)
+    try:
+        await assignment.discussion.report(text.replace(token, "[token]"), answered)
+    except ForgeError:
+        answer(words)
+        raise
+    await _write_on_lines(assignment, words)
+    if refusal:
+        raise refusal
+
+
+async def _propose(assignment: Assignment, attempt: Attempt, text: str) -> str:
+    """Open the branch's pull request or bring it up to date, and return its address."""
+    forge, branch = assignment.forge, assignment.branch
+
+    async def own_pull() -> Pull | None:
+        return next((pull for pull in await forge.pulls() if pull.branch == branch), None)
+
+    pull = await own_pull()
+    if pull is None or attempt.patch:
+        title = visible(assignment.discussion.opening.title)
+        body = f"{text}\n\nCloses #{assignment.discussion.thread.number}".replace(forge.token, "[token]")
+        is_draft = attempt.result.status != "done" or not attempt.patch  # with no patch, no check ran
+        number = pull.number if pull else None
+        await forge.propose(branch, forge.repository.default_branch, title, body, is_draft, number)
+    pull = pull or await own_pull()
+    return pull.url if pull else branch
+
+
+async def _write_on_lines(assignment: Assignment, words: str) -> None:
+    """Reply where a line was asked about, or else put a review's findings on their lines."""
+    forge, number = assignment.forge, assignment.asked_in.thread.number
+    questions = {post.place: post for post in assignment.requests if post.place}
+    try:
+        if words:
+            for post in questions.values():
+                await forge.reply(number, post, inert(words))
+        if assignment.reviewed and not questions:
+            made = {
+                (post.place.path, post.body.strip()) for post in assignment.asked_in.comments if post.place
+            }
+            found = find_remarks(words, assignment.origin, REVIEWED_CHANGES)
+            remarks = [remark._replace(body=inert(remark.body)) for remark in found]
+            if new := [remark for remark in remarks if (remark.path, remark.body) not in made]:
+                await forge.review(number, assignment.start, new)
+    except ForgeError as error:
+        say(f"The answer is in the bot's comment, but could not be put on the diff: {error}")
+
+
+def _save(patch: bytes, folder: Path, number: int) -> str:
+    """Write a patch to a file of its own, and return a sentence on where it is."""
+    path = folder / f"issue-{number}-{hashlib.sha256(patch).hexdigest()[:8]}.patch"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(patch)
+    except OSError as error:
+        return f"It could not be saved: {error.strerror}."
+    say(f"The patch is saved as {path}")
+    return f"It is saved as `{folder.name}/{path.name}` where the bot ran."
+
+
+def _patch_as_text(patch: bytes, saved: str, room: int) -> str:
+    """A patch for a comment: as a diff where that survives copying and fits `room`, else compressed."""
+    forms = []
+    if b"\r" not in patch and b"\nGIT binary patch\n" not in patch:
+        with contextlib.suppress(UnicodeDecodeError):
+            forms.append(f"The patch, for `git apply`:\n\n{wording.fenced(patch.decode(), 'diff')}")
+    packed = base64.encodebytes(gzip.compress(patch)).decode()
+    forms.append(f"The patch, for `base64 -d | gunzip | git apply`:\n\n{wording.fenced(packed)}")
+    return next(
+        (form for form in forms if len(form) <= room), f"The patch is too long for a comment. {saved}"
+    )
