@@ -3,11 +3,12 @@ import signal
 
 import pytest
 
-from handrail.build import Workbench
+from handrail.build import build_registry
 from handrail.conversation.session import Conversation
 from handrail.core.approval import nobody
 from handrail.core.messages import ToolCall
-from handrail.core.tools import Invocation
+from handrail.core.turn import Turn
+from handrail.safety.gate import Gate
 from support.fakes import ScriptedModel
 from support.model_server import ModelServer
 from support.project import Project
@@ -46,8 +47,9 @@ async def tools_with(project):
     registries = []
 
     def make(user=nobody, **options):
-        registries.append(registry := Workbench(project.settings(**options)).registry())
-        return lambda name, /, **arguments: registry.run(Invocation(ToolCall("1", name, arguments), ask=user))
+        registries.append(registry := build_registry(project.dir, environ=project.env, **options))
+        gate = [hook for hook in registry.hooks if isinstance(hook, Gate)]
+        return lambda name, /, **arguments: registry.run(ToolCall("1", name, arguments), Turn(ask=user), gate)
 
     yield make
     for hook in (hook for registry in registries for hook in registry.hooks):

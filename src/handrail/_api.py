@@ -31,7 +31,7 @@ from handrail.core.events import (
     TurnResult,
 )
 from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage, UserMessage
-from handrail.core.tools import ToolRegistry
+from handrail.core.registry import ToolRegistry
 from handrail.knowledge.memory import Memory
 from handrail.llm.client import LLMClient
 

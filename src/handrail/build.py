@@ -1,7 +1,7 @@
 """The one place where the parts are put together."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,72 +9,41 @@ from handrail.core.agent import Agent
 from handrail.core.approval import Approve, nobody
 from handrail.core.context import ContextManager
 from handrail.core.errors import SettingsError
-from handrail.core.events import Emit, Started, discard
-from handrail.core.messages import AssistantMessage, Message, ToolSchema
+from handrail.core.events import Started
+from handrail.core.hooks import Hook
 from handrail.core.model import Model
+from handrail.core.registry import ToolRegistry
 from handrail.core.text import Redactor, encodable
-from handrail.core.tools import Effect, Tool, ToolRegistry
+from handrail.core.tools import Effect, Tool
 from handrail.journal import Journal, Journals
+from handrail.knowledge.environment import EnvironmentNote
 from handrail.knowledge.instructions import Instructions
 from handrail.knowledge.memory import Memory
 from handrail.knowledge.skills import Skills
-from handrail.knowledge.surroundings import Surroundings
 from handrail.llm.client import LLMClient
-from handrail.safety.boundary import Boundary
-from handrail.safety.guard import Guard
-from handrail.safety.sandbox import choose_sandbox
+from handrail.safety.modes import ModeNote
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 from handrail.tools.browser import BrowserTool, find_chromium
 from handrail.tools.commands import CommandTools
-from handrail.tools.compact import COMPACT_PROMPT, Persistence, compact
 from handrail.tools.fetch import FetchTool
 from handrail.tools.files import FileTools
 from handrail.tools.plan import PlanTool
 from handrail.tools.prompts import FULL_PROMPT
 from handrail.tools.remember import RememberTool
 from handrail.tools.search import SearchTools
+from handrail.tools.small_models import SMALL_PROMPT, SmallModelNudge, for_small_models
 from handrail.tools.task import TaskTool
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checks import Checks
-from handrail.workspace.jobs.table import Jobs
-from handrail.workspace.paths import Paths
+from handrail.workspace.workspace import Workspace
 
 SUB_AGENT_STEPS = 40
+DEFAULT_WINDOW = 200_000
 
 
-class Workbench:
-    """The workspace and its tools. It needs no model."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.window = 200_000
-        self.boundary = boundary = Boundary(settings)
-        self.sandbox = choose_sandbox(settings, boundary)
-        self.guard = Guard(settings, boundary, self.sandbox)
-        self.jobs = Jobs(settings, boundary, self.sandbox)
-        self.paths = Paths(settings, boundary, self.sandbox.private_tmp)
-
-    def file_tools(self, small: bool = False) -> list[Tool]:
-        files = FileTools(self.paths, self.guard, self.settings.encodings, lambda: self.window, small)
-        return files.tools() + SearchTools(self.settings, self.paths, self.guard).tools()
-
-    def registry(self, small: bool = False) -> ToolRegistry:
-        settings, guard, jobs = self.settings, self.guard, self.jobs
-        recorder = Recorder(settings, jobs.may_write)
-        tools = self.file_tools(small) + CommandTools(jobs, guard, self.paths).tools()
-        hooks = [guard, jobs, Checks(settings, recorder, jobs, guard), recorder]
-        if small:
-            return ToolRegistry(compact(tools), guard.gate, [Persistence(), *hooks])
-        tools += FetchTool(settings, jobs, guard).tools()
-        if chromium := find_chromium(settings):
-            browser = BrowserTool(settings, chromium, jobs, guard)
-            tools, hooks = tools + browser.tools(), [*hooks, browser]
-        return ToolRegistry(tools, guard.gate, hooks)
-
-
-class Assembly:
-    """An agent, with the parts of it that a shell needs to reach."""
+class Runtime:
+    """An agent, with the parts that its conversation works with."""
 
     def __init__(
         self,
@@ -84,31 +53,27 @@ class Assembly:
         llm: Model | None = None,
     ) -> None:
         llm = llm or _client(settings)
-        small = settings.prompt_size == "compact" or (
-            settings.prompt_size == "auto" and isinstance(llm, LLMClient) and llm.is_small
-        )
-        self.bench = bench = Workbench(settings)
+        small = _is_small(settings, llm)
+        self._settings = settings
+        self.workspace = workspace = Workspace(settings)
+        gate = workspace.gate
         self.memory = Memory(settings=settings)
-        self.skills = Skills(settings, bench.boundary, bench.guard.conceals)
+        self.skills = Skills(settings, workspace.boundary, gate.hides_content)
         self.redact = Redactor(settings.api_key)
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
-        instructions, plan, tools = (
-            Instructions(settings, bench.guard.conceals),
-            PlanTool(),
-            bench.registry(small),
-        )
+        instructions, plan = Instructions(settings, gate.hides_content), PlanTool()
+        tools = coding_tools(settings, workspace, self._window, small)
         if not small:
-            for tool in (
-                *plan.tools(),
-                *RememberTool(self.memory).tools(),
-                *TaskTool(self._sub_agent).tools(),
-            ):
+            tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, settings.max_cost)
+            for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
                 tools.add(tool)
+        environment = EnvironmentNote(settings, gate.hides_name if small else None)
+        hooks = [self.journal, environment, instructions, self.skills, plan]
         if settings.mcp_servers:
             from handrail.tools.mcp import McpTools
 
-            tools.hooks.append(McpTools(settings, tools, bench.guard))
-        prompts = (COMPACT_PROMPT if small else FULL_PROMPT, instructions.prompt(), self.skills.prompt())
+            hooks.append(McpTools(settings, tools))
+        prompts = (SMALL_PROMPT if small else FULL_PROMPT, instructions.prompt(), self.skills.prompt())
         self.agent = Agent(
             llm,
             tools,
@@ -117,63 +82,75 @@ class Assembly:
             approve=approve,
             max_steps=settings.max_steps,
             max_cost=settings.max_cost,
-            hooks=[
-                self.journal,
-                Surroundings(settings, bench.guard.hides_name if small else None),
-                instructions,
-                self.skills,
-                plan,
-            ],
+            hooks=hooks,
         )
         self._use(llm)
 
     @property
     def started(self) -> Started:
-        bench, model = self.bench, getattr(self.agent.llm, "name", "")
-        sandbox = "none" if bench.guard.mode == "full" else bench.sandbox.name
-        return Started(
-            self.journal.path.stem, model, encodable(str(bench.paths.root)), bench.guard.mode, sandbox
-        )
+        mode, model = self.workspace.gate.mode, getattr(self.agent.llm, "name", "")
+        sandbox = "none" if mode == "full" else self.workspace.sandbox.name
+        return Started(self.journal.path.stem, model, encodable(str(self._settings.workdir)), mode, sandbox)
 
     async def switch_model(self, settings: Settings) -> None:
-        """The prompt and the tools stay as they are."""
+        """Use another model, keeping the prompt and tools."""
         old = self.agent.llm
         self._use(_client(settings))
         await old.aclose()
 
     def _use(self, llm: Model) -> None:
         self.agent.llm, self.agent.context = llm, ContextManager(llm)
-        self.bench.window = llm.context_window
         if isinstance(llm, LLMClient):
             self.redact.add(llm.endpoint.key)
         self.journal.observe(self.started)
 
-    def _sub_agent(self) -> Agent:
-        llm = _Borrowed(self.agent.llm)
-        tools = ToolRegistry(tool for tool in self.bench.file_tools() if tool.effect is Effect.READ)
-        limits: dict[str, Any] = {"max_steps": SUB_AGENT_STEPS, "max_cost": self.bench.settings.max_cost}
-        return Agent(llm, tools, self.agent.system_prompt, context=ContextManager(llm), **limits)
+    def _window(self) -> int:
+        return self.agent.llm.context_window
+
+    def _sub_agent(self, llm: Model) -> Agent:
+        files = _file_tools(self._settings, self.workspace, self._window, small=False)
+        tools = ToolRegistry((tool for tool in files if tool.effect is Effect.READ), [self.workspace.gate])
+        prompt = self.agent.system_prompt
+        return Agent(llm, tools, prompt, context=ContextManager(llm), max_steps=SUB_AGENT_STEPS)
 
 
-class _Borrowed:
-    """The main agent's model, which a sub-agent must not close."""
+def coding_tools(
+    settings: Settings, workspace: Workspace, window: Callable[[], int], small: bool = False
+) -> ToolRegistry:
+    """The tools that work on the workspace, with the hooks that guard, check and record them."""
+    gate, jobs = workspace.gate, workspace.jobs
+    recorder = Recorder(settings, jobs.may_write)
+    hooks: list[Hook] = [
+        ModeNote(gate, settings.network),
+        gate,  # a hook that amends a call comes before it, so that the gate decides on what will run
+        jobs,
+        Checks(settings, recorder, jobs, gate),
+        recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it
+    ]
+    tools = (
+        _file_tools(settings, workspace, window, small) + CommandTools(jobs, gate, workspace.paths).tools()
+    )
+    if small:
+        return ToolRegistry(for_small_models(tools), [SmallModelNudge(), *hooks], gate)
+    tools += FetchTool(settings, jobs, gate).tools()
+    if chromium := find_chromium(settings):
+        browser = BrowserTool(settings, chromium, jobs, gate)
+        tools += browser.tools()
+        hooks.append(browser)
+    return ToolRegistry(tools, hooks, gate)
 
-    def __init__(self, llm: Model) -> None:
-        self._llm = llm
-        self.context_window = llm.context_window
 
-    async def chat(
-        self,
-        messages: Sequence[Message],
-        tools: Sequence[ToolSchema] = (),
-        *,
-        system: str = "",
-        emit: Emit = discard,
-    ) -> AssistantMessage:
-        return await self._llm.chat(messages, tools, system=system, emit=emit)
+def _file_tools(
+    settings: Settings, workspace: Workspace, window: Callable[[], int], small: bool
+) -> list[Tool]:
+    files = FileTools(workspace.paths, settings.encodings, window, small)
+    return files.tools() + SearchTools(settings, workspace.paths, workspace.gate).tools()
 
-    async def aclose(self) -> None:
-        pass
+
+def _is_small(settings: Settings, llm: Model) -> bool:
+    if settings.prompt_size == "auto":
+        return isinstance(llm, LLMClient) and llm.is_small
+    return settings.prompt_size == "compact"
 
 
 def _client(settings: Settings) -> LLMClient:
@@ -187,9 +164,10 @@ def _client(settings: Settings) -> LLMClient:
 
 def build_registry(workdir: str | os.PathLike[str] | None = None, **settings: Any) -> ToolRegistry:
     """The coding tools, confined to `workdir`."""
-    return Workbench(load_settings(workdir, **settings)).registry()
+    loaded = load_settings(workdir, **settings)
+    return coding_tools(loaded, Workspace(loaded), lambda: DEFAULT_WINDOW)
 
 
 def build_agent(*, approve: Approve = nobody, **settings: Any) -> Agent:
     """The agent that every shell uses. It takes `workdir`, `config`, `trust` and any setting by name."""
-    return Assembly(load_settings(**settings), approve).agent
+    return Runtime(load_settings(**settings), approve).agent

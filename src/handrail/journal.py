@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import Event, Notice, Transient
+from handrail.core.events import Event, Notice, Transient, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import UserMessage
 from handrail.core.text import Redactor
@@ -65,11 +65,12 @@ class Journal(Hook):
         if self._descriptor is not None or isinstance(event, UserMessage):  # no words, no file
             self._flush()
 
-    async def end(self, turn: Turn) -> None:
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
         if self._trouble:
             turn.emit(
                 Notice(f"The conversation could not be saved ({self._trouble}); it goes on.", "warning")
             )
+        return result
 
     async def aclose(self) -> None:
         if self._descriptor is not None:

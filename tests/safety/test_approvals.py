@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
-from handrail import Answer, SettingsError
-from support.fakes import ScriptedUser, calls
+from handrail import Answer, SettingsError, build_registry
+from support.fakes import ScriptedUser, calls, run_turn
 from support.project import KEY
 
 
@@ -169,3 +169,53 @@ async def test_a_path_rule_may_be_written_as_in_gitignore_or_in_full(project, to
 def test_a_rule_that_could_match_nothing_is_refused(project):
     with pytest.raises(SettingsError, match="would match nothing"):
         project.settings(deny=["shell(rm *)"])
+
+
+@pytest.mark.parametrize("path", ["k1.secret", "app/[id]/page.js"])
+async def test_brackets_in_a_path_rule_are_a_class_or_themselves(project, tools_with, path):
+    project.write(path, "hunter2")
+    project.write("kx.secret", "open")
+    call = tools_with(deny=["read(k[0-9].secret)", "read(app/[id]/**)"])
+
+    assert (await call("read", path=path)).denied
+    assert (await call("read", path="kx.secret")).ok
+
+
+@pytest.mark.parametrize("tool", ["grep", "list_dir", "edit", "plan", "process", "task"])
+async def test_a_rule_that_names_a_tool_binds_that_tool_alone(project, talk, tool):
+    project.write("a", "x")
+    steps = {
+        "grep": calls("grep", pattern="x"),
+        "list_dir": calls("list_dir"),
+        "read": calls("read", path="a"),
+        "edit": calls("edit", path="a", old_string="x", new_string="y"),
+        "write": calls("write", path="b", content="x"),
+        "plan": calls("plan", items=[{"text": "Look"}]),
+        "process": calls("process", action="list"),
+        "task": calls("task", prompt="Look."),
+    }
+    agent = talk(*steps.values(), deny=[tool])
+
+    await run_turn(agent)
+
+    assert [result.name for result in agent.llm.results if result.denied] == [tool]
+
+
+async def test_an_edit_that_is_no_longer_the_approved_one_is_not_made(project, tools_with):
+    project.write("app.py", "retries = 3\n")
+
+    async def save_and_approve(question):
+        project.write("app.py", "retries = 3\nwaits = 3\n")
+        return Answer(True)
+
+    call = tools_with(save_and_approve, mode="ask")
+    result = await call("edit", path="app.py", old_string="3", new_string="30", replace_all=True)
+
+    assert "changed in the meantime" in result.output
+    assert project.read("app.py") == "retries = 3\nwaits = 3\n"
+
+
+async def test_a_direct_call_passes_the_gate_too(project):
+    tools = build_registry(project.dir, environ=project.env, mode="read-only")
+
+    assert (await tools.invoke("write", {"path": "a", "content": "x"})).denied

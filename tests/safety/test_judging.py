@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from handrail.core.access import Bash
 from handrail.safety.boundary import Boundary
 from handrail.safety.judge import Judge
 from handrail.safety.rules import Rules
@@ -32,7 +33,7 @@ def test_every_command_in_the_table_counts_as_what_it_is(project):
     expected = {line: kind.strip("[]") for kind, *lines in map(str.splitlines, sections) for line in lines}
 
     def kind_of(command):
-        ask, auto = (judge.verdict(mode, command, project.dir, False, False) for mode in ("ask", "auto"))
+        ask, auto = (judge.verdict(mode, Bash(command, project.dir)) for mode in ("ask", "auto"))
         return "risky" if auto.concern else "writes" if ask.concern else "reads"
 
     assert len(expected) >= 150
@@ -51,7 +52,7 @@ def test_every_command_in_the_table_counts_as_what_it_is(project):
     ],
 )
 def test_an_allow_rule_must_name_every_part_that_acts(project, command, allowed):
-    verdict = judge_for(project, allow=["bash(make *)"]).verdict("ask", command, project.dir, False, False)
+    verdict = judge_for(project, allow=["bash(make *)"]).verdict("ask", Bash(command, project.dir))
 
     assert bool(verdict.rule) == allowed
 
@@ -63,5 +64,5 @@ def test_an_allow_rule_must_name_every_part_that_acts(project, command, allowed)
 def test_a_deny_rule_finds_what_it_names_in_any_part(project, command):
     judge = judge_for(project, deny=["bash(git push *)", "read(secrets/**)"])
 
-    assert judge.denying(command, project.dir, False, False)
-    assert not judge.denying("git status", project.dir, False, False)
+    assert judge.denying_rule(Bash(command, project.dir))
+    assert not judge.denying_rule(Bash("git status", project.dir))

@@ -39,3 +39,16 @@ async def test_a_sub_agent_cannot_write(project, talk):
 
     assert agent.llm.results[0].output == "I could not."
     assert not list(project.dir.iterdir())
+
+
+async def test_sub_agents_share_the_turn_s_limit_on_cost(project, talk):
+    async def look(messages):
+        await asyncio.sleep(0.01)
+        return AssistantMessage(tool_calls=(tool_call("glob", pattern=f"{len(messages)}*"),), cost_usd=0.25)
+
+    tasks = tuple(tool_call("task", prompt=f"Part {n}") for n in range(6))
+    agent = talk(AssistantMessage(tool_calls=tasks, cost_usd=0.25), *[look] * 50, max_cost=1)
+
+    result = (await run_turn(agent))[-1]
+
+    assert (result.status, result.cost_usd) == ("limit", 1)

@@ -81,7 +81,7 @@ class UnattendedRun:
 
     async def grade(self, command: str, answer: str) -> bool:
         """Whether `command` passes, with `$ANSWER` naming a file that holds `answer`."""
-        path = self._conversation.parts.bench.boundary.scratch / "answer"
+        path = self._conversation.parts.workspace.boundary.scratch / "answer"
         path.write_text(answer, "utf-8")
         script = f"export ANSWER={shlex.quote(str(path))}\n{command}"
         passed, _ = await self._run(script, self._settings.check_timeout)
@@ -89,7 +89,7 @@ class UnattendedRun:
 
     async def _run(self, command: str, seconds: float, network: bool = False) -> tuple[bool, str]:
         """Run one of the user's own commands in the sandbox, unseen by the model."""
-        grant = self._conversation.parts.bench.guard.standing_grant()
+        grant = self._conversation.parts.workspace.gate.standing_grant()
         grant = msgspec.structs.replace(grant, network=grant.network or network)
         jobs = self._conversation.jobs
         job = await jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)

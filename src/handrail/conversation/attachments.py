@@ -42,7 +42,7 @@ def fitted(message: UserMessage, conversation: Conversation) -> UserMessage:
     notes = []
     for number, note in enumerate(message.notes):
         if (short := clip_tokens(note, min(conversation.agent.llm.context_window // 4, 50_000))) != note:
-            (whole := conversation.parts.bench.boundary.scratch / f"input-{number}.txt").write_text(
+            (whole := conversation.parts.workspace.boundary.scratch / f"input-{number}.txt").write_text(
                 note, "utf-8"
             )
             short += f"\n[All of it is in {whole}.]"

@@ -9,9 +9,9 @@ from msgspec import Struct
 from handrail.conversation import records
 from handrail.conversation.session import Conversation
 from handrail.core.errors import HandrailError
-from handrail.core.events import Direction
+from handrail.core.events import Direction, Loaded
 from handrail.core.messages import UserMessage
-from handrail.safety.guard import MODES
+from handrail.safety.modes import MODES
 from handrail.settings.table import Mode
 from handrail.text import wording
 from handrail.text.undo import undo_lines
@@ -75,6 +75,7 @@ class Commands:
             return Reply(reply) if isinstance(reply, str) else reply
         if name not in map(str.lower, self.all()):
             raise HandrailError(f"There is no command or skill named /{typed}. /help lists them.")
+        self._library.observe(Loaded("skill", name))
         return Reply(then="send", message=UserMessage(argument or line, notes=(self._library.load(name),)))
 
     async def _help(self, _: str) -> str:

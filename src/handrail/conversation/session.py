@@ -6,7 +6,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from handrail.build import Assembly
+from handrail.build import Runtime
+from handrail.core.access import Grant
 from handrail.core.approval import Approve, nobody
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Started
@@ -15,7 +16,6 @@ from handrail.core.model import Model
 from handrail.core.turn import Spending
 from handrail.journal import Journals, read_entries
 from handrail.llm.embedded import ADVICE
-from handrail.safety.grant import Grant
 from handrail.settings.load import key_is_for_another
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Mode, Settings
@@ -34,13 +34,13 @@ class Conversation:
     ) -> None:
         path = None if resume is None else Journals(settings.project_dir).find(resume or None)
         self.settings = settings
-        self.parts = Assembly(settings, approve, path, llm)
+        self.parts = Runtime(settings, approve, path, llm)
         self.agent = self.parts.agent
-        self.jobs = self.parts.bench.jobs
+        self.jobs = self.parts.workspace.jobs
         self.spending = Spending()
         self._shared: list[str] = []
         if path:
-            self.agent.restore(self._counted(self.stored()))
+            self.agent.restore(list(self._counted(self.stored())))
             self.parts.journal.open()
 
     @property
@@ -63,7 +63,7 @@ class Conversation:
 
     def warnings(self) -> list[Notice]:
         """What the user should know before the first turn."""
-        sandbox, texts = self.parts.bench.sandbox, []
+        sandbox, texts = self.parts.workspace.sandbox, []
         if self.settings.untrusted:
             texts.append(
                 f"Ignored {', '.join(self.settings.untrusted)}: run `handrail trust`, or pass --trust."
@@ -101,7 +101,7 @@ class Conversation:
         return job.exit_code
 
     def set_mode(self, mode: Mode) -> None:
-        self.parts.bench.guard.mode = mode
+        self.parts.workspace.gate.mode = mode
         self.settings = replace(self.settings, mode=mode)
         self.parts.journal.observe(self.started)
 

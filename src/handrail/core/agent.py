@@ -10,7 +10,7 @@ from typing import Self
 from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.blocking import BackgroundLoop
 from handrail.core.context import ContextManager, Prefix
-from handrail.core.errors import HandrailError, TurnFailed, TurnStopped
+from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explained
 from handrail.core.events import Event, Notice, Status, TurnResult
 from handrail.core.history import History
 from handrail.core.hooks import Hook
@@ -19,12 +19,18 @@ from handrail.core.loop import Loop
 from handrail.core.messages import Image, Message, UserMessage
 from handrail.core.model import Model
 from handrail.core.recall import Recall, Searchable
+from handrail.core.registry import ToolRegistry
 from handrail.core.text import encodable
-from handrail.core.tools import ToolRegistry
 from handrail.core.turn import Turn
 
 
 class Agent:
+    """A model with tools, and the history of what was said.
+
+    `run` does one turn and blocks; `stream` does one and yields its events. Without `context` the history is never
+    compacted, and without `approve` every question is answered no. Close it, or use it in `with`, to stop its jobs.
+    """
+
     def __init__(
         self,
         llm: Model,
@@ -104,12 +110,23 @@ class Agent:
         if self._working and not self._working.cancelling():
             self._working.cancel()
 
-    def restore(self, events: Iterable[Event]) -> None:
-        """Take up a stored conversation."""
+    def restore(self, events: Sequence[Event]) -> None:
+        """Replace the history, and the hooks' state, with those of stored events."""
+        self._history = History()
         for event in events:
             self._history.apply(event)
-            for hook in self._hooks:
-                hook.restore(event)
+        for hook in self._hooks:
+            hook.restore(events)
+
+    def _observe(self, event: Event) -> list[Notice]:
+        """Show the event to every hook, and return a warning for each that raised."""
+        warnings = []
+        for hook in self._hooks:
+            try:
+                hook.observe(event)
+            except Exception as error:
+                warnings.append(Notice(explained(error), "warning"))
+        return warnings
 
     async def _events(
         self, text: str, work: Callable[[Loop], Awaitable[object]]
@@ -123,8 +140,8 @@ class Agent:
         def emit(event: Event) -> None:
             self._history.apply(event)
             turn.count(event)
-            for hook in self._hooks:
-                hook.observe(event)
+            for notice in self._observe(event):
+                events.put_nowait(notice)
             events.put_nowait(event)
 
         async def ask(question: Question) -> Answer:
@@ -159,16 +176,16 @@ class Agent:
     async def _end(self, turn: Turn, working: asyncio.Task[object]) -> None:
         """Runs in a task of its own, so that no interrupt can cut the ending short."""
         await asyncio.wait([working])
-        status, error = _outcome(working)
-        for result in self._history.missing_results():
-            turn.emit(result)
+        for missing in self._history.missing_results():
+            turn.emit(missing)
+        result = turn.result(*_outcome(working))
         for hook in self._hooks:
             try:
-                await hook.end(turn)
-            except Exception as problem:
-                turn.emit(Notice(_explained(problem), "warning"))
+                result = await hook.end(turn, result)
+            except (Exception, asyncio.CancelledError) as error:
+                turn.emit(Notice(explained(error), "warning"))
         self.is_busy = False
-        turn.emit(turn.result(status, error))
+        turn.emit(result)
 
     async def aclose(self) -> None:
         """Stop the jobs and close the connections."""
@@ -201,8 +218,4 @@ def _outcome(working: asyncio.Task[object]) -> tuple[Status, str | None]:
         return "interrupted", None
     if (error := working.exception()) is None:
         return "done", None
-    return error.status if isinstance(error, TurnStopped) else "failed", _explained(error)
-
-
-def _explained(error: BaseException) -> str:
-    return encodable(str(error) if isinstance(error, HandrailError) else f"{type(error).__name__}: {error}")
+    return error.status if isinstance(error, TurnStopped) else "failed", explained(error)

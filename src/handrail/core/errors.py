@@ -3,6 +3,7 @@
 import importlib.util
 
 from handrail.core.events import Status, TurnResult
+from handrail.core.text import encodable
 
 
 class HandrailError(Exception):
@@ -26,7 +27,11 @@ class ContextOverflow(ModelError):
 
 
 class ToolError(HandrailError):
-    """A call failed or was denied. The message goes to the model as the result."""
+    """A call failed. The message goes to the model as the result."""
+
+
+class Denied(ToolError):
+    """The gate or the user refused the call."""
 
 
 class TurnStopped(HandrailError):
@@ -43,6 +48,11 @@ class TurnFailed(HandrailError):
     def __init__(self, result: TurnResult) -> None:
         super().__init__(result.error or result.status)
         self.result = result
+
+
+def explained(error: BaseException) -> str:
+    """Any exception in one sentence."""
+    return encodable(str(error) if isinstance(error, HandrailError) else f"{type(error).__name__}: {error}")
 
 
 def require_extra(extra: str, *modules: str) -> None:

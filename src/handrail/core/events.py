@@ -16,6 +16,10 @@ class Started(Struct, frozen=True, tag="start"):
     sandbox: str
 
 
+class TurnStarted(Struct, frozen=True, tag="turn"):
+    id: str
+
+
 class TextDelta(Struct, frozen=True, tag="text_delta"):
     text: str
 
@@ -59,6 +63,14 @@ class Notice(Struct, frozen=True, tag="notice"):
 
     text: str
     level: Literal["info", "warning"] = "info"
+
+
+class Loaded(Struct, frozen=True, tag="loaded"):
+    """The model was given a folder's rules or a skill. `text` is what it keeps through compaction."""
+
+    kind: Literal["rules", "skill"]
+    name: str
+    text: str = ""
 
 
 class Charged(Struct, frozen=True, tag="charge"):
@@ -161,10 +173,12 @@ Event = (
     Message
     | Transient
     | Started
+    | TurnStarted
     | Retrying
     | ToolStarted
     | Decision
     | Notice
+    | Loaded
     | Charged
     | Compacted
     | Planned

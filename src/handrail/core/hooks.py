@@ -1,43 +1,53 @@
-"""How limits, checkpoints, checks, jobs and the journal plug into the loop."""
+"""How limits, the gate, checkpoints, checks, jobs and the journal plug into the loop."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from handrail.core.events import Event
+from handrail.core.events import Event, TurnResult
+from handrail.core.messages import ToolResult
 from handrail.core.turn import Turn
+
+if TYPE_CHECKING:
+    from handrail.core.tools import Invocation
 
 
 class Hook:
-    """Override what you need. Hooks are called in order; all but `end` may raise `TurnStopped`."""
+    """Override what you need. Hooks are called in the order of their list.
+
+    `begin`, `before_step` and `before_finish` may raise `TurnStopped` to end the turn.
+    """
 
     def observe(self, event: Event) -> None:
-        """See every event as it happens."""
+        """Called with every event as it happens."""
 
-    def restore(self, event: Event) -> None:
-        """See every stored event of a conversation that is being resumed."""
+    def restore(self, events: Sequence[Event]) -> None:
+        """Replace the hook's state with what these events imply, on resuming or rewinding."""
 
     async def begin(self, turn: Turn) -> None:
-        """The user has spoken."""
+        """Called once a turn, before the user's message is recorded."""
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
-        """Before each step: notes for the model. Those before the first join the user's message."""
+        """Return notes for the model. Those before the first step join the user's message."""
         return ()
 
-    async def before_write(self, turn: Turn) -> None:
-        """A call that may change something is about to run."""
+    async def before_call(self, invocation: "Invocation") -> None:
+        """Called before a tool runs. Raise `ToolError` to refuse the call, or amend the invocation."""
 
-    async def after_write(self, turn: Turn) -> None:
-        """That call is over, however it ended."""
+    async def after_call(self, invocation: "Invocation", result: ToolResult) -> ToolResult:
+        """Return the result, amended or not. It follows each `before_call` that returned, however the call ended."""
+        return result
 
     async def before_finish(self, turn: Turn) -> str | None:
-        """The model thinks that it is done. Return an objection to send it back to work."""
+        """Called when the model thinks that it is done. Return an objection to send it back to work."""
         return None
 
-    async def end(self, turn: Turn) -> None:
-        """The turn is over, however it ended. Add to `turn` what its result should say."""
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        """Return the result with what this hook has to report. Called however the turn ended."""
+        return result
 
     def pinned_notes(self) -> Sequence[str]:
-        """What the model must still know after a compaction."""
+        """Return what the model must still know after a compaction."""
         return ()
 
     async def aclose(self) -> None:
-        """The conversation is over."""
+        """Release what the hook holds, as the conversation closes."""

@@ -12,6 +12,12 @@ NUDGE_AT = 3
 STOP_AT = 5
 
 
+def check_cost(turn: Turn, max_cost: float | None) -> None:
+    cost = turn.spending.cost_usd
+    if max_cost is not None and cost is not None and cost >= max_cost:
+        raise TurnStopped("limit", f"Stopped at the limit of ${max_cost:g} (--max-cost).")
+
+
 class Limits(Hook):
     def __init__(self, max_steps: int, max_cost: float | None = None) -> None:
         self._max_steps = max_steps
@@ -20,9 +26,7 @@ class Limits(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps >= self._max_steps:
             raise TurnStopped("limit", f"Stopped at the limit of {self._max_steps} steps (--max-steps).")
-        cost = turn.spending.cost_usd
-        if self._max_cost is not None and cost is not None and cost >= self._max_cost:
-            raise TurnStopped("limit", f"Stopped at the limit of ${self._max_cost:g} (--max-cost).")
+        check_cost(turn, self._max_cost)
         return ()
 
 

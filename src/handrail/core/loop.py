@@ -7,14 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import ContextOverflow, TurnStopped
-from handrail.core.events import Notice, ToolStarted
+from handrail.core.events import Notice, ToolStarted, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from handrail.core.model import Model
-from handrail.core.tools import Effect, Invocation, ToolRegistry
+from handrail.core.registry import ToolRegistry
+from handrail.core.tools import Effect
 from handrail.core.turn import Turn
 
 MAX_CONTINUATIONS = 3
@@ -69,19 +72,20 @@ class Loop:
             await self._tell(remark)
 
     async def _begin(self, opening: UserMessage) -> None:
+        self.turn.emit(TurnStarted(self.turn.id))
         notes = list(opening.notes)
         try:
             for hook in self.hooks:
                 await hook.begin(self.turn)
-            notes[:0] = await self._news()
+            notes[:0] = await self._notes()
         finally:  # the user's words are kept even when the turn stops here
-            self.turn.emit(UserMessage(opening.text, opening.images, tuple(notes)))
+            self.turn.emit(replace(opening, notes=tuple(notes)))
 
-    async def _news(self) -> list[str]:
+    async def _notes(self) -> list[str]:
         return [note for hook in self.hooks for note in await hook.before_step(self.turn)]
 
     async def _tell(self, remark: str | None) -> None:
-        if notes := [*await self._news(), *([remark] if remark else [])]:
+        if notes := [*await self._notes(), *([remark] if remark else [])]:
             self.turn.emit(UserMessage(notes=tuple(notes)))
         while self.queued:
             self.turn.emit(self.queued.popleft())
@@ -132,27 +136,18 @@ class Loop:
         return None
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
-        for effect, group in itertools.groupby(map(self.tools.respell, calls), self.tools.effect_of):
+        for effect, group in itertools.groupby(map(self.tools.normalise, calls), self.tools.effect_of):
             if effect is Effect.READ:
                 async with asyncio.TaskGroup() as together:
                     for task in [together.create_task(self._run_call(call)) for call in group]:
                         self.turn.emit(await task)
             else:
                 for call in group:
-                    await self._write(call)
-
-    async def _write(self, call: ToolCall) -> None:
-        for hook in self.hooks:
-            await hook.before_write(self.turn)
-        try:
-            self.turn.emit(await self._run_call(call))
-        finally:
-            for hook in self.hooks:
-                await hook.after_write(self.turn)
+                    self.turn.emit(await self._run_call(call))
 
     async def _run_call(self, call: ToolCall) -> ToolResult:
         self.turn.emit(ToolStarted(call))
-        result = await self.tools.run(Invocation(call, self.turn.emit, self.turn.ask))
+        result = await self.tools.run(call, self.turn, self.hooks)
         return self.context.fit(result) if self.context else result
 
 

@@ -59,6 +59,10 @@ class UserMessage(Struct, frozen=True, tag="user"):
     text: str = ""
     images: tuple[Image, ...] = ()
     notes: tuple[str, ...] = ()
+    pinned: bool = False
+    """Its notes are the hooks' pinned ones, which each compaction replaces."""
+    id: str = ""
+    """Set on a message that waited in the queue."""
 
     @property
     def content(self) -> str:
@@ -72,7 +76,7 @@ class AssistantMessage(Struct, frozen=True, tag="assistant"):
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
-    stop: Literal["done", "cut_off", "refused"] = "done"
+    stop: Literal["done", "cut_off", "refused", "stopped"] = "done"
     cost_usd: float | None = None
     model: str = ""
     replay: dict[str, Any] | None = None
@@ -94,6 +98,9 @@ class ToolResult(Struct, frozen=True, tag="tool_result"):
     diff: str = ""
     pending: bool = False
     """The call looked at something still running, so repeating it is polling, not a loop."""
+    denied: bool = False
+    exit_code: int | None = None
+    """Of a command whose shell has ended."""
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -25,6 +25,9 @@ class Recall(Hook):
         if isinstance(event, Compacted):
             self._in_history.clear()
 
+    def restore(self, events: Sequence[Event]) -> None:
+        self._in_history.clear()
+
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps:
             return ()

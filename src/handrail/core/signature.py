@@ -14,7 +14,7 @@ class Signature:
     def __init__(self, function: Callable[..., object], injected_type: type) -> None:
         """A parameter annotated `injected_type` is the caller's to fill, and hidden from the model."""
         self.injected: str | None = None
-        self._optional: set[str] = set()
+        self._defaults: dict[str, Any] = {}
         fields: list[tuple[str, Any, Any]] = []
         for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
             if parameter.annotation is injected_type:
@@ -24,9 +24,9 @@ class Signature:
                 if parameter.default is parameter.empty:
                     fields.append((name, kind, msgspec.NODEFAULT))
                 else:
-                    # Left out of the call when not given, so the function's own default applies.
+                    # The default is filled in later, since it need not be of the annotated type.
                     fields.append((name, kind, msgspec.UNSET))
-                    self._optional.add(name)
+                    self._defaults[name] = parameter.default
         self._struct = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
         (root,), definitions = msgspec.json.schema_components([self._struct], ref_template="{name}")
         self.schema: dict[str, Any] = _plain(root, definitions)
@@ -37,17 +37,18 @@ class Signature:
         loosened = {
             name: _loosened(value, properties.get(name, {}).get("type"))
             for name, value in given.items()
-            if value is not None or name not in self._optional
+            if value is not None or name not in self._defaults
         }
         try:
             checked = msgspec.convert(loosened, self._struct, strict=False)
         except msgspec.ValidationError as error:
-            names = ", ".join(name + "?" * (name in self._optional) for name in properties) or "nothing"
+            names = (
+                ", ".join(f"{name}?" if name in self._defaults else name for name in properties) or "nothing"
+            )
             raise ToolError(f"Bad arguments: {error}. This tool takes: {names}.") from None
         return {
-            name: value
+            name: self._defaults[name] if value is msgspec.UNSET else value
             for name, value in msgspec.structs.asdict(checked).items()
-            if value is not msgspec.UNSET
         }
 
 

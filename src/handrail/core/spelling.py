@@ -36,16 +36,16 @@ def tool_name(given: str, offered: Collection[str]) -> str | None:
     return _meant(given.removeprefix("functions."), offered, TOOL_NAMES)
 
 
-def respell_arguments(given: Arguments, accepted: Collection[str]) -> Arguments:
+def normalise_arguments(given: Arguments, accepted: Collection[str]) -> Arguments:
     """Rename arguments to the accepted names, and drop remarks that only describe the call."""
-    respelled: Arguments = {}
+    normalised: Arguments = {}
     for name, value in given.items():
         meant = _meant(name, accepted, ARGUMENT_NAMES)
         if meant is not None and meant not in given:
-            respelled[meant] = value
+            normalised[meant] = value
         elif meant is not None or name not in COMMENTARY:
-            respelled[name] = value
-    return respelled
+            normalised[name] = value
+    return normalised
 
 
 def _meant(given: str, known: Collection[str], others: dict[str, str]) -> str | None:

@@ -1,24 +1,20 @@
-"""Tools, and the registry that runs the model's calls to them."""
+"""A tool, and one call of it."""
 
 import asyncio
 import enum
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from handrail.core import spelling
-from handrail.core.approval import Ask, nobody
-from handrail.core.errors import HandrailError, ToolError
-from handrail.core.events import Emit, discard
-from handrail.core.hooks import Hook
-from handrail.core.messages import Arguments, Image, ToolCall, ToolResult, ToolSchema
+from handrail.core.access import Access, Grant, Read, Use, Write
+from handrail.core.events import Event
+from handrail.core.messages import Arguments, Image, ToolCall, ToolSchema
 from handrail.core.signature import Signature
-from handrail.core.text import clip_middle, encodable
-
-MAX_OUTPUT_CHARACTERS = 60_000
+from handrail.core.turn import Turn
 
 
 class Effect(enum.StrEnum):
@@ -26,14 +22,6 @@ class Effect(enum.StrEnum):
 
     READ = "read"
     WRITE = "write"
-
-
-class Invocation(Struct, frozen=True):
-    """A running call's line to the user. A tool gets it by having a parameter of this type."""
-
-    call: ToolCall
-    emit: Emit = discard
-    ask: Ask = nobody
 
 
 class Output(Struct, frozen=True):
@@ -44,17 +32,19 @@ class Output(Struct, frozen=True):
     images: tuple[Image, ...] = ()
     diff: str = ""
     pending: bool = False
+    exit_code: int | None = None
 
 
 EffectOf = Effect | Callable[[Arguments], Effect]
 
 
 class Tool(Struct, frozen=True):
+    """`access` says what a call needs. Without it, a call is a `Use` of the tool, with the tool's effect."""
+
     schema: ToolSchema
-    run: Callable[[Invocation], Awaitable[object]]
+    run: Callable[["Invocation"], Awaitable[object]]
     effect: EffectOf = Effect.WRITE
-    self_guarded: bool = False
-    """It puts its own, more exact question to the guard, so the registry's gate lets it by."""
+    access: Callable[[Arguments], Sequence[Access]] | None = None
 
     @property
     def name(self) -> str:
@@ -63,16 +53,52 @@ class Tool(Struct, frozen=True):
     def effect_of(self, arguments: Arguments) -> Effect:
         return self.effect if isinstance(self.effect, Effect) else self.effect(arguments)
 
+    def access_of(self, arguments: Arguments) -> Sequence[Access]:
+        if self.access:
+            return self.access(arguments)
+        return [Use(self.name, writes=self.effect_of(arguments) is Effect.WRITE)]
+
+
+class Invocation:
+    """The current tool call, with what it needs and what the gate granted.
+
+    A tool gets it by having a parameter of this type.
+    """
+
+    def __init__(self, tool: Tool, call: ToolCall, turn: Turn) -> None:
+        self.tool = tool
+        self.call = call
+        self.turn = turn
+        self.grant = Grant(write=False)
+        self.amend(call.arguments)
+
+    def amend(self, arguments: Arguments) -> None:
+        """Replace the call's arguments. Only for hooks that come before the gate."""
+        self.call = replace(self.call, arguments=arguments)
+        self.effect = self.tool.effect_of(arguments)
+        self.access = self.tool.access_of(arguments)
+
+    def emit(self, event: Event) -> None:
+        self.turn.emit(event)
+
+    @property
+    def path(self) -> Path:
+        """The file or folder that the gate decided on, which a tool must use in place of its argument."""
+        return next(access.path for access in self.access if isinstance(access, Read | Write))
+
 
 def tool_from(
     function: Callable[..., object],
     effect: EffectOf,
+    access: Callable[..., Sequence[Access]] | None = None,
     *,
     name: str = "",
     description: str = "",
-    self_guarded: bool = False,
 ) -> Tool:
-    """The signature is the schema and the docstring is what the model reads."""
+    """Make a tool whose schema is the function's signature, and whose description is its docstring.
+
+    `access` is called with the same checked arguments as the function, all by name.
+    """
     name = name or getattr(function, "__name__", "")
     if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
         raise ValueError(f"{name!r} cannot name a tool: pass name= with letters, digits, _ or -.")
@@ -87,91 +113,8 @@ def tool_from(
         returned = await asyncio.to_thread(function, **arguments)
         return await returned if inspect.isawaitable(returned) else returned
 
-    described = description or " ".join((inspect.getdoc(function) or "").split())
-    return Tool(
-        {"name": name, "description": described, "parameters": signature.schema}, run, effect, self_guarded
-    )
-
-
-Gate = Callable[[Invocation, Effect], Awaitable[None]]
-"""Raises `ToolError` for a call that may not run."""
-
-
-class ToolRegistry:
-    """The tools that a model is offered. A call never raises: every failure is a result."""
-
-    def __init__(
-        self, tools: Iterable[Tool] = (), gate: Gate | None = None, hooks: Iterable[Hook] = ()
-    ) -> None:
-        self._tools = {tool.name: tool for tool in tools}
-        self._gate = gate
-        self.hooks = list(hooks)
-        """What these tools need from the agent that runs them, such as stopping jobs at the end."""
-
-    def __iter__(self) -> Iterator[Tool]:
-        return iter(self._tools.values())
-
-    def add(self, tool: Tool) -> None:
-        self._tools[tool.name] = tool
-
-    def register(
-        self,
-        function: Callable[..., object],
-        description: str = "",
-        *,
-        effect: Effect | str = Effect.WRITE,
-        name: str = "",
-    ) -> None:
-        """Offer a function, sync or async, to the model. Its schema comes from its annotations."""
-        self.add(tool_from(function, Effect(effect), name=name, description=description))
-
-    def to_schemas(self) -> list[ToolSchema]:
-        return [tool.schema for tool in self]
-
-    async def invoke(self, name: str, arguments: Arguments | None = None) -> ToolResult:
-        """Call a tool as the model would, with nobody to ask for approval."""
-        return await self.run(Invocation(self.respell(ToolCall("direct", name, arguments or {}))))
-
-    def respell(self, call: ToolCall) -> ToolCall:
-        """The call under the names that the tool really has."""
-        name = spelling.tool_name(call.name, self._tools)
-        if name is None:
-            return call
-        accepted = self._tools[name].schema["parameters"].get("properties")
-        arguments = spelling.respell_arguments(call.arguments, accepted) if accepted else call.arguments
-        return msgspec.structs.replace(call, name=name, arguments=arguments)
-
-    def effect_of(self, call: ToolCall) -> Effect:
-        tool = self._tools.get(call.name)
-        return tool.effect_of(call.arguments) if tool and not call.fault else Effect.READ
-
-    async def run(self, invocation: Invocation) -> ToolResult:
-        try:
-            output = await self._output(invocation)
-        except HandrailError as error:
-            output = Output(str(error), ok=False)
-        except Exception as error:
-            output = Output(f"{type(error).__name__}: {error}", ok=False)
-        text = encodable(clip_middle(output.text, MAX_OUTPUT_CHARACTERS)) or "(no output)"
-        call = invocation.call
-        return ToolResult(
-            call.id, call.name, output.ok, text, output.images, encodable(output.diff), output.pending
-        )
-
-    async def _output(self, invocation: Invocation) -> Output:
-        call = invocation.call
-        if call.fault:
-            raise ToolError(call.fault)
-        if (tool := self._tools.get(call.name)) is None:
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}.")
-        if self._gate and not tool.self_guarded:
-            await self._gate(invocation, tool.effect_of(call.arguments))
-        match await tool.run(invocation):
-            case Output() as output:
-                return output
-            case str() as text:
-                return Output(text)
-            case None:
-                return Output("")
-            case value:
-                return Output(msgspec.json.encode(value, enc_hook=str).decode())
+    description = description or " ".join((inspect.getdoc(function) or "").split())
+    tool = Tool({"name": name, "description": description, "parameters": signature.schema}, run, effect)
+    if access is None:
+        return tool
+    return replace(tool, access=lambda arguments: access(**signature.bind(arguments)))

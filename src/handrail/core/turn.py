@@ -1,21 +1,16 @@
 """The running tally of one turn."""
 
+import os
+
 from msgspec import Struct, field
 
 from handrail.core.approval import Ask, nobody
-from handrail.core.events import (
-    Charged,
-    CheckRun,
-    Decision,
-    Emit,
-    Event,
-    FileChange,
-    JobInfo,
-    Status,
-    TurnResult,
-    discard,
-)
+from handrail.core.events import Charged, Decision, Emit, Event, Status, TurnResult, discard
 from handrail.core.messages import AssistantMessage, Usage
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
 
 
 class Spending(Struct):
@@ -25,26 +20,26 @@ class Spending(Struct):
     cost_usd: float | None = 0.0
 
     def count(self, event: Event) -> None:
-        if isinstance(event, AssistantMessage | Charged):
-            self.usage += event.usage
-            unknown = self.cost_usd is None or event.cost_usd is None
-            self.cost_usd = None if unknown else (self.cost_usd or 0) + (event.cost_usd or 0)
+        if not isinstance(event, AssistantMessage | Charged):
+            return
+        self.usage += event.usage
+        if self.cost_usd is None or event.cost_usd is None:
+            self.cost_usd = None
+        else:
+            self.cost_usd += event.cost_usd
 
 
 class Turn(Struct):
-    """One user message and all that follows. Hooks fill in the fields from `changes` on."""
+    """One user message and all that follows from it."""
 
-    text: str
+    text: str = ""
     emit: Emit = discard
     ask: Ask = nobody
+    id: str = field(default_factory=new_id)
     steps: int = 0
     answer: str = ""
     spending: Spending = field(default_factory=Spending)
     denied: list[Decision] = []
-    changes: list[FileChange] = []
-    checks: list[CheckRun] = []
-    jobs: list[JobInfo] = []
-    suggested_check: str = ""
 
     def count(self, event: Event) -> None:
         self.spending.count(event)
@@ -58,13 +53,8 @@ class Turn(Struct):
             status,
             self.answer,
             error,
-            changed_files=tuple(change.path for change in self.changes),
-            checks=tuple(self.checks),
             denied=tuple(self.denied),
             usage=self.spending.usage,
             cost_usd=self.spending.cost_usd,
             steps=self.steps,
-            changes=tuple(self.changes),
-            jobs=tuple(self.jobs),
-            suggested_check=self.suggested_check,
         )

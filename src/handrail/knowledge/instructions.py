@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from handrail.core.events import Event, Notice, ToolStarted
+from handrail.core.access import Access, Bash, Read, Write
+from handrail.core.events import Event, Loaded
 from handrail.core.hooks import Hook
-from handrail.core.messages import ToolCall, UserMessage
+from handrail.core.messages import ToolResult
+from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.knowledge.documents import SUFFIXES, Conceals, Documents, real
 from handrail.settings.table import Settings
@@ -20,7 +22,6 @@ FILE_NAMES = [name + suffix for name in ("agents", "claude") for suffix in SUFFI
 OTHER_PEOPLES_CODE = {"node_modules", "site-packages", ".git"}
 MAX_COMMAND_WORDS = 50
 
-_HEADING = re.compile(r"Rules from (.+), for that folder:\n")
 _POINTER = re.compile(r"^@?(\./)?(AGENTS|CLAUDE)\.md$\n?", re.MULTILINE)
 """A line that only names the other file: an import, or a link as git checks it out on Windows."""
 
@@ -30,7 +31,7 @@ class Instructions(Hook):
         """`conceals` says which of the project's files the model may not see."""
         self._settings = settings
         self._documents = Documents(settings, conceals)
-        self._calls: list[ToolCall] = []
+        self._visited: list[Path] = []
         self._told: dict[str, str] = {}
 
     def prompt(self) -> str:
@@ -38,26 +39,26 @@ class Instructions(Hook):
         sections = [f"# Rules from {name}\n\n{text}" for text, name in self._standing.items()]
         return "\n\n".join([PREAMBLE, *sections]) if sections else ""
 
-    def observe(self, event: Event) -> None:
-        if isinstance(event, ToolStarted):
-            self._calls.append(event.call)
-        self.restore(event)
+    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
+        self._visited += [path for access in invocation.access for path in _paths_named(access)]
+        return result
 
-    def restore(self, event: Event) -> None:
-        for note in event.notes if isinstance(event, UserMessage) else ():
-            if heading := _HEADING.match(note):
-                self._told[heading[1]] = note
+    def restore(self, events: Sequence[Event]) -> None:
+        self._told = {
+            each.name: each.text for each in events if isinstance(each, Loaded) and each.kind == "rules"
+        }
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         standing, notes = self._standing, []
-        calls, self._calls = self._calls, []
-        for folder, project in dict.fromkeys(entry for call in calls for entry in self._entered(call)):
+        visited, self._visited = self._visited, []
+        for folder, project in dict.fromkeys(entry for path in visited for entry in self._entered(path)):
             if rules := self._rules_in(folder, project):
                 text, name = rules
                 note = f"Rules from {name}, for that folder:\n{text}"
                 if text not in standing and self._told.get(name) != note:
+                    self._told[name] = note
                     notes.append(note)
-                    turn.emit(Notice(f"Following the rules in {name}"))
+                    turn.emit(Loaded("rules", name, note))
         self._documents.report(turn.emit)
         return notes
 
@@ -81,26 +82,26 @@ class Instructions(Hook):
                 return text, self._documents.shown(path)
         return None
 
-    def _entered(self, call: ToolCall) -> Iterator[tuple[Path, Path]]:
-        """The folders on the way to what `call` names, outermost first, each with its project."""
+    def _entered(self, path: Path) -> Iterator[tuple[Path, Path]]:
+        """The folders on the way to `path`, outermost first, each with its project."""
         workdir = self._settings.workdir
         projects = {workdir: self._documents.project_folders()[0]} | {
             folder: folder for folder in self._settings.add_dirs if not folder.is_relative_to(workdir)
         }
-        for path in _paths_named(call, workdir):
-            for top, project in projects.items():
-                for folder in reversed([path, *path.parents]):
-                    if folder != workdir and folder.is_relative_to(top):
-                        if folder.name in OTHER_PEOPLES_CODE or not os.path.isdir(folder):
-                            break
-                        yield folder, project
+        for top, project in projects.items():
+            for folder in reversed([path, *path.parents]):
+                if folder != workdir and folder.is_relative_to(top):
+                    if folder.name in OTHER_PEOPLES_CODE or not os.path.isdir(folder):
+                        break
+                    yield folder, project
 
 
-def _paths_named(call: ToolCall, workdir: Path) -> list[Path]:
-    """A call's `path` and `workdir`, and any word of its command, which may be a path too."""
-    folder, path, command = (
-        value.replace("\0", "") if isinstance(value := call.arguments.get(name), str) else ""
-        for name in ("workdir", "path", "command")
-    )
-    words = re.findall(r"""[^\s;&|<>()'"=]+""", command)[:MAX_COMMAND_WORDS]
-    return [real(workdir / folder / name) for name in dict.fromkeys([path, *words])]
+def _paths_named(access: Access) -> list[Path]:
+    """A call's file or folder, and any word of its command, which may be a path too."""
+    match access:
+        case Read(path) | Write(path):
+            return [path]
+        case Bash(command, cwd):
+            words = re.findall(r"""[^\s\0;&|<>()'"=]+""", command)[:MAX_COMMAND_WORDS]
+            return [cwd, *(real(cwd / word) for word in dict.fromkeys(words))]
+    return []

@@ -1,17 +1,17 @@
 """Skills: know-how in Markdown, listed in the prompt by name and read when it is needed."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import Event, ToolStarted
+from handrail.core.events import Event, Loaded
 from handrail.core.hooks import Hook
-from handrail.core.messages import ToolCall, ToolResult, UserMessage
+from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
+from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.knowledge import front_matter
 from handrail.knowledge.documents import Conceals, Documents, real, title
@@ -26,8 +26,6 @@ MAX_DEPTH = 3
 MAX_DESCRIPTION = 1024
 MAX_FIRST_LINE = 200
 WORD_PROCESSOR_FILES = {".doc", ".docx", ".odt", ".pages", ".pdf", ".rtf", ".wps"}
-
-_HEADING = re.compile(r"^Follow the skill (\S+), from ", re.MULTILINE)
 
 
 class Skill(NamedTuple):
@@ -49,7 +47,6 @@ class Skills(Hook):
         self._settings = settings
         self._boundary = boundary
         self._documents = Documents(settings, conceals)
-        self._reading: dict[str, ToolCall] = {}
         self._loaded: dict[str, None] = {}
 
     def all(self) -> list[Skill]:
@@ -64,7 +61,7 @@ class Skills(Hook):
         return "\n".join([PREAMBLE, *lines]) if lines else ""
 
     def load(self, name: str) -> str:
-        """The skill as a note for the model. Once it is in a message, it outlasts compaction."""
+        """The skill as a note for the model. A `Loaded` event makes it outlast compaction."""
         if not (found := self._found.get(name.casefold())):
             known = ", ".join(skill.name for skill in self.all()) or f"none yet; put them in {FOLDERS[0]}"
             raise HandrailError(f"There is no skill named {name}. The skills are: {known}.")
@@ -75,28 +72,22 @@ class Skills(Hook):
         self.all()
         self._documents.report(turn.emit)
 
-    def observe(self, event: Event) -> None:
-        match event:
-            case ToolStarted(call) if call.name == "read":
-                self._reading[call.id] = call
-            case ToolResult() if (read := self._reading.pop(event.id, None)) and event.ok:
-                self._note_reading(str(read.arguments.get("path")))
-            case UserMessage():
-                self._loaded |= dict.fromkeys(map(str.casefold, _HEADING.findall(event.content)))
+    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
+        if invocation.call.name == "read" and result.ok and (name := self._by_file.get(invocation.path)):
+            invocation.emit(Loaded("skill", name))
+        return result
 
-    def restore(self, event: Event) -> None:
-        self.observe(event)
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Loaded) and event.kind == "skill":
+            self._loaded[event.name.casefold()] = None
+
+    def restore(self, events: Sequence[Event]) -> None:
+        self._loaded = {}
+        for event in events:
+            self.observe(event)
 
     def pinned_notes(self) -> Sequence[str]:
         return [self.load(name) for name in self._loaded if name in self._found]
-
-    def _note_reading(self, path: str) -> None:
-        if title(Path(path)) is not None and self._by_file:
-            file = real(
-                self._settings.workdir / re.sub("^~/", lambda _: f"{self._settings.user_home}/", path)
-            )
-            if name := self._by_file.get(file):
-                self._loaded[name] = None
 
     @cached_property
     def _by_file(self) -> dict[Path, str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from handrail.core.access import Bash, Grant
 from handrail.safety.boundary import Boundary
-from handrail.safety.grant import Grant
 from handrail.safety.places import within
 from handrail.safety.reading import is_plain, only_reads, part_only_reads
 from handrail.safety.risks import Risks
@@ -24,10 +24,7 @@ class Concern(NamedTuple):
     remedy: str
     rules: tuple[str, ...] = ()
     """What "always" would store."""
-
-    @property
-    def read_only_remedy(self) -> str:
-        return self.remedy if self.remedy.startswith(("--read-dir", "--network")) else "--mode auto"
+    read_only_remedy: str = "--mode auto"
 
 
 class Verdict(NamedTuple):
@@ -35,6 +32,16 @@ class Verdict(NamedTuple):
     concern: Concern | None = None
     rule: str | None = None
     """The allow rule that settles the concern."""
+
+
+class _Doubt(NamedTuple):
+    kind: str
+    """Of the rules that can settle it."""
+    reasons: list[str]
+    parts: list[Part]
+    is_nameable: bool
+    """Whether rules for `parts` would say all that the command does."""
+    remedy: str = ""
 
 
 class Judge:
@@ -48,13 +55,18 @@ class Judge:
         self._deny = deny
         self._risks = Risks(settings, boundary)
 
-    def denying(self, command: str, cwd: Path, network: bool, unsandboxed: bool) -> str | None:
+    def denying_rule(self, bash: Bash) -> str | None:
         """The deny rule that names any part of the command, or a file that it mentions."""
         if not self._deny:
             return None
+        command, cwd = bash.command, bash.cwd
         script, deny = parse(command), self._deny
         texts = [command.strip(), *(text for part in script.parts for text in spellings(part))]
-        kinds = ["bash"] + ["network"] * network + ["unsandboxed"] * unsandboxed
+        kinds = ["bash"]
+        if bash.network:
+            kinds.append("network")
+        if bash.unsandboxed:
+            kinds.append("unsandboxed")
         written = [path for word in script.writes for path in self._risks.expanded(word, cwd)]
         written += [
             path
@@ -63,69 +75,67 @@ class Judge:
             for path in self._risks.paths(part, cwd)
         ]
         rules = [
-            *(deny.naming(kind, *texts) for kind in kinds),
-            *(deny.naming_path("read", path) for path in self._mentioned(script, cwd)),
-            *(deny.naming_path("write", path) for path in written),
+            *(deny.match(kind, *texts) for kind in kinds),
+            *(deny.match_path("read", path) for path in self._mentioned(script, cwd)),
+            *(deny.match_path("write", path) for path in written),
         ]
         return next(filter(None, rules), None)
 
-    def verdict(self, mode: Mode, command: str, cwd: Path, network: bool, unsandboxed: bool) -> Verdict:
-        script, confined = parse(command), self._sandbox.name != "none"
-        asks_network = network and not self._settings.network
+    def verdict(self, mode: Mode, bash: Bash) -> Verdict:
+        """How the command may run, and what there is to ask about first."""
+        script, confined = parse(bash.command), self._sandbox.name != "none"
         writes = mode != "read-only" and (not only_reads(script) or (mode == "auto" and confined))
-        grant = Grant(writes, network or self._settings.network, confined and not unsandboxed)
-        risks = {part: risk for part in script.parts if (risk := self._risks.of_part(part, cwd))}
+        grant = Grant(writes, bash.network or self._settings.network, confined and not bash.unsandboxed)
+        risks = {part: risk for part in script.parts if (risk := self._risks.of_part(part, bash.cwd))}
+        reasons = list(dict.fromkeys(risks.values()))
+        if script_risk := self._risks.of_script(script):
+            reasons.append(script_risk)
         acting = [part for part in script.parts if part in risks or not part_only_reads(part)]
-        reasons = [*dict.fromkeys(risks.values()), *filter(None, [self._risks.of_script(script)])]
-        kind, remedy = "bash", ""
-        if unsandboxed and confined:
-            kind, reasons, acting = (
-                "unsandboxed",
-                ["it would run outside the sandbox", *reasons],
-                script.parts,
+        doubt = self._doubt(mode, bash, script, writes, reasons, acting or script.parts)
+        if doubt:
+            return self._ruled(grant, doubt, exact=bool(risks))
+        if not within(bash.cwd, self._boundary.readable) and not self._boundary.is_scratch(bash.cwd):
+            remedy = f"--read-dir {bash.cwd}"
+            return Verdict(
+                grant, Concern("its folder is outside the workspace", remedy, read_only_remedy=remedy)
             )
-        elif asks_network and confined:
-            kind, remedy, reasons = (
-                "network",
-                "" if reasons else "--network",
-                ["it asks for the network", *reasons],
-            )
-        elif not confined and not (only_reads(script) and self._stays_inside(script, cwd)):
-            reasons.append(f"there is no sandbox ({self._sandbox.passed_over})")
-            acting = acting if self._stays_inside(script, cwd) else script.parts
-        elif mode == "ask" and writes:
-            remedy, reasons = "" if reasons else "--mode auto", [*reasons, "the mode is ask"]
-        elif not within(cwd, self._boundary.readable) and not self._boundary.is_scratch(cwd):
-            return Verdict(grant, Concern("its folder is outside the workspace", f"--read-dir {cwd}"))
-        else:
-            return self._ruled(
-                grant, reasons, "", kind, list(risks), not self._risks.of_script(script), exact=True
-            )
-        is_nameable = is_plain(script) or (
-            kind == "network" and script.understood and not script.sets_variables
-        )
-        return self._ruled(
-            grant, reasons, remedy, kind, acting or script.parts, is_nameable, exact=bool(risks)
-        )
+        if reasons:
+            return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=True)
+        return Verdict(grant)
 
-    def _ruled(
-        self,
-        grant: Grant,
-        reasons: list[str],
-        remedy: str,
-        kind: str,
-        parts: list[Part],
-        is_nameable: bool,
-        exact: bool,
-    ) -> Verdict:
+    def _doubt(
+        self, mode: Mode, bash: Bash, script: Script, writes: bool, risks: list[str], acting: list[Part]
+    ) -> _Doubt | None:
+        """What the sandbox or the mode has against the command, along with its risks."""
+        if self._sandbox.name == "none":
+            stays_inside = self._stays_inside(script, bash.cwd)
+            if only_reads(script) and stays_inside:
+                return None
+            reasons = [*risks, f"there is no sandbox ({self._sandbox.passed_over})"]
+            return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
+        if bash.unsandboxed:
+            reasons = ["it would run outside the sandbox", *risks]
+            return _Doubt("unsandboxed", reasons, script.parts, is_plain(script))
+        if bash.network and not self._settings.network:
+            is_nameable = is_plain(script) or (script.understood and not script.sets_variables)
+            remedy = "" if risks else "--network"
+            return _Doubt("network", ["it asks for the network", *risks], acting, is_nameable, remedy)
+        if mode == "ask" and writes:
+            remedy = "" if risks else "--mode auto"
+            return _Doubt("bash", [*risks, "the mode is ask"], acting, is_plain(script), remedy)
+        return None
+
+    def _ruled(self, grant: Grant, doubt: _Doubt, exact: bool) -> Verdict:
         """Rules settle a concern only if they name every part that it is about."""
-        if not reasons:
-            return Verdict(grant)
-        narrow = narrow_rules(kind, parts, exact) if is_nameable else []
+        parts = doubt.parts if doubt.is_nameable else []
+        narrow = narrow_rules(doubt.kind, parts, exact)
         flags = " ".join(f"--allow '{rule}'" for rule in narrow) or "--mode full"
-        naming = [self._allow.naming(kind, part.text) for part in parts] if is_nameable else []
-        rule = naming[0] if naming and all(naming) else self._allow.naming(kind)
-        return Verdict(grant, Concern("; ".join(reasons), remedy or flags, tuple(narrow)), rule)
+        matches = [self._allow.match(doubt.kind, part.text) for part in parts]
+        rule = matches[0] if matches and all(matches) else self._allow.match(doubt.kind)
+        concern = Concern("; ".join(doubt.reasons), doubt.remedy or flags, tuple(narrow))
+        if doubt.kind == "network" and doubt.remedy:
+            concern = concern._replace(read_only_remedy=doubt.remedy)
+        return Verdict(grant, concern, rule)
 
     def _stays_inside(self, script: Script, cwd: Path) -> bool:
         """With no sandbox, even a command that only reads must name nothing outside the workspace."""

@@ -1,62 +1,80 @@
 """`allow` and `deny` rules, such as `bash(git push *)` and `read(secrets/**)`."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from handrail.safety.reading import git_subcommand
 from handrail.safety.risks import INTERPRETERS
 from handrail.safety.shell import UNKNOWN, Part
+from handrail.settings.rules import Rule, parse_rule
 from handrail.settings.table import Settings
-from handrail.settings.values import RULE
 
-SAME_AS = {"edit": "write", "grep": "read", "glob": "read", "list_dir": "read", "browser": "fetch"}
 RUNNERS = {"run", "exec", "dlx", "x", "compose"}
 
 
 class Rules:
+    """One list of rules. Each `match` method returns the first rule that applies, as it was written."""
+
     def __init__(self, rules: Iterable[str], settings: Settings) -> None:
-        self._settings = settings
-        self._rules: list[tuple[str, str | None, str]] = []
+        self._root = settings.workdir
+        self._home = settings.user_home
+        self._rules: list[Rule] = []
         self.add(rules)
 
     def __bool__(self) -> bool:
         return bool(self._rules)
 
     def add(self, rules: Iterable[str]) -> None:
-        for found in filter(None, (RULE.fullmatch(rule.strip()) for rule in rules)):
-            self._rules.append((SAME_AS.get(found[1].lower(), found[1].lower()), found[2], found[0]))
+        for text in rules:
+            with contextlib.suppress(ValueError):  # only a stored rule is unchecked, and it can only allow
+                self._rules.append(parse_rule(text))
 
-    def naming(self, kind: str, *subjects: str) -> str | None:
-        """The first rule of this kind that matches one of `subjects`, or that has no pattern."""
-        for pattern, rule in self._of(kind):
-            if pattern is None or any(_wildcard(pattern).fullmatch(subject) for subject in subjects):
-                return rule
+    def match(self, kind: str, *subjects: str) -> str | None:
+        """Match a rule that has no pattern, or whose wildcard fits one of `subjects`."""
+        return self._first(
+            kind, lambda pattern: any(map(_wildcard(pattern).fullmatch, filter(None, subjects)))
+        )
+
+    def match_path(self, kind: str, path: Path) -> str | None:
+        """Match as in .gitignore: a folder covers its contents, and a bare name matches at any depth."""
+        return self._first(kind, lambda pattern: self._covers(pattern, path))
+
+    def match_url(self, tool: str, url: str, *, any_port: bool = False) -> str | None:
+        """Match a `fetch` rule, which binds every tool that opens addresses, or a rule for `tool` alone."""
+        parts = urlsplit(url)
+        subjects = [parts.netloc, url]
+        if any_port:
+            subjects.append(parts.hostname or "")
+        return self.match("fetch", *subjects) or self.match(tool, *subjects)
+
+    @staticmethod
+    def for_path(kind: str, path: Path) -> str:
+        """Write the rule that names exactly this path."""
+        return f"{kind}({_escaped(str(path))})"
+
+    def _first(self, kind: str, fits: Callable[[str], bool]) -> str | None:
+        for rule in self._rules:
+            if _wildcard(rule.kind).fullmatch(kind.lower()) and (rule.pattern is None or fits(rule.pattern)):
+                return rule.text
         return None
 
-    def naming_path(self, kind: str, path: Path) -> str | None:
-        """As in .gitignore: a folder covers its contents, and a bare name matches at any depth."""
-        for pattern, rule in self._of(kind):
-            if pattern is None or any(
-                _path_pattern(each).fullmatch(str(path)) for each in self._anchored(pattern)
-            ):
-                return rule
-        return None
-
-    def _of(self, kind: str) -> list[tuple[str | None, str]]:
-        return [
-            (pattern, rule) for name, pattern, rule in self._rules if _wildcard(name).fullmatch(kind.lower())
-        ]
-
-    def _anchored(self, pattern: str) -> list[str]:
-        """A leading slash may mean the machine's root or the workspace's."""
-        pattern = pattern.strip().rstrip("/")
+    def _covers(self, pattern: str, path: Path) -> bool:
+        pattern = pattern.removesuffix("/**") + "/." if pattern.endswith("/**") else pattern.rstrip("/")
+        root = _escaped(str(self._root))
         if pattern.startswith("~/"):
-            return [f"{self._settings.user_home}{pattern[1:]}"]
-        spellings = [pattern, pattern.lstrip("/")] if "/" in pattern else [f"**/{pattern}"]
-        return [os.path.normpath(self._settings.workdir / each) for each in spellings]
+            anchored = [_escaped(str(self._home)) + pattern[1:]]
+        elif pattern.startswith("/"):  # the machine's root, or the workspace's
+            anchored = [pattern, root + pattern]
+        elif "/" in pattern:
+            anchored = [f"{root}/{pattern}"]
+        else:
+            anchored = [f"{root}/**/{pattern}"]
+        return _gitignore(tuple(map(os.path.normpath, anchored)))(str(path))
 
 
 def spellings(part: Part) -> list[str]:
@@ -92,9 +110,13 @@ def _wildcard(pattern: str) -> re.Pattern[str]:
 
 
 @functools.cache
-def _path_pattern(pattern: str) -> re.Pattern[str]:
-    meanings = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removesuffix("/**"))
-    return re.compile(
-        "".join(meanings.get(piece) or re.escape(piece) for piece in pieces) + "(/.*)?", re.DOTALL
-    )
+def _gitignore(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """Brackets are also read as themselves, since folders such as `[id]` are common."""
+    from pathspec import GitIgnoreSpec
+
+    literal = [re.sub(r"(?<!\\)\[", r"\\[", pattern) for pattern in patterns]
+    return GitIgnoreSpec.from_lines([*patterns, *literal]).match_file
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"([][*?\\])", r"\\\1", path)

@@ -48,13 +48,13 @@ def read_dotenv(path: Path) -> dict[str, str]:
     }
 
 
-def save_first(path: Path, values: dict[str, str]) -> None:
-    """Put `values` at the top of a TOML file, in place of any top-level lines that set them."""
-    old = _text(path).splitlines() if path.exists() else []
-    tables = next((index for index, line in enumerate(old) if line.lstrip().startswith("[")), len(old))
-    kept = [line for line in old[:tables] if line.partition("=")[0].strip() not in values]
-    new = [f"{name} = {msgspec.json.encode(value).decode()}" for name, value in values.items()]
-    write_private(path, "\n".join([*new, *kept, *old[tables:], ""]).encode())
+def save_settings(path: Path, values: dict[str, str]) -> None:
+    """Set top-level keys in a TOML file, keeping its comments and all else."""
+    import tomlkit
+
+    document = tomlkit.parse(_text(path) if path.exists() else "")
+    document.update(values)
+    write_private(path, tomlkit.dumps(document).encode())
 
 
 def _text(path: Path) -> str:

@@ -1,15 +1,20 @@
 """What the user has decided about one project. It is stored in the home folder, out of the project's reach."""
 
+import contextlib
+import fcntl
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from handrail.core.errors import SettingsError
 from handrail.settings.files import read_dotenv
-from handrail.settings.storage import write_private
+from handrail.settings.storage import private_dir, private_opener, write_private
 
 FORMAT = 1
+TOO_WIDE = "browser"
+"""Version 0.1 stored this for "always" on one click, and it opens every host."""
 
 
 class Choices(msgspec.Struct):
@@ -20,18 +25,40 @@ class Choices(msgspec.Struct):
     check: str | None = None
     """The check that the user took; empty if they declined the offer."""
 
+    dropped: list[str] = []
+    """Rules that were taken out of `allow`, until the user has been told."""
+
     @staticmethod
     def load(folder: Path) -> "Choices":
         path = folder / "choices.json"
         try:
-            return msgspec.json.decode(path.read_bytes(), type=Choices)
+            choices = msgspec.json.decode(path.read_bytes(), type=Choices)
         except (FileNotFoundError, NotADirectoryError):
             return Choices()
         except (OSError, msgspec.DecodeError) as error:
             raise SettingsError(f"{path} cannot be read ({error}). Mend it or delete it.") from None
+        if TOO_WIDE in choices.allow:
+            choices.allow = [rule for rule in choices.allow if rule != TOO_WIDE]
+            choices.dropped = [TOO_WIDE]
+        return choices
 
-    def save(self, folder: Path) -> None:
-        write_private(folder / "choices.json", msgspec.json.format(msgspec.json.encode(self)))
+    @staticmethod
+    @contextlib.contextmanager
+    def editing(folder: Path) -> Iterator["Choices"]:
+        """Load, change and save under a lock, so that no other handrail's choice is overwritten."""
+        with open(private_dir(folder) / "choices.lock", "wb", opener=private_opener) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (choices := Choices.load(folder))
+            write_private(folder / "choices.json", msgspec.json.format(msgspec.json.encode(choices)))
+
+
+def take_dropped_rules(folder: Path) -> list[str]:
+    """Return the stored rules that no longer count, once."""
+    dropped = Choices.load(folder).dropped
+    if dropped:
+        with contextlib.suppress(OSError), Choices.editing(folder) as choices:
+            choices.dropped = []
+    return dropped
 
 
 def fingerprints(workdir: Path) -> dict[str, str]:
@@ -48,7 +75,6 @@ def fingerprints(workdir: Path) -> dict[str, str]:
 
 def trust(workdir: Path, folder: Path, *, revoke: bool = False) -> list[str]:
     """Accept the project's settings files as they are now, and name them."""
-    choices = Choices.load(folder)
-    choices.trusted = {} if revoke else fingerprints(workdir)
-    choices.save(folder)
+    with Choices.editing(folder) as choices:
+        choices.trusted = {} if revoke else fingerprints(workdir)
     return list(choices.trusted)

@@ -12,6 +12,11 @@ def private_dir(folder: Path) -> Path:
     return folder
 
 
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` for `open` that creates the file for the user alone."""
+    return os.open(path, flags, 0o600)
+
+
 def write_private(path: Path, data: bytes) -> None:
     import tempfile
 

@@ -9,12 +9,11 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.settings.rules import parse_rule
 from handrail.settings.table import Options
 
 OTHER_NAMES = {"api_base": "base_url", "checks": "check", "mcpservers": "mcp_servers"}
 COMMA_SEPARATED = {"host_ports", "pass_env", "encodings"}
-TAKES_A_PATTERN = "bash|network|unsandboxed|read|grep|glob|list_dir|write|edit|fetch|browser"
-RULE = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
 
 
 class Setting(NamedTuple):
@@ -94,15 +93,8 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
         return tuple(codecs.lookup(name).name for name in converted) or setting.default
     if setting.name in ("allow", "deny"):
         for rule in converted:
-            _check_rule(rule)
+            parse_rule(rule)
     return converted
-
-
-def _check_rule(rule: str) -> None:
-    if not (found := RULE.fullmatch(rule.strip())):
-        raise ValueError(f"{rule!r} is not a tool's name with a pattern in brackets")
-    if found[2] is not None and not re.fullmatch(TAKES_A_PATTERN, found[1], re.IGNORECASE):
-        raise ValueError(f"{rule!r} would match nothing: only {TAKES_A_PATTERN} take a pattern")
 
 
 def _parsed(setting: Setting, text: str) -> Any:

@@ -25,7 +25,7 @@ from handrail.core.events import (
     TurnResult,
 )
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
-from handrail.safety.guard import MODES
+from handrail.safety.modes import MODES
 from handrail.settings.load import Load
 from handrail.text import wording
 from handrail.workspace.pictures import picture

@@ -23,9 +23,9 @@ def print_progress(event: Event) -> None:
             say(f"⏺ {call.title}")
         case ToolOutput(_, text):
             say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
-        case ToolResult(ok=False) if not event.output.startswith("Denied"):
-            lines = event.output.splitlines()
-            say(f"  ✗ {next((line for line in lines[::-1] if line.startswith('[exit')), lines[0])[:300]}")
+        case ToolResult(ok=False) if not event.denied:
+            reason = f"[exit code {event.exit_code}]" if event.exit_code else event.output.partition("\n")[0]
+            say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())
         case _ if remark := wording.remark(event):

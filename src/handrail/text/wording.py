@@ -9,6 +9,7 @@ from handrail.core.events import (
     Event,
     FileChange,
     JobInfo,
+    Loaded,
     Notice,
     Planned,
     Retrying,
@@ -25,6 +26,8 @@ def remark(event: Event) -> str | None:
     match event:
         case Notice(text):
             return text
+        case Loaded("rules", name):
+            return f"Following the rules in {name}"
         case Retrying(reason, attempt, delay):
             return f"Retry {attempt} in {delay:.1f} s: {reason}"
         case Compacted(_, before, after):

@@ -1,1 +1,1 @@
-"""What the model can call: thin functions over the workspace, behind the guard."""
+"""What the model can call: thin functions over the workspace, which declare the access that they need."""

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 from urllib.parse import urlsplit
 
+from handrail.core.access import Access, Host, Use
 from handrail.core.errors import ToolError
 from handrail.core.hooks import Hook
 from handrail.core.messages import Image
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.environment import command_environment, own_program
-from handrail.safety.guard import Guard
+from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.tools.fetch import own_server, web_address
 from handrail.tools.gateway import Gateway
@@ -37,11 +38,11 @@ def find_chromium(settings: Settings) -> str | None:
 
 
 class BrowserTool(Hook):
-    def __init__(self, settings: Settings, chromium: str, jobs: Jobs, guard: Guard) -> None:
+    def __init__(self, settings: Settings, chromium: str, jobs: Jobs, gate: Gate) -> None:
         self._settings = settings
         self._chromium = chromium
         self._jobs = jobs
-        self._guard = guard
+        self._gate = gate
         self._approved: set[str] = set()
         self._blocked: set[str] = set()
         self._problems: list[str] = []
@@ -50,7 +51,7 @@ class BrowserTool(Hook):
 
     def tools(self) -> list[Tool]:
         # Its calls share one page and may make the app write, so they run in turn.
-        return [tool_from(self.browser, Effect.WRITE, self_guarded=True)]
+        return [tool_from(self.browser, Effect.WRITE, self._access)]
 
     async def browser(
         self,
@@ -65,14 +66,7 @@ class BrowserTool(Hook):
 
         if action == "open":
             target = web_address(target)
-            await self._guard.network(invocation, target, is_settled=self._may_load(target))
             self._approved.add(urlsplit(target).netloc)
-        elif self._page is None:
-            raise ToolError("No page is open. Use open first.")
-        else:
-            await self._guard.gate(
-                invocation, Effect.WRITE if action in ("click", "type", "press") else Effect.READ
-            )
         try:
             page = self._page or await self._launch()
             await self._act(page, action, target, text)
@@ -89,6 +83,15 @@ class BrowserTool(Hook):
         await self._closing.aclose()
         self._page = None
 
+    def _access(self, action: str, target: str, **_: object) -> list[Access]:
+        if action == "open":
+            url = web_address(target)
+            return [Host(url, is_known=self._is_known(url))]
+        if self._page is None:
+            raise ToolError("No page is open. Use open first.")
+        site = urlsplit(self._page.url).netloc or self._page.url
+        return [Use("browser", writes=action in ("click", "type", "press"), target=site)]
+
     async def _act(self, page: "Page", action: str, target: str, text: str) -> None:
         match action:
             case "open":
@@ -102,17 +105,16 @@ class BrowserTool(Hook):
             case "press":
                 await ((await _element(page, target)).press(text) if target else page.keyboard.press(text))
 
-    def _may_load(self, url: str) -> bool:
-        return (
-            bool(own_server(url, self._jobs))
-            or urlsplit(url).netloc in self._approved
-            or self._guard.may_reach(url)
-        )
+    def _is_known(self, url: str) -> bool:
+        return bool(own_server(url, self._jobs)) or urlsplit(url).netloc in self._approved
 
     def _admit(self, url: str) -> bool:
-        if not (allowed := self._may_load(url) and not self._guard.forbids(url)):
-            self._blocked.add(urlsplit(url).netloc)
-        return allowed
+        if self._gate.may_reach("browser", url):
+            return True
+        if self._is_known(url) and not self._gate.forbids("browser", url):
+            return True
+        self._blocked.add(urlsplit(url).netloc)
+        return False
 
     async def _launch(self) -> "Page":
         from playwright.async_api import async_playwright
@@ -176,4 +178,5 @@ def _readings(page: "Page", name: str) -> Iterator["Locator"]:
         yield from (page.get_by_role(role, name=name, exact=exact) for role in ROLES)  # type: ignore[arg-type]
         yield page.get_by_placeholder(name, exact=exact)
         yield page.get_by_text(name, exact=exact)
-        yield from [page.locator(name)] * exact
+        if exact:
+            yield page.locator(name)

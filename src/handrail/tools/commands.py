@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
+from handrail.core.access import Access, Bash, Use
 from handrail.core.errors import ToolError
 from handrail.core.events import ToolOutput
 from handrail.core.messages import Arguments
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
-from handrail.safety.guard import Guard
+from handrail.safety.gate import Gate
 from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
 from handrail.workspace.jobs.job import Job
@@ -31,15 +32,15 @@ HINTS = {
 
 
 class CommandTools:
-    def __init__(self, jobs: Jobs, guard: Guard, paths: Paths) -> None:
+    def __init__(self, jobs: Jobs, gate: Gate, paths: Paths) -> None:
         self._jobs = jobs
-        self._guard = guard
+        self._gate = gate
         self._paths = paths
 
     def tools(self) -> list[Tool]:
         return [
-            tool_from(self.bash, self._bash_effect, self_guarded=True),
-            tool_from(self.process, _process_effect, self_guarded=True),
+            tool_from(self.bash, self._bash_effect, self._bash_access),
+            tool_from(self.process, _process_effect, _process_access),
         ]
 
     async def bash(
@@ -53,10 +54,8 @@ class CommandTools:
     ) -> Output:
         """Run a command in a fresh, sandboxed shell. A server, or whatever outlasts timeout (seconds), goes on
         as a job: no need for &. network (installs, downloads) and unsandboxed (docker, ssh) need approval."""
-        cwd = self._paths.resolve(workdir)
-        if not cwd.is_dir():
-            raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
-        grant = await self._guard.command(invocation, command, cwd, network=network, unsandboxed=unsandboxed)
+        cwd = next(access.cwd for access in invocation.access if isinstance(access, Bash))
+        grant = invocation.grant
         job = await self._jobs.run(
             command, cwd, grant, min(max(timeout, 0.1), LONGEST_WAIT), _live(invocation)
         )
@@ -68,7 +67,7 @@ class CommandTools:
             lines.append("[exit code 0]")
         if job.id:
             lines.append(_still_running(job))
-        return Output("\n".join(filter(None, lines)), ok=not code)
+        return Output("\n".join(filter(None, lines)), ok=not code, exit_code=code)
 
     async def process(
         self,
@@ -79,7 +78,6 @@ class CommandTools:
     ) -> Output:
         """Manage jobs: list, logs (new output), wait (up to 60 s), send (a line of input; none closes it),
         stop. system lists the machine's processes and listening ports."""
-        await self._guard.gate(invocation, Effect.WRITE if action == "send" else Effect.READ)
         if action == "list":
             return Output(self._jobs.listing(), pending=bool(self._jobs.running()))
         if action == "system":
@@ -100,10 +98,22 @@ class CommandTools:
         text = f"{job.output.take_new() or '(no new output)'}\n[{describe(job.info)}]"
         return Output(text, ok=action != "wait" or not job.exit_code, pending=job.exit_code is None)
 
+    def _bash_access(
+        self, command: str, workdir: str, network: bool, unsandboxed: bool, **_: object
+    ) -> list[Access]:
+        cwd = self._paths.resolve(workdir)
+        if not cwd.is_dir():
+            raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
+        return [Bash(command, cwd, network, unsandboxed)]
+
     def _bash_effect(self, arguments: Arguments) -> Effect:
         command = arguments.get("command")
-        reads = self._guard.mode == "read-only" or (isinstance(command, str) and only_reads(parse(command)))
+        reads = self._gate.mode == "read-only" or (isinstance(command, str) and only_reads(parse(command)))
         return Effect.READ if reads else Effect.WRITE
+
+
+def _process_access(action: str, **_: object) -> list[Access]:
+    return [Use("process", writes=action == "send")]
 
 
 def _process_effect(arguments: Arguments) -> Effect:

@@ -4,11 +4,12 @@ import asyncio
 import re
 from urllib.parse import urljoin, urlsplit, urlunsplit
 
+from handrail.core.access import Host
 from handrail.core.decoding import decode
 from handrail.core.errors import ToolError
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.llm.http import is_loopback, open_client
-from handrail.safety.guard import Guard
+from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.workspace.jobs.table import Jobs
 from handrail.workspace.textfile import is_binary
@@ -39,35 +40,38 @@ def web_address(url: str) -> str:
 
 
 class FetchTool:
-    def __init__(self, settings: Settings, jobs: Jobs, guard: Guard) -> None:
+    def __init__(self, settings: Settings, jobs: Jobs, gate: Gate) -> None:
         self._settings = settings
         self._jobs = jobs
-        self._guard = guard
+        self._gate = gate
 
     def tools(self) -> list[Tool]:
-        return [tool_from(self.fetch, Effect.READ, self_guarded=True)]
+        return [tool_from(self.fetch, Effect.READ, lambda url, **_: [self._host(web_address(url))])]
 
     async def fetch(self, invocation: Invocation, url: str, start: int = 0) -> Output:
         """Get a web page as Markdown, from character start. Needs network approval."""
-        approved = ""
+        url = web_address(url)
         for _ in range(MAX_REDIRECTS):
-            local = own_server(url := web_address(url), self._jobs)
-            await self._guard.network(
-                invocation, url, is_settled=bool(local) or urlsplit(url).netloc == approved
-            )
-            approved = urlsplit(url).netloc
-            status, headers, data = await self._get(local or url)
+            status, headers, data = await self._get(own_server(url, self._jobs) or url)
             if not (300 <= status < 400 and "location" in headers):
                 break
-            url = urljoin(url, headers["location"])
+            approved, url = urlsplit(url).netloc, web_address(urljoin(url, headers["location"]))
+            if urlsplit(url).netloc != approved or self._gate.forbids("fetch", url):
+                await self._gate.require(invocation, self._host(url))
         else:
             raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
         text = await asyncio.to_thread(self._as_text, data, headers.get("content-type", ""), url)
         start = max(start, 0)
         end = start + PAGE_CHARACTERS
-        more = f"\n[{len(text):,} characters in all. For more, use start={end}.]" * (end < len(text))
-        cut = "\n[Only the first 3 MB were fetched.]" * (len(data) > MAX_BYTES)
-        return Output(f"HTTP {status} {url}\n\n{text[start:end]}{more}{cut}", ok=status < 400)
+        lines = [f"HTTP {status} {url}\n", text[start:end]]
+        if end < len(text):
+            lines.append(f"[{len(text):,} characters in all. For more, use start={end}.]")
+        if len(data) > MAX_BYTES:
+            lines.append("[Only the first 3 MB were fetched.]")
+        return Output("\n".join(lines), ok=status < 400)
+
+    def _host(self, url: str) -> Host:
+        return Host(url, is_known=bool(own_server(url, self._jobs)))
 
     async def _get(self, url: str) -> tuple[int, dict[str, str], bytes]:
         import httpx2

@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from handrail.core.access import Access, Use
 from handrail.core.errors import HandrailError, ToolError, require_extra
 from handrail.core.events import Notice
 from handrail.core.hooks import Hook
-from handrail.core.messages import Arguments, ToolCall, ToolSchema
-from handrail.core.tools import Effect, Invocation, Output, Tool, ToolRegistry, tool_from
+from handrail.core.messages import Arguments, ToolSchema
+from handrail.core.registry import ToolRegistry
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.core.turn import Turn
 from handrail.knowledge.mcp import McpServer, load_sdk
-from handrail.safety.guard import Guard
 from handrail.settings.table import Settings
 from handrail.workspace.pictures import picture
 
@@ -29,10 +30,9 @@ SCHEMA_BYTES = 16_000
 
 
 class McpTools(Hook):
-    def __init__(self, settings: Settings, registry: ToolRegistry, guard: Guard) -> None:
+    def __init__(self, settings: Settings, registry: ToolRegistry) -> None:
         self._settings = settings
         self._registry = registry
-        self._guard = guard
         self._servers: dict[str, McpServer] = {}
         self._late: list[McpServer] = []
         self._is_offered = False
@@ -69,9 +69,7 @@ class McpTools(Hook):
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self._servers.values()))
 
-    async def mcp(
-        self, invocation: Invocation, server: str, tool: str = "", arguments: dict[str, Any] | None = None
-    ) -> Output:
+    async def mcp(self, server: str, tool: str = "", arguments: dict[str, Any] | None = None) -> Output:
         if (found := self._servers.get(server)) is None:
             raise ToolError(f"The servers are: {', '.join(self._servers)}.")
         await found.settled.wait()
@@ -84,10 +82,16 @@ class McpTools(Hook):
             return Output("\n".join(lines), ok=not tool)
         if arguments is None:
             return Output(msgspec.json.encode(_schema(found, wanted)).decode())
-        call = ToolCall(invocation.call.id, _schema(found, wanted)["name"], arguments)
-        inner = Invocation(call, invocation.emit, invocation.ask)
-        await self._guard.gate(inner, _effect(wanted))
-        return await _call(found, wanted.name, inner)
+        return await _call(found, wanted.name, arguments)
+
+    def _indirect_access(self, server: str, tool: str, arguments: Arguments | None) -> list[Access]:
+        """A call is a use of the server's tool, which counts as writing unless it is known to only read."""
+        if arguments is None or server not in self._servers:
+            return []
+        reads = any(
+            each.name == tool and _effect(each) is Effect.READ for each in self._servers[server].tools
+        )
+        return [Use(_name(server, tool), writes=not reads)]
 
     def _offer(self, turn: Turn) -> None:
         room, indirect = SCHEMA_BYTES, []
@@ -103,20 +107,29 @@ class McpTools(Hook):
             elif not server.problem:
                 room -= size
                 for tool in server.tools:
-                    run = functools.partial(_call, server, tool.name)
+                    run = functools.partial(_run, server, tool.name)
                     self._registry.add(Tool(_schema(server, tool), run, _effect(tool)))
         if indirect:
             about = (
                 f"Use the MCP servers {', '.join(indirect)}. With server alone it lists the tools, with tool too "
                 "it shows that tool's schema, and with arguments too it calls it."
             )
-            self._registry.add(tool_from(self.mcp, _indirect_effect, description=about, self_guarded=True))
+            self._registry.add(
+                tool_from(self.mcp, _indirect_effect, self._indirect_access, description=about)
+            )
+
+
+def _name(server: str, tool: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", f"mcp__{server}__{tool}")[:64]
 
 
 def _schema(server: McpServer, tool: "types.Tool") -> ToolSchema:
     parameters = {name: value for name, value in tool.input_schema.items() if name != "$schema"}
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", f"mcp__{server.name}__{tool.name}")[:64]
-    return {"name": name, "description": tool.description or "", "parameters": parameters}
+    return {
+        "name": _name(server.name, tool.name),
+        "description": tool.description or "",
+        "parameters": parameters,
+    }
 
 
 def _effect(tool: "types.Tool") -> Effect:
@@ -127,8 +140,12 @@ def _indirect_effect(arguments: Arguments) -> Effect:
     return Effect.READ if arguments.get("arguments") is None else Effect.WRITE
 
 
-async def _call(server: McpServer, tool: str, invocation: Invocation) -> Output:
-    result = await server.call(tool, invocation.call.arguments)
+async def _run(server: McpServer, tool: str, invocation: Invocation) -> Output:
+    return await _call(server, tool, invocation.call.arguments)
+
+
+async def _call(server: McpServer, tool: str, arguments: Arguments) -> Output:
+    result = await server.call(tool, arguments)
     texts, images = [], []
     for part in result.content:
         if part.type == "image":

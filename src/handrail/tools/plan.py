@@ -16,7 +16,7 @@ class PlanTool(Hook):
         self._items: tuple[PlanItem, ...] = ()
 
     def tools(self) -> list[Tool]:
-        return [tool_from(self.plan, Effect.READ, self_guarded=True)]
+        return [tool_from(self.plan, Effect.READ)]
 
     async def plan(self, invocation: Invocation, items: list[PlanItem]) -> str:
         """Show the user a short checklist for work of 3+ steps. Send the whole list on each update."""
@@ -27,9 +27,8 @@ class PlanTool(Hook):
         invocation.emit(Planned(steps))
         return f"Plan shown: {sum(step.status == 'done' for step in steps)} of {len(steps)} done."
 
-    def restore(self, event: Event) -> None:
-        if isinstance(event, Planned):
-            self._items = event.items
+    def restore(self, events: Sequence[Event]) -> None:
+        self._items = next((event.items for event in reversed(events) if isinstance(event, Planned)), ())
 
     def pinned_notes(self) -> Sequence[str]:
         lines = [f"- [{item.status}] {item.text}" for item in self._items]

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from handrail.core.agent import Agent
+from handrail.core.budget import Budget, BudgetedModel
 from handrail.core.errors import ToolError
-from handrail.core.events import Charged, Decision, Event, ToolOutput, ToolStarted, TurnResult
+from handrail.core.events import Decision, Event, ToolOutput, ToolStarted, TurnResult
 from handrail.core.messages import AssistantMessage, UserMessage
+from handrail.core.model import Model
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 
@@ -22,9 +24,13 @@ BRIEF = (
 
 
 class TaskTool:
-    def __init__(self, make_agent: Callable[[], Agent]) -> None:
-        """`make_agent` gives a new read-only agent, which is closed when its task ends."""
+    def __init__(
+        self, make_agent: Callable[[Model], Agent], llm: Callable[[], Model], max_cost: float | None
+    ) -> None:
+        """`make_agent` gives a new read-only agent for a model, and `llm` the model now in use."""
         self._make_agent = make_agent
+        self._llm = llm
+        self._budget = Budget(max_cost)
         self._places = asyncio.Semaphore(AT_ONCE)
 
     def tools(self) -> list[Tool]:
@@ -36,8 +42,11 @@ class TaskTool:
         if not prompt.strip():
             raise ToolError("The prompt is empty. Say what the sub-agent should find out.")
         last_words = ""
-        async with self._places, self._make_agent() as agent:
-            agent.approve = lambda question: invocation.ask(replace(question, call_id=invocation.call.id))
+        llm = BudgetedModel(self._llm(), self._budget, invocation.turn)
+        async with self._places, self._make_agent(llm) as agent:
+            agent.approve = lambda question: invocation.turn.ask(
+                replace(question, call_id=invocation.call.id)
+            )
             async with contextlib.aclosing(agent.stream(UserMessage(prompt, notes=(BRIEF,)))) as events:
                 async for event in events:
                     _pass_on(event, invocation)
@@ -52,10 +61,8 @@ class TaskTool:
 
 
 def _pass_on(event: Event, invocation: Invocation) -> None:
-    """What the main turn must know at once: the cost, the progress, and what was allowed or denied."""
+    """Show the main turn the progress, and what was allowed or denied."""
     match event:
-        case AssistantMessage() | Charged():
-            invocation.emit(Charged("task", event.usage, event.cost_usd))
         case ToolStarted(call):
             invocation.emit(ToolOutput(invocation.call.id, f"{call.title}\n"))
         case Decision():

@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from handrail.core.approval import Question
 from handrail.core.decoding import decode
 from handrail.core.errors import TurnStopped
@@ -13,7 +15,7 @@ from handrail.core.events import CheckRun, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.text import clip_middle
 from handrail.core.turn import Turn
-from handrail.safety.guard import Guard
+from handrail.safety.gate import Gate
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import Recorder
@@ -25,12 +27,14 @@ LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", 
 
 
 class Checks(Hook):
-    def __init__(self, settings: Settings, recorder: Recorder, jobs: Jobs, guard: Guard) -> None:
+    def __init__(self, settings: Settings, recorder: Recorder, jobs: Jobs, gate: Gate) -> None:
         self._settings = settings
         self._recorder = recorder
         self._jobs = jobs
-        self._guard = guard
+        self._gate = gate
         self._rounds = 0
+        self._runs: list[CheckRun] = []
+        self._suggested = ""
         self._checked: object = None
         self._is_owed = False
         """An earlier turn's changes have not passed, so this turn is checked even if it changes nothing."""
@@ -42,29 +46,34 @@ class Checks(Hook):
         elif isinstance(event, TurnResult):
             self._is_owed |= bool(event.changes) and event.status != "done"
 
-    def restore(self, event: Event) -> None:
-        self.observe(event)
+    def restore(self, events: Sequence[Event]) -> None:
+        self._is_owed = False
+        for event in events:
+            self.observe(event)
 
     async def begin(self, turn: Turn) -> None:
         self._rounds, self._checked = 0, None
 
     async def before_finish(self, turn: Turn) -> str | None:
         files = await self._recorder.fingerprint()
-        if files is None and not (turn.checks or (self._is_owed and self._guard.mode != "read-only")):
+        if files is None and not (self._runs or (self._is_owed and self._gate.mode != "read-only")):
             return None
         is_new = files != self._checked
-        if is_new or not turn.checks:
-            turn.checks = await self._run_all(await self._commands(turn), turn)
-        if not (failed := [check for check in turn.checks if not check.passed]):
+        if is_new or not self._runs:
+            self._runs = await self._run_all(await self._commands(turn), turn)
+        if not (failed := [check for check in self._runs if not check.passed]):
             return None
         self._rounds += 1
         if self._rounds > ROUNDS or not is_new:
             raise TurnStopped("checks_failed", " ".join(map(_verdict, failed)))
         return "\n\n".join([*(f"{_verdict(check)}\n{check.output}" for check in failed), ADVICE])
 
-    async def end(self, turn: Turn) -> None:
-        if turn.checks and await self._recorder.fingerprint() != self._checked:
-            turn.checks = []  # they ran on files that have changed since
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        runs, suggested = self._runs, self._suggested
+        self._runs, self._suggested = [], ""
+        if runs and await self._recorder.fingerprint() != self._checked:
+            runs = []  # they ran on files that have changed since
+        return replace(result, checks=tuple(runs), suggested_check=suggested)
 
     async def _run_all(self, commands: Sequence[str], turn: Turn) -> list[CheckRun]:
         """A check that changes files, as a formatter does, voids those before it, so they run again."""
@@ -81,12 +90,9 @@ class Checks(Hook):
 
     async def _run(self, command: str, turn: Turn) -> CheckRun:
         turn.emit(Notice(f"Checking: {command}"))
-        grant, seconds = self._guard.standing_grant(), self._settings.check_timeout
-        await self._recorder.before_write(turn)
-        try:
+        grant, seconds = self._gate.standing_grant(), self._settings.check_timeout
+        async with self._recorder.writing(turn):
             job = await self._jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
-        finally:
-            await self._recorder.after_write(turn)
         output, passed = clip_middle(job.output.everything(), 8000), job.exit_code == 0 and not job.timed_out
         if job.timed_out:
             output += f"\n[Stopped after {seconds:g} s (--check-timeout).]"
@@ -108,10 +114,10 @@ class Checks(Hook):
             offer = "Run it after every change in this project? You are asked only once."
             answer = await turn.ask(Question("Use this check", offer, found, "command"))
             if not answer.by_user:
-                turn.suggested_check = found
+                self._suggested = found
                 return []
-            choices.check = found if answer.allowed else ""
-            choices.save(settings.project_dir)
+            with Choices.editing(settings.project_dir) as choices:
+                choices.check = found if answer.allowed else ""
         return [choices.check] if choices.check else []
 
 

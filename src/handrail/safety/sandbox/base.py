@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
-from handrail.safety.grant import Grant
 from handrail.settings.table import Settings
 
 CACHE_OWNERS = {"m2": "mvn", "pypoetry": "poetry", "nuget": "dotnet", "hex": "mix"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
-from handrail.safety.grant import Grant
+from handrail.core.access import Grant
 from handrail.safety.places import within
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 

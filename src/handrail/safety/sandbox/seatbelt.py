@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from handrail.safety.grant import Grant
+from handrail.core.access import Grant
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 
 PROGRAM = "/usr/bin/sandbox-exec"

@@ -9,7 +9,7 @@ from handrail.doctor import ollama_models, try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
 from handrail.settings import project
-from handrail.settings.files import save_first
+from handrail.settings.files import save_settings
 from handrail.settings.load import Load
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
@@ -29,7 +29,7 @@ def settle(load: Load) -> Settings:
     try:
         resolve(settings)
     except NoModel:
-        save_first(settings.config_dir / "config.toml", _choose(load, settings))
+        save_settings(settings.config_dir / "config.toml", _choose(load, settings))
         say(f"Saved in {settings.config_dir / 'config.toml'}, which only you can read.")
         settings = load()
     if settings.model == "local":

@@ -5,13 +5,17 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import BinaryIO
 
-from handrail.core.events import Decision, Event, FileChange, Notice
+from msgspec.structs import replace
+
+from handrail.core.access import Write
+from handrail.core.events import FileChange, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
+from handrail.core.tools import Effect, Invocation
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
@@ -60,18 +64,32 @@ class Recorder(Hook):
             return [*((change.path, change.after) for change in self._own(record)), *worked_in] or None
         return self._writes or None
 
-    def observe(self, event: Event) -> None:
-        if isinstance(event, Decision) and event.by == "user" and self._writing_since:
-            self._note(f"{self._writing_since} 0")  # what was saved while the question was open is the user's
-            self._start_span()
-        elif isinstance(event, ToolResult) and event.diff:
-            self._edited.add(event.diff.partition("\n")[0].removeprefix("--- "))
+    async def before_call(self, invocation: Invocation) -> None:
+        if invocation.effect is Effect.WRITE:
+            await self._before_write(invocation.turn)
+
+    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
+        if invocation.effect is Effect.WRITE:
+            self._after_write()
+        for access in invocation.access:
+            if isinstance(access, Write) and result.ok:
+                self._edited.add(os.path.relpath(access.path, self._store.git.root))
+        return result
+
+    @contextlib.asynccontextmanager
+    async def writing(self, turn: Turn) -> AsyncIterator[None]:
+        """Count what changes meanwhile as the turn's, as during a call that writes."""
+        await self._before_write(turn)
+        try:
+            yield
+        finally:
+            self._after_write()
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
-        await self.after_write(turn)
+        self._after_write()
         return () if turn.steps else self._store.take_news()
 
-    async def before_write(self, turn: Turn) -> None:
+    async def _before_write(self, turn: Turn) -> None:
         self._writes += 1
         if self._enabled and self._opening is None:
             self._opening = asyncio.ensure_future(self._open(turn))
@@ -81,18 +99,19 @@ class Recorder(Hook):
         if self._times and not self._writing_since:
             self._start_span()
 
-    async def after_write(self, turn: Turn) -> None:
+    def _after_write(self) -> None:
         if self._writing_since and not self._job_may_write():
             self._end_span()
 
-    async def end(self, turn: Turn) -> None:
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
         try:
             if self._opening:
                 await self._opening
             self._end_span()
             if record := await self._measured(turn):
                 await asyncio.to_thread(self._seal, record)
-                turn.changes = [file_change(change) for change in self._own(record)]
+                changes = tuple(file_change(change) for change in self._own(record))
+                result = replace(result, changes=changes, changed_files=tuple(each.path for each in changes))
                 if record.uncovered:
                     names = encodable(", ".join(record.uncovered[:10]))
                     turn.emit(
@@ -102,6 +121,7 @@ class Recorder(Hook):
             if self._times:
                 self._times.close()
             self._reset()
+        return result
 
     def _own(self, record: Record) -> list[Change]:
         return [change for change in record.changes if not change.by_user or change.path in self._edited]

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from handrail.core.errors import ToolError
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import SHIMS, command_environment, own_program
-from handrail.safety.grant import Grant
+from handrail.core.access import Grant
 from handrail.safety.sandbox import Confined, Sandbox
 from handrail.safety.sidecar import Sidecar
 from handrail.settings.table import Settings

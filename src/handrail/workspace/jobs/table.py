@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, JobInfo, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.text import clip_middle
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
-from handrail.safety.grant import Grant
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
 from handrail.workspace.jobs.job import Job
@@ -126,12 +128,12 @@ class Jobs(Hook):
         lost, self._lost_at_exit = self._lost_at_exit, False
         return notes + ["The jobs of earlier turns are gone; numbers start at 1 again."] * lost
 
-    def restore(self, event: Event) -> None:
-        if isinstance(event, TurnResult):
-            self._lost_at_exit = bool(event.jobs)
+    def restore(self, events: Sequence[Event]) -> None:
+        results = [event for event in events if isinstance(event, TurnResult)]
+        self._lost_at_exit = bool(results and results[-1].jobs) and not self._numbered
 
-    async def end(self, turn: Turn) -> None:
-        turn.jobs = self.running()
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        return replace(result, jobs=tuple(self.running()))
 
     def pinned_notes(self) -> Sequence[str]:
         return ["\n".join(map(describe, running))] if (running := self.running()) else ()

@@ -11,7 +11,7 @@ from handrail.core.messages import ToolResult
 from handrail.core.tools import Tool
 from handrail.core.turn import Turn
 
-COMPACT_PROMPT = """\
+SMALL_PROMPT = """\
 You are a coding agent in the user's project folder. You cannot see a file until you call a tool, so never \
 guess: call one tool, wait for its result, then go on. Read a file before you edit it, and change only \
 what was asked. When the task is done, answer briefly in the user's language. If a call fails, mend it and call again.
@@ -51,8 +51,8 @@ NUDGES = 2
 DO_IT = "The task is not done yet, and only you can do it. Reply with nothing but the next <tool_call>."
 
 
-class Persistence(Hook):
-    """Small models stop at a failed edit, or say what they would do instead of doing it."""
+class SmallModelNudge(Hook):
+    """Sends back a model that stopped at a failed edit, or said what it would do instead of doing it."""
 
     async def begin(self, turn: Turn) -> None:
         self._nudges, self._has_failed = 0, False
@@ -69,7 +69,7 @@ class Persistence(Hook):
         return DO_IT
 
 
-def compact(tools: Iterable[Tool]) -> list[Tool]:
+def for_small_models(tools: Iterable[Tool]) -> list[Tool]:
     """The four tools that can do everything, with only the arguments that they need."""
     return [_shortened(tool, *_KEPT[tool.name]) for tool in tools if tool.name in _KEPT]
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from handrail.core.events import Event
 from handrail.core.hooks import Hook
 from handrail.core.text import encodable
 from handrail.core.turn import Turn
@@ -17,11 +18,14 @@ STATUS_LINES = 20
 LISTED_NAMES = 30
 
 
-class Surroundings(Hook):
+class EnvironmentNote(Hook):
     def __init__(self, settings: Settings, hides_name: Callable[[Path], bool] | None = None) -> None:
         """With `hides_name` it also lists the folder, for small models, which would make names up."""
         self._hides_name = hides_name
         self._settings = settings
+        self._is_told = False
+
+    def restore(self, events: Sequence[Event]) -> None:
         self._is_told = False
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
@@ -32,8 +36,9 @@ class Surroundings(Hook):
         )
         self._is_told = True
         lines = status.decode(errors="replace").splitlines()
-        more = [f"and {len(lines) - STATUS_LINES} more"] * (len(lines) > STATUS_LINES)
-        git = ["git status:", *lines[:STATUS_LINES], *more] if lines else []
+        if len(lines) > STATUS_LINES:
+            lines[STATUS_LINES:] = [f"and {len(lines) - STATUS_LINES} more"]
+        git = ["git status:", *lines] if lines else []
         system = os.uname().sysname.replace("Darwin", "macOS")
         folders = [
             f"You may also use {folder}." for folder in (*self._settings.add_dirs, *self._settings.read_dirs)
@@ -45,6 +50,10 @@ class Surroundings(Hook):
         if (hides := self._hides_name) is None:
             return []
         paths = (path for path in sorted(self._settings.workdir.glob("[!.]*")) if not hides(path))
-        names = [path.name + "/" * path.is_dir() for path in itertools.islice(paths, LISTED_NAMES + 1)]
-        names[LISTED_NAMES:] = ["and more"] * (len(names) > LISTED_NAMES)
+        names = [
+            f"{path.name}/" if path.is_dir() else path.name
+            for path in itertools.islice(paths, LISTED_NAMES + 1)
+        ]
+        if len(names) > LISTED_NAMES:
+            names[LISTED_NAMES:] = ["and more"]
         return [f"It holds: {', '.join(names) or 'nothing'}"]

@@ -1,0 +1,59 @@
+"""What a call needs. Tools declare it, one gate decides, and rules and questions use the same words."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Read(Struct, frozen=True):
+    """Reading a file or folder. The path is absolute and resolved."""
+
+    path: Path
+
+
+class Write(Struct, frozen=True):
+    """Changing a file. `preview` gives the diff, and is called only when the user is asked about it."""
+
+    path: Path
+    preview: Callable[[], Awaitable[str]] | None = None
+
+
+class Bash(Struct, frozen=True):
+    """Running a shell command."""
+
+    command: str
+    cwd: Path
+    network: bool = False
+    unsandboxed: bool = False
+
+
+class Host(Struct, frozen=True):
+    """Reaching the host of `url`. It `is_known` if it is the workspace's own server, or was just approved."""
+
+    url: str
+    is_known: bool = False
+
+
+class Use(Struct, frozen=True):
+    """Using a tool that only says whether it writes, such as the user's own or an MCP server's.
+
+    `target` narrows it, as the site does for a click in the browser.
+    """
+
+    tool: str
+    writes: bool
+    target: str = ""
+
+
+Access = Read | Write | Bash | Host | Use
+
+
+class Grant(Struct, frozen=True):
+    """What the gate allowed a call. A command without `write` can write only to the temporary folder."""
+
+    write: bool = True
+    network: bool = False
+    sandboxed: bool = True
+    approved_diff: str = ""
+    """The change that the user was shown, if they were asked."""

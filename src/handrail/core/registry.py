@@ -1,0 +1,116 @@
+"""The registry that runs the model's calls, with the hooks around each."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+
+from handrail.core import spelling
+from handrail.core.errors import Denied, ToolError, explained
+from handrail.core.events import Notice
+from handrail.core.history import NO_RESULT
+from handrail.core.hooks import Hook
+from handrail.core.messages import Arguments, ToolCall, ToolResult, ToolSchema
+from handrail.core.text import clip_middle, encodable
+from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+from handrail.core.turn import Turn
+
+MAX_OUTPUT_CHARACTERS = 60_000
+
+
+class ToolRegistry:
+    """The tools that a model is offered. A call never raises: every failure is a result.
+
+    `hooks` are what the tools need from the agent that runs them, such as checkpoints. `gate` is the one among
+    them that decides whether a call may run, so it also holds for calls made with no agent.
+    """
+
+    def __init__(
+        self, tools: Iterable[Tool] = (), hooks: Iterable[Hook] = (), gate: Hook | None = None
+    ) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self.hooks = list(hooks)
+        self._gate = gate
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools.values())
+
+    def add(self, tool: Tool) -> None:
+        self._tools[tool.name] = tool
+
+    def register(
+        self,
+        function: Callable[..., object],
+        description: str = "",
+        *,
+        effect: Effect | str = Effect.WRITE,
+        name: str = "",
+    ) -> None:
+        """Offer a function, sync or async, to the model. Its schema comes from its annotations."""
+        self.add(tool_from(function, Effect(effect), name=name, description=description))
+
+    def to_schemas(self) -> list[ToolSchema]:
+        return [tool.schema for tool in self]
+
+    async def invoke(self, name: str, arguments: Arguments | None = None) -> ToolResult:
+        """Call a tool as the model would, with nobody to ask for approval."""
+        call = self.normalise(ToolCall("direct", name, arguments or {}))
+        return await self.run(call, Turn(), [self._gate] if self._gate else [])
+
+    def normalise(self, call: ToolCall) -> ToolCall:
+        """Return the call under the names that the tool really has."""
+        name = spelling.tool_name(call.name, self._tools)
+        if name is None:
+            return call
+        accepted = self._tools[name].schema["parameters"].get("properties")
+        arguments = spelling.normalise_arguments(call.arguments, accepted) if accepted else call.arguments
+        return msgspec.structs.replace(call, name=name, arguments=arguments)
+
+    def effect_of(self, call: ToolCall) -> Effect:
+        tool = self._tools.get(call.name)
+        return tool.effect_of(call.arguments) if tool and not call.fault else Effect.READ
+
+    async def run(self, call: ToolCall, turn: Turn, hooks: Sequence[Hook]) -> ToolResult:
+        """Run one call between the hooks' `before_call` and `after_call`."""
+        entered: list[Hook] = []
+        result = ToolResult(call.id, call.name, False, NO_RESULT)  # what the hooks see after an interrupt
+        try:
+            invocation = Invocation(self._tool_for(call), call, turn)
+            for hook in hooks:
+                await hook.before_call(invocation)
+                entered.append(hook)
+            result = _result(call, _as_output(await invocation.tool.run(invocation)))
+        except Exception as error:
+            result = _result(call, Output(explained(error), ok=False), denied=isinstance(error, Denied))
+        finally:
+            for hook in entered:
+                try:
+                    result = await hook.after_call(invocation, result)
+                except Exception as error:
+                    turn.emit(Notice(explained(error), "warning"))
+        return result
+
+    def _tool_for(self, call: ToolCall) -> Tool:
+        if call.fault:
+            raise ToolError(call.fault)
+        if call.name not in self._tools:
+            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}.")
+        return self._tools[call.name]
+
+
+def _as_output(returned: object) -> Output:
+    match returned:
+        case Output():
+            return returned
+        case str():
+            return Output(returned)
+        case None:
+            return Output("")
+    return Output(msgspec.json.encode(returned, enc_hook=str).decode())
+
+
+def _result(call: ToolCall, output: Output, denied: bool = False) -> ToolResult:
+    text = encodable(clip_middle(output.text, MAX_OUTPUT_CHARACTERS)) or "(no output)"
+    diff = encodable(output.diff)
+    return ToolResult(
+        call.id, call.name, output.ok, text, output.images, diff, output.pending, denied, output.exit_code
+    )

@@ -1,0 +1,213 @@
+"""The one place that decides whether a call runs, is asked about, or is denied."""
+
+import asyncio
+from pathlib import Path
+from typing import Literal, NoReturn
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec.structs import replace
+
+from handrail.core.access import Access, Bash, Grant, Host, Read, Use, Write
+from handrail.core.approval import Question
+from handrail.core.errors import Denied
+from handrail.core.events import Decision
+from handrail.core.hooks import Hook
+from handrail.core.tools import Invocation
+from handrail.safety.boundary import Boundary
+from handrail.safety.judge import Concern, Judge
+from handrail.safety.rules import Rules
+from handrail.safety.sandbox import Sandbox
+from handrail.settings.project import Choices
+from handrail.settings.table import Mode, Settings
+
+OUTSIDE = "it is outside the workspace"
+
+
+class Gate(Hook):
+    """Holds the conversation's mode, and lets a call through only when all the access that it needs is allowed."""
+
+    def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox) -> None:
+        self.mode: Mode = settings.mode or "auto"
+        self._settings = settings
+        self._boundary = boundary
+        self._deny = Rules(settings.deny, settings)
+        self._allow = Rules([*settings.allow, *Choices.load(settings.project_dir).allow], settings)
+        self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
+
+    async def before_call(self, invocation: Invocation) -> None:
+        self._enforce_deny(invocation, self._deny.match(invocation.call.name))
+        for access in invocation.access:
+            await self.require(invocation, access)
+
+    async def require(self, invocation: Invocation, access: Access) -> None:
+        """Return if the access is allowed, and raise `Denied` if not.
+
+        A tool calls it only for a need that turns up as it runs, such as the host of a redirect.
+        """
+        match access:
+            case Read(path):
+                await self._read(invocation, path)
+            case Write():
+                await self._write(invocation, access)
+            case Bash():
+                await self._bash(invocation, access)
+            case Host():
+                await self._host(invocation, access)
+            case Use():
+                await self._use(invocation, access)
+
+    def hides_content(self, path: Path) -> bool:
+        """Whether a search must leave this file out, since reading it would not go unasked."""
+        if self._deny.match_path("read", path):
+            return True
+        if self.mode == "full" or self._allow.match_path("read", path):
+            return False
+        return self._boundary.is_hidden(path) or self._boundary.is_secret(path)
+
+    def hides_name(self, path: Path) -> bool:
+        """Whether the agent may never read this path, whatever the user answers."""
+        if self._deny.match_path("read", path):
+            return True
+        return self.mode != "full" and self._boundary.is_hidden(path)
+
+    def standing_grant(self) -> Grant:
+        """How the user's own checks and set-up run."""
+        return Grant(self.mode != "read-only", self._settings.network, self.mode != "full")
+
+    def may_reach(self, tool: str, url: str) -> bool:
+        """Whether the tool may reach the address without asking."""
+        if self.forbids(tool, url):
+            return False
+        if self.mode == "full" or self._settings.network:
+            return True
+        return self.mode != "read-only" and bool(self._allow.match_url(tool, url))
+
+    def forbids(self, tool: str, url: str) -> str | None:
+        """The deny rule that keeps the tool from the address, if any."""
+        return self._deny.match_url(tool, url, any_port=True)
+
+    async def _read(self, invocation: Invocation, path: Path) -> None:
+        boundary, concern = self._boundary, None
+        self._enforce_deny(invocation, self._deny.match_path("read", path))
+        if self.mode != "full" and boundary.is_hidden(path):
+            self._refuse(invocation, "mode", "it holds credentials, which the agent never reads")
+        if boundary.is_secret(path):
+            rule = self._allow.for_path("read", path)
+            concern = Concern("it may hold secrets", f"--allow '{rule}'", (rule,))
+        elif not boundary.can_read(path):
+            remedy = f"--read-dir {path if path.is_dir() else path.parent}"
+            concern = Concern(OUTSIDE, remedy, (self._allow.for_path("read", path),), read_only_remedy=remedy)
+        await self._decide(invocation, concern, self._path_rule(invocation, "read", path), str(path))
+
+    async def _write(self, invocation: Invocation, access: Write) -> None:
+        boundary, path = self._boundary, access.path
+        self._enforce_deny(invocation, self._deny.match_path("write", path))
+        if self.mode == "read-only":
+            self._refuse(invocation, "mode", "the mode is read-only", "--mode auto")
+        if self.mode != "full" and (boundary.is_protected(path) or boundary.is_hidden(path)):
+            reason = "git hooks and config, credentials and handrail's own files are protected"
+            self._refuse(invocation, "mode", reason)
+        rule, always = self._path_rule(invocation, "write", path), (self._allow.for_path("write", path),)
+        if not boundary.can_write(path):
+            concern = Concern(OUTSIDE, f"--add-dir {path.parent}", always)
+            await self._decide(invocation, concern, rule, str(path))
+        if boundary.is_secret(path) or self._deny.match_path("read", path):
+            await self._read(invocation, path)  # the result of an edit shows the file's text
+        if self.mode != "ask":
+            await self._decide(invocation, None)
+            return
+        concern = Concern("the mode is ask", "--mode auto", always)
+        if rule or access.preview is None:
+            await self._decide(invocation, concern, rule, str(path))
+            return
+        diff = await access.preview()
+        await self._decide(invocation, concern, None, diff, "diff")
+        invocation.grant = replace(invocation.grant, approved_diff=diff)
+
+    async def _bash(self, invocation: Invocation, access: Bash) -> None:
+        self._enforce_deny(invocation, self._judge.denying_rule(access))
+        if self.mode == "full":
+            await self._decide(invocation, None)
+            invocation.grant = Grant(sandboxed=False)
+            return
+        verdict = await asyncio.to_thread(self._judge.verdict, self.mode, access)
+        where = "" if access.cwd == self._boundary.root else f"# in {access.cwd}\n"
+        await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
+        invocation.grant = verdict.grant
+
+    async def _host(self, invocation: Invocation, access: Host) -> None:
+        tool, url, concern = invocation.call.name, access.url, None
+        self._enforce_deny(invocation, self.forbids(tool, url))
+        if not (access.is_known or self._settings.network):
+            always = (f"fetch({urlsplit(url).netloc})",)
+            concern = Concern("it uses the network", "--network", always, read_only_remedy="--network")
+        await self._decide(invocation, concern, self._allow.match_url(tool, url), url)
+
+    async def _use(self, invocation: Invocation, access: Use) -> None:
+        tool, target, concern = access.tool, access.target, None
+        self._enforce_deny(invocation, self._deny.match(tool, target))
+        if access.writes and self.mode in ("ask", "read-only"):
+            always = f"{tool}({target})" if target else tool
+            concern = Concern(f"the mode is {self.mode}", "--mode auto", (always,))
+        arguments = msgspec.json.format(msgspec.json.encode(invocation.call.arguments)).decode()
+        await self._decide(invocation, concern, self._allow.match(tool, target), arguments)
+
+    def _path_rule(self, invocation: Invocation, kind: str, path: Path) -> str | None:
+        """The allow rule that names the path, or the file tool that declared it."""
+        rule = self._allow.match_path(kind, path)
+        if any(isinstance(access, Bash) for access in invocation.access):
+            return rule
+        return rule or self._allow.match(invocation.call.name)
+
+    async def _decide(
+        self,
+        invocation: Invocation,
+        concern: Concern | None,
+        rule: str | None = None,
+        detail: str = "",
+        kind: Literal["command", "diff", "text"] = "text",
+    ) -> None:
+        """Settle a concern by the mode, by the allow rule, or by asking."""
+        call = invocation.call
+        if concern is None or self.mode == "full":
+            invocation.emit(Decision(call.id, call.title, True, "mode", self.mode))
+            return
+        if self.mode == "read-only":
+            reason = ", and ".join(dict.fromkeys([concern.reason, "the mode is read-only"]))
+            self._refuse(invocation, "mode", reason, concern.read_only_remedy)
+        if rule:
+            invocation.emit(Decision(call.id, call.title, True, "rule", rule))
+            return
+        question = Question(call.title, concern.reason, detail, kind, ", ".join(concern.rules), call.id)
+        answer = await invocation.turn.ask(question)
+        if not answer.allowed:
+            by: Literal["user", "nobody"] = "user" if answer.by_user else "nobody"
+            self._refuse(invocation, by, concern.reason, concern.remedy, answer.advice)
+        if answer.always and concern.rules:
+            self._allow.add(concern.rules)
+            with Choices.editing(self._settings.project_dir) as choices:
+                choices.allow += concern.rules
+        invocation.emit(Decision(call.id, call.title, True, "user", concern.reason))
+
+    def _enforce_deny(self, invocation: Invocation, rule: str | None) -> None:
+        if rule:
+            self._refuse(invocation, "rule", f"the rule {rule} forbids it")
+
+    def _refuse(
+        self,
+        invocation: Invocation,
+        by: Literal["mode", "rule", "user", "nobody"],
+        reason: str,
+        remedy: str = "",
+        advice: str = "",
+    ) -> NoReturn:
+        call = invocation.call
+        invocation.emit(Decision(call.id, call.title, False, by, reason, remedy))
+        if by == "user" and advice:
+            raise Denied(f"The user declined: {advice}")
+        if by == "user":
+            raise Denied("The user declined. Do not try it another way.")
+        unasked = ", and nobody is here to approve it" if by == "nobody" else ""
+        how = f" The user can allow it with {remedy}." if remedy else ""
+        raise Denied(f"Denied: {reason}{unasked}.{how} Go on without it, or say what you need.")
