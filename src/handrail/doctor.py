@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, ModelError
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import printable
@@ -14,7 +15,6 @@ from handrail.llm.endpoint import resolve
 from handrail.llm.http import open_client
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
-from handrail.core.access import Grant
 from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.settings.table import Settings
 from handrail.settings.values import table

@@ -1,6 +1,6 @@
 import json
 
-from handrail.tools.compact import DO_IT
+from handrail.tools.small_models import DO_IT
 from support.fakes import calls, run_turn, says
 
 

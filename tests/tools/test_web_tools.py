@@ -1,5 +1,7 @@
 import pytest
 
+from handrail import Answer
+from handrail.settings.project import take_dropped_rules
 from support.fakes import ScriptedUser
 from support.project import needs
 from support.site import Site
@@ -65,3 +67,24 @@ async def test_the_browser_never_guesses_among_elements_of_one_name(call, site):
 
     assert "2 elements match" in several and "Nothing on the page" in none
     assert "milk" in second and "eggs" not in second
+
+
+async def test_always_on_a_click_covers_that_site_alone(tools_with, site, other):
+    needs("chromium")
+    site.pages["/"] = "<button>Buy</button>"
+    call = tools_with(user := ScriptedUser(True, Answer(True, always=True)), mode="ask")
+    await call("browser", action="open", target=site.address)
+
+    assert [(await call("browser", action="click", target="Buy")).ok for _ in range(2)] == [True, True]
+    assert len(user.questions) == 2
+    assert (await call("fetch", url=other.address)).denied
+    assert (await call("browser", action="open", target=other.address)).denied
+
+
+async def test_a_stored_rule_for_the_whole_browser_is_dropped_and_named_once(project, tools_with, site):
+    (folder := project.settings().project_dir).mkdir(parents=True)
+    (folder / "choices.json").write_text('{"format": 1, "allow": ["browser", "bash(make *)"]}')
+
+    assert (await tools_with()("browser", action="open", target=site.address)).denied
+    assert [take_dropped_rules(folder), take_dropped_rules(folder)] == [["browser"], []]
+    assert "bash(make *)" in (folder / "choices.json").read_text()

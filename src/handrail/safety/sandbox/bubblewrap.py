@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.safety.environment import SHIMS, own_program
-from handrail.core.access import Grant
 from handrail.safety.places import resolved, within
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 from handrail.safety.sidecar import Sidecar

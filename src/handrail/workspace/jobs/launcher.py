@@ -13,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import SHIMS, command_environment, own_program
-from handrail.core.access import Grant
 from handrail.safety.sandbox import Confined, Sandbox
 from handrail.safety.sidecar import Sidecar
 from handrail.settings.table import Settings
