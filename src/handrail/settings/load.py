@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from handrail.core.errors import SettingsError
+from handrail.project.identity import project_folder
 from handrail.settings.files import read_dotenv, read_table
 from handrail.settings.project import Choices, fingerprints
 from handrail.settings.providers import PROVIDERS
-from handrail.settings.table import Settings, project_dir
+from handrail.settings.table import Settings
 from handrail.settings.values import checked, table
 
 CUMULATIVE = {"allow", "deny"}
@@ -30,7 +31,7 @@ def load_settings(
         raise SettingsError(f"The workspace {root} is not a folder.")
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
-    accepted = Choices.load(project_dir(home, root)).trusted
+    accepted = Choices.load(project_folder(home, root)).trusted
     files = {name: trust or accepted.get(name) == mark for name, mark in fingerprints(root).items()}
     dotenv = read_dotenv(root / ".env") if files.get(".env") else {}
 

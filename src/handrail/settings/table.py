@@ -1,10 +1,11 @@
 """Every setting, once: its file key, its variable and flag, its type, its default and its help."""
 
-import hashlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+
+from handrail.project.identity import project_folder, state_folder
 
 Mode = Literal["read-only", "ask", "auto", "full"]
 Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
@@ -135,9 +136,10 @@ class Settings(Options, frozen=True, kw_only=True):
 
     @property
     def project_dir(self) -> Path:
-        """Where this workspace's state is stored. It may not exist yet."""
-        return project_dir(self.home, self.workdir)
+        """Where the project's trust, rules and journals are stored. Its git worktrees share it."""
+        return project_folder(self.home, self.workdir)
 
-
-def project_dir(home: Path, workdir: Path) -> Path:
-    return home / "projects" / f"{workdir.name[:40]}-{hashlib.sha256(bytes(workdir)).hexdigest()[:12]}"
+    @property
+    def workspace_dir(self) -> Path:
+        """Where what belongs to this one root is stored, such as its checkpoints."""
+        return state_folder(self.home, self.workdir)

@@ -1,0 +1,1 @@
+"""A project's identity and its journals, shared by all copies of its workspace."""
