@@ -6,6 +6,8 @@ It loads at first use, so that the command can first refuse Windows and tune the
 import importlib
 from typing import TYPE_CHECKING
 
+__version__ = "0.1.0"
+
 if TYPE_CHECKING:
     from handrail._api import *  # noqa: F403
 else:
