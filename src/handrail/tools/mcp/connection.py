@@ -1,0 +1,147 @@
+"""One session with an MCP server, through the official SDK."""
+
+import asyncio
+import contextlib
+import importlib
+import logging
+import re
+import tempfile
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TextIO
+
+import msgspec
+
+from handrail.core.errors import SettingsError
+from handrail.llm.http import open_client
+from handrail.safety.environment import command_environment, own_program
+from handrail.settings.table import Settings
+
+if TYPE_CHECKING:
+    import httpx2
+    from mcp import Client
+
+CONNECT_SECONDS = 60
+CALL_SECONDS = 300
+NEEDS_LOGIN = (
+    "it wants authorization (HTTP {status}). handrail cannot sign in with OAuth, so give the server a valid "
+    'token: headers = {{ Authorization = "Bearer ${{TOKEN}}" }}'
+)
+
+
+class ServerConfig(msgspec.Struct):
+    """One entry of `mcp_servers`."""
+
+    type: str = ""
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
+
+
+async def load_sdk() -> None:
+    """Import the SDK off the event loop, since that takes about a second."""
+    for name in ("mcp", "client"):
+        logging.getLogger(name).addHandler(logging.NullHandler())  # a failure is reported once, in words
+    for module in ("mcp", "jsonschema"):
+        await asyncio.to_thread(importlib.import_module, module)
+
+
+class Connection:
+    """Connects in the background. Once `settled` is set, it has a `client` or a `problem`."""
+
+    def __init__(self, config: Mapping[str, Any], settings: Settings) -> None:
+        self.client: Client | None = None
+        self.problem = ""
+        self.settled = asyncio.Event()
+        self._settings = settings
+        self._status = 0
+        self._task = asyncio.create_task(self._hold_open(config))
+
+    def explain(self, error: BaseException) -> str:
+        """Why a request failed. The SDK does not pass on the HTTP status."""
+        if self._status in (401, 403):
+            return NEEDS_LOGIN.format(status=self._status)
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return "it did not answer"
+        status = f" (HTTP {self._status})" if self._status >= 400 else ""
+        return (str(error) or type(error).__name__) + status
+
+    def has_expired(self, error: Exception) -> bool:
+        """Whether the server has forgotten the session. It should say so with 404, and many do with 400."""
+        from mcp import SessionNotFoundError
+
+        return isinstance(error, SessionNotFoundError) or (
+            self._status == 400 and "session" in str(error).lower()
+        )
+
+    async def aclose(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task], timeout=8)
+
+    async def _hold_open(self, config: Mapping[str, Any]) -> None:
+        """The SDK wants its connection opened and closed by one task."""
+        from mcp import Client
+
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            try:
+                async with asyncio.timeout(CONNECT_SECONDS) as deadline, contextlib.AsyncExitStack() as stack:
+                    transport = await self._transport(
+                        msgspec.convert(self._expanded(config), ServerConfig), log, stack
+                    )
+                    self.client = await stack.enter_async_context(Client(transport))
+                    deadline.reschedule(None)
+                    self.settled.set()
+                    await asyncio.Future()
+            except Exception as error:
+                log.seek(0)
+                self.problem = " ".join(f"{self.explain(error)} {log.read()[-300:]}".split())
+            finally:
+                self.client = None
+                self.settled.set()
+
+    async def _transport(self, config: ServerConfig, log: TextIO, stack: contextlib.AsyncExitStack) -> Any:
+        from mcp import StdioServerParameters, stdio_client
+        from mcp.client.sse import sse_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        if config.command:
+            words = [config.command, *config.args]
+            if setpriv := own_program("setpriv", self._settings):  # it dies with handrail, however that ends
+                words[:0] = [str(setpriv), "--pdeathsig=KILL"]
+            variables = command_environment(self._settings) | config.env
+            parameters = StdioServerParameters(
+                command=words[0], args=words[1:], env=variables, cwd=self._settings.workdir
+            )
+            return stdio_client(parameters, log)
+        if not config.url.startswith("http"):
+            raise SettingsError("it needs a command, or an http url")
+        http = open_client(config.url, self._settings.environ, CALL_SECONDS)
+        http.headers.update(config.headers)
+        http.event_hooks["response"].append(self._note_status)
+        if config.type == "sse":
+            return sse_client(
+                config.url, httpx_client_factory=lambda headers=None, timeout=None, auth=None: http
+            )
+        return streamable_http_client(config.url, http_client=await stack.enter_async_context(http))
+
+    async def _note_status(self, response: "httpx2.Response") -> None:
+        """Keep the status of the last message sent, or of the request that opens an SSE stream."""
+        if response.request.method == "POST" or not self._status:
+            self._status = response.status_code
+
+    def _expanded(self, value: Any) -> Any:
+        """`value` with each ${NAME} and ${NAME:-default} filled in."""
+
+        def variable(found: re.Match[str]) -> str:
+            if (text := self._settings.environ.get(found[1]) or found[2]) is None:
+                raise SettingsError(f"the variable {found[1]} is not set")
+            return text
+
+        if isinstance(value, Mapping):
+            return {name: self._expanded(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._expanded(item) for item in value]
+        return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", variable, str(value))
