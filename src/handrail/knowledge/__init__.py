@@ -1,1 +1,1 @@
-"""What the agent knows beyond the conversation: instructions, skills, memory and MCP servers."""
+"""What the agent knows beyond the conversation: instructions, skills and memory."""
