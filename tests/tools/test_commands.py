@@ -88,10 +88,10 @@ async def test_a_keeper_that_dies_says_why_and_is_replaced(call):
 
 
 def test_a_sidecar_that_fails_gives_python_s_own_error():
-    sidecar = Sidecar(["-c", "import absent"])
+    sidecar = Sidecar(["-c", "raise OSError('no luck')"])
 
     assert sidecar.socket.recv(1) == b""
-    assert sidecar.cause_of_death() == "ModuleNotFoundError: No module named 'absent'"
+    assert sidecar.cause_of_death() == "OSError: no luck"
     sidecar.close()
 
 
