@@ -40,6 +40,22 @@ async def test_a_thousand_steps_fit_a_small_window_and_keep_the_first_instructio
     assert len(only(ToolResult, talk.stored())) == 1001
 
 
+@pytest.mark.parametrize("sentences", [1300, 1650, 2000])
+async def test_instructions_that_nearly_fill_the_window_do_not_bring_a_summary_at_every_step(
+    project, server, sentences
+):
+    project.write("AGENTS.md", "Keep every edit small. " * sentences)
+    server.window = 18_000
+    server.play(*reads(project, 60))
+
+    async with conversation(project, context_window=18_000) as talk:
+        events = await send(talk, TASK)
+
+    assert events[-1].status == "done"
+    assert len(server.summaries) <= 10
+    assert TASK in server.requests[-1].text
+
+
 async def test_a_window_smaller_than_declared_is_learnt_from_the_overflow(project, server):
     server.window = 9000
     server.play(*reads(project, 40))

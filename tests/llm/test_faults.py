@@ -1,14 +1,26 @@
 import asyncio
+import json
 import random
 
 import pytest
 
-from handrail import Agent, ContextOverflow, ModelError, Retrying, ToolCall, ToolRegistry, TurnResult
-from handrail.llm.faults import Fault
+from handrail import (
+    Agent,
+    ContextOverflow,
+    ModelError,
+    Notice,
+    Retrying,
+    ToolCall,
+    ToolRegistry,
+    TurnResult,
+    Usage,
+)
+from handrail.llm.faults import Fault, fault_from
 from handrail.llm.http import proxy_for
+from handrail.llm.sender import RATE_LIMIT_BACKOFF
 from handrail.tools.gateway import Gateway
 from support.fakes import only, run_turn, says, tool_call
-from support.model_server import PROTOCOLS, BreaksOff, Fails, HangsUp, Raw, Stalls, Torn
+from support.model_server import PROTOCOLS, BreaksOff, Endless, Fails, HangsUp, Raw, Stalls, Torn, stream
 from support.project import KEY
 
 NOW = {"retry-after": "0"}
@@ -46,6 +58,10 @@ async def test_retrying_obeys_retry_after_and_ends_at_the_limit(server, connect,
         (Fails(402, "Insufficient Balance"), "Top it up"),
         (Fails(429, "You exceeded your quota", "insufficient_quota"), "Top it up"),
         (Fails(429, "余额不足", "1113"), "Top it up"),
+        (Fails(429, "您的套餐已到期", "1309"), "Top it up"),
+        (Fails(429, "Weekly/Monthly Limit Exhausted", "1310"), "Top it up"),
+        (Raw({"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}), "Top it up"),
+        (Fails(403, "This is currently only available for Coding Agents"), "clients that it lists"),
         (Fails(404, "The model does not exist"), "Check -m"),
         (Raw(b"<html>Welcome</html>", content_type="text/html"), "base URL"),
     ],
@@ -74,6 +90,9 @@ async def test_a_rejected_key_hints_at_the_other_region(connect):
         ("Range of input length should be [1, 30720]", 30720),
         ("Your request exceeded model token limit: 262144", 262144),
         ("The input token count (2000000) exceeds the maximum number of tokens allowed (1048576)", 1048576),
+        ("prompt token count of 140000 exceeds the limit of 128000", 128000),
+        ("Request too large for it on tokens per min (TPM): Limit 200000, Requested 217000.", 200000),
+        ("Input is too long for requested model.", None),
         ("Prompt exceeds max length", None),
         ("the request exceeds the available context size", None),
         ("Your input exceeds the context window of this model", None),
@@ -109,6 +128,124 @@ async def test_a_request_goes_through_a_socks_proxy(connect):
             await connect(base_url="http://model.invalid/v1", environ=variables, retries=0).chat("Hi")
 
     assert asked == ["http://model.invalid"]
+
+
+@pytest.mark.parametrize(
+    ("error", "wait"),
+    [
+        ({"message": "Quota", "details": [{"retryDelay": "26s"}]}, 27),
+        ({"message": "Rate limit reached: Limit 9, Used 8, Requested 5. Please try again in 1m3.5s."}, 64.5),
+        ({"message": "Please retry after 30 seconds."}, 31),
+        ({"message": "Too many tokens, please wait before trying again."}, None),
+    ],
+)
+def test_a_rate_limit_s_delay_is_read_from_the_body(error, wait):
+    fault = fault_from([{"error": error}], 429)
+
+    assert (fault.kind, fault.wait) == ("rate_limit", wait)
+
+
+async def test_the_default_retries_outlast_a_limit_by_the_minute(server, connect, project):
+    server.play(BreaksOff(events=0, message="Allocated quota exceeded"))
+    events = []
+
+    await connect().chat("Hi", emit=events.append)
+
+    assert events[0].delay >= RATE_LIMIT_BACKOFF[0]
+    assert sum(RATE_LIMIT_BACKOFF[: project.settings().retries]) > 60
+
+
+CALL = {"name": "write", "arguments": "{}"}
+USE = {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "write"}}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "events"),
+    [
+        *(
+            ("openai", [{"choices": [{"delta": {"tool_calls": [{"function": CALL}]}, **ending}]}])
+            for ending in (
+                {"finish_reason": "aborted"},
+                {"finish_reason": "function_call_filter: MALFORMED_FUNCTION_CALL"},
+                {"finish_reason": "stop", "native_finish_reason": "MALFORMED_FUNCTION_CALL"},
+            )
+        ),
+        (
+            "anthropic",
+            [USE, {"type": "message_delta", "delta": {"stop_reason": "new"}}, {"type": "message_stop"}],
+        ),
+        ("anthropic", [USE, {"type": "message_stop"}]),
+        ("responses", [{"status": "cancelled", "output": [{"type": "function_call", **CALL}]}]),
+        (
+            "ollama",
+            [{"message": {"tool_calls": [{"function": CALL}]}, "done": True, "done_reason": "unload"}],
+        ),
+    ],
+)
+async def test_only_a_known_good_finish_reason_is_success(server, connect, protocol, events):
+    server.play(stream(*events), says("Whole."))
+
+    reply = await connect(protocol).chat("Hi")
+
+    assert (reply.text, reply.tool_calls) == ("Whole.", ())
+
+
+def frame(event):
+    return f"data: {json.dumps(event)}\n\n".encode()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "keep_alive"),
+    [
+        ("openai", b": keep-alive\n\n"),
+        ("openai", frame({"choices": [{"delta": {"content": ""}}]})),
+        ("anthropic", frame({"type": "ping"})),
+        ("responses", frame({"type": "response.in_progress"})),
+    ],
+)
+async def test_keep_alives_alone_are_a_stall(server, connect, protocol, keep_alive):
+    server.play(Endless(keep_alive, pause=0.01))
+
+    with pytest.raises(ModelError, match="stalled"):
+        await connect(protocol, stall_timeout=0.3, retries=0).chat("Hi")
+
+
+async def test_a_slow_reply_is_no_stall(server, connect):
+    server.play(Endless(frame({"choices": [{"delta": {"content": "a"}}]}), pause=0.02))
+
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(connect(stall_timeout=0.5, retries=0).chat("Hi"), 1.5)
+
+
+@pytest.mark.parametrize(
+    "delta",
+    [
+        {"content": "la " * 999},
+        {"reasoning_content": "la " * 999},
+        {"tool_calls": [{"index": 0, "function": {"name": "write", "arguments": "la " * 999}}]},
+    ],
+    ids=min,
+)
+async def test_a_reply_without_end_is_cut_off_and_paid_for(server, connect, delta):
+    server.play(Endless(frame({"choices": [{"delta": delta}]})))
+
+    reply = await connect(max_tokens=1000, price="1,1").chat("Hi")
+
+    assert reply.stop == "cut_off"
+    assert len(reply.text + reply.reasoning) < 4000
+    assert all(call.fault for call in reply.tool_calls)
+    assert reply.cost_usd > 1000 / 1e6
+
+
+@pytest.mark.parametrize(("counted", "warnings"), [(3000, 1), (8192, 1), (9000, 0), (0, 0)])
+async def test_a_prompt_that_the_server_cut_is_reported_once(server, connect, counted, warnings):
+    server.play(*[says("Hi.", usage=Usage(counted, 0, 1))] * 2)
+    llm, events = connect(), []
+
+    for _ in range(2):
+        await llm.chat("Some more words. " * 2500, emit=events.append)
+
+    assert ["cut the prompt" in notice.text for notice in only(Notice, events)] == [True] * warnings
 
 
 def random_step(chance):

@@ -66,6 +66,20 @@ class BreaksOff(Torn):
     code: str = "overloaded_error"
 
 
+@dataclass
+class Endless:
+    """`frame` again and again, `pause` seconds apart, until the client hangs up."""
+
+    frame: bytes
+    pause: float = 0
+
+
+def stream(*events):
+    """These objects as server-sent events."""
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return Raw(body.encode(), content_type="text/event-stream")
+
+
 class HangsUp:
     """The connection closes with no response."""
 
@@ -135,6 +149,10 @@ class _Handler(QuietHandler):
         match step := self.server.step_for(request) if protocol else Fails(404, "No such route."):
             case HangsUp():
                 self.close_connection = True
+            case Endless():
+                self._send(Raw(b"", content_type="text/event-stream"), promised=10**12)
+                while not self.server.closing.wait(step.pause):
+                    self.wfile.write(step.frame)
             case Fails():
                 error = {"error": {"message": step.message, "code": step.code}}
                 self._send(Raw(error, step.status, headers=step.headers))

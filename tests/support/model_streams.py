@@ -17,12 +17,12 @@ def _arguments(call):
 def chat_completions(reply, usage):
     deltas = [{"role": "assistant"}]
     deltas += [{"reasoning_content": part} for part in _fragments(reply.reasoning)]
-    deltas += [{"content": part} for part in _fragments(reply.text)]
+    deltas += [{"refusal" if reply.stop == "refused" else "content": part} for part in _fragments(reply.text)]
     for index, call in enumerate(reply.tool_calls):
         parts = [{"id": call.id, "function": {"name": call.name}}]
         parts += [{"function": {"arguments": part}} for part in _fragments(_arguments(call))]
         deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
-    reasons = {"cut_off": "length", "refused": "content_filter"}
+    reasons = {"cut_off": "length"}
     counts = {
         "prompt_tokens": usage.input_tokens,
         "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
@@ -65,6 +65,8 @@ def responses(reply, usage):
         output.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": SIGNATURE})
     if reply.text:
         content = [{"type": "output_text", "text": reply.text}]
+        if reply.stop == "refused":
+            content = [{"type": "refusal", "refusal": reply.text}]
         output.append({"type": "message", "id": "msg_1", "role": "assistant", "content": content})
     for call in reply.tool_calls:
         named = {"id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
@@ -73,7 +75,7 @@ def responses(reply, usage):
         {"type": "response.output_item.done", "output_index": index, "item": item}
         for index, item in enumerate(output)
     ]
-    reason = {"cut_off": "max_output_tokens", "refused": "content_filter"}.get(reply.stop)
+    reason = "max_output_tokens" if reply.stop == "cut_off" else None
     response = {
         "status": "incomplete" if reason else "completed",
         "incomplete_details": reason and {"reason": reason},

@@ -7,13 +7,17 @@ from msgspec.structs import replace
 
 from handrail.core import shrink
 from handrail.core.errors import ContextOverflow, ModelError
-from handrail.core.events import Charged, Compacted, Emit, discard
-from handrail.core.messages import Message, ToolResult, ToolSchema, Usage, UserMessage
+from handrail.core.events import Charged, Compacted, Emit, Event, Notice, discard
+from handrail.core.messages import AssistantMessage, Message, ToolResult, ToolSchema, Usage, UserMessage
 from handrail.core.model import Model
 from handrail.core.tokens import estimate_messages, estimate_text
 
 FULL = 0.8
 """The rest of the window is room for the reply."""
+NEARLY_OVER = 0.95
+WORTHWHILE = 0.05
+"""The least part of the window that a compaction must free, since it costs the provider's cache."""
+STEPS_A_SUMMARY = 6
 SMALLEST_WINDOW = 4096
 SUMMARISE = (
     "Summarise this record of a coding agent's work so that the agent can go on without it: what the user "
@@ -36,12 +40,19 @@ NO_PREFIX = Prefix()
 
 
 class ContextManager:
+    """Keeps a history inside the model's window, which is `window` tokens if given.
+
+    When the history fills most of the window, old tool output is cleared and, if that is not enough, the
+    model summarises the older steps. The user's own words and the latest steps stay.
+    """
+
     def __init__(self, llm: Model, window: int | None = None) -> None:
-        """`window` is in tokens, and is the model's own unless given."""
         self._llm = llm
         self._window = window
         self._measured: tuple[int, Message | None, int] = (0, None, 0)
         """A length of history, its last message, and its size in tokens."""
+        self._steps_dropped = STEPS_A_SUMMARY
+        """Steps that have left the history since the model last summarised it."""
 
     @property
     def window(self) -> int:
@@ -84,45 +95,59 @@ class ContextManager:
     ) -> list[Message]:
         """A shorter history that ends with the same steps, and tells the model what is in `keep`."""
         before = self.size(messages, prefix)
-        scale = max(before / (prefix.tokens() + estimate_messages(messages)), 1)
-        room = int(FULL * self.window / scale) - prefix.tokens()
+        ratio = before / max(prefix.tokens() + estimate_messages(messages), 1)
+        # Estimates are corrected by the provider's count. For messages, whose mix changes, only upwards.
+        fixed, scale = ratio * prefix.tokens(), max(ratio, 1)
+        room = int(max(FULL * self.window - fixed, (self.window - fixed) / 2) / scale)
         older, recent = shrink.split_recent(
             shrink.without_pinned_notes(messages), 0 if summarise else room // 5
         )
-        recent = shrink.squeezed(recent, room // 2)
-        notes = tuple(
-            shrink.KEPT + shrink.clip_tokens(note, max(room // 4 // len(keep), 100)) for note in keep
-        )
-        ending: list[Message] = [*([UserMessage(notes=notes)] if notes else []), *recent]
-        shorter = shrink.cleared(older) + ending
+        ending = [*_pinned(keep, room // 4), *shrink.squeezed(recent, room // 2)]
+        shorter, dropped = shrink.cleared(older) + ending, 0
         if summarise or estimate_messages(shorter) > room * 0.6:
-            has_steps = any(not isinstance(message, UserMessage) for message in older)
-            summary = [await self._summary(older, room, emit)] if has_steps else []
-            shorter = [*shrink.users_words(older, room // 5), *summary, *ending]
-        after = int(scale * (prefix.tokens() + estimate_messages(shorter)))
-        if after >= before or after > self.window:
-            if summarise or before < self.window * 0.95:
-                return list(messages)
-            raise ModelError(self._too_small(prefix))
-        shorter = [shrink.unsigned(message) for message in shorter]
+            steps = sum(isinstance(message, AssistantMessage) for message in older)
+            words, allowance = shrink.users_words(older, room // 5), max(room // 6, 100)
+            pays = estimate_messages(shrink.cleared(older)) > estimate_messages(words) + allowance
+            is_due = self._steps_dropped + steps >= STEPS_A_SUMMARY
+            if steps and (summarise or (pays and is_due)):
+                summary = await self._summary(older, emit)
+                self._steps_dropped, dropped = -steps, steps
+                shorter = [*words, _summary_note(summary, older, allowance), *ending]
+            elif estimate_messages(shorter) > room:
+                summaries = [_summary_note("", older, allowance)] if len(older) > len(words) else []
+                shorter, dropped = [*words, *summaries, *ending], steps
+        freed = ratio * (estimate_messages(messages) - estimate_messages(shorter))
+        after = int(before - freed)
+        if freed <= 0 or after > self.window:
+            if before >= self.window and not summarise:
+                raise ModelError(self._too_small(prefix))
+            return list(messages)
+        is_pressing = before >= NEARLY_OVER * self.window
+        if freed < WORTHWHILE * self.window and not (is_pressing or summarise or dropped):
+            return list(messages)
+        self._steps_dropped += dropped
+        shorter = [shrink.unsigned(each) if isinstance(each, AssistantMessage) else each for each in shorter]
         self._anchor(shorter, after)
         emit(Compacted(tuple(shorter), before, after))
         return shorter
 
-    async def _summary(self, older: Sequence[Message], room: int, emit: Emit) -> UserMessage:
-        text = ""
+    async def _summary(self, older: Sequence[Message], emit: Emit) -> str:
+        """The model's summary, or nothing if even a short record does not fit."""
+
+        def report(event: Event) -> None:
+            if isinstance(event, Charged | Notice):
+                emit(event)
+
         for tokens in (int(self.window * 0.6), self.window // 4):
+            # A note for each message, so that a content filter costs one line and not the whole record.
+            record = UserMessage(notes=tuple(shrink.transcript(older, tokens)))
             try:
-                record = UserMessage(shrink.transcript(older, tokens))
-                reply = await self._llm.chat([record], system=SUMMARISE)
+                reply = await self._llm.chat([record], system=SUMMARISE, emit=report)
             except ContextOverflow:
                 continue
             emit(Charged("summary", reply.usage, reply.cost_usd))
-            text = reply.text.strip()
-            break
-        allowance = max(room // 6, 100)
-        text = text or shrink.transcript(shrink.cleared(older), allowance)
-        return UserMessage(notes=(shrink.SUMMARY + shrink.clip_tokens(text, allowance),))
+            return "" if reply.stop == "refused" else reply.text.strip()
+        return ""
 
     def _anchor(self, messages: Sequence[Message], tokens: int) -> None:
         self._measured = (len(messages), messages[-1] if messages else None, tokens)
@@ -133,3 +158,16 @@ class ContextManager:
             f"{prefix.tokens():,}) and your own messages, even after compaction. Shorten the message or "
             "AGENTS.md, start anew, or use a model with a larger window (--context-window)."
         )
+
+
+def _pinned(notes: Sequence[str], room: int) -> list[Message]:
+    if not notes:
+        return []
+    share = max(room // len(notes), 100)
+    return [UserMessage(notes=tuple(shrink.KEPT + shrink.clip_tokens(note, share) for note in notes))]
+
+
+def _summary_note(summary: str, older: Sequence[Message], allowance: int) -> UserMessage:
+    """The note that stands for `older`. With no summary by the model, an extract does."""
+    text = summary or "\n".join(shrink.transcript(shrink.cleared(older), 4 * allowance))
+    return UserMessage(notes=(shrink.SUMMARY + shrink.clip_tokens(text, allowance),))

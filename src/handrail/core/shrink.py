@@ -12,6 +12,7 @@ KEPT = "Kept through compaction:\n"
 SUMMARY = "Earlier steps were replaced by this summary:\n"
 CLEARED = "[Old output, cleared to save room. Call again if you need it.]"
 SMALL = 300
+LINE_TOKENS = 6
 
 
 def clip_tokens(text: str, tokens: int) -> str:
@@ -33,24 +34,21 @@ def split_recent(messages: Sequence[Message], room: int) -> tuple[list[Message],
 
 
 def squeezed(messages: list[Message], room: int) -> list[Message]:
-    """`messages` with long results, notes and arguments clipped, if they exceed `room` together."""
+    """`messages` with long replies, results, notes and arguments clipped, if they exceed `room` together."""
     sizes = list(map(estimate_message, messages))
     if sum(sizes) <= room:
         return messages
     share = max(room // max(sum(size > SMALL for size in sizes), 1), 100)
-    return [_clipped(message, share) for message in messages]
+    clipped = [_clipped(message, share) for message in messages]
+    return [
+        replace(each, text=clip_tokens(each.text, share)) if isinstance(each, AssistantMessage) else each
+        for each in clipped
+    ]
 
 
 def cleared(messages: Sequence[Message]) -> list[Message]:
     """Without tool output, long arguments and old reasoning."""
-    return [
-        replace(message, output=CLEARED, images=(), diff="")
-        if isinstance(message, ToolResult) and (len(message.output) > SMALL or message.images)
-        else _clipped(message, 100)
-        if isinstance(message, AssistantMessage)
-        else message
-        for message in messages
-    ]
+    return list(map(_cleared, messages))
 
 
 def users_words(messages: Sequence[Message], room: int) -> list[Message]:
@@ -72,15 +70,15 @@ def without_pinned_notes(messages: Sequence[Message]) -> list[Message]:
     ]
 
 
-def unsigned(message: Message) -> Message:
-    """A signature on reasoning covers all that came before it, so an edit voids it."""
-    if isinstance(message, AssistantMessage) and message.replay:
+def unsigned(message: AssistantMessage) -> AssistantMessage:
+    """The reply with its `replay` marked stale: a signature covers all before it, so an edit voids it."""
+    if message.replay:
         return replace(message, replay={**message.replay, "stale": True})
     return message
 
 
-def transcript(messages: Sequence[Message], room: int) -> str:
-    """The messages as plain text of at most `room` tokens, which any provider takes."""
+def transcript(messages: Sequence[Message], room: int) -> list[str]:
+    """A line of plain text for each message, which any provider takes, in at most `room` tokens."""
     share = max(room // max(len(messages), 1), 60)
     lines = []
     for message in messages:
@@ -93,7 +91,26 @@ def transcript(messages: Sequence[Message], room: int) -> str:
             lines.append(f"AGENT: {clip_tokens(said.strip(), 2 * share)}")
         else:
             lines.append(f"RESULT: {clip_tokens(message.output, share)}")
-    return clip_tokens("\n".join(lines), room)
+    excess = sum(estimate_text(line) + LINE_TOKENS for line in lines) - room
+    start = end = len(lines) // 3
+    while excess > 0 and (start or end < len(lines)):
+        if start and (end == len(lines) or start > (len(lines) - end) // 2):
+            start -= 1
+            excess -= estimate_text(lines[start]) + LINE_TOKENS
+        else:
+            excess -= estimate_text(lines[end]) + LINE_TOKENS
+            end += 1
+    if start < end:
+        lines[start:end] = [f"[{end - start} messages left out]"]
+    return lines
+
+
+def _cleared(message: Message) -> Message:
+    if isinstance(message, AssistantMessage):
+        return _clipped(message, 100)
+    if isinstance(message, ToolResult) and (len(message.output) > SMALL or message.images):
+        return replace(message, output=CLEARED, images=(), diff="")
+    return message
 
 
 def _clipped(message: Message, tokens: int) -> Message:

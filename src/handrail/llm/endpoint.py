@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from handrail.core.errors import SettingsError
-from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, WINDOWS, Provider
+from handrail.llm import catalog
+from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, Provider
 from handrail.settings.table import Effort, Price, Protocol, Settings
 
 UNKNOWN_WINDOW = 128_000
@@ -87,6 +88,7 @@ def resolve(settings: Settings) -> Endpoint:
     protocol = settings.protocol or implied or endpoint.protocol
     return replace(
         endpoint,
+        model=endpoint.model.removesuffix(catalog.LONG_WINDOW_SUFFIX),
         base_url=base_url.removesuffix("/v1") if protocol in ("anthropic", "ollama") else base_url,
         protocol=protocol,
         window=settings.context_window or _window(endpoint, protocol),
@@ -140,10 +142,26 @@ def _hosted(settings: Settings, provider: Provider, model: str) -> Endpoint:
     # Whatever OPENAI_BASE_URL names is far more likely to speak Chat Completions than Responses.
     elsewhere = moved and urlsplit(moved).hostname != urlsplit(provider.base_url).hostname
     protocol = "openai" if elsewhere and provider.protocol == "responses" else provider.protocol
-    if elsewhere and provider.vendor == "openai":
-        provider = provider._replace(vendor="")
+    if elsewhere:
+        provider = _moved(provider, moved)
+    if moved:
+        model = model or settings.environ.get(provider.model_variable, "").strip()
     endpoint = Endpoint(provider, model or provider.model, moved or provider.base_url, protocol, key, source)
     return replace(endpoint, price=Price(0, 0)) if provider.name == "ollama" else endpoint
+
+
+def _moved(provider: Provider, url: str) -> Provider:
+    """`provider` at another address, which may be another vendor's, with its own models and prices."""
+    at_host = [
+        other
+        for other in PROVIDERS.values()
+        if other.key_variables and urlsplit(other.base_url).netloc == urlsplit(url).netloc
+    ]
+    if not at_host:
+        return provider._replace(vendor="") if provider.vendor == "openai" else provider
+    other = next((other for other in at_host if other.base_url == url.rstrip("/")), None)
+    price_list = other.price_list if other else ""
+    return provider._replace(vendor=at_host[0].vendor, model=at_host[0].model, price_list=price_list)
 
 
 def _key(settings: Settings, provider: Provider) -> tuple[str, str]:
@@ -172,8 +190,8 @@ def _provider_with_key(settings: Settings) -> Provider:
             "No model is set. Export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY, use "
             "-m ollama/NAME, or try the small embedded model with -m local."
         )
-    family = re.match("[a-z]*", settings.model)
-    return next((known for known in keyed if family and known.model.startswith(family[0])), keyed[0])
+    family = re.match("[a-z]*", settings.model.lower())
+    return next((known for known in keyed if family and known.model.lower().startswith(family[0])), keyed[0])
 
 
 def _tidied(url: str) -> tuple[str, Protocol | None]:
@@ -197,5 +215,4 @@ def _window(endpoint: Endpoint, protocol: Protocol) -> int:
         return endpoint.window
     if protocol == "ollama" and endpoint.provider.name != "ollama-cloud":
         return OLLAMA_WINDOW
-    name = endpoint.model.rpartition("/")[2].lower()
-    return next((window for pattern, window in WINDOWS if re.match(pattern, name)), UNKNOWN_WINDOW)
+    return catalog.window(endpoint.model) or UNKNOWN_WINDOW

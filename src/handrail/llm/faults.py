@@ -10,105 +10,172 @@ from handrail.core.errors import ContextOverflow, ModelError
 from handrail.llm.endpoint import Endpoint
 from handrail.settings.providers import PROVIDERS
 
-Kind = Literal["passing", "key", "money", "overflow", "model", "unreachable", "rejected"]
+Kind = Literal[
+    "transient",
+    "rate_limit",
+    "unreachable",
+    "key",
+    "client",
+    "money",
+    "overflow",
+    "model",
+    "protocol",
+    "filtered",
+    "rejected",
+]
 
-# Left uncompiled, since most runs need none of them.
-RATE_LIMIT = r"rate.?limit|allocated quota exceeded|too many requests|tokens per min|throttl"
+# Left uncompiled, since most runs need none of them. A leading number is one of GLM's or MiniMax's codes.
+RATE_LIMIT = (
+    r"rate.?limit|allocated quota exceeded|too many requests|per min|throttl|resource.exhausted"
+    r"|please wait before|^(1002|1302|1303|1305)\b"
+)
+ABOVE_THE_RATE_LIMIT = r"request too large.*\blimit:? \d+, requested"
 OVERFLOW = (
-    r"context.(length|window|size|limit)|maximum (prompt|context) length|prompt (is )?too long"
-    r"|range of input length|exceeded model token limit|token length too long|prompt exceeds max length"
-    r"|input token count.*exceeds|reduce the length of the messages|too large for model with"
-    r"|request_too_large|^1261\b"
+    r"context.(length|window|size|limit)|maximum (prompt|context|allowed input) length"
+    r"|(prompt|input) (is )?too long|range of input length|exceeded model token limit|token length too long"
+    r"|prompt exceeds max length|(input|prompt) token count.*exceeds|reduce the length of the messages"
+    r"|too large for model with|request_too_large|too many (input )?tokens|token limit exceeded"
+    r"|max_prompt_tokens|body exceeds \d+ bytes|^1261\b"
 )
 WINDOW = (
     r"maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|\[1, (\d+)\]|tokens allowed \((\d+)\)"
     r"|n_ctx (\d+)|token limit: (\d+)|model with (\d+) maximum|context length \((\d+)|\d+ \+ \d+ > (\d+)"
+    r"|exceeds the limit of (\d+)|limit:? (\d+), requested|(?:input|context) length of (\d+)"
+)
+PLAN_USED_UP = (
+    r"^(1008|1113|1304|1308|1309|1310|2056)\b|exceeded_current_quota|(hour|week|month) allocated quota"
+    r"|套餐已到期|使用上限"
 )
 NO_MONEY = (
     r"insufficient.(quota|balance|credit)|credit.balance|spend.limit|usage limit|billing_error|arrearage"
-    r"|exceeded_current_quota|余额不足|欠费|^(1113|1308)\b"
+    r"|余额不足|欠费"
 )
+FILTERED = (
+    r"data_?inspection_?failed|inappropriate content|content exists risk|content.?filter"
+    r"|content.(management.)?policy|considered high risk|new_sensitive|sensitive.?content|prohibited.content"
+    r"|flagged (as|for|by)|usage policy|敏感|涉敏|^(1026|1027|1301)\b"
+)
+UNLISTED_CLIENT = r"only (available|supported) for.{0,20}coding (agents|tools)"
+NEEDS_RESPONSES = r"not supported.*/chat/completions|(use|only supported in) (the )?/?(v1/)?responses"
 BAD_KEY = r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
-NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在"
-PERMANENT = r"is not supported|requires --jinja|invalid_request|failed to parse tool call"
+NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在|^1311\b"
+PERMANENT = (
+    r"is not supported|requires --jinja|invalid_request|failed to parse tool call"
+    r"|(load|decode|process|invalid).{0,20}image"
+)
+DELAY = r"(?:retrydelay\W+|(?:retry|try again) (?:in|after) )(?:(\d+)m(?=\d))?(\d+(?:\.\d+)?) ?(ms|s|min)"
 
 
 class Fault(Exception):
-    """One failed attempt."""
+    """One failed attempt. `wait` and `limit` are the delay and the window that the server named."""
 
     def __init__(
         self, kind: Kind, message: str, status: int = 0, wait: float | None = None, limit: int | None = None
     ) -> None:
         super().__init__(message)
         self.kind, self.status, self.wait, self.limit = kind, status, wait, limit
+        self.after_output = False
+        """Part of the reply had arrived."""
+
+    @property
+    def may_pass(self) -> bool:
+        return self.kind in ("transient", "rate_limit", "unreachable")
 
     def explained(self, endpoint: Endpoint) -> ModelError:
         """One line with the next step."""
         said, host = str(self).rstrip("."), endpoint.host
-        match self.kind:
-            case "overflow":
-                return ContextOverflow(
-                    f"The request does not fit the model's context window: {said}.", self.limit
-                )
-            case "key":
-                return ModelError(f"{host} refused the key: {said}. {_key_advice(endpoint)}")
-            case "money":
-                return ModelError(f"{host} says that the balance or quota is used up: {said}. Top it up.")
-            case "model":
-                return ModelError(
-                    f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url."
-                )
-            case "unreachable":
-                return ModelError(f"Cannot reach {host}: {said}. Check the server, --base-url and any proxy.")
-            case "passing":
-                return ModelError(f"{host} kept failing: {said}. Try again later; -c goes on from here.")
-        return ModelError(f"{host} rejected the request: {said}.")
+        if self.kind == "overflow":
+            return ContextOverflow(
+                f"The request does not fit the model's context window: {said}.", self.limit
+            )
+        kept_failing = f"{host} kept failing: {said}. Try again later; -c goes on from here."
+        lines: dict[Kind, str] = {
+            "transient": kept_failing,
+            "rate_limit": kept_failing,
+            "unreachable": f"Cannot reach {host}: {said}. Check the server, --base-url and any proxy.",
+            "key": f"{host} refused the key: {said}. {_key_advice(endpoint)}",
+            "client": f"{host} serves only the clients that it lists, and refused handrail: {said}. "
+            "Use the provider's pay-as-you-go API instead.",
+            "money": f"{host} says that the balance or quota is used up: {said}. Top it up.",
+            "model": f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url.",
+            "protocol": f"{host} rejected the request: {said}. Use --protocol responses.",
+            "filtered": f"The content filter of {host} refuses this, whatever is withheld: {said}. The cause "
+            "is your last message or the instructions (AGENTS.md, skills). Reword it, or use another model.",
+            "rejected": f"{host} rejected the request: {said}.",
+        }
+        return ModelError(lines[self.kind])
 
 
 def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = None) -> Fault:
-    """`status` is 0 for an error that arrived inside a stream."""
-    error = _error_in(body)
+    """Classify an error body. `status` is 0 for an error that arrived inside a stream."""
+    error, headers = _error_in(body), headers or {}
     message = " ".join(re.sub(r"<[^>]*>", " ", _message(error)[:2000]).split())[:500] or "no reason given"
-    code = error.get("code")
-    status = status or (code if isinstance(code, int) and 400 <= code < 600 else 0)
+    code = error.get("code") or error.get("status_code")
+    if not status and isinstance(code, int) and 400 <= code < 600:
+        status = code
     words = f"{code or ''} {error.get('type') or ''} {message}".strip().lower()
-    wait = _retry_after(headers or {})
+    wait = _retry_after(headers)
+    if wait is None:
+        wait = _delay_in(f"{error.get('details')} {_message(error)}"[:20_000].lower())
     named = re.search(WINDOW, f"{words} n_ctx {error.get('n_ctx')}")
     limit = int(next(filter(None, named.groups()))) if named else None
-    shown = f"{message} (HTTP {status})" if status else message
-    return Fault(
-        _kind(status, words, wait, (headers or {}).get("x-should-retry")), shown, status, wait, limit
+    kind = _named_kind(words) or _kind_by_status(status, words, wait, headers.get("x-should-retry"))
+    return Fault(kind, f"{message} (HTTP {status})" if status else message, status, wait, limit)
+
+
+def unfinished(reason: object) -> Fault:
+    """The fault for a finish reason that is not known to be good."""
+    said = f"the reply ended with {reason or 'no finish reason'}"
+    if reason == "model_context_window_exceeded":
+        return Fault("overflow", said)
+    if re.search(f"{FILTERED}|sensitive|safety|recitation|blocklist|guardrail", str(reason)):
+        return Fault("filtered", said)
+    return Fault("transient", said)
+
+
+def _named_kind(words: str) -> Kind | None:
+    wordings: tuple[tuple[str, Kind], ...] = (
+        (ABOVE_THE_RATE_LIMIT, "overflow"),
+        (PLAN_USED_UP, "money"),
+        (RATE_LIMIT, "rate_limit"),
+        (NO_MONEY, "money"),
+        (FILTERED, "filtered"),
+        (UNLISTED_CLIENT, "client"),
+        (NEEDS_RESPONSES, "protocol"),
     )
+    return next((kind for pattern, kind in wordings if re.search(pattern, words)), None)
 
 
-def _kind(status: int, words: str, wait: float | None, should_retry: str | None) -> Kind:
-    if re.search(RATE_LIMIT, words) and not re.search(r"^(1113|1308)\b|exceeded_current_quota", words):
-        return "passing"
-    if re.search(NO_MONEY, words) or (status == 402 and wait is None):
+def _kind_by_status(status: int, words: str, wait: float | None, should_retry: str | None) -> Kind:
+    if status == 402 and wait is None:
         return "money"
+    if status == 429 and should_retry != "false" and not re.search(WINDOW, words):
+        return "rate_limit"
     if status == 413 or re.search(OVERFLOW, words):
         return "overflow"
     if status in (401, 403) or re.search(BAD_KEY, words):
         return "key"
     if status == 404 or re.search(NO_MODEL, words):
         return "model"
-    is_passing = status in (402, 408, 409, 429) or (
-        (status == 0 or status >= 500) and not re.search(PERMANENT, words)
-    )
-    return "passing" if should_retry == "true" or (is_passing and should_retry != "false") else "rejected"
+    if should_retry in ("true", "false"):
+        return "transient" if should_retry == "true" else "rejected"
+    is_servers_fault = (status == 0 or status >= 500) and not re.search(PERMANENT, words)
+    return "transient" if is_servers_fault or status in (402, 408, 409, 429) else "rejected"
 
 
 def _error_in(body: Any) -> dict[str, Any]:
-    body = body[0] if isinstance(body, list) and body else body
+    if isinstance(body, list) and body:
+        body = body[0]
     if isinstance(body, dict):
-        body = body.get("error") or body.get("detail") or body
+        body = body.get("error") or body.get("detail") or body.get("base_resp") or body
     return body if isinstance(body, dict) else {"message": body}
 
 
 def _message(error: dict[str, Any]) -> str:
     metadata = error.get("metadata")
     cause = metadata.get("raw") if isinstance(metadata, dict) else None
-    return " ".join(str(part) for part in (error.get("message") or error.get("msg"), cause) if part)
+    said = error.get("message") or error.get("msg") or error.get("status_msg")
+    return " ".join(str(part) for part in (said, cause) if part)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
@@ -123,13 +190,25 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
+def _delay_in(words: str) -> float | None:
+    """A delay named in the body, plus a second: Gemini rounds it down."""
+    if found := re.search(DELAY, words):
+        minutes, amount, unit = found.groups()
+        return 60 * int(minutes or 0) + float(amount) * {"ms": 0.001, "s": 1, "min": 60}[unit] + 1
+    return None
+
+
 def _key_advice(endpoint: Endpoint) -> str:
     if not endpoint.key:
         return "No key was sent: export HANDRAIL_API_KEY."
+    advice = f"Check the key in {endpoint.key_source}."
     others = [
         provider.name
         for provider in PROVIDERS.values()
-        if provider.vendor == endpoint.vendor in ("qwen", "kimi", "glm") and provider != endpoint.provider
+        if provider.vendor == endpoint.vendor and provider != endpoint.provider
     ]
-    regions = f" A key works in one region or plan only: try -m {', -m '.join(others)}." if others else ""
-    return f"Check the key in {endpoint.key_source}.{regions}"
+    if any(name.endswith("-cn") for name in (*others, endpoint.provider.name)):
+        advice += f" A key works in one region or plan only: try -m {', -m '.join(others)}."
+    if "-plan" in endpoint.provider.name:
+        advice += " A plan may also refuse clients that it does not list."
+    return advice

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 20
 MAX_EVENT_BYTES = 64_000_000
+MAX_ERROR_BYTES = 1_000_000
+USER_AGENT = "handrail"
 
 
 def is_loopback(host: str) -> bool:
@@ -47,17 +49,16 @@ def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2
     import httpx2
 
     proxy = proxy_for(url, environ)
-    uses_tls = "https" in (
-        urlsplit(url).scheme,
-        urlsplit(proxy or "").scheme,
-    )  # certificates are slow to load
+    # Certificates are slow to load.
+    uses_tls = "https" in (urlsplit(url).scheme, urlsplit(proxy or "").scheme)
     try:
         transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=uses_tls)
     except (ValueError, httpx2.InvalidURL):
         raise SettingsError(
             "The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT."
         ) from None
-    return httpx2.AsyncClient(transport=transport, timeout=httpx2.Timeout(silence, connect=CONNECT_SECONDS))
+    timeout = httpx2.Timeout(silence, connect=CONNECT_SECONDS)
+    return httpx2.AsyncClient(transport=transport, timeout=timeout, headers={"user-agent": USER_AGENT})
 
 
 async def post(
@@ -70,7 +71,10 @@ async def post(
     try:
         async with client.stream("POST", url, headers=encoded, content=body) as response:
             if not response.is_success:
-                data = await response.aread()
+                data = b""
+                async for chunk in response.aiter_bytes():
+                    if len(data := data + chunk) > MAX_ERROR_BYTES:
+                        break
                 reason = _parsed(data) or data.decode(errors="replace") or response.reason_phrase
                 raise fault_from(reason, response.status_code, response.headers)
             async for item in _objects(response.aiter_bytes()):
@@ -78,20 +82,23 @@ async def post(
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         raise Fault("unreachable", str(error) or "the connection timed out") from None
     except httpx2.TimeoutException:
-        raise Fault("passing", "the reply stalled") from None
+        raise Fault("transient", "the reply stalled") from None
     except httpx2.LocalProtocolError:
         raise Fault("rejected", "one of the headers in the settings cannot be sent") from None
     except httpx2.RequestError as error:
-        raise Fault("passing", f"the connection broke ({error or type(error).__name__})") from None
+        raise Fault("transient", f"the connection broke ({error or type(error).__name__})") from None
 
 
 async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]]:
     """The content type is no guide: gateways label all three wrongly."""
     pending: list[bytes] = []
-    first = b""
+    first, size = b"", 0
     async for line in _lines(chunks):
         first = first or line[:100]
         if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            size = len(line) + (size if pending else 0)
+            if size > MAX_EVENT_BYTES:
+                raise Fault("rejected", "one event of its reply is over 64 MB")
             pending.append(line.removeprefix(b"data:"))
         if (
             pending

@@ -17,6 +17,8 @@ class Provider(NamedTuple):
     url_variable: str = ""
     price_list: str = ""
     """Its id in genai-prices. Plans have none, because they are not billed by the token."""
+    model_variable: str = ""
+    """Names the model at the address in `url_variable`."""
 
 
 TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
@@ -25,6 +27,10 @@ TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 _DEEPSEEK = Provider(
     "deepseek", "deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-flash"
 )._replace(price_list="deepseek")
+_MINIMAX = Provider(
+    "minimax", "minimax", "https://api.minimax.io/anthropic", ("MINIMAX_API_KEY",), "MiniMax-M3", "anthropic"
+)._replace(price_list="minimax")
+_XIAOMI = Provider("xiaomi", "xiaomi", "https://api.xiaomimimo.com/v1", ("XIAOMI_API_KEY",), "mimo-v2.6-pro")
 _QWEN_KEY, _QWEN_PLAN_KEY = ("DASHSCOPE_API_KEY",), ("BAILIAN_CODING_PLAN_API_KEY",)
 _KIMI_KEY = ("MOONSHOT_API_KEY",)
 _GLM_KEY, _GLM_CHINA_KEY = ("ZAI_API_KEY",), ("ZHIPUAI_API_KEY", "ZAI_API_KEY")
@@ -44,6 +50,7 @@ _TABLE = (
         protocol="anthropic",
         url_variable="ANTHROPIC_BASE_URL",
         price_list="anthropic",
+        model_variable="ANTHROPIC_MODEL",
     ),
     Provider(
         "openai",
@@ -54,6 +61,7 @@ _TABLE = (
         protocol="responses",
         url_variable="OPENAI_BASE_URL",
         price_list="openai",
+        model_variable="OPENAI_MODEL",
     ),
     Provider(
         "qwen", "qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", _QWEN_KEY, "qwen3.8-max"
@@ -71,6 +79,20 @@ _TABLE = (
     Provider(
         "qwen-plan-cn", "qwen", "https://coding.dashscope.aliyuncs.com/v1", _QWEN_PLAN_KEY, "qwen3-coder-plus"
     ),
+    Provider(
+        "qwen-token-plan",
+        "qwen",
+        "https://token-plan.maas.qwencloudapi.com/compatible-mode/v1",
+        ("QWEN_TOKEN_PLAN_API_KEY",),
+        "qwen3.8-max",
+    ),
+    Provider(
+        "qwen-token-plan-cn",
+        "qwen",
+        "https://token-plan.maas.qianwenaiapi.com/compatible-mode/v1",
+        ("QWEN_TOKEN_PLAN_CN_API_KEY",),
+        "qwen3.8-max",
+    ),
     Provider("kimi", "kimi", "https://api.moonshot.ai/v1", _KIMI_KEY, "kimi-k3", price_list="moonshotai"),
     Provider("kimi-cn", "kimi", "https://api.moonshot.cn/v1", _KIMI_KEY, "kimi-k3", price_list="moonshotai"),
     Provider("kimi-plan", "kimi", "https://api.kimi.com/coding/v1", ("KIMI_API_KEY",), "kimi-for-coding"),
@@ -85,12 +107,29 @@ _TABLE = (
     ),
     Provider("glm-plan", "glm", "https://api.z.ai/api/coding/paas/v4", _GLM_KEY, "glm-5.4"),
     Provider("glm-plan-cn", "glm", "https://open.bigmodel.cn/api/coding/paas/v4", _GLM_CHINA_KEY, "glm-5.4"),
+    _MINIMAX,
+    _MINIMAX._replace(
+        name="minimax-cn",
+        base_url="https://api.minimaxi.com/anthropic",
+        key_variables=("MINIMAX_CN_API_KEY", "MINIMAX_API_KEY"),
+    ),
+    _XIAOMI,
+    _XIAOMI._replace(
+        name="xiaomi-plan",
+        base_url="https://token-plan-sgp.xiaomimimo.com/v1",
+        key_variables=("XIAOMI_TOKEN_PLAN_SGP_API_KEY",),
+    ),
+    _XIAOMI._replace(
+        name="xiaomi-plan-cn",
+        base_url="https://token-plan-cn.xiaomimimo.com/v1",
+        key_variables=("XIAOMI_TOKEN_PLAN_CN_API_KEY",),
+    ),
     Provider(
         "openrouter",
         "openrouter",
         "https://openrouter.ai/api/v1",
         ("OPENROUTER_API_KEY",),
-        "anthropic/claude-sonnet-4.6",
+        "anthropic/claude-sonnet-5.5",
         price_list="openrouter",
     ),
     Provider(
@@ -107,23 +146,9 @@ _TABLE = (
 PROVIDERS = {provider.name: provider for provider in _TABLE}
 
 KEY_VARIABLES = frozenset(variable for provider in _TABLE for variable in provider.key_variables)
-PROVIDER_VARIABLES = KEY_VARIABLES | {provider.url_variable for provider in _TABLE if provider.url_variable}
-
-# Windows of hosted models, by the start of the name; the first match counts. OpenAI's are the
-# part that input may fill at the standard price.
-WINDOWS = (
-    (r"claude-(3|haiku-4|(opus|sonnet)-4($|[-.][0-5]))", 200_000),
-    (r"claude-", 1_000_000),
-    (r"gpt-4o|gpt-oss|gpt-5\.3$", 128_000),
-    (r"gpt-4\.1", 1_000_000),
-    (r"gpt-[5-9]", 272_000),
-    (r"o[134]", 200_000),
-    (r"deepseek-(flash|v[4-9])", 1_000_000),
-    (r"qwen(3\.[7-9]-(max|plus|flash)|3-coder-plus)", 1_000_000),
-    (r"kimi-k[3-9]", 1_000_000),
-    (r"kimi-(k2\.|for-coding)", 256_000),
-    (r"glm-5\.[2-9]", 1_000_000),
-    (r"glm-(4\.7|5)", 200_000),
-    (r"gemini-", 1_000_000),
-)
-TEXT_ONLY_MODELS = r"deepseek-v4-pro|qwen3-coder|gpt-oss"
+PROVIDER_VARIABLES = KEY_VARIABLES | {
+    variable
+    for provider in _TABLE
+    for variable in (provider.url_variable, provider.model_variable)
+    if variable
+}

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.core.messages import AssistantMessage, ToolResult, ToolSchema, Usage
+from handrail.llm import catalog
 from handrail.llm.draft import Draft, DraftCall
-from handrail.llm.faults import fault_from
-from handrail.llm.protocols.wire import Input, Json, Wire, as_json, as_url, legal_name
+from handrail.llm.faults import fault_from, unfinished
+from handrail.llm.protocols.wire import Input, Json, Wire, as_json, as_url, legal_name, with_calls
+
+REASONING_MODELS = r"gpt-[5-9]|o[134]"
 
 
 class Responses(Wire):
@@ -18,30 +21,51 @@ class Responses(Wire):
             "store": False,
             "include": ["reasoning.encrypted_content"],
             "max_output_tokens": endpoint.max_tokens and max(endpoint.max_tokens, 16),
-            "reasoning": endpoint.effort and {"effort": endpoint.effort, "summary": "auto"},
+            "reasoning": self._reasoning() or None,
+            "prompt_cache_key": self.cache_key(history, system),
             "tools": [{"type": "function", **tool, "strict": False} for tool in tools],
             "instructions": system,
             "input": history,
         }
 
-    def spell_reply(self, message: AssistantMessage) -> list[Json]:
-        """Only reasoning items keep their ids, so nothing is stranded when one is dropped."""
+    def _reasoning(self) -> Json:
+        reasoning: Json = {"effort": self.effort} if self.effort else {}
+        reasons = self.effort or catalog.is_named(self.endpoint.model, REASONING_MODELS)
+        if reasons and not self.refused & {"summary", "effort"}:
+            reasoning["summary"] = "auto"
+        return reasoning
+
+    def encode_assistant(self, message: AssistantMessage) -> list[Json]:
+        """The items as they came or, if the reply was changed since, its reasoning, text and calls."""
         replay = self.replay(message)
-        items = [
-            item
-            for item in replay.get("reasoning", ())
-            if item.get("content") or (item.get("encrypted_content") and not replay.get("stale"))
+        came = replay.get("items") or replay.get("reasoning", [])  # format 1 kept only the reasoning
+        items = [item for item in came if item["type"] != "reasoning" or _is_usable(item, replay)]
+        calls = [
+            {
+                "type": "function_call",
+                "call_id": self.call_id(call.id),
+                "name": legal_name(call.name),
+                "arguments": as_json(call.arguments),
+            }
+            for call in message.tool_calls
         ]
+        texts = [_text_of(item) for item in items if item["type"] == "message"]
+        called = sum(item["type"] == "function_call" for item in items)
+        is_whole = items == came and not replay.get("stale") and all(map(str.strip, texts))
+        if is_whole and ("".join(texts), called, message.stop) == (message.text, len(calls), "done"):
+            while items and items[-1]["type"] == "reasoning":  # one with no following item is refused
+                items.pop()
+            return with_calls(items, "function_call", calls)
+        # With no ids on the text and the calls, nothing is stranded by the reasoning that was dropped.
+        rebuilt = [item for item in items if item["type"] == "reasoning"]
         if message.text.strip():
             content = [{"type": "output_text", "text": message.text, "annotations": []}]
-            phase = {"phase": replay["phase"]} if "phase" in replay else {}
-            items.append({"type": "message", "role": "assistant", "content": content, **phase})
-        for call in message.tool_calls:
-            named = {"call_id": self.call_id(call.id), "name": legal_name(call.name)}
-            items.append({"type": "function_call", **named, "arguments": as_json(call.arguments)})
-        return items
+            rebuilt.append({"type": "message", "role": "assistant", "content": content})
+            if phases := [item["phase"] for item in (replay, *items) if item.get("phase")]:
+                rebuilt[-1]["phase"] = phases[-1]
+        return rebuilt + calls
 
-    def spell_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
+    def encode_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
         items: list[Json] = []
         for message in messages:
             text, images = self.shown(message)
@@ -64,34 +88,37 @@ class Responses(Wire):
                 draft.think(event["delta"])
             case "reasoning_summary_part.added" if draft.reasoning:
                 draft.think("\n\n")
+            case "function_call_arguments.delta":
+                draft.size += len(event["delta"])
             case "output_item.done":
-                draft.parts[len(draft.parts)] = event["item"]
-            case "completed" | "incomplete" | "failed":
-                _end(event["response"], draft)
+                draft.blocks[len(draft.blocks)] = event["item"]
+                draft.count_reasoning(100)
+            case "completed" | "incomplete" | "failed" | "cancelled" as status:
+                _end({"status": status} | event["response"], draft)
             case kind if kind == "error" or event.get("error"):
                 raise fault_from(event)
             case _ if "output" in event:
                 _end(event, draft)
 
 
+def _is_usable(reasoning: Json, replay: Json) -> bool:
+    return bool(reasoning.get("content") or (reasoning.get("encrypted_content") and not replay.get("stale")))
+
+
+def _text_of(message: Json) -> str:
+    return "".join(part.get("text") or part.get("refusal") or "" for part in message.get("content") or ())
+
+
 def _end(response: Json, draft: Draft) -> None:
     if response.get("error") or response.get("status") == "failed":
         raise fault_from(response.get("error") or "the response failed")
-    reason = (response.get("incomplete_details") or {}).get("reason")
-    cut_off = response.get("status") == "incomplete"
-    draft.stop = "refused" if reason == "content_filter" else "cut_off" if cut_off else "done"
-    streamed_text, streamed_reasoning = bool(draft.text), bool(draft.reasoning)
-    for item in list(draft.parts.values()) or response.get("output") or ():
-        if item["type"] == "function_call":
-            draft.calls.append(
-                DraftCall(item.get("call_id") or "", item["name"], item.get("arguments") or "")
-            )
-        elif item["type"] == "reasoning":
-            draft.replay.setdefault("reasoning", []).append({k: v for k, v in item.items() if k != "status"})
-            for part in () if streamed_reasoning else item.get("summary") or item.get("content") or ():
-                draft.think(part.get("text"))
-        elif item["type"] == "message":
-            _read_message(item, draft, streamed_text)
+    items = list(draft.blocks.values()) or response.get("output") or []
+    reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
+    if reason not in ("completed", "max_output_tokens", "max_tokens"):
+        raise unfinished(reason)
+    is_whole = reason == "completed" and all(item.get("status") != "incomplete" for item in items)
+    draft.stop = "done" if is_whole else "cut_off"
+    _read_items(items, draft)
     usage = response.get("usage") or {}
     details = usage.get("input_tokens_details") or {}
     draft.cache_writes = details.get("cache_write_tokens") or 0
@@ -99,11 +126,24 @@ def _end(response: Json, draft: Draft) -> None:
     draft.usage = Usage(*(count or 0 for count in counts))
 
 
-def _read_message(item: Json, draft: Draft, streamed: bool) -> None:
-    if item.get("phase"):
-        draft.replay["phase"] = item["phase"]
-    for part in item.get("content") or ():
-        if part["type"] == "refusal":
-            draft.stop = "refused"
-        if not streamed:
-            draft.say(part.get("text") or part.get("refusal"))
+def _read_items(items: list[Json], draft: Draft) -> None:
+    streamed_text, streamed_reasoning = bool(draft.text), bool(draft.reasoning)
+    kept = draft.replay["items"] = []
+    for item in items:
+        if item["type"] == "function_call":
+            draft.calls.append(
+                DraftCall(item.get("call_id") or "", item["name"], item.get("arguments") or "")
+            )
+            kept.append({name: value for name, value in item.items() if name != "arguments"})
+        elif item["type"] == "reasoning":
+            kept.append({name: value for name, value in item.items() if name != "status"})
+            if not streamed_reasoning:
+                draft.think(
+                    "".join(part.get("text", "") for part in item.get("summary") or item.get("content") or ())
+                )
+        elif item["type"] == "message":
+            kept.append(item)
+            if any(part["type"] == "refusal" for part in item.get("content") or ()):
+                draft.stop = "refused"
+            if not streamed_text:
+                draft.say(_text_of(item))

@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.core.messages import AssistantMessage, Image, ToolResult, ToolSchema
 from handrail.llm.draft import Draft, DraftCall
-from handrail.llm.leaks import parse_object, split_thinking
+from handrail.llm.inline_calls import parse_object, split_thinking
 from handrail.llm.protocols.chat import Chat
 from handrail.llm.protocols.wire import Input, Json, as_json
 
@@ -31,7 +31,7 @@ class Text(Chat):
         ]
         return super().body(history, (), "\n".join([system, "", HOW, *lines]).strip() if tools else system)
 
-    def spell_reply(self, message: AssistantMessage) -> list[Json]:
+    def encode_assistant(self, message: AssistantMessage) -> list[Json]:
         acts = [
             {"thought": message.text, "tool": call.name, "args": call.arguments}
             for call in message.tool_calls
@@ -39,7 +39,7 @@ class Text(Chat):
         acts = acts or [{"thought": "", "tool": "final", "args": {"answer": message.text}}]
         return [{"role": "assistant", "content": "\n".join(map(as_json, acts))}]
 
-    def spell_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
+    def encode_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
         """One message, since many chat templates insist that the roles take turns."""
         texts: list[str] = []
         pictures: list[Image] = []
@@ -59,6 +59,7 @@ class Text(Chat):
         arguments = act.get("args", {})
         if act.get("tool") == "final":
             answer = arguments.get("answer", "") if isinstance(arguments, dict) else arguments
+            draft.is_answer = True
             draft.text = [answer if isinstance(answer, str) else as_json(answer)]
         elif named := re.search(r"""["']tool["']\s*:\s*["']([^"']+)""", source):
             draft.text = [str(act.get("thought") or "")]

@@ -1,4 +1,4 @@
-"""What the protocols share: spelling a growing history only once, and learning what a server refuses."""
+"""What the protocols share: encoding a growing history only once, and learning what a server refuses."""
 
 import abc
 import base64
@@ -10,40 +10,73 @@ from typing import Any
 import msgspec
 
 from handrail.core.messages import AssistantMessage, Image, Message, ToolResult, ToolSchema, UserMessage
+from handrail.core.shrink import unsigned
+from handrail.llm import catalog
 from handrail.llm.draft import Draft
 from handrail.llm.endpoint import Endpoint
 from handrail.llm.faults import Fault
-from handrail.settings.providers import TEXT_ONLY_MODELS
+from handrail.llm.request import Request
+from handrail.settings.table import Effort
 
 Json = dict[str, Any]
 Input = UserMessage | ToolResult
 NO_PICTURE = "\n[A picture was left out here: this model cannot take it.]"
 _REFUSALS = {
-    "images": r"image|vision|multi-?modal",
+    "old_reasoning": r"signature.{0,8} in .?thinking|encrypted.content|blocks.* cannot be modified"
+    r"|required (following|.reasoning.) item|without .tool_result. blocks|thought.signature",
+    "images": r"(not|n't) (support|accept) (image|vision|multi)|image.(inputs?|content|url).{0,20}(not|only) supp"
+    r"|support image input|unknown variant .image|not.{0,12}(multi-?modal|vision)|不支持(图片|图像|多模态)",
     "max_tokens": r"max_completion_tokens",
+    "long_replies": r"max_tokens",
     "stream_options": r"stream_options",
-    "old_reasoning": r"signature.{0,8} in .?thinking|encrypted.content",
+    "tool_streaming": r"eager_input_streaming|tool_stream",
+    "cache_key": r"prompt_cache_key",
+    "summary": r"reasoning.summar|thinking.{0,12}display",
+    "effort": r"effort|output_config|budget_tokens|enable_thinking|thinking.(type|adaptive)|adaptive thinking"
+    r"|not support (thinking|reasoning)|(unknown|unsupported|unrecognized).{0,30}(thinking|reasoning)",
 }
+"""What a request can do without, and the errors that say that it must."""
 
 
 class Wire(abc.ABC):
+    """One protocol: it encodes requests, and reads a reply's events into a `Draft`."""
+
     quiet = False
     """Its text means nothing until the reply is whole."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.identity = f"{endpoint.protocol}:{endpoint.name}"
-        self.refused = {"images"} if re.search(TEXT_ONLY_MODELS, endpoint.model) else set()
+        self.refused = {"images"} if catalog.is_text_only(endpoint.model) else set()
+        self._voided: dict[int, Json] = {}
+        """The `replay` objects that the server no longer accepts, by their id."""
         self._forget()
+
+    @property
+    def sees_images(self) -> bool:
+        return "images" not in self.refused
+
+    @property
+    def effort(self) -> Effort | None:
+        """The level to ask for, which is one that the model takes."""
+        if self.endpoint.effort is None or "effort" in self.refused:
+            return None
+        return catalog.nearest_effort(self.endpoint.model, self.endpoint.effort)
+
+    @property
+    def longest_reply(self) -> int | None:
+        """The model's own limit, within the part of the window that compaction leaves free."""
+        known = catalog.longest_reply(self.endpoint.model)
+        return min(known, self.endpoint.window // 5) if known and "long_replies" not in self.refused else None
 
     @abc.abstractmethod
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json: ...
 
     @abc.abstractmethod
-    def spell_reply(self, message: AssistantMessage) -> list[Json]: ...
+    def encode_assistant(self, message: AssistantMessage) -> list[Json]: ...
 
     @abc.abstractmethod
-    def spell_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
+    def encode_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
         """All that was said between two replies. The last two such runs are `recent`."""
 
     @abc.abstractmethod
@@ -59,8 +92,8 @@ class Wire(abc.ABC):
         )
         return {"content-type": "application/json", **({name: value} if key else {})}
 
-    def request(self, messages: Sequence[Message], tools: Sequence[ToolSchema], system: str) -> bytes:
-        body = self.body(self._history(messages), tools, system)
+    def encode(self, request: Request) -> bytes:
+        body = self.body(self._history(request.messages), request.tools, request.system)
         for name, value in self.endpoint.extra_body.items():
             both = isinstance(value, dict) and isinstance(body.get(name), dict)
             body[name] = body[name] | value if both else value
@@ -68,50 +101,61 @@ class Wire(abc.ABC):
             {name: value for name, value in body.items() if value not in (None, [], "")}
         )
 
-    def adapt(self, fault: Fault, messages: Sequence[Message]) -> str | None:
-        """If leaving something out would get the request accepted, do so from now on and name it."""
+    def adapt(self, fault: Fault, request: Request) -> str | None:
+        """If the fault names something that `request` can do without, leave it out from now on and name it."""
+        sent = self.encode(request)
         for what, pattern in _REFUSALS.items():
             if what in self.refused or not re.search(pattern, str(fault), re.IGNORECASE):
                 continue
             if what == "old_reasoning":
-                signed = [
-                    self.replay(message) for message in messages if isinstance(message, AssistantMessage)
-                ]
-                if not (fresh := [replay for replay in signed if replay and not replay.get("stale")]):
-                    continue
-                for replay in fresh:
-                    replay["stale"] = True
-            elif what == "images" and not has_images(messages):
-                continue
+                replies = [message for message in request.messages if isinstance(message, AssistantMessage)]
+                self._voided |= {id(reply.replay): reply.replay for reply in replies if reply.replay}
             else:
                 self.refused.add(what)
             self._forget()
-            return what
+            if self.encode(request) != sent:
+                return what
+            self.refused.discard(what)
+            self._forget()
         return None
 
     def replay(self, message: AssistantMessage) -> Json:
-        """What this very model asked to have sent back."""
-        return message.replay if message.replay and message.replay.get("for") == self.identity else {}
+        """What this very model asked to have sent back. It is `stale` once its signatures are void."""
+        if not message.replay or message.replay.get("for") != self.identity:
+            return {}
+        if id(message.replay) in self._voided:
+            message = unsigned(message)
+        return message.replay or {}
+
+    def is_from(self, *vendors: str) -> bool:
+        """Whether the model is one of these vendors', whoever hosts it."""
+        return any(vendor in f"{self.endpoint.vendor} {self.endpoint.name}".lower() for vendor in vendors)
+
+    def cache_key(self, history: list[Any], system: str) -> str | None:
+        """The same for every request of a conversation, so that they all reach the same cache."""
+        if "cache_key" in self.refused:
+            return None
+        return hashlib.sha256(msgspec.json.encode([system, history[:1]])).hexdigest()[:32]
 
     def call_id(self, id: str) -> str:
-        is_kimis = self.endpoint.protocol == "openai" and "kimi" in self.identity.lower()
+        is_kimis = self.endpoint.protocol == "openai" and self.is_from("kimi")
         is_legal = re.fullmatch(r"[\w.:-]{1,40}" if is_kimis else r"[\w-]{1,40}", id, re.ASCII)
         return id if is_legal else f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
 
     def shown(self, message: Input) -> tuple[str, Sequence[Image]]:
         """The message's text, and the pictures that the model can take."""
         text = message.content if isinstance(message, UserMessage) else message.output
-        return (
-            (text + NO_PICTURE, ()) if message.images and "images" in self.refused else (text, message.images)
-        )
+        if message.images and not self.sees_images:
+            return text + NO_PICTURE, ()
+        return text, message.images
 
     def _forget(self) -> None:
         self._settled: list[Message] = []
-        self._spelled: list[msgspec.Raw] = []
+        self._encoded: list[msgspec.Raw] = []
         self.used_ids: set[str] = set()
 
     def _history(self, messages: Sequence[Message]) -> list[Any]:
-        """Only the last few messages are spelled anew, so a step costs the same late as early."""
+        """Only the last few messages are encoded anew, so a step costs the same late as early."""
         if list(messages[: len(self._settled)]) != self._settled:
             self._forget()
         runs: list[list[Any]] = []
@@ -122,20 +166,20 @@ class Wire(abc.ABC):
                 runs.append([])
             runs[-1].append(message)
         for run in runs[:-3]:
-            self._spelled += [msgspec.Raw(msgspec.json.encode(item)) for item in self._spell(run, False)]
+            self._encoded += [msgspec.Raw(msgspec.json.encode(item)) for item in self._encode_run(run, False)]
             self._settled += run
-        return [*self._spelled, *(item for run in runs[-3:] for item in self._spell(run, True))]
+        return [*self._encoded, *(item for run in runs[-3:] for item in self._encode_run(run, True))]
 
-    def _spell(self, run: list[Any], recent: bool) -> list[Json]:
-        return (
-            self.spell_reply(run[0])
-            if isinstance(run[0], AssistantMessage)
-            else self.spell_input(run, recent)
-        )
+    def _encode_run(self, run: list[Any], recent: bool) -> list[Json]:
+        if isinstance(run[0], AssistantMessage):
+            return self.encode_assistant(run[0])
+        return self.encode_input(run, recent)
 
 
-def has_images(messages: Sequence[Message]) -> bool:
-    return any(message.images for message in messages if not isinstance(message, AssistantMessage))
+def with_calls(parts: Sequence[Json], kind: str, calls: Sequence[Json]) -> list[Json]:
+    """`parts`, with each part of type `kind` filled in from the next of `calls`."""
+    remaining = iter(calls)
+    return [part | next(remaining) if part["type"] == kind else part for part in parts]
 
 
 def legal_name(name: str) -> str:

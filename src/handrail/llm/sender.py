@@ -1,0 +1,185 @@
+"""Getting one reply from the server: the connection, retries, and what is learnt from its errors."""
+
+import asyncio
+import contextlib
+import dataclasses
+import random
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from handrail.core.errors import ModelError
+from handrail.core.events import Emit, Notice, Retrying
+from handrail.core.messages import AssistantMessage, Usage
+from handrail.core.text import Redactor, encodable
+from handrail.core.tokens import estimate_message
+from handrail.llm import http
+from handrail.llm.draft import Draft, storable
+from handrail.llm.endpoint import Endpoint
+from handrail.llm.faults import Fault
+from handrail.llm.prices import Prices
+from handrail.llm.protocols import WIRES
+from handrail.llm.request import Request
+from handrail.settings.table import Settings
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from handrail.llm.embedded import Server
+
+LONGEST_WAIT = 120
+BACKOFF = (0.4, 0.8, 1.6, 3, 4, 5)
+RATE_LIMIT_BACKOFF = (1, 3, 8, 15, 20, 30)
+"""Seconds before each retry. With the default six retries, this one outlasts a limit by the minute."""
+LONGEST_REPLY = 400_000
+"""Tokens, where nothing else limits a reply."""
+
+
+class Sender:
+    """Sends requests to one endpoint. A failure that retrying does not cure is raised as a `Fault`."""
+
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        self.wire = WIRES[endpoint.protocol](endpoint)
+        self.prices = Prices(endpoint)
+        self._settings = settings
+        self._client: httpx2.AsyncClient | None = None
+        self._server: Server | None = None
+        self._connecting = asyncio.Lock()
+        self._warned: set[str] = set()
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.wire.endpoint
+
+    async def send(self, request: Request, emit: Emit, *, is_probe: bool = False) -> AssistantMessage:
+        """One whole reply. A probe only asks whether the request is accepted, and ends at the first word."""
+        client, failures = await self._connect(emit), 0
+        while True:
+            body = self.wire.encode(request)
+            try:
+                return await self._attempt(client, request, body, emit, is_probe)
+            except Fault as fault:
+                fault.args = (encodable(Redactor(self.endpoint.key)(str(fault))),)
+                if self._adapt(fault, request, body, emit):
+                    continue
+                failures += 1
+                if (
+                    not fault.may_pass
+                    or (fault.wait or 0) > LONGEST_WAIT
+                    or failures > self._settings.retries
+                ):
+                    raise
+                delay = _delay(fault, failures)
+                emit(Retrying(str(fault), failures, round(delay, 2)))
+                await asyncio.sleep(delay)
+
+    async def aclose(self) -> None:
+        client, server, self._client, self._server = self._client, self._server, None, None
+        if client:
+            await client.aclose()
+        if server:
+            await server.aclose()
+
+    def _adapt(self, fault: Fault, request: Request, body: bytes, emit: Emit) -> bool:
+        """Whether the fault has taught a better way to send the request."""
+        endpoint = self.endpoint
+        if fault.kind == "protocol" and endpoint.protocol == "openai" and not self._settings.protocol:
+            self.wire = WIRES["responses"](dataclasses.replace(endpoint, protocol="responses"))
+            emit(
+                Notice(f"{endpoint.model} needs the Responses API. To start there, use --protocol responses.")
+            )
+        elif fault.kind in ("rejected", "model"):
+            left_out = self.wire.adapt(fault, request)
+            if left_out == "effort" and endpoint.effort:
+                emit(Notice(f"{endpoint.name} refused --effort, so it is left out: {fault}", "warning"))
+        # A request beside this one may have done the learning.
+        return fault.kind in ("protocol", "rejected", "model") and self.wire.encode(request) != body
+
+    async def _attempt(
+        self, client: "httpx2.AsyncClient", request: Request, body: bytes, emit: Emit, is_probe: bool
+    ) -> AssistantMessage:
+        wire, endpoint = self.wire, self.endpoint
+        if not wire.sees_images and request.has_recent_images:
+            self._warn(emit, "images", f"{endpoint.name} does not take pictures, so pictures are left out.")
+        longest = min(endpoint.window, LONGEST_REPLY)
+        draft = Draft(emit, endpoint.max_tokens or longest, longest, wire.quiet)
+        try:
+            await self._stream(client, body, draft, is_probe)
+        except Fault as fault:
+            fault.after_output = draft.has_output
+            raise
+        wire.close(draft)
+        # A server that reports no usage must not get round the cost limit.
+        reply = draft.finish(request, wire.used_ids)
+        usage = Usage(
+            reply.usage.input_tokens or request.tokens(),
+            reply.usage.cached_tokens,
+            reply.usage.output_tokens or max(estimate_message(reply), draft.size // 3),
+        )
+        if endpoint.protocol != "ollama" and request.was_cut(reply.usage.input_tokens, len(body)):
+            self._warn(
+                emit,
+                "cut",
+                f"{endpoint.host} counted {usage.input_tokens:,} tokens in a prompt of about "
+                f"{request.tokens():,}, so it seems to have cut the prompt. Give the server a larger window "
+                "(for Ollama, use -m ollama/NAME), or name its window with --context-window.",
+            )
+        cost = draft.cost_usd
+        if cost is None:
+            cost = await self.prices.cost(usage, draft.cache_writes)
+        replay = {"for": wire.identity, **storable(draft.replay)} if draft.replay else None
+        return replace(reply, cost_usd=cost, model=endpoint.name, replay=replay)
+
+    async def _stream(self, client: "httpx2.AsyncClient", body: bytes, draft: Draft, is_probe: bool) -> None:
+        """Read the reply into `draft`. Keep-alives buy time, but only new content resets the clock."""
+        wire, endpoint, patience = self.wire, self.endpoint, 2 * self._settings.stall_timeout
+        headers = wire.headers() | {name.lower(): value for name, value in endpoint.headers.items()}
+        events = http.post(client, endpoint.url, headers, body)
+        try:
+            async with asyncio.timeout(patience) as clock, contextlib.aclosing(events):
+                async for event in events:
+                    self.prices.preload()
+                    size = draft.size
+                    wire.read(event, draft)
+                    if draft.has_overrun or (is_probe and draft.has_output):
+                        draft.cut_off()
+                        break
+                    if draft.size > size and not clock.expired():
+                        clock.reschedule(asyncio.get_running_loop().time() + patience)
+        except TimeoutError:
+            if draft.stop is None:
+                raise Fault("transient", "the reply stalled, with nothing but keep-alives") from None
+        except (KeyError, TypeError, AttributeError, IndexError) as error:
+            raise ModelError(
+                f"The reply from {endpoint.host} is not in the {endpoint.protocol} protocol ({error!r}). "
+                "Check --protocol."
+            ) from None
+        if draft.stop is None:
+            raise Fault("transient", "the reply ended before it was complete")
+
+    def _warn(self, emit: Emit, topic: str, text: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            emit(Notice(text, "warning"))
+
+    async def _connect(self, emit: Emit) -> "httpx2.AsyncClient":
+        async with self._connecting:
+            if self._client is None:
+                if self.endpoint.vendor == "local":
+                    from handrail.llm import embedded
+
+                    self._server = await embedded.start(self._settings, emit)
+                    url = self._server.url + ("" if self.endpoint.protocol == "anthropic" else "/v1")
+                    self.wire.endpoint = dataclasses.replace(
+                        self.endpoint, base_url=url, key=self._server.key
+                    )
+                settings = self._settings
+                self._client = http.open_client(self.endpoint.url, settings.environ, settings.stall_timeout)
+            return self._client
+
+
+def _delay(fault: Fault, failures: int) -> float:
+    if fault.wait is not None:
+        return max(fault.wait, 0)
+    steps = RATE_LIMIT_BACKOFF if fault.kind == "rate_limit" else BACKOFF
+    return steps[min(failures, len(steps)) - 1] * random.uniform(1, 1.25)

@@ -1,0 +1,226 @@
+"""Going on after a refusal, by withholding from the provider the few items that it objects to.
+
+The history is left whole, so another provider is sent everything. A refusal seldom names its cause,
+so the cause is found by sending the request again with items withheld.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from handrail.core.events import Charged, Emit, Notice, Retrying, discard
+from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, UserMessage
+from handrail.llm.faults import Fault
+from handrail.llm.request import Request
+from handrail.llm.sender import Sender
+
+FIRST_GUESSES = 4
+"""The newest items are tried one by one, since a refused request is free and an accepted one is not."""
+MAX_PROBES = 60
+WITHHELD = "[Withheld: the provider's content filter refuses this {}. Go on without it, and tell the user.]"
+PICTURE_WITHHELD = "[A picture was withheld here: the provider refuses that one.]"
+REPLY_BLOCKED = (
+    "The provider's content filter blocked your last reply. Go on, leaving out what it objects to."
+)
+
+
+class Item(NamedTuple):
+    """A part of the history that can be withheld. `key` is a digest of its content."""
+
+    key: str
+    label: str
+    is_picture: bool = False
+
+
+class Withholding:
+    """Sends requests without what the provider has refused. Each reply records that, for a resume."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._keys: set[str] = set()
+
+    async def send(self, request: Request, emit: Emit) -> AssistantMessage:
+        history = request.messages
+        if last := self._last_reply(history):
+            self._keys.update((last.replay or {}).get("withheld", ()))
+        outcome = await self._try(request, (), emit)
+        if isinstance(outcome, Fault) and _blocks_reply(outcome):
+            host = self._sender.endpoint.host
+            emit(Notice(f"The content filter of {host} blocked a reply; asking for another.", "warning"))
+            request = request.followed_by(UserMessage(notes=(REPLY_BLOCKED,)))
+            outcome = await self._try(request, (), emit)
+        if isinstance(outcome, Fault):
+            outcome = await self._search(request, history, outcome, emit)
+        if self._keys:
+            return replace(outcome, replay={**(outcome.replay or {}), "withheld": sorted(self._keys)})
+        return outcome
+
+    async def _search(
+        self, request: Request, history: Sequence[Message], refusal: Fault, emit: Emit
+    ) -> AssistantMessage:
+        """The reply with as little as possible withheld. Raises the refusal if withholding is no cure."""
+        suspects = self._suspects(history, refusal)
+        for suspect in suspects[:FIRST_GUESSES]:
+            outcome = await self._try(request, [suspect], emit)
+            if not isinstance(outcome, Fault):
+                self._withhold([suspect], refusal, emit)
+                return outcome
+            if outcome.kind == "filtered" and refusal.kind != "filtered":  # a picture was not all
+                return await self._search(request, history, outcome, emit)
+        if len(suspects) < 2 or not (culprits := await self._narrow(request, suspects, refusal, emit)):
+            raise refusal
+        outcome = await self._try(request, culprits, emit)
+        if isinstance(outcome, Fault):
+            raise outcome
+        self._withhold(culprits, refusal, emit)
+        return outcome
+
+    async def _narrow(self, request: Request, suspects: list[Item], refusal: Fault, emit: Emit) -> list[Item]:
+        """Withhold every suspect, then put back each half that the provider accepts."""
+
+        async def accepts(withheld: Collection[Item]) -> bool:
+            outcome = await self._try(request, withheld, discard, is_probe=not _blocks_reply(refusal))
+            if isinstance(outcome, Fault):
+                return False
+            emit(Charged("refusal", outcome.usage, outcome.cost_usd))
+            return True
+
+        if not await accepts(suspects):
+            return []
+        withheld, groups = set(suspects), _halves(suspects)
+        for _ in range(MAX_PROBES):
+            if not groups:
+                break
+            group = groups.pop(0)
+            if (rest := withheld - set(group)) and await accepts(rest):
+                withheld = rest
+            elif len(group) > 1:
+                groups += _halves(group)
+        return [suspect for suspect in suspects if suspect in withheld]
+
+    async def _try(
+        self, request: Request, also: Collection[Item], emit: Emit, *, is_probe: bool = False
+    ) -> AssistantMessage | Fault:
+        """The reply or the refusal, with `also` withheld on top of what is already."""
+        last = self._last_reply(request.messages)
+        if keys := self._keys | {item.key for item in also}:
+            request = request._replace(messages=[_without(keys, message) for message in request.messages])
+        try:
+            reply = await self._sender.send(request, emit, is_probe=is_probe)
+            # Claude's classifier, unlike a model that declines, goes on refusing until the cause is gone.
+            if (
+                self._sender.endpoint.protocol == "anthropic"
+                and last
+                and last.stop == reply.stop == "refused"
+            ):
+                emit(Charged("refusal", reply.usage, reply.cost_usd))
+                repeated = Fault("filtered", reply.text[-200:])
+                repeated.after_output = True
+                raise repeated
+        except Fault as fault:
+            if fault.kind not in ("filtered", "rejected"):
+                raise
+            if fault.after_output:
+                emit(Retrying(str(fault), 1, 0))
+            return fault
+        return reply
+
+    def _suspects(self, history: Sequence[Message], refusal: Fault) -> list[Item]:
+        """What may have caused the refusal, the newest first."""
+        spared = set(self._keys)
+        if _blocks_reply(refusal):  # with the question withheld, any reply would pass and none would help
+            questions = [each.text for each in history if isinstance(each, UserMessage) and each.text]
+            spared.update(map(_key, questions[-1:]))
+        titles = {
+            call.id: call.title
+            for message in history
+            if isinstance(message, AssistantMessage)
+            for call in message.tool_calls
+        }
+        suspects: dict[str, Item] = {}
+        for item in (item for message in reversed(history) for item in _items(message, titles)):
+            is_possible = self._sender.wire.sees_images if item.is_picture else refusal.kind == "filtered"
+            if is_possible and item.key not in spared:
+                suspects.setdefault(item.key, item)
+        return list(suspects.values())
+
+    def _withhold(self, items: Sequence[Item], refusal: Fault, emit: Emit) -> None:
+        self._keys.update(item.key for item in items)
+        host, said = self._sender.endpoint.host, str(refusal).rstrip(".")
+        for item in items:
+            emit(Notice(f"{host} refused {item.label}, so it is withheld from the model: {said}.", "warning"))
+
+    def _last_reply(self, history: Sequence[Message]) -> AssistantMessage | None:
+        name = self._sender.endpoint.name
+        replies = (message for message in reversed(history) if isinstance(message, AssistantMessage))
+        return next((reply for reply in replies if reply.model == name), None)
+
+
+def _blocks_reply(fault: Fault) -> bool:
+    """Whether a filter objected to what the model wrote, not to what it was sent."""
+    return fault.kind == "filtered" and (fault.after_output or str(fault).lower().startswith("output"))
+
+
+def _halves(items: list[Item]) -> list[list[Item]]:
+    return [items[len(items) // 2 :], items[: len(items) // 2]]
+
+
+def _key(content: str | Image | ToolCall) -> str:
+    if isinstance(content, Image):
+        data = content.data
+    elif isinstance(content, ToolCall):
+        data = msgspec.json.encode(content.arguments)
+    else:
+        data = content.encode(errors="replace")
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
+    if isinstance(message, AssistantMessage):
+        if words := message.reasoning + message.text:
+            yield Item(_key(words), f"the model's own words {_opening(message.text or words)}")
+        yield from (
+            Item(_key(call), f"the call {call.title}") for call in message.tool_calls if call.arguments
+        )
+    elif isinstance(message, ToolResult):
+        title = titles.get(message.id, message.name)
+        yield from (Item(_key(image), f"a picture from {title}", True) for image in message.images)
+        yield Item(_key(message.output), f"the result of {title}")
+    else:
+        for number, image in enumerate(message.images, 1):
+            yield Item(_key(image), f"picture {number} of your message {_opening(message.text)}", True)
+        if message.text:
+            yield Item(_key(message.text), f"your message {_opening(message.text)}")
+        yield from (
+            Item(_key(note), f"the attached text {_opening(note)}") for note in reversed(message.notes)
+        )
+
+
+def _opening(text: str) -> str:
+    line = " ".join(text[:200].split())
+    return f'"{line}"' if len(line) <= 50 else f'"{line[:49]}…"'
+
+
+def _without(keys: Collection[str], message: Message) -> Message:
+    """`message` with a placeholder for each item in `keys`."""
+
+    def shown(text: str, what: str) -> str:
+        return WITHHELD.format(what) if _key(text) in keys else text
+
+    if isinstance(message, AssistantMessage):
+        if _key(message.reasoning + message.text) in keys:
+            message = replace(message, text=WITHHELD.format("reply"), reasoning="", model="", replay=None)
+        calls = tuple(
+            replace(call, arguments={"withheld": WITHHELD.format("call")}) if _key(call) in keys else call
+            for call in message.tool_calls
+        )
+        return replace(message, tool_calls=calls)
+    images = tuple(image for image in message.images if _key(image) not in keys)
+    remarks = [] if len(images) == len(message.images) else [PICTURE_WITHHELD]
+    if isinstance(message, ToolResult):
+        return replace(message, output="\n".join([shown(message.output, "result"), *remarks]), images=images)
+    notes = (*(shown(note, "text") for note in message.notes), *remarks)
+    return replace(message, text=message.text and shown(message.text, "message"), images=images, notes=notes)
