@@ -164,7 +164,8 @@ def _pinned(notes: Sequence[str], room: int) -> list[Message]:
     if not notes:
         return []
     share = max(room // len(notes), 100)
-    return [UserMessage(notes=tuple(shrink.KEPT + shrink.clip_tokens(note, share) for note in notes))]
+    kept = tuple(shrink.KEPT + shrink.clip_tokens(note, share) for note in notes)
+    return [UserMessage(notes=kept, pinned=True)]
 
 
 def _summary_note(summary: str, older: Sequence[Message], allowance: int) -> UserMessage:

@@ -63,11 +63,7 @@ def users_words(messages: Sequence[Message], room: int) -> list[Message]:
 
 
 def without_pinned_notes(messages: Sequence[Message]) -> list[Message]:
-    return [
-        message
-        for message in messages
-        if not (isinstance(message, UserMessage) and message.notes and message.notes[0].startswith(KEPT))
-    ]
+    return [message for message in messages if not (isinstance(message, UserMessage) and message.pinned)]
 
 
 def unsigned(message: AssistantMessage) -> AssistantMessage:
