@@ -90,7 +90,7 @@ def recover_calls(
     starts_afresh = re.fullmatch(r" {0,3}|[^>\s].*[.。!！] ?", before.rpartition("\n")[2])
     if not starts_afresh or re.sub(_WRAPPER, "", between).strip():
         return text, []
-    if any(_is_copied(call, history) for call in calls):
+    if any(is_copied(call, history) for call in calls):
         return text, []
     return before.strip(), calls
 
@@ -154,7 +154,7 @@ def _is_offered(name: str, tools: Sequence[ToolSchema]) -> bool:
     return bool(spelling.tool_name(name, [tool["name"] for tool in tools]))
 
 
-def _is_copied(call: InlineCall, history: Sequence[Message]) -> bool:
+def is_copied(call: InlineCall, history: Sequence[Message]) -> bool:
     """Whether a file, a page or the user has shown the model this very call."""
     name, arguments = call
     values = arguments.values() if isinstance(arguments, dict) else [arguments]

@@ -108,9 +108,9 @@ class Sender:
         except Fault as fault:
             fault.after_output = draft.has_output
             raise
-        wire.close(draft)
-        # A server that reports no usage must not get round the cost limit.
+        wire.close(draft, request)
         reply = draft.finish(request, wire.used_ids)
+        # A server that reports no usage must not get round the cost limit.
         usage = Usage(
             reply.usage.input_tokens or request.tokens(),
             reply.usage.cached_tokens,

@@ -8,6 +8,7 @@ from handrail.llm import catalog
 from handrail.llm.draft import Draft
 from handrail.llm.faults import fault_from, unfinished
 from handrail.llm.protocols.wire import Input, Json, Wire, as_json, as_url, legal_name
+from handrail.llm.request import Request
 
 FINISHED = {
     "stop",
@@ -121,7 +122,7 @@ class Chat(Wire):
             _read_call(fragment, draft)
         _read_ending(choice, draft)
 
-    def close(self, draft: Draft) -> None:
+    def close(self, draft: Draft, request: Request) -> None:
         if self.is_from("minimax") and "".join(draft.text).lstrip().startswith("<think>"):
             draft.replay["field"] = "content"  # it wants the tags back
 

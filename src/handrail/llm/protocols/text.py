@@ -8,9 +8,10 @@ from typing import Any
 
 from handrail.core.messages import AssistantMessage, Image, ToolResult, ToolSchema
 from handrail.llm.draft import Draft, DraftCall
-from handrail.llm.inline_calls import parse_object, split_thinking
+from handrail.llm.inline_calls import is_copied, parse_object, split_thinking
 from handrail.llm.protocols.chat import Chat
 from handrail.llm.protocols.wire import Input, Json, as_json
+from handrail.llm.request import Request
 
 HOW = """\
 Reply with one JSON object and nothing else. To use a tool:
@@ -49,7 +50,7 @@ class Text(Chat):
             pictures += images
         return [self.user("\n\n".join(texts), pictures)]
 
-    def close(self, draft: Draft) -> None:
+    def close(self, draft: Draft, request: Request) -> None:
         thought, text = split_thinking("".join(draft.text))
         if not (start := _START.search(text)):
             return
@@ -62,8 +63,11 @@ class Text(Chat):
             draft.is_answer = True
             draft.text = [answer if isinstance(answer, str) else as_json(answer)]
         elif named := re.search(r"""["']tool["']\s*:\s*["']([^"']+)""", source):
-            draft.text = [str(act.get("thought") or "")]
-            draft.calls = [DraftCall("", str(act.get("tool") or named[1]), arguments if act else None)]
+            name = str(act.get("tool") or named[1])
+            is_amid_prose = bool(text[: start.start()].strip()) or "thought" not in act
+            if not (is_amid_prose and is_copied((name, arguments), request.messages)):
+                draft.text = [str(act.get("thought") or "")]
+                draft.calls = [DraftCall("", name, arguments if act else None)]
 
 
 def _leading_object(source: str) -> Json | None:

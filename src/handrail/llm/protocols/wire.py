@@ -82,7 +82,7 @@ class Wire(abc.ABC):
     @abc.abstractmethod
     def read(self, event: Json, draft: Draft) -> None: ...
 
-    def close(self, draft: Draft) -> None:  # noqa: B027
+    def close(self, draft: Draft, request: Request) -> None:  # noqa: B027
         """The reply is complete."""
 
     def headers(self) -> dict[str, str]:
