@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from handrail.safety.environment import own_program
 from handrail.safety.sidecar import Sidecar
 from support.fakes import calls, run_turn
 from support.project import HANDRAIL, SERVE, get, running, wait_until
@@ -72,6 +73,15 @@ async def test_rg_searches_the_folder_unless_it_is_given_input(project, tools_wi
     result = await tools_with(mode=mode)("bash", command=command, timeout=10)
 
     assert result.output == f"{found}\n[exit code 0]"
+
+
+def test_a_check_has_no_input_to_wait_for_or_to_search(project, server):
+    server.play(calls("write", path="zoo.py", content="walrus"))
+    rg = own_program("rg", project.settings())
+
+    run = project.handrail("--json", "--mode", "full", "--check", f"cat && {rg} -q walrus", "Go.")
+
+    assert run.result["checks"][0]["passed"]
 
 
 async def test_a_command_has_a_session_of_its_own_and_no_terminal(call):

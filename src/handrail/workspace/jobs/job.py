@@ -99,8 +99,7 @@ class Job:
             await self.wait(seconds)
 
     async def finish(self, seconds: float) -> None:
-        """Give the shell, with no input, up to `seconds`; then stop whatever is left."""
-        self._close_input()
+        """Give the shell up to `seconds`, then stop whatever is left."""
         await asyncio.wait([self._process.exited], timeout=seconds)
         self.timed_out = self.shell_code is None
         await self.wait(0.1)

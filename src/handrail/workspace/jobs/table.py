@@ -57,11 +57,14 @@ class Jobs(Hook):
         may_stay: bool = True,
     ) -> Job:
         """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
-        starting = asyncio.ensure_future(self._start(command, cwd, grant))
+        starting = asyncio.ensure_future(self._start(command, cwd, grant, takes_input=may_stay))
         try:
             job = await asyncio.shield(starting)
             job.on_output = on_output
-            await (job.wait(seconds, until_settled=True) if may_stay else job.finish(seconds))
+            if may_stay:
+                await job.wait(seconds, until_settled=True)
+            else:
+                await job.finish(seconds)
         except asyncio.CancelledError:
             await (await starting).stop(INTERRUPT_GRACE)
             raise
@@ -96,7 +99,7 @@ class Jobs(Hook):
         return "\n".join(map(describe, self.all())) or "There are no jobs."
 
     def reported(self, job: Job) -> None:
-        """The model has seen how `job` stands, so its end is no news."""
+        """Record that the model has seen how `job` stands, so that its end is not announced again."""
         if job.exit_code is not None and job in self._unreported:
             self._unreported.remove(job)
 
@@ -146,12 +149,14 @@ class Jobs(Hook):
             await job.wait(1)
         self._boundary.close(keep_scratch=is_needed)
 
-    async def _start(self, command: str, cwd: Path, grant: Grant) -> Job:
+    async def _start(self, command: str, cwd: Path, grant: Grant, takes_input: bool) -> Job:
         own_ports = [port for job in self._numbered for port in job.host_ports()]
         had_network = self._launcher.has_private_network
-        process = await self._launcher.spawn(command, cwd, grant, [*self._settings.host_ports, *own_ports])
-        for port in own_ports if self._launcher.has_private_network and not had_network else ():
-            self._launcher.relay(port, "127.0.0.1", inward=True)
+        ports = [*self._settings.host_ports, *own_ports]
+        process = await self._launcher.spawn(command, cwd, grant, ports, takes_input=takes_input)
+        if self._launcher.has_private_network and not had_network:
+            for port in own_ports:
+                self._launcher.relay(port, "127.0.0.1", inward=True)
         log = self._boundary.scratch / f"output-{next(self._logs)}.log"
         return Job(command, process, Capture(log, self._settings.encodings), self._launcher)
 
