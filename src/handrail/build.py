@@ -62,7 +62,7 @@ class Runtime:
         self.redact = Redactor(settings.api_key)
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         instructions, plan = Instructions(settings, gate.hides_content), PlanTool()
-        tools = coding_tools(settings, workspace, self._window, small)
+        tools = coding_tools(settings, workspace, self._window, small, lambda: self.journal.path.stem)
         if not small:
             tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, settings.max_cost)
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
@@ -115,17 +115,21 @@ class Runtime:
 
 
 def coding_tools(
-    settings: Settings, workspace: Workspace, window: Callable[[], int], small: bool = False
+    settings: Settings,
+    workspace: Workspace,
+    window: Callable[[], int],
+    small: bool = False,
+    conversation: Callable[[], str] = str,
 ) -> ToolRegistry:
     """The tools that work on the workspace, with the hooks that guard, check and record them."""
     gate, jobs = workspace.gate, workspace.jobs
-    recorder = Recorder(settings, jobs.may_write)
+    recorder = Recorder(settings, gate, jobs, workspace.boundary.is_scratch, conversation)
     hooks: list[Hook] = [
         ModeNote(gate, settings.network),
         gate,  # a hook that amends a call comes before it, so that the gate decides on what will run
-        jobs,
         Checks(settings, recorder, jobs, gate),
         recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it
+        jobs,  # hooks close in reverse, and jobs must stop before the last checkpoint
     ]
     tools = (
         _file_tools(settings, workspace, window, small) + CommandTools(jobs, gate, workspace.paths).tools()

@@ -57,3 +57,8 @@ class Grant(Struct, frozen=True):
     sandboxed: bool = True
     approved_diff: str = ""
     """The change that the user was shown, if they were asked."""
+    reads: tuple[Path, ...] = ()
+    writes: tuple[Path, ...] = ()
+    """With `reads`, the paths that were approved for this command, wherever they are."""
+    read_only: tuple[Path, ...] = ()
+    """Guarded paths: they lie in writable folders, but no checkpoint holds them. `writes` inside them win."""

@@ -12,7 +12,7 @@ from handrail.core.hooks import Hook
 from handrail.core.text import encodable
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
-from handrail.workspace.checkpoints.store import Store
+from handrail.workspace.user_repo import user_repo
 
 STATUS_LINES = 20
 LISTED_NAMES = 30
@@ -31,9 +31,7 @@ class EnvironmentNote(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if self._is_told:
             return ()
-        status = await asyncio.to_thread(
-            Store(self._settings).git.users, "status", "--short", "--branch", "."
-        )
+        status = await asyncio.to_thread(user_repo, self._settings, "status", "--short", "--branch", ".")
         self._is_told = True
         lines = status.decode(errors="replace").splitlines()
         if len(lines) > STATUS_LINES:

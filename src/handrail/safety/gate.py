@@ -16,12 +16,17 @@ from handrail.core.hooks import Hook
 from handrail.core.tools import Invocation
 from handrail.safety.boundary import Boundary
 from handrail.safety.judge import Concern, Judge
+from handrail.safety.places import within
 from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
 
 OUTSIDE = "it is outside the workspace"
+
+
+def is_command(invocation: Invocation) -> bool:
+    return any(isinstance(access, Bash) for access in invocation.access)
 
 
 class Gate(Hook):
@@ -39,6 +44,8 @@ class Gate(Hook):
         self._enforce_deny(invocation, self._deny.match(invocation.call.name))
         for access in invocation.access:
             await self.require(invocation, access)
+        if is_command(invocation):
+            self._grant_paths(invocation)
 
     async def require(self, invocation: Invocation, access: Access) -> None:
         """Return if the access is allowed, and raise `Denied` if not.
@@ -136,6 +143,17 @@ class Gate(Hook):
         await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
         invocation.grant = verdict.grant
 
+    def _grant_paths(self, invocation: Invocation) -> None:
+        """Pass the paths that were approved for a command on to the sandbox."""
+        reads = tuple(access.path for access in invocation.access if isinstance(access, Read))
+        writes = tuple(access.path for access in invocation.access if isinstance(access, Write))
+        outside = [path for path in writes if not self._boundary.can_write(path)]
+        own = (self._settings.home, self._settings.config_dir)
+        if self.mode != "full" and any(within(folder, outside) for folder in own):
+            self._refuse(invocation, "mode", "handrail's own files are protected; name a narrower folder")
+        grant = invocation.grant
+        invocation.grant = replace(grant, write=grant.write or bool(writes), reads=reads, writes=writes)
+
     async def _host(self, invocation: Invocation, access: Host) -> None:
         tool, url, concern = invocation.call.name, access.url, None
         self._enforce_deny(invocation, self.forbids(tool, url))
@@ -156,7 +174,7 @@ class Gate(Hook):
     def _path_rule(self, invocation: Invocation, kind: str, path: Path) -> str | None:
         """The allow rule that names the path, or the file tool that declared it."""
         rule = self._allow.match_path(kind, path)
-        if any(isinstance(access, Bash) for access in invocation.access):
+        if is_command(invocation):
             return rule
         return rule or self._allow.match(invocation.call.name)
 

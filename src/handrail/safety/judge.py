@@ -84,7 +84,7 @@ class Judge:
     def verdict(self, mode: Mode, bash: Bash) -> Verdict:
         """How the command may run, and what there is to ask about first."""
         script, confined = parse(bash.command), self._sandbox.name != "none"
-        writes = mode != "read-only" and (not only_reads(script) or (mode == "auto" and confined))
+        writes = mode != "read-only" and not only_reads(script)  # no checkpoint is taken before a read
         grant = Grant(writes, bash.network or self._settings.network, confined and not bash.unsandboxed)
         risks = {part: risk for part in script.parts if (risk := self._risks.of_part(part, bash.cwd))}
         reasons = list(dict.fromkeys(risks.values()))

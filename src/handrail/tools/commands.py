@@ -1,10 +1,11 @@
 """`bash` and `process`."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import Literal
 
-from handrail.core.access import Access, Bash, Use
+from handrail.core.access import Access, Bash, Read, Use, Write
 from handrail.core.errors import ToolError
 from handrail.core.events import ToolOutput
 from handrail.core.messages import Arguments
@@ -12,6 +13,7 @@ from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
 from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
+from handrail.settings.rules import parse_rule
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.table import Jobs, describe
 from handrail.workspace.paths import Paths
@@ -25,7 +27,7 @@ HINTS = {
     ),
     "--add-dir": (
         "The sandbox may have blocked this: only the workspace and $TMPDIR are writable, and git hooks and "
-        "config are not. If it must go further, call again with unsandboxed: true."
+        'config are not. If it must go further, call again with access: ["write(PATH)"], or unsandboxed: true.'
     ),
     "--mode auto": "In this mode the command may not write, except in $TMPDIR.",
 }
@@ -51,10 +53,12 @@ class CommandTools:
         timeout: float = 60,
         network: bool = False,
         unsandboxed: bool = False,
+        access: tuple[str, ...] = (),
     ) -> Output:
         """Run a command in a fresh, sandboxed shell. A server, or whatever outlasts timeout (seconds), goes on
-        as a job: no need for &. network (installs, downloads) and unsandboxed (docker, ssh) need approval."""
-        cwd = next(access.cwd for access in invocation.access if isinstance(access, Bash))
+        as a job: no need for &. network (installs, downloads), unsandboxed (docker, ssh) and access, such as
+        ["write(PATH)", "read(PATH)"], need approval."""
+        cwd = next(each.cwd for each in invocation.access if isinstance(each, Bash))
         grant = invocation.grant
         job = await self._jobs.run(
             command, cwd, grant, min(max(timeout, 0.1), LONGEST_WAIT), _live(invocation)
@@ -99,17 +103,36 @@ class CommandTools:
         return Output(text, ok=action != "wait" or not job.exit_code, pending=job.exit_code is None)
 
     def _bash_access(
-        self, command: str, workdir: str, network: bool, unsandboxed: bool, **_: object
+        self,
+        command: str,
+        workdir: str,
+        network: bool,
+        unsandboxed: bool,
+        access: tuple[str, ...],
+        **_: object,
     ) -> list[Access]:
         cwd = self._paths.resolve(workdir)
         if not cwd.is_dir():
             raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
-        return [Bash(command, cwd, network, unsandboxed)]
+        return [*map(self._requested, access), Bash(command, cwd, network, unsandboxed)]
+
+    def _requested(self, text: str) -> Access:
+        """The access that one rule in `bash`'s argument asks for."""
+        try:
+            kind, pattern, _ = parse_rule(text)
+        except ValueError:
+            kind, pattern = "", None
+        if kind not in ("read", "write") or not pattern:
+            raise ToolError(f"access takes write(PATH) and read(PATH), not {text!r}.")
+        path = self._paths.resolve(re.sub(r"/\*\*?$", "/", pattern))
+        if not path.exists():
+            raise ToolError(f"{pattern} does not exist. In access, name the folder that is to hold it.")
+        return Read(path) if kind == "read" else Write(path)
 
     def _bash_effect(self, arguments: Arguments) -> Effect:
         command = arguments.get("command")
-        reads = self._gate.mode == "read-only" or (isinstance(command, str) and only_reads(parse(command)))
-        return Effect.READ if reads else Effect.WRITE
+        reads = isinstance(command, str) and only_reads(parse(command)) and not arguments.get("access")
+        return Effect.READ if reads or self._gate.mode == "read-only" else Effect.WRITE
 
 
 def _process_access(action: str, **_: object) -> list[Access]:

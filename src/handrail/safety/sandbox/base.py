@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
+from handrail.safety.places import within
 from handrail.settings.table import Settings
 
 CACHE_OWNERS = {"m2": "mvn", "pypoetry": "poetry", "nuget": "dotnet", "hex": "mix"}
@@ -33,6 +34,8 @@ class Sandbox:
     """What this back end does not enforce here."""
     private_tmp = False
     """Commands see the conversation's temporary folder as /tmp."""
+    can_guard = False
+    """It can keep a path read-only inside a writable folder."""
 
     def __init__(self, settings: Settings, boundary: Boundary) -> None:
         self.settings = settings
@@ -63,7 +66,12 @@ class Sandbox:
     def writable(self, grant: Grant) -> list[Path]:
         if not grant.write:
             return [self.boundary.scratch]
-        return [*self._caches, *self.boundary.writable, self.boundary.scratch]
+        return [*self._caches, *self.boundary.writable, *grant.writes, self.boundary.scratch]
+
+    def unmovable(self, grant: Grant) -> list[Path]:
+        """The writable folders above guarded paths, outermost first. Renaming one would free what is in it."""
+        parents = {parent for path in grant.read_only for parent in path.parents}
+        return sorted(parent for parent in parents if within(parent, self.writable(grant)))
 
     @cached_property
     def _caches(self) -> list[Path]:

@@ -34,6 +34,7 @@ while family := channel.recv(1):
 class Bubblewrap(Sandbox):
     name = "bubblewrap"
     private_tmp = True
+    can_guard = True
     _holder: Sidecar | None = None
     _holder_pid = 0
     """That of the Python inside, whose namespaces commands join."""
@@ -95,13 +96,16 @@ class Bubblewrap(Sandbox):
         if RUN.is_dir():
             yield from ("--tmpfs", "/run")  # sockets there, such as Docker's, work even when read-only
         yield from ("--bind", str(boundary.temporary), "/tmp")
-        yield from _binds("--ro-bind", self._covered_but_needed)
+        yield from _binds("--ro-bind", [*self._covered_but_needed, *grant.reads])
         yield from _binds("--bind", self.writable(grant))
         if grant.write:
             # A mount point cannot be renamed, which would free its hooks.
             yield from _binds(
                 "--bind", [entry for entry in boundary.repositories() if boundary.can_write(entry)]
             )
+            yield from _binds("--bind", self.unmovable(grant))
+            yield from _binds("--ro-bind", list(grant.read_only))
+            yield from _binds("--bind", [path for path in grant.writes if within(path, grant.read_only)])
             protected = boundary.protected()
             for folder in (path for path in protected if path.name == "hooks" or path == self.settings.home):
                 with contextlib.suppress(OSError):

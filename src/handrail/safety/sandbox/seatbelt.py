@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from handrail.core.access import Grant
+from handrail.safety.places import within
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -14,6 +15,7 @@ LOOPBACK_ONLY = '(deny network-outbound) (allow network-outbound (remote ip "loc
 
 class Seatbelt(Sandbox):
     name = "seatbelt"
+    can_guard = True
     gaps = ("commands can reach every loopback port of this machine, and its system services",)
 
     def probe(self) -> str | None:
@@ -24,6 +26,9 @@ class Seatbelt(Sandbox):
         profile = [
             NO_WRITES,
             *_rules("allow file-write*", "subpath", self.writable(grant)),
+            *_rules("deny file-write*", "subpath", grant.read_only),
+            *_rules("allow file-write*", "subpath", (p for p in grant.writes if within(p, grant.read_only))),
+            *_rules("deny file-write-unlink", "literal", self.unmovable(grant)),
             *_rules("deny file-write*", "subpath", self.boundary.protected()),
             *_rules("deny file-write-unlink", "literal", self.boundary.repositories()),
             *_rules("deny file-read* file-write*", "subpath", self.boundary.hidden),

@@ -6,6 +6,7 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
 from typing import BinaryIO
 
 from msgspec.structs import replace
@@ -17,10 +18,12 @@ from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
 from handrail.core.turn import Turn
+from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.snapshot import Change
 from handrail.workspace.checkpoints.store import Record, Store
+from handrail.workspace.jobs.table import Jobs
 
 TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|specs?)/|(^|/)(test_|conftest\.)|[._-](test|spec)\.\w+$|Tests?\.\w+$"
@@ -36,10 +39,18 @@ def file_change(change: Change) -> FileChange:
 
 
 class Recorder(Hook):
-    def __init__(self, settings: Settings, job_may_write: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        gate: Gate,
+        jobs: Jobs,
+        is_scratch: Callable[[Path], bool],
+        conversation: Callable[[], str],
+    ) -> None:
         self._enabled = settings.checkpoints
         self._store = Store(settings)
-        self._job_may_write = job_may_write
+        self._job_may_write = jobs.may_write
+        self._conversation = conversation
         self._reset()
 
     def _reset(self) -> None:
@@ -87,7 +98,7 @@ class Recorder(Hook):
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         self._after_write()
-        return () if turn.steps else self._store.take_news()
+        return ()
 
     async def _before_write(self, turn: Turn) -> None:
         self._writes += 1
@@ -129,7 +140,7 @@ class Recorder(Hook):
     async def _open(self, turn: Turn) -> None:
         try:
             self._record, self._times = await asyncio.to_thread(
-                self._store.open, " ".join(turn.text[:200].split())
+                self._store.open, " ".join(turn.text[:200].split()), self._conversation(), turn.id
             )
         except (CheckpointError, OSError) as error:
             turn.emit(Notice(f"This turn cannot be undone: no checkpoint was taken ({error}).", "warning"))

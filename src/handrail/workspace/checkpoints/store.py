@@ -51,7 +51,7 @@ class Timeline(msgspec.Struct):
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.folder = settings.project_dir / "checkpoints"
+        self.folder = settings.workspace_dir / "checkpoints"
         self.git = Git(settings, self.folder / "git")
         self._outside = [
             folder for folder in settings.add_dirs if not folder.is_relative_to(settings.workdir)
@@ -130,13 +130,6 @@ class Store:
 
     def keep(self, id: str, tree: str) -> None:
         (self.git.folder / "refs" / f"{id}-{tree}").write_text(tree + "\n")
-
-    def take_news(self) -> list[str]:
-        with contextlib.suppress(OSError):
-            note = (self.folder / "news").read_text(encoding="utf-8").strip()
-            (self.folder / "news").unlink()
-            return [note]
-        return []
 
     @staticmethod
     def _is_roomy(timeline: Timeline) -> bool:

@@ -10,7 +10,7 @@ from handrail.automation.bot.forges.github import GitHub
 from handrail.automation.bot.forges.gitlab import GitLab
 from handrail.core.errors import SettingsError
 from handrail.settings.table import Settings
-from handrail.workspace.checkpoints.store import Store
+from handrail.workspace.user_repo import user_repo
 
 OWN_TOKEN = "HANDRAIL_FORGE_TOKEN"
 FORGES: dict[str, tuple[type[Forge], str, tuple[str, ...]]] = {
@@ -56,7 +56,7 @@ def _from_ci(environ: Mapping[str, str]) -> tuple[str, str, str] | None:
 
 
 def _from_remote(settings: Settings, kind: str | None) -> tuple[str, str, str]:
-    url = Store(settings).git.users("remote", "get-url", "origin").decode(errors="replace").strip()
+    url = user_repo(settings, "remote", "get-url", "origin").decode(errors="replace").strip()
     if not (remote := _REMOTE.fullmatch(url)):
         return "", "", ""
     scheme, host, repo = remote[1] or "https", remote[2] or remote[3], remote[4]
