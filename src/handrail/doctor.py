@@ -92,7 +92,7 @@ async def ollama_models(settings: Settings) -> list[str]:
 
 
 def _describe_sandbox(sandbox: Sandbox, is_wanted: bool) -> Finding:
-    reason = sandbox.passed_over
+    reason = sandbox.fallback_reason
     if not is_wanted:
         return Finding(True, f"sandbox: none ({reason})")
     if sandbox.name == "none":

@@ -72,7 +72,7 @@ class Conversation:
             texts.append(ADVICE)
         if self.started.mode != "full" and sandbox.name == "none":
             texts.append(
-                f"There is no sandbox ({sandbox.passed_over}), so commands that may write need approval."
+                f"There is no sandbox ({sandbox.fallback_reason}), so commands that may write need approval."
             )
         elif self.started.mode != "full" and sandbox.gaps:
             texts.append(f"The {sandbox.name} sandbox is partial: {'; '.join(sandbox.gaps)}.")

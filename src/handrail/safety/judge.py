@@ -111,7 +111,7 @@ class Judge:
             stays_inside = self._stays_inside(script, bash.cwd)
             if only_reads(script) and stays_inside:
                 return None
-            reasons = [*risks, f"there is no sandbox ({self._sandbox.passed_over})"]
+            reasons = [*risks, f"there is no sandbox ({self._sandbox.fallback_reason})"]
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
         if bash.unsandboxed:
             reasons = ["it would run outside the sandbox", *risks]

@@ -18,13 +18,13 @@ def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     for name in _candidates(settings.sandbox):
         sandbox = _backend(name)(settings, boundary)
         if (problem := sandbox.probe()) is None:
-            sandbox.passed_over = "; ".join(problems)
+            sandbox.fallback_reason = "; ".join(problems)
             return sandbox
         problems.append(f"{name}: {problem}")
     if settings.sandbox not in ("auto", "none"):
         raise SettingsError(f"That sandbox does not work here. {problems[0]}.")
     none = Sandbox(settings, boundary)
-    none.passed_over = "; ".join(problems) or "it is switched off"
+    none.fallback_reason = "; ".join(problems) or "it is switched off"
     return none
 
 

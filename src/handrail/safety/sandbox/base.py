@@ -28,7 +28,7 @@ class Confined(NamedTuple):
 
 class Sandbox:
     name = "none"
-    passed_over = ""
+    fallback_reason = ""
     """Why no better back end is in use."""
     gaps: tuple[str, ...] = ()
     """What this back end does not enforce here."""
