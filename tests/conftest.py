@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from handrail.build import build_registry
-from handrail.conversation.session import Conversation
+from handrail.conversation.conversation import Conversation
 from handrail.core.approval import nobody
 from handrail.core.messages import ToolCall
 from handrail.core.turn import Turn
@@ -63,14 +63,20 @@ def call(tools_with):
 
 
 @pytest.fixture
-async def talk(project):
+def talk(converse):
+    """Makes the agent of such a conversation."""
+    return lambda *steps, **options: converse(*steps, **options).runtime.agent
+
+
+@pytest.fixture
+async def converse(project):
     """Makes a whole conversation with a model that plays the given steps."""
     conversations = []
 
     def make(*steps, user=nobody, resume=None, **options):
         settings = project.settings(**{"mode": "full"} | options)
-        conversations.append(Conversation(settings, user, resume, ScriptedModel(*steps)))
-        return conversations[-1].agent
+        conversations.append(Conversation(settings, user, resume, llm=ScriptedModel(*steps)))
+        return conversations[-1]
 
     yield make
     for conversation in conversations:

@@ -1,6 +1,8 @@
 """The names that `handrail` exports."""
 
 from handrail.build import build_agent, build_registry
+from handrail.conversation.conversation import Conversation, open_conversation
+from handrail.conversation.updates import Asked, Failed, Shown
 from handrail.core.agent import Agent
 from handrail.core.approval import Answer, Question
 from handrail.core.context import ContextManager
@@ -38,14 +40,17 @@ from handrail.llm.client import LLMClient
 __all__ = [
     "Agent",
     "Answer",
+    "Asked",
     "AssistantMessage",
     "Charged",
     "CheckRun",
     "Compacted",
     "ContextManager",
     "ContextOverflow",
+    "Conversation",
     "Decision",
     "Event",
+    "Failed",
     "FileChange",
     "HandrailError",
     "Image",
@@ -61,6 +66,7 @@ __all__ = [
     "ReasoningDelta",
     "Retrying",
     "SettingsError",
+    "Shown",
     "TextDelta",
     "ToolCall",
     "ToolError",
@@ -74,4 +80,5 @@ __all__ = [
     "UserMessage",
     "build_agent",
     "build_registry",
+    "open_conversation",
 ]

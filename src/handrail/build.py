@@ -15,13 +15,15 @@ from handrail.core.model import Model
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import Redactor, encodable
 from handrail.core.tools import Effect, Tool
-from handrail.journal import Journal, Journals
 from handrail.knowledge.environment import EnvironmentNote
 from handrail.knowledge.instructions import Instructions
 from handrail.knowledge.memory import Memory
 from handrail.knowledge.skills import Skills
+from handrail.knowledge.user_actions import UserActions
 from handrail.llm.client import LLMClient
-from handrail.safety.modes import ModeNote
+from handrail.project.journal import Journal
+from handrail.project.journals import Journals
+from handrail.safety.mode_note import ModeNote
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 from handrail.tools.browser import BrowserTool, find_chromium
@@ -34,6 +36,7 @@ from handrail.tools.remember import RememberTool
 from handrail.tools.search import SearchTools
 from handrail.tools.small_models import SMALL_PROMPT, SmallModelNudge, for_small_models
 from handrail.tools.task import TaskTool
+from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checks import Checks
 from handrail.workspace.workspace import Workspace
@@ -51,10 +54,13 @@ class Runtime:
         approve: Approve = nobody,
         journal: Path | None = None,
         llm: Model | None = None,
+        picked_model: str = "",
     ) -> None:
         llm = llm or _client(settings)
         small = _is_small(settings, llm)
         self._settings = settings
+        self._root = settings.workspace_dir.name
+        self.picked_model = picked_model
         self.workspace = workspace = Workspace(settings)
         gate = workspace.gate
         self.memory = Memory(settings=settings)
@@ -68,7 +74,14 @@ class Runtime:
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name if small else None)
-        hooks = [self.journal, environment, instructions, self.skills, plan]
+        hooks = [
+            self.journal,
+            environment,
+            instructions,
+            self.skills,
+            plan,
+            UserActions(Checkpoints(settings)),
+        ]
         if settings.mcp_servers:
             from handrail.tools.mcp import McpTools
 
@@ -85,24 +98,28 @@ class Runtime:
             hooks=hooks,
         )
         self._use(llm)
+        self.journal.observe(self.started)
 
     @property
     def started(self) -> Started:
         mode, model = self.workspace.gate.mode, getattr(self.agent.llm, "name", "")
         sandbox = "none" if mode == "full" else self.workspace.sandbox.name
-        return Started(self.journal.path.stem, model, encodable(str(self._settings.workdir)), mode, sandbox)
+        folder = encodable(str(self._settings.workdir))
+        return Started(
+            self.journal.path.stem, model, folder, mode, sandbox, self.picked_model, encodable(self._root)
+        )
 
     async def switch_model(self, settings: Settings) -> None:
         """Use another model, keeping the prompt and tools."""
         old = self.agent.llm
         self._use(_client(settings))
+        self.picked_model = settings.model
         await old.aclose()
 
     def _use(self, llm: Model) -> None:
         self.agent.llm, self.agent.context = llm, ContextManager(llm)
         if isinstance(llm, LLMClient):
             self.redact.add(llm.endpoint.key)
-        self.journal.observe(self.started)
 
     def _window(self) -> int:
         return self.agent.llm.context_window

@@ -1,9 +1,9 @@
 import pytest
 
 from handrail import Compacted, ContextManager, ToolResult, UserMessage
-from handrail.conversation.session import Conversation
+from handrail.conversation.conversation import Conversation
 from handrail.core.tokens import estimate_text
-from support.fakes import ScriptedModel, calls, only, says
+from support.fakes import ScriptedModel, calls, only, says, submit
 from support.model_server import SUMMARY
 
 TASK = "Never touch 生产数据库. Read every part."
@@ -14,7 +14,7 @@ def conversation(project, **options):
 
 
 async def send(talk, text):
-    return [event async for event in talk.send(UserMessage(text))]
+    return await submit(talk, text)
 
 
 def reads(project, count):
@@ -29,7 +29,7 @@ async def test_a_thousand_steps_fit_a_small_window_and_keep_the_first_instructio
 
     async with conversation(project, context_window=16_000, max_steps=2000) as talk:
         events = await send(talk, TASK)
-        held = len(talk.agent.messages)
+        held = len(talk.runtime.agent.messages)
 
     assert (events[-1].status, events[-1].steps) == ("done", 1002)
     assert all(
@@ -37,7 +37,7 @@ async def test_a_thousand_steps_fit_a_small_window_and_keep_the_first_instructio
     )
     assert held < 200
     assert len(only(Compacted, events)) < 200
-    assert len(only(ToolResult, talk.stored())) == 1001
+    assert len(only(ToolResult, talk.stored().events)) == 1001
 
 
 @pytest.mark.parametrize("sentences", [1300, 1650, 2000])
@@ -91,10 +91,10 @@ async def test_compacting_on_request_summarises_and_survives_a_resume(project, s
     server.play(*reads(project, 10))
     async with conversation(project) as talk:
         await send(talk, TASK)
-        (compacted,) = only(Compacted, [event async for event in talk.compact()])
+        (compacted,) = only(Compacted, await submit(talk, "/compact"))
 
     async with Conversation(talk.settings, resume=talk.id) as again:
-        assert tuple(again.agent.messages) == compacted.messages
+        assert tuple(again.runtime.agent.messages) == compacted.messages
     assert compacted.tokens_after < compacted.tokens_before
     assert len(server.summaries) == 1
 

@@ -1,9 +1,8 @@
 import pytest
 
-from handrail import Notice
-from handrail.conversation.commands import Commands
-from handrail.conversation.session import Conversation
-from support.fakes import ScriptedModel, calls, only, run_turn
+from handrail import Notice, UserMessage
+from handrail.conversation.conversation import Conversation
+from support.fakes import ScriptedModel, calls, only, run_turn, submit
 
 SKILL = "---\nname: release\ndescription: 发布新版本时使用\n---\n\nBump the version first.\n"
 
@@ -46,7 +45,7 @@ async def test_a_slash_and_its_name_start_a_skill(project):
     project.write(".agents/skills/release/SKILL.md", SKILL)
 
     async with Conversation(project.settings(), llm=ScriptedModel()) as conversation:
-        message = (await Commands(conversation).run("/Release 2.0")).message
+        (message,) = only(UserMessage, await submit(conversation, "/Release 2.0"))
 
     assert message.text == "2.0" and "Bump the version first." in message.content
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from handrail import Agent, Image, Notice, TextDelta, ToolRegistry, Usage, UserMessage
-from handrail.conversation.session import Conversation
+from handrail.conversation.conversation import Conversation
 from support.fakes import calls, only, run_turn, says, tool_call
 from support.model_server import PROTOCOLS, Fails, Raw
 from support.model_streams import SIGNATURE
@@ -52,7 +52,7 @@ async def test_a_known_models_price_comes_from_the_list(server, project):
     settings = project.settings(environ=project.env | variables, model="anthropic/claude-sonnet-4-5")
 
     async with Conversation(settings) as talk:
-        assert (await run_turn(talk.agent))[-1].cost_usd == pytest.approx(0.003 + 0.015)
+        assert (await run_turn(talk.runtime.agent))[-1].cost_usd == pytest.approx(0.003 + 0.015)
 
 
 @every_protocol
@@ -66,7 +66,7 @@ async def test_reasoning_goes_back_survives_the_journal_and_is_dropped_for_anoth
     for resume, model in ((None, "first"), ("", "first"), ("", "second")):
         settings = project.settings(model=model)
         async with Conversation(settings, resume=resume) as talk:
-            await run_turn(talk.agent)
+            await run_turn(talk.runtime.agent)
 
     assert [proof in request.text for request in server.requests] == [False, True, True, False]
 
@@ -77,9 +77,9 @@ async def test_each_request_extends_the_last_even_after_a_change_of_mode(project
     server.play(calls("list_dir"), calls("glob", pattern="*"), says("One."), calls("list_dir"))
 
     async with Conversation(project.settings()) as talk:
-        await run_turn(talk.agent)
+        await run_turn(talk.runtime.agent)
         talk.set_mode("read-only")
-        await run_turn(talk.agent)
+        await run_turn(talk.runtime.agent)
 
     bodies = [
         request.data.replace(b',"cache_control":{"type":"ephemeral"}', b"") for request in server.requests

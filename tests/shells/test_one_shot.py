@@ -86,3 +86,22 @@ def test_native_windows_is_pointed_to_wsl_before_anything_posix_is_imported(proj
     run = project.finish(project.start("-c", code, program=sys.executable))
 
     assert "WSL" in run.stderr and run.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "arguments", [["/api returns 500"], ["--", "/undo"], ["--", "!touch a"], ["![shot](a.png)"]]
+)
+def test_a_task_that_only_looks_like_a_command_goes_to_the_model(project, server, arguments):
+    assert project.handrail(*arguments).stdout == "done\n"
+
+
+def test_what_is_piped_in_is_never_a_command(project, server):
+    assert project.finish(project.start(stdin=subprocess.PIPE), "!touch a").stdout == "done\n"
+    assert not (project.dir / "a").exists()
+
+
+def test_with_nobody_present_an_own_command_stays_in_the_sandbox(project, server):
+    run = project.handrail(f"!touch inside {project.home}/outside")
+
+    assert run.code == 1
+    assert (project.dir / "inside").exists() and not (project.home / "outside").exists()

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from handrail.shells.terminal.approval import PAUSE_SECONDS
+from handrail.shells.tty.approval import PAUSE_SECONDS
 from support.fakes import calls, says
 from support.model_server import Stalls
 from support.project import KEY, PNG, SERVE, running, wait_until
@@ -200,3 +200,36 @@ def test_a_command_of_one_s_own_that_wants_input_is_stopped(start):
     terminal.enter("!read -r password")
 
     terminal.shows("cannot get")
+
+
+def test_esc_twice_picks_a_message_to_go_back_to(project, server, start):
+    server.play(says("One."), calls("bash", command="echo x > a"))
+    terminal = start()
+    terminal.enter("First.")
+    terminal.shows("tokens in")
+    terminal.enter("Second.")
+    terminal.shows("tokens in", 2)
+    terminal.idle()
+
+    terminal.press("Escape", "Escape")
+    terminal.shows("Second.  [a +1 -0]")
+    terminal.press("Enter")
+    terminal.shows("Only the files")
+    terminal.press("Enter")
+
+    terminal.shows("removed a")
+    terminal.shows("› Second.", 2)
+    assert not (project.dir / "a").exists()
+
+
+def test_what_was_queued_comes_back_to_the_input_when_the_turn_is_stopped(server, start):
+    server.play(Stalls(says("Thinking\n")))
+    terminal = start()
+    terminal.enter("First.")
+    terminal.shows("Thinking")
+    terminal.enter("Also this.")
+
+    terminal.press("Escape")
+
+    terminal.shows("Interrupted.")
+    terminal.shows("› Also this.", 2)

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import re
 
@@ -5,9 +6,12 @@ import httpx2
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from handrail import CheckRun, TurnResult
+from handrail.shells.web.routes import WebApp
+from handrail.shells.web.transcript import Transcript
 from support.fakes import calls, says
 from support.model_server import Stalls
-from support.project import PNG, SERVE, needs
+from support.project import PNG, SERVE, needs, wait_until
 
 PASTE = """data => {
     const clipboardData = new DataTransfer();
@@ -137,7 +141,7 @@ async def test_a_conversation_from_the_terminal_opens_and_goes_on_at_a_phone_s_w
 def test_every_route_is_guarded(url):
     origin = url.rsplit("/", 2)[0]
     with httpx2.Client(trust_env=False) as client:
-        for path in ("", "app.js", "conversations", "changes"):
+        for path in ("", "app.js", "conversations"):
             assert (
                 "default-src 'none'"
                 in client.get(url + path).raise_for_status().headers["content-security-policy"]
@@ -155,3 +159,58 @@ def test_every_route_is_guarded(url):
         assert client.post(messages, content=b"{").status_code == 400
         assert client.post(messages, json={"text": "x", "images": ["AAAA"]}).status_code == 400
     assert origin.startswith("http://127.0.0.1:")
+
+
+async def test_rewind_is_picked_with_buttons_and_fills_the_box(project, server, page):
+    server.play(calls("write", path="a", content="x"))
+    await say(page, "Write a.")
+    await expect(page.locator(".receipt")).to_be_visible()
+
+    await say(page, "/rewind")
+    await page.get_by_role("button", name="Write a.  [a +1 -0]").click()
+    await button(page, "Take back the words and the files").click()
+
+    await expect(page.get_by_label("Message")).to_have_value("Write a.")
+    await expect(page.get_by_role("log")).to_contain_text("removed a")
+    await expect(page.locator(".user")).to_have_count(0)
+    assert not (project.dir / "a").exists()
+
+
+async def test_a_fork_opens_beside_its_origin_in_the_same_mode(server, page):
+    await page.get_by_label("Mode", exact=True).select_option("read-only")
+    await say(page, "First.")
+    await expect(page.locator(".receipt")).to_be_visible()
+    origin = page.url
+
+    await say(page, "/fork Side road.")
+
+    await expect(page.locator(".user")).to_have_text(["First.", "Side road."])
+    await expect(page.get_by_label("Mode", exact=True)).to_have_value("read-only")
+    await say(page, f"/resume {origin.rpartition('#')[2]}")
+    await expect(page.locator(".user")).to_have_text(["First."])
+
+
+def test_a_failed_check_is_never_green():
+    check = CheckRun("grep ✓ report.txt", passed=False)
+    (transcript := Transcript()).apply(TurnResult("checks_failed", checks=(check,)))
+
+    assert '<li class="bad">✗ grep ✓ report.txt: failed' in transcript.render(0)
+
+
+async def test_a_mode_chosen_on_the_page_outlasts_its_closing_even_against_a_flag(project, server):
+    app = WebApp(project.settings(mode="auto"))
+    async with httpx2.AsyncClient(
+        transport=httpx2.ASGITransport(app.app("t")), base_url="http://web/t/"
+    ) as client:
+        base = f"conversations/{(await client.post('conversations')).json()}"
+        await client.post(f"{base}/mode", json="read-only")
+        await client.post(f"{base}/messages", json={"text": "Look."})
+        await asyncio.to_thread(wait_until, lambda: server.requests)
+        await app.close_conversations()
+
+        server.play(calls("write", path="a", content="x"))
+        await client.post(f"{base}/messages", json={"text": "Write."})
+        await asyncio.to_thread(wait_until, lambda: server.requests[1:])
+        await app.close_conversations()
+
+    assert "the mode is read-only" in server.requests[1].results[-1]

@@ -78,5 +78,15 @@ async def run_turn(agent, task="Do the task."):
     return [event async for event in agent.stream(task)]
 
 
+async def submit(conversation, *lines):
+    """All of a conversation's updates, from the first line until it is idle again."""
+    unsubscribe = conversation.subscribe((updates := []).append)
+    for line in lines:
+        conversation.submit(line)
+    await conversation.idle()
+    unsubscribe()
+    return updates
+
+
 def only(kind, events):
     return [event for event in events if isinstance(event, kind)]

@@ -10,8 +10,10 @@ import acp
 import httpx2
 from acp import schema
 
-from handrail import build_agent
+from handrail import TurnResult, open_conversation
+from handrail.conversation.updates import lines_of
 from handrail.text import wording
+from handrail.text.lines import joined
 from support.project import HANDRAIL
 from support.terminal import Terminal
 
@@ -129,12 +131,25 @@ class InAnEditor(Shell):
 class AsALibrary(Shell):
     @contextlib.asynccontextmanager
     async def open(self):
-        async with build_agent(workdir=self.project.dir, environ=self.project.env) as self._agent:
+        given = {"workdir": self.project.dir, "environ": self.project.env, "resume": self.id}
+        async with open_conversation(**given) as self._conversation:
+            self._conversation.subscribe(self._note)
             yield self
+            self.id = self._conversation.id
 
     async def say(self, line):
-        result = [event async for event in self._agent.stream(line)][-1]
-        self.seen += "\n".join([result.answer, *wording.receipt(result)])
+        self._conversation.submit(line)
+        await self._conversation.idle()
+
+    def _note(self, update):
+        lines = wording.receipt(update) if isinstance(update, TurnResult) else lines_of(update)
+        self.seen += "\n".join(
+            [
+                joined(lines),
+                update.answer if isinstance(update, TurnResult) else "",
+                *getattr(update, "diffs", ()),
+            ]
+        )
 
 
 SHELLS = {

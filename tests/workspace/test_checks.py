@@ -1,6 +1,6 @@
 import pytest
 
-from handrail.conversation.session import LATEST
+from handrail.conversation.resuming import LATEST
 from handrail.text.wording import receipt
 from handrail.workspace.checks import find_check
 from support.fakes import ScriptedUser, calls, run_turn, says

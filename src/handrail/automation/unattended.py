@@ -1,17 +1,16 @@
 """A conversation with nobody to ask. The bot and batches reach `Conversation` only through here."""
 
 import asyncio
-import contextlib
 import shlex
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
-from handrail.conversation.attachments import fitted
-from handrail.conversation.session import Conversation
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.updates import Failed, Update
 from handrail.core.errors import HandrailError
-from handrail.core.events import Emit, TurnResult
+from handrail.core.events import Emit, Event, TurnResult
 from handrail.core.messages import UserMessage
 from handrail.core.text import clip_middle
 from handrail.settings.table import Settings
@@ -47,7 +46,7 @@ class UnattendedRun:
 
     @property
     def journal_path(self) -> Path:
-        return self._conversation.parts.journal.path
+        return self._conversation.runtime.journal.path
 
     def allow_everything(self) -> None:
         """Switch to the mode `full`."""
@@ -55,17 +54,29 @@ class UnattendedRun:
 
     def redacted(self, result: TurnResult) -> TurnResult:
         """`result` without the model's key."""
-        text = self._conversation.parts.redact(msgspec.json.encode(result).decode())
+        text = self._conversation.redact(msgspec.json.encode(result).decode())
         return msgspec.json.decode(text, type=TurnResult)
 
     async def send(self, message: UserMessage, emit: Emit) -> TurnResult:
         """Run one turn. If `emit` raises, the turn is interrupted and the error passed on."""
         conversation = self._conversation
-        async with contextlib.aclosing(conversation.send(fitted(message, conversation))) as events:
-            async for event in events:
-                emit(event)
-        assert isinstance(event, TurnResult)
-        return event
+        results: list[TurnResult] = []
+        errors: list[Exception] = []
+
+        def pass_on(update: Update) -> None:
+            if isinstance(update, TurnResult):
+                results.append(update)
+            if isinstance(update, Failed):
+                errors.append(update.error)
+            elif isinstance(update, Event):
+                emit(update)
+
+        conversation.subscribe(pass_on)
+        conversation.send(message)
+        await conversation.idle()
+        if errors:
+            raise errors[0]
+        return results[-1]
 
     async def attempt(self, origin: Origin, message: UserMessage, emit: Emit) -> Attempt:
         """Run the set-up and one turn. The patch holds the turn's changes, and none of the set-up's."""
@@ -81,7 +92,7 @@ class UnattendedRun:
 
     async def grade(self, command: str, answer: str) -> bool:
         """Whether `command` passes, with `$ANSWER` naming a file that holds `answer`."""
-        path = self._conversation.parts.workspace.boundary.scratch / "answer"
+        path = self._conversation.runtime.workspace.boundary.scratch / "answer"
         path.write_text(answer, "utf-8")
         script = f"export ANSWER={shlex.quote(str(path))}\n{command}"
         passed, _ = await self._run(script, self._settings.check_timeout)
@@ -89,8 +100,8 @@ class UnattendedRun:
 
     async def _run(self, command: str, seconds: float, network: bool = False) -> tuple[bool, str]:
         """Run one of the user's own commands in the sandbox, unseen by the model."""
-        grant = self._conversation.parts.workspace.gate.standing_grant()
+        grant = self._conversation.runtime.workspace.gate.standing_grant()
         grant = msgspec.structs.replace(grant, network=grant.network or network)
-        jobs = self._conversation.jobs
+        jobs = self._conversation.runtime.workspace.jobs
         job = await jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
         return job.exit_code == 0 and not job.timed_out, job.output.everything()

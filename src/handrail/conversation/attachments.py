@@ -1,50 +1,147 @@
-"""What the user typed, with the files that it mentions as @path."""
+"""The files, folders and lines that a message mentions as @path, and the pictures that come with it."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from handrail.conversation.session import Conversation
-from handrail.core.errors import HandrailError
+from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.events import Emit, Notice
 from handrail.core.messages import Image, UserMessage
 from handrail.core.shrink import clip_tokens
 from handrail.core.text import encodable
-from handrail.settings.table import Settings
+from handrail.core.turn import new_id
 from handrail.workspace.pages import read_page
-from handrail.workspace.pictures import is_picture, load_picture
+from handrail.workspace.pictures import is_picture, load_picture, picture
+from handrail.workspace.workspace import Workspace
 
-MENTION = re.compile(r'(?<![A-Za-z0-9_])@(?:"([^"\n]+)"|([^\s，。；：！？、]+))')
+LINES = r"(?::|：|#L)(\d{1,9})(?:-L?(\d{1,9}))?"
+MENTION = re.compile(rf'(?<![A-Za-z0-9_])@(?:"([^"\n]{{1,500}})"({LINES})?|([^\s@"][^\s"]{{0,500}}))')
+NAME_GOES_ON = re.compile(r"[A-Za-z0-9_/]|[.\-+~]+[A-Za-z0-9_]")
+CODE = re.compile(r"```.*?```", re.DOTALL)
+MAX_MENTIONS = 100
 MAX_BYTES = 40_000
+MAX_LINES = 2000
+MAX_ENTRIES = 200
 
 
-def compose(text: str, settings: Settings, images: Sequence[Image] = ()) -> UserMessage:
-    """Only the workspace's files are attached, since the text may have been pasted from anywhere."""
-    notes, pictures = [], list(images)
-    for name in dict.fromkeys(quoted or bare.rstrip(".,;:!?)") for quoted, bare in MENTION.findall(text)):
-        path = settings.workdir / name
-        if not (os.path.isfile(path) and path.resolve().is_relative_to(settings.workdir)):
-            continue
+class Mention(NamedTuple):
+    name: str
+    first: int | None = None
+    last: int | None = None
+
+
+def load_images(paths: Sequence[Path]) -> list[Image]:
+    """Load pictures that were named on the command line."""
+    try:
+        return [load_picture(path) for path in paths]
+    except HandrailError as error:
+        raise SettingsError(str(error)) from None
+
+
+def as_image(data: bytes) -> Image:
+    """Check the bytes of a picture that was pasted or sent."""
+    return picture(data)
+
+
+def attach_mentions(
+    message: UserMessage, workspace: Workspace, encodings: Sequence[str], emit: Emit
+) -> UserMessage:
+    """Attach what the message mentions, and say what was not attached.
+
+    The text may have been pasted from anywhere, so a mention gets only what the model could read unasked.
+    """
+    notes, images = [], list(message.images)
+    mentions, unmatched = _find(message.text, workspace)
+    for mention in mentions:
         try:
-            if is_picture(path):
-                pictures.append(load_picture(path))
-                continue
-            page = read_page(path, 1, 2000, MAX_BYTES, settings.encodings)
+            attached = _load(mention, workspace, encodings)
         except (HandrailError, OSError) as error:
-            raise HandrailError(f"@{name} cannot be attached. {error}") from None
-        notes.append("\n".join([f"The file {name}{' starts' if page.has_more else ''}:", *page.lines]))
-    return UserMessage(encodable(text), tuple(pictures), tuple(map(encodable, notes)))
+            reason = error.strerror if isinstance(error, OSError) else error
+            emit(Notice(encodable(f"@{mention.name} was not attached. {reason}"), "warning"))
+            continue
+        if isinstance(attached, Image):
+            images.append(attached)
+        else:
+            notes.append(encodable(attached))
+    if unmatched:
+        names = ", ".join(f"@{name[:80]}" for name in unmatched[:5])
+        emit(Notice(encodable(f"No file matches {names}, so nothing was attached for that."), "warning"))
+    return replace(message, images=tuple(images), notes=(*notes, *message.notes))
 
 
-def fitted(message: UserMessage, conversation: Conversation) -> UserMessage:
-    """What is too long for the window goes to a file that the model can search."""
+def fit_notes(message: UserMessage, window: int, workspace: Workspace) -> UserMessage:
+    """Move what is too long for the window to a file that the model can search."""
     notes = []
-    for number, note in enumerate(message.notes):
-        if (short := clip_tokens(note, min(conversation.agent.llm.context_window // 4, 50_000))) != note:
-            (whole := conversation.parts.workspace.boundary.scratch / f"input-{number}.txt").write_text(
-                note, "utf-8"
-            )
+    for note in message.notes:
+        short = clip_tokens(note, min(window // max(4, 2 * len(message.notes)), 50_000))
+        if short != note:
+            whole = workspace.boundary.scratch / f"input-{new_id()}.txt"
+            whole.write_text(note, "utf-8")
             short += f"\n[All of it is in {whole}.]"
         notes.append(short)
     return replace(message, notes=tuple(notes))
+
+
+def _find(text: str, workspace: Workspace) -> tuple[list[Mention], list[str]]:
+    """Return the mentions that name something, and the words that look like one and do not."""
+    mentions: dict[Mention, None] = {}
+    unmatched: dict[str, None] = {}
+    code = [block.span() for block in CODE.finditer(text)] if "@" in text else []
+    position = 0
+    for _ in range(10 * MAX_MENTIONS):
+        if len(mentions) == MAX_MENTIONS or not (found := MENTION.search(text, position)):
+            break
+        quoted, lines, _, _, bare = found.groups()
+        names = [quoted] if quoted else _names(bare)
+        name = next((name for name in names if os.path.lexists(_path(name, workspace))), None)
+        position = found.end() if quoted else found.start() + 1 + len(name or "")
+        if name is not None:
+            numbers = re.match(LINES, (lines or "") if quoted else bare[len(name) :])
+            first, last = (int(numbers[1]), int(numbers[2] or numbers[1])) if numbers else (None, None)
+            mentions[Mention(name, first, last)] = None
+        elif not any(start < position < end for start, end in code):
+            unmatched[quoted or re.split("[，。；：！？、]", bare)[0].rstrip(".,;:!?)")] = None
+    return list(mentions), list(filter(None, unmatched))
+
+
+def _names(word: str) -> Iterator[str]:
+    """Where a name could end in `word`, the longest first. Chinese puts no space after it."""
+    for end in range(len(word), 0, -1):
+        if not NAME_GOES_ON.match(word, end) and word[:end].strip("./~"):
+            yield word[:end]
+
+
+def _path(name: str, workspace: Workspace) -> Path:
+    return workspace.paths.root / os.path.expanduser(name.replace("\0", ""))
+
+
+def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> str | Image:
+    path, gate = Path(os.path.realpath(_path(mention.name, workspace))), workspace.gate
+    if gate.hides_name(path):
+        raise HandrailError("A rule forbids reading it.")
+    if not workspace.boundary.can_read(path):
+        raise HandrailError("It is outside the workspace.")
+    if gate.hides_content(path):
+        raise HandrailError("It may hold secrets, so the model has to ask to read it.")
+    if path.is_dir():
+        entries = sorted(entry for entry in path.iterdir() if not gate.hides_name(entry))
+        names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries[:MAX_ENTRIES]]
+        if len(entries) > MAX_ENTRIES:
+            names.append(f"and {len(entries) - MAX_ENTRIES} more")
+        return "\n".join([f"The folder {mention.name} holds:", *(names or ["nothing"])])
+    if not path.is_file():
+        raise HandrailError("It is not a file.")
+    if is_picture(path):
+        return load_picture(path)
+    if mention.first is None or mention.last is None:
+        page = read_page(path, 1, MAX_LINES, MAX_BYTES, encodings)
+        return "\n".join([f"The file {mention.name}{' starts' if page.has_more else ''}:", *page.lines])
+    if not 0 < mention.first <= mention.last:
+        raise HandrailError(f"{mention.first}-{mention.last} is not a range of lines.")
+    page = read_page(path, mention.first, mention.last - mention.first + 1, MAX_BYTES, encodings)
+    last = page.first + len(page.lines) - 1
+    return "\n".join([f"Lines {page.first} to {last} of the file {mention.name}:", *page.lines])

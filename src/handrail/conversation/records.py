@@ -1,66 +1,45 @@
-"""What handrail has stored, in words: conversations, their audit trail, and remembered facts."""
+"""What a folder has stored, for shells that have no conversation open: journals, changes and facts."""
 
-import textwrap
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import SettingsError
-from handrail.core.events import Decision, Event, Started, ToolStarted, TurnResult
-from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
-from handrail.journal import Journals, Listing, read_entries
+from handrail.core.events import Direction, Undone
 from handrail.knowledge.memory import Memory, Scope
+from handrail.project.journal import read_entries
+from handrail.project.journals import Journals
+from handrail.project.stored import Stored
 from handrail.settings.table import Settings
-from handrail.text import wording
-
-NO_CHANGES = "No turn has changes to show in this folder."
-
-
-def listing_line(listing: Listing) -> str:
-    return f"{listing.id}  {listing.title}"
-
-
-def outline(events: Iterable[Event]) -> Iterator[str]:
-    """Who said and called what."""
-    for event in events:
-        match event:
-            case UserMessage(text) if text:
-                yield f"› {text}"
-            case AssistantMessage(text) if text.strip():
-                yield text.strip()
-            case ToolStarted(call):
-                yield f"⏺ {call.title}"
+from handrail.text.records import audit_line
+from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.workspace.checkpoints.history import PastTurn as PastTurn
 
 
 def audit_trail(settings: Settings, id: str) -> Iterator[str]:
-    for entry in read_entries(Journals(settings.project_dir).find(id)):
-        if text := _audited(entry.event):
-            yield f"{time.strftime('%m-%d %H:%M:%S', time.localtime(entry.time))} {textwrap.indent(text, ' ' * 15).lstrip()}"
+    """All that the journal holds, roads not taken included."""
+    entries = read_entries(Journals(settings.project_dir).find(id))
+    return filter(None, (audit_line(entry.event, entry.time) for entry in entries))
 
 
-def _audited(event: Event) -> str | None:
-    match event:
-        case Started():
-            return f"start: {event.model}, mode {event.mode}, sandbox {event.sandbox}, in {event.workspace}"
-        case UserMessage():
-            return f"user: {event.content}" if event.text else f"harness: {' '.join(event.notes)}"
-        case AssistantMessage(text):
-            return text.strip() and f"model: {text.strip()}"
-        case ToolStarted(call):
-            return "\n".join(
-                [f"call: {call.name}", *(f"{name}: {value}" for name, value in call.arguments.items())]
-            )
-        case Decision():
-            return (
-                f"{'allowed' if event.allowed else 'denied'} by {event.by} ({event.reason}): {event.action}"
-            )
-        case ToolResult():
-            return f"{event.name} {'gave' if event.ok else 'failed'}:\n{event.output}"
-        case TurnResult():
-            return "\n".join([f"end: {event.status}. {event.error or ''}", *wording.receipt(event)])
-    return wording.remark(event)
+def own_turns(settings: Settings, conversation: str) -> list[PastTurn]:
+    """The conversation's turns that can be undone or redone, the latest first."""
+    turns = Stored(Journals(settings.project_dir).path(conversation)).all_turns
+    return list(checkpoints_of(turns, Checkpoints(settings)).values())
 
 
-def manage_memory(memory: Memory, action: str, text: str = "", scope: Scope = "project") -> str:
+def turn_diffs(settings: Settings, id: str | None = None) -> dict[str, str]:
+    """Each file's diff for the checkpoint `id`, or for the folder's last turn."""
+    return Checkpoints(settings).diff(id)
+
+
+def undo_last(settings: Settings, direction: Direction, force: bool) -> Undone:
+    """Undo or redo the folder's last turn, whichever conversation it belongs to."""
+    checkpoints = Checkpoints(settings)
+    return checkpoints.undo(force=force) if direction == "undo" else checkpoints.redo(force=force)
+
+
+def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope = "project") -> str:
+    memory = Memory(settings=settings)
     match action:
         case "add":
             return f"Remembered as fact {memory.add(text, scope)}."
@@ -68,11 +47,9 @@ def manage_memory(memory: Memory, action: str, text: str = "", scope: Scope = "p
             memory.wait_for_model()
             found = [fact for _, fact in memory.search(text, 10)]
             return "\n".join([*(found or ["Nothing matches."]), *memory.take_warnings()])
-        case "list":
-            return (
-                "\n".join(f"{fact.id}  [{fact.scope}] {fact.text}" for fact in memory.list())
-                or "No facts yet."
-            )
+        case "list" if not text:
+            facts = (f"{fact.id}  [{fact.scope}] {fact.text}" for fact in memory.list())
+            return "\n".join(facts) or "No facts yet."
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))
             return f"Forgot fact {text}."

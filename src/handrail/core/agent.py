@@ -16,7 +16,7 @@ from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.limits import Limits, LoopGuard
 from handrail.core.loop import Loop
-from handrail.core.messages import Image, Message, UserMessage
+from handrail.core.messages import AssistantMessage, Image, Message, UserMessage
 from handrail.core.model import Model
 from handrail.core.recall import Recall, Searchable
 from handrail.core.registry import ToolRegistry
@@ -96,6 +96,21 @@ class Agent:
                 loop.turn.emit(Notice("A summary would be no shorter, so nothing was changed."))
 
         return self._events("", summarise)
+
+    @property
+    def queued(self) -> Sequence[UserMessage]:
+        return self._queued
+
+    @property
+    def context_used(self) -> float:
+        """The share of the window that the next request would take."""
+        if self.context is None:
+            return 0
+        return self.context.size(self.messages, self.prefix) / self.context.window
+
+    def record(self, event: Event) -> None:
+        """Show the hooks an event that does not come from a turn, such as a command of the user's."""
+        self._observe(event)
 
     def queue(self, message: UserMessage) -> None:
         """Say something to the running turn; the model gets it with its next step."""
@@ -178,6 +193,8 @@ class Agent:
         await asyncio.wait([working])
         for missing in self._history.missing_results():
             turn.emit(missing)
+        if working.cancelled() and turn.partial_answer.strip():
+            turn.emit(AssistantMessage(turn.partial_answer, stop="stopped", cost_usd=0))
         result = turn.result(*_outcome(working))
         for hook in self._hooks:
             try:

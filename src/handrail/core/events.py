@@ -5,15 +5,21 @@ from typing import Literal
 
 from msgspec import Struct
 
-from handrail.core.messages import Message, ToolCall, Usage
+from handrail.core.messages import Message, ToolCall, Usage, UserMessage
 
 
 class Started(Struct, frozen=True, tag="start"):
+    """The conversation was opened, or its mode or model changed."""
+
     conversation: str
     model: str
     workspace: str
     mode: str
     sandbox: str
+    picked_model: str = ""
+    """The model that the user chose inside the conversation, if any."""
+    root: str = ""
+    """Tells the workspace from the project's other worktrees, also after a rename."""
 
 
 class TurnStarted(Struct, frozen=True, tag="turn"):
@@ -145,6 +151,35 @@ class Undone(Struct, frozen=True, tag="undo"):
     """The branch and commit when the turn began, and now, if they differ."""
 
 
+class Queued(Struct, frozen=True, tag="queued"):
+    """A message waits for the model. It comes again as a `UserMessage` with the same id, or is withdrawn."""
+
+    message: UserMessage
+
+
+class Withdrawn(Struct, frozen=True, tag="withdrawn"):
+    """What waited was given back to the user, unread."""
+
+    messages: tuple[UserMessage, ...]
+
+
+class OwnCommand(Struct, frozen=True, tag="own_command"):
+    """The user ran a command. With no `exit_code` it goes on as the job numbered `job`."""
+
+    command: str
+    output: str
+    exit_code: int | None
+    job: int = 0
+
+
+class Rewound(Struct, frozen=True, tag="rewound"):
+    """The history was cut back to before the turn `turn`. The paths in `staying` keep the later turns' changes."""
+
+    turn: str
+    text: str
+    staying: tuple[str, ...] = ()
+
+
 Status = Literal["done", "failed", "limit", "checks_failed", "interrupted"]
 EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "interrupted": 130}
 
@@ -184,6 +219,10 @@ Event = (
     | Planned
     | CheckRun
     | Undone
+    | Queued
+    | Withdrawn
+    | OwnCommand
+    | Rewound
     | TurnResult
 )
 Emit = Callable[[Event], None]

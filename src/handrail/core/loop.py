@@ -47,6 +47,7 @@ class Loop:
     async def run(self, opening: UserMessage) -> None:
         """Returns when the task is done; any other end is an exception."""
         await self._begin(opening)
+        self._deliver_queued()
         cut_off: list[str] = []
         was_empty = False
         while True:
@@ -87,6 +88,9 @@ class Loop:
     async def _tell(self, remark: str | None) -> None:
         if notes := [*await self._notes(), *([remark] if remark else [])]:
             self.turn.emit(UserMessage(notes=tuple(notes)))
+        self._deliver_queued()
+
+    def _deliver_queued(self) -> None:
         while self.queued:
             self.turn.emit(self.queued.popleft())
 

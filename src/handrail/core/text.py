@@ -28,7 +28,7 @@ def clip_middle(text: str, limit: int) -> str:
 class Redactor:
     """Blanks out the keys that it has been told of."""
 
-    SHORTEST = 8  # below this it is a placeholder, such as "none", which ordinary text holds too
+    SHORTEST = 16  # below this it is a placeholder, such as "lm-studio", which ordinary text holds too
 
     def __init__(self, *secrets: str) -> None:
         self._secrets: set[str] = set()

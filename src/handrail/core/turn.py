@@ -5,7 +5,17 @@ import os
 from msgspec import Struct, field
 
 from handrail.core.approval import Ask, nobody
-from handrail.core.events import Charged, Decision, Emit, Event, Status, TurnResult, discard
+from handrail.core.events import (
+    Charged,
+    Decision,
+    Emit,
+    Event,
+    Retrying,
+    Status,
+    TextDelta,
+    TurnResult,
+    discard,
+)
 from handrail.core.messages import AssistantMessage, Usage
 
 
@@ -40,10 +50,21 @@ class Turn(Struct):
     answer: str = ""
     spending: Spending = field(default_factory=Spending)
     denied: list[Decision] = []
+    _deltas: list[str] = []
+
+    @property
+    def partial_answer(self) -> str:
+        """What has streamed of a reply that is not yet whole."""
+        return "".join(self._deltas)
 
     def count(self, event: Event) -> None:
         self.spending.count(event)
-        if isinstance(event, AssistantMessage):
+        if isinstance(event, TextDelta):
+            self._deltas.append(event.text)
+        elif isinstance(event, Retrying):
+            self._deltas.clear()
+        elif isinstance(event, AssistantMessage):
+            self._deltas.clear()
             self.steps += 1
         elif isinstance(event, Decision) and not event.allowed:
             self.denied.append(event)

@@ -2,10 +2,11 @@
 
 import sys
 
-from handrail.core.events import Event, ToolOutput, ToolStarted
+from handrail.core.events import CheckRun, Event, ToolOutput, ToolStarted
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.text import printable
 from handrail.text import wording
+from handrail.text.lines import joined
 
 
 def say(text: str) -> None:
@@ -28,5 +29,7 @@ def print_progress(event: Event) -> None:
             say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())
-        case _ if remark := wording.remark(event):
-            say(remark)
+        case CheckRun(passed=True):
+            say(wording.check_line(event).text)
+        case _ if lines := wording.remarks(event):
+            say(joined(lines))

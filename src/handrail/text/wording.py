@@ -2,6 +2,7 @@
 
 import re
 
+from handrail.core.approval import Answer
 from handrail.core.events import (
     CheckRun,
     Compacted,
@@ -11,34 +12,70 @@ from handrail.core.events import (
     JobInfo,
     Loaded,
     Notice,
+    OwnCommand,
     Planned,
+    Queued,
     Retrying,
+    Rewound,
     TurnResult,
+    Undone,
+    Withdrawn,
 )
 from handrail.core.messages import Usage
+from handrail.text.lines import Line
+from handrail.text.undo import undo_lines
 
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
 LISTED_FILES = 20
 
 
-def remark(event: Event) -> str | None:
+def remarks(event: Event) -> list[Line]:
     """What the harness has to say about an event that is neither a message nor a call."""
     match event:
-        case Notice(text):
-            return text
+        case Notice(text, level):
+            return [Line(text, "dim" if level == "info" else "warning")]
         case Loaded("rules", name):
-            return f"Following the rules in {name}"
+            return [Line(f"Following the rules in {name}", "dim")]
         case Retrying(reason, attempt, delay):
-            return f"Retry {attempt} in {delay:.1f} s: {reason}"
+            return [Line(f"Retry {attempt} in {delay:.1f} s: {reason}", "warning")]
         case Compacted(_, before, after):
-            return f"Compacted the conversation from about {before:,} to {after:,} tokens."
+            return [Line(f"Compacted the conversation from about {before:,} to {after:,} tokens.", "dim")]
         case Planned(items):
-            return "\n".join(f"{MARKS[item.status]} {item.text}" for item in items)
+            return [Line(f"{MARKS[item.status]} {item.text}") for item in items]
         case Decision(allowed=False) if event.by != "user":
-            return denial(event)
-        case CheckRun():
-            return "\n".join([check_line(event), *([] if event.passed else event.output.splitlines()[-8:])])
-    return None
+            return [Line(denial(event), "warning")]
+        case CheckRun(passed=False):
+            return [check_line(event), *(Line(line, "dim") for line in event.output.splitlines()[-8:])]
+    return _user_action(event)
+
+
+def _user_action(event: Event) -> list[Line]:
+    match event:
+        case Queued(message):
+            return [
+                Line(f"Your message will reach the model at its next step: {one_line(message.text)}", "dim")
+            ]
+        case Withdrawn(messages):
+            return [Line(f"Not sent, since the turn stopped: {each.text}", "warning") for each in messages]
+        case OwnCommand(_, output, code, job):
+            end = Line(f"It goes on as job {job}." if code is None else f"exit code {code}", "dim")
+            return [Line(output), end] if output else [end]
+        case Undone():
+            return [Line(text) for text in undo_lines(event)]
+        case Rewound(_, text):
+            return [Line(f"Rewound to before: {one_line(text)}")]
+    return []
+
+
+def one_line(text: str, width: int = 80) -> str:
+    words = " ".join(text[: 4 * width].split())
+    return words if len(words) <= width else words[: width - 1] + "…"
+
+
+def answer_line(answer: Answer) -> Line:
+    if answer.allowed:
+        return Line("→ always" if answer.always else "→ yes", "dim")
+    return Line(f"→ no {answer.advice}", "dim")
 
 
 def denial(decision: Decision) -> str:
@@ -46,10 +83,12 @@ def denial(decision: Decision) -> str:
     return f"Denied {decision.action}: {decision.reason}.{remedy}"
 
 
-def check_line(check: CheckRun) -> str:
+def check_line(check: CheckRun) -> Line:
     if check.blocked:
-        return f"✗ {check.command}: blocked by the sandbox; {check.blocked} would allow it"
-    return f"✓ {check.command}: passed" if check.passed else f"✗ {check.command}: failed"
+        return Line(f"✗ {check.command}: blocked by the sandbox; {check.blocked} would allow it", "bad")
+    if check.passed:
+        return Line(f"✓ {check.command}: passed", "good")
+    return Line(f"✗ {check.command}: failed", "bad")
 
 
 def change_line(change: FileChange) -> str:
@@ -63,30 +102,38 @@ def spent(usage: Usage, cost_usd: float | None) -> str:
 
 
 def money(cost_usd: float | None) -> str:
-    return "cost unknown" if cost_usd is None else f"${cost_usd:.4f}" if cost_usd < 1 else f"${cost_usd:.2f}"
+    if cost_usd is None:
+        return "cost unknown"
+    return f"${cost_usd:.4f}" if cost_usd < 1 else f"${cost_usd:.2f}"
 
 
-def receipt(result: TurnResult, undo: str = "") -> list[str]:
+def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     """What the turn did, by the harness's own account. `undo` is how this shell takes it back."""
     changes = sorted(result.changes, key=lambda change: not change.is_test)
-    lines = [change_line(change) for change in changes[:LISTED_FILES]]
-    lines += [f"and {len(changes) - LISTED_FILES} more files"] * (len(changes) > LISTED_FILES)
+    lines = [Line(change_line(each), "warning" if each.is_test else "dim") for each in changes[:LISTED_FILES]]
+    if len(changes) > LISTED_FILES:
+        lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
     lines += map(check_line, result.checks)
     if changes and not result.checks:
-        hint = (
-            f"--check auto would run `{result.suggested_check}`" if result.suggested_check else "see --check"
-        )
-        lines.append(f"not checked ({hint if result.status == 'done' else 'the turn stopped first'})")
-    lines += map(job_line, result.jobs)
+        lines.append(Line(f"not checked ({_why_unchecked(result)})", "warning"))
+    lines += [Line(job_line(job), "dim") for job in result.jobs]
     if result.steps:
-        lines.append(
-            spent(result.usage, result.cost_usd) + f"; {undo} takes it back" * bool(changes and undo)
-        )
+        text = spent(result.usage, result.cost_usd)
+        lines.append(Line(f"{text}; {undo} takes it back" if changes and undo else text, "dim"))
     return lines
 
 
-def ending(result: TurnResult) -> str | None:
-    return "Interrupted." if result.status == "interrupted" else result.error
+def _why_unchecked(result: TurnResult) -> str:
+    if result.status != "done":
+        return "the turn stopped first"
+    return f"--check auto would run `{result.suggested_check}`" if result.suggested_check else "see --check"
+
+
+def ending(result: TurnResult) -> list[Line]:
+    """Why the turn is not done, if it is not."""
+    if result.status == "interrupted":
+        return [Line("Interrupted.", "bad")]
+    return [Line(result.error, "bad")] if result.error else []
 
 
 def fenced(text: str, language: str = "") -> str:

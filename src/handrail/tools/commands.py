@@ -100,7 +100,12 @@ class CommandTools:
             job.on_output = None
         self._jobs.reported(job)
         text = f"{job.output.take_new() or '(no new output)'}\n[{describe(job.info)}]"
-        return Output(text, ok=action != "wait" or not job.exit_code, pending=job.exit_code is None)
+        return Output(
+            text,
+            ok=action != "wait" or not job.exit_code,
+            pending=job.exit_code is None,
+            exit_code=job.exit_code,
+        )
 
     def _bash_access(
         self,

@@ -24,6 +24,7 @@ from handrail.settings.load import Load
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.text import wording
+from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
 from handrail.workspace.copies import Origin
 from handrail.workspace.jobs.output import plain
@@ -156,7 +157,7 @@ async def _explain(settings: Settings, log: Path) -> int:
     if result.answer:
         answer(result.answer)
     else:
-        say(wording.ending(result) or "")
+        say(joined(wording.ending(result)))
     return EXIT_CODES[result.status]
 
 

@@ -15,6 +15,7 @@ from handrail.automation.unattended import Attempt
 from handrail.core.errors import HandrailError
 from handrail.core.events import TurnResult
 from handrail.text import wording
+from handrail.text.lines import joined
 from handrail.text.printing import answer, say
 
 COMMENT_LIMIT = 60_000
@@ -23,7 +24,7 @@ COMMENT_LIMIT = 60_000
 
 def summary(result: TurnResult) -> str:
     """The receipt, and why the turn ended early if it did."""
-    return "\n".join(filter(None, [*wording.receipt(result), wording.ending(result)]))
+    return joined([*wording.receipt(result), *wording.ending(result)])
 
 
 async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) -> None:

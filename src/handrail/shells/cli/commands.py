@@ -2,24 +2,28 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from handrail.conversation import records
-from handrail.conversation.session import LATEST
+from handrail.conversation.resuming import LATEST
 from handrail.core.errors import SettingsError, require_extra
+from handrail.core.events import Event, Undone
 from handrail.core.text import printable
-from handrail.journal import Journals
-from handrail.knowledge.memory import Memory
+from handrail.project.journals import Journals
 from handrail.settings import project
 from handrail.settings.load import Load
+from handrail.settings.table import Settings
 from handrail.shells.cli.options import with_settings
+from handrail.text import wording
+from handrail.text.lines import joined
 from handrail.text.printing import answer, say
-from handrail.text.undo import undo_lines
 
 TASK = "_task"
+IS_LITERAL = "handrail.is_literal"
+FORCE = click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
 SUBJECTS = {"issue": "N", "explain": "LOG"}
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -39,6 +43,7 @@ class Handrail(click.Group):
         index = 0
         while index < len(args) and args[index].startswith("-") and args[index] != "--":
             index += 2 if args[index] in valued else 1
+        ctx.meta[IS_LITERAL] = args[index : index + 1] == ["--"]
         if index < len(args) and args[index] in self.commands:
             return super().parse_args(ctx, [args[index], *args[:index], *args[index + 1 :]])
         return super().parse_args(ctx, args if args in (["--help"], ["-h"], ["--version"]) else [TASK, *args])
@@ -72,6 +77,7 @@ def handrail() -> None:
 @click.option("-p", "--print", "never_ask", is_flag=True, help="Never ask: what needs approval is denied.")
 @click.option("-c", "--continue", "go_on", is_flag=True, help="Go on with this folder's last conversation.")
 @click.option("--resume", metavar="ID", help="Go on with a conversation that `handrail log` lists.")
+@click.option("--fork", is_flag=True, help="Go on in a copy, leaving that conversation as it is.")
 @click.option("-o", "output", type=FILE, help="Write the answer to this file.")
 @click.option("--json", "as_json", is_flag=True, help="Print events on stdout, one JSON object a line.")
 @click.option("--image", "images", type=EXISTING_FILE, multiple=True, help="Attach a picture.")
@@ -81,72 +87,110 @@ def task(
     never_ask: bool,
     go_on: bool,
     resume: str | None,
+    fork: bool,
     output: Path | None,
     as_json: bool,
     images: tuple[Path, ...],
 ) -> int:
-    from handrail.shells.oneshot import main as oneshot
+    from handrail.conversation.attachments import load_images
 
     resume = resume or (LATEST if go_on else None)
+    if fork and resume is None:
+        raise SettingsError("--fork goes with -c or --resume ID, which name the conversation to copy.")
     can_ask = not never_ask and os.isatty(0) and os.isatty(2)
-    if can_ask:
-        from handrail.shells.terminal import setup
-
-    settings = setup.settle(load) if can_ask else load()
+    settings, pictures = _settle(load, can_ask), load_images(images)
     if can_ask and os.isatty(1) and not (words or as_json or output):
         from handrail.shells.terminal.chat import converse
 
-        asyncio.run(converse(settings, resume, oneshot.pictures(images)))
+        asyncio.run(converse(settings, resume, fork, pictures))
         return 0
-    return oneshot.main(
-        settings, oneshot.opening(" ".join(words), images, settings), resume, can_ask, as_json, output
-    )
+    from handrail.shells.oneshot.main import Task, main
+
+    is_literal = click.get_current_context().meta[IS_LITERAL]
+    return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
+
+
+def _settle(load: Load, can_ask: bool) -> Settings:
+    """Load the settings, asking what a first run must ask, and fetch the embedded model if it is to be used."""
+    if can_ask:
+        from handrail.shells.cli.setup import settle
+
+        settings = settle(load)
+    else:
+        settings = load()
+    if settings.model == "local":
+        from handrail.llm import embedded
+
+        embedded.download(settings)
+    return settings
 
 
 handrail.commands[TASK].hidden = True
 
 
 @with_settings(handrail)
-@click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
+@FORCE
 def undo(load: Load, force: bool) -> int:
     """Take back what the last turn changed."""
-    from handrail.workspace.checkpoints.history import Checkpoints
+    from handrail.conversation.records import undo_last
 
-    event = Checkpoints(load()).undo(force=force)
-    answer("\n".join(undo_lines(event)))
-    return int(bool(event.left))
+    return _report([undo_last(load(), "undo", force)])
 
 
 @with_settings(handrail)
-@click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
+@FORCE
 def redo(load: Load, force: bool) -> int:
     """Make the changes that undo took back."""
-    from handrail.workspace.checkpoints.history import Checkpoints
+    from handrail.conversation.records import undo_last
 
-    event = Checkpoints(load()).redo(force=force)
-    answer("\n".join(undo_lines(event)))
-    return int(bool(event.left))
+    return _report([undo_last(load(), "redo", force)])
+
+
+@with_settings(handrail)
+@click.argument("turns", type=click.IntRange(1), default=1, metavar="[N]")
+@click.option("--chat", is_flag=True, help="Take back only the words.")
+@click.option("--files", is_flag=True, help="Take back only the files.")
+@click.option("--resume", "id", metavar="ID", help="The conversation, if not this folder's last.")
+@FORCE
+def rewind(load: Load, turns: int, chat: bool, files: bool, id: str | None, force: bool) -> int:
+    """Take back the last conversation's last N turns."""
+    from handrail.conversation.rewind import Rewind, rewind_stored
+
+    return _report(
+        asyncio.run(rewind_stored(load(), id or LATEST, Rewind.from_flags(turns, chat, files, force)))
+    )
+
+
+def _report(events: Sequence[Event]) -> int:
+    """Say what was taken back. It is a failure if a file had to be left alone."""
+    for event in events:
+        answer(joined(wording.remarks(event)))
+    return int(any(isinstance(event, Undone) and event.left for event in events))
 
 
 @with_settings(handrail)
 def diff(load: Load) -> None:
     """Show what the last turn changed."""
-    from handrail.workspace.checkpoints.history import Checkpoints
+    from handrail.conversation.records import turn_diffs
+    from handrail.text.commands import NO_CHANGES
 
-    files = Checkpoints(load()).diff()
-    answer("".join(files.values()).removesuffix("\n")) if files else say(records.NO_CHANGES)
+    if files := turn_diffs(load()):
+        answer("".join(files.values()).removesuffix("\n"))
+    else:
+        say(NO_CHANGES)
 
 
 @with_settings(handrail)
 @click.argument("id", required=False)
 def log(load: Load, id: str | None) -> None:
     """List this folder's conversations, or replay one."""
+    from handrail.conversation.records import audit_trail
+
     settings = load()
-    lines = (
-        records.audit_trail(settings, id)
-        if id
-        else map(records.listing_line, Journals(settings.project_dir).list())
-    )
+    if id:
+        lines = list(audit_trail(settings, id))
+    else:
+        lines = [f"{listing.id}  {listing.title}" for listing in Journals(settings.project_dir).list()]
     answer(printable("\n".join(lines)) or "There are no conversations in this folder.")
 
 
@@ -156,11 +200,9 @@ def log(load: Load, id: str | None) -> None:
 @click.option("--user", is_flag=True, help="Add the fact for all projects.")
 def memory(load: Load, action: str, text: tuple[str, ...], user: bool) -> None:
     """Add, search, list or forget lasting facts."""
-    if action == "list" and text:
-        raise click.UsageError("list takes no words.")
-    answer(
-        records.manage_memory(Memory(settings=load()), action, " ".join(text), "user" if user else "project")
-    )
+    from handrail.conversation.records import manage_memory
+
+    answer(manage_memory(load(), action, " ".join(text), "user" if user else "project"))
 
 
 @with_settings(handrail)
@@ -213,7 +255,7 @@ def web(load: Load, port: int, host: str, opens: bool) -> None:
 def acp(load: Load) -> None:
     """Serve an editor over the Agent Client Protocol."""
     require_extra("acp", "acp")
-    from handrail.shells.acp import serve
+    from handrail.shells.editor.agent import serve
 
     asyncio.run(serve(load))
 

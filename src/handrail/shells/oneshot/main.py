@@ -1,125 +1,183 @@
-"""One task: the answer on stdout, and all else on stderr."""
+"""Runs one task or command, and turns its end into an exit code."""
 
 import asyncio
-import contextlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from handrail.conversation.attachments import compose, fitted
-from handrail.conversation.session import Conversation
+from handrail.conversation.conversation import Conversation, is_command
+from handrail.conversation.updates import (
+    Answered,
+    Asked,
+    Failed,
+    Leave,
+    Progress,
+    Shown,
+    Switched,
+    Update,
+    lines_of,
+)
 from handrail.core.approval import Approve, nobody
-from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import EXIT_CODES, Compacted, Event, Transient, TurnResult
+from handrail.core.errors import HandrailError, SettingsError, explained
+from handrail.core.events import (
+    EXIT_CODES,
+    Compacted,
+    Event,
+    OwnCommand,
+    Transient,
+    TurnResult,
+    Undone,
+)
 from handrail.core.messages import Image, UserMessage
+from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.shells.oneshot.piped import read_piped
 from handrail.text import wording
+from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
-from handrail.workspace.pictures import load_picture
 
 UNPRINTED_FIELDS = {"replay", "images", "messages"}
 
 
-def pictures(paths: Sequence[Path]) -> list[Image]:
-    try:
-        return [load_picture(path) for path in paths]
-    except HandrailError as error:
-        raise SettingsError(str(error)) from None
+class Task(NamedTuple):
+    """What the command line asks for. With `is_literal`, `text` is never a command."""
+
+    text: str
+    images: list[Image]
+    is_literal: bool
+    resume: str | None
+    fork: bool
+    can_ask: bool
+    as_json: bool
+    output: Path | None
 
 
-def opening(task: str, images: Sequence[Path], settings: Settings) -> UserMessage:
-    """The task, with whatever was piped in. With no task, what was piped in is the task."""
-    piped = read_piped(patient=not task.strip(), encodings=settings.encodings)
-    if not task.strip():
-        task, piped = piped, ""
-    if not task.strip():
-        raise SettingsError('There is no task. Write: handrail "TASK", or run handrail in a terminal.')
-    message = compose(task, settings, pictures(images))
-    return msgspec.structs.replace(
-        message, notes=(*message.notes, *[f"Piped in:\n{piped}"] * bool(piped.strip()))
-    )
-
-
-def main(
-    settings: Settings,
-    message: UserMessage,
-    resume: str | None,
-    can_ask: bool,
-    as_json: bool,
-    output: Path | None,
-) -> int:
+def main(settings: Settings, task: Task) -> int:
+    output = task.output
     if output and not os.access(output if output.exists() else output.absolute().parent, os.W_OK):
         raise SettingsError(f"The answer cannot be written to {output}.")
-    approve: Approve = nobody
-    if can_ask:
-        from handrail.shells.terminal.approval import ask
-
-        approve = ask
-    conversation = Conversation(settings, approve, resume)
-    if settings.model == "local":
-        from handrail.llm import embedded
-
-        embedded.download(settings)
-    return asyncio.run(_work(conversation, fitted(message, conversation), can_ask, as_json, output))
+    piped = read_piped(patient=not task.text.strip(), encodings=settings.encodings)
+    if not task.text.strip():  # what is piped in may come from anywhere
+        task, piped = task._replace(text=piped, is_literal=True), ""
+    if not task.text.strip():
+        raise SettingsError('There is no task. Write: handrail "TASK", or run handrail in a terminal.')
+    notes = (f"Piped in:\n{piped}",) if piped.strip() else ()
+    return asyncio.run(OneShot(settings, task).run(notes))
 
 
-async def _work(
-    conversation: Conversation, message: UserMessage, can_ask: bool, as_json: bool, output: Path | None
-) -> int:
-    stopped, show = asyncio.Event(), _print_json if as_json else print_progress
+class OneShot:
+    def __init__(self, settings: Settings, task: Task) -> None:
+        approve: Approve = nobody
+        if task.can_ask:
+            from handrail.shells.tty.approval import ask
 
-    def stop() -> None:
-        stopped.set()
-        conversation.agent.interrupt()
+            approve = ask
+        self._task = task
+        self._conversation = Conversation(settings, approve, task.resume, fork=task.fork)
+        self._stopped = asyncio.Event()
+        self._error: Exception | None = None
+        self._code = 0
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop)
-    async with conversation, contextlib.aclosing(conversation.send(message)) as events:
-        show(conversation.started)
-        for notice in conversation.warnings():
-            show(notice)
-        async for event in events:
-            show(event)
-        assert isinstance(event, TurnResult)
-        if output and (event.answer or event.status == "done"):
-            output.write_text(event.answer + "\n", "utf-8")
-        elif event.answer and not as_json:
-            answer(event.answer)
-        account = map(wording.denial, event.denied) if as_json else wording.receipt(event, "`handrail undo`")
-        for line in filter(None, [*account, wording.ending(event)]):
-            say(line)
-        await _see_jobs_out(conversation, stopped, can_ask)
-    return EXIT_CODES[event.status]
+    async def run(self, notes: tuple[str, ...]) -> int:
+        conversation, task = self._conversation, self._task
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        async with conversation:
+            conversation.subscribe(self._draw)
+            self._draw(conversation.started)
+            for warning in conversation.warnings:
+                self._draw(warning)
+            if task.is_literal or self._starts_with_a_path():
+                conversation.send(UserMessage(encodable(task.text), tuple(task.images), notes), mentions=True)
+            else:
+                conversation.submit(task.text, task.images, notes)
+            await conversation.idle()
+            if self._error:
+                raise (
+                    self._error
+                    if isinstance(self._error, HandrailError)
+                    else HandrailError(explained(self._error))
+                )
+            await self._see_jobs_out()
+        return self._code
+
+    def _starts_with_a_path(self) -> bool:
+        """Whether the task is one such as "/api returns 500", which a script cannot be asked to retype."""
+        if not (is_command(self._task.text) and len(self._task.text.split()) > 1):
+            return False
+        from handrail.conversation.commands import is_known
+
+        return not is_known(self._conversation, self._task.text)
+
+    def _stop(self) -> None:
+        self._stopped.set()
+        self._conversation.interrupt()
+
+    def _draw(self, update: Update) -> None:
+        if isinstance(update, Failed):
+            self._error = update.error
+        elif isinstance(update, Asked | Answered | Progress | Leave):
+            return
+        elif self._task.as_json:
+            _print_json(self._conversation.started if isinstance(update, Switched) else update)
+        elif isinstance(update, Shown) and update.diffs:
+            answer("".join(update.diffs).removesuffix("\n"))
+        elif isinstance(update, Event) and not isinstance(update, Undone | OwnCommand):
+            print_progress(update)
+        elif lines := lines_of(update):
+            answer(joined(lines))
+        self._note_outcome(update)
+
+    def _note_outcome(self, update: Update) -> None:
+        match update:
+            case TurnResult():
+                self._code = EXIT_CODES[update.status]
+                self._report(update)
+            case Undone() if update.left:
+                self._code = EXIT_CODES["failed"]
+            case OwnCommand() if update.exit_code:
+                self._code = EXIT_CODES["interrupted" if self._stopped.is_set() else "failed"]
+
+    def _report(self, result: TurnResult) -> None:
+        output = self._task.output
+        if output and (result.answer or result.status == "done"):
+            output.write_text(result.answer + "\n", "utf-8")
+        elif result.answer and not self._task.as_json:
+            answer(result.answer)
+        if self._task.as_json:
+            account = [wording.denial(decision) for decision in result.denied]
+        else:
+            account = [line.text for line in wording.receipt(result, "`handrail undo`")]
+        for text in (*account, *(line.text for line in wording.ending(result))):
+            say(text)
+
+    async def _see_jobs_out(self) -> None:
+        jobs = [job for job in self._conversation.state.jobs if job.exit_code is None]
+        if not jobs:
+            return
+        urls = ", ".join(url for job in jobs for url in job.urls)
+        if self._conversation.settings.keep_jobs:
+            say(f"Left running: {urls or f'{len(jobs)} job(s)'}.")
+        elif urls and self._task.can_ask and not self._stopped.is_set():
+            say(f"Serving at {urls}. Ctrl+C stops it.")
+            await self._stopped.wait()
+        else:
+            what = f"server at {urls}" if urls else "job that was still running"
+            say(f"The {what} was stopped; --keep-jobs keeps it.")
 
 
-async def _see_jobs_out(conversation: Conversation, stopped: asyncio.Event, can_wait: bool) -> None:
-    if not (jobs := conversation.jobs.running()):
+def _print_json(update: Update) -> None:
+    if isinstance(update, Transient):
         return
-    urls = ", ".join(url for job in jobs for url in job.urls)
-    if conversation.settings.keep_jobs:
-        say(f"Left running: {urls or f'{len(jobs)} job(s)'}.")
-    elif urls and can_wait and not stopped.is_set():
-        say(f"Serving at {urls}. Ctrl+C stops it.")
-        await stopped.wait()
-    else:
-        say(
-            f"The {f'server at {urls}' if urls else 'job that was still running'} was stopped; --keep-jobs keeps it."
-        )
-
-
-def _print_json(event: Event) -> None:
-    if not isinstance(event, Transient):
-        shown = (
-            Compacted((), event.tokens_before, event.tokens_after) if isinstance(event, Compacted) else event
-        )
-        fields = {
-            name: value for name, value in msgspec.to_builtins(shown).items() if name not in UNPRINTED_FIELDS
-        }
-        sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
-        sys.stdout.buffer.flush()
+    if isinstance(update, Compacted):
+        update = Compacted((), update.tokens_before, update.tokens_after)
+    fields = {
+        name: value for name, value in msgspec.to_builtins(update).items() if name not in UNPRINTED_FIELDS
+    }
+    sys.stdout.buffer.write(msgspec.json.encode(fields) + b"\n")
+    sys.stdout.buffer.flush()

@@ -58,7 +58,8 @@ class MarkdownStream:
             self._fence = fence
         elif not line.strip():
             yield from self._flush()
-            yield from [Text()] * (not self._after_blank)
+            if not self._after_blank:
+                yield Text()
         else:
             most = MOST_TABLE_LINES if line.startswith("|") else MOST_HELD_LINES
             if _ITEM.match(line) or len(self._block) >= most:

@@ -27,8 +27,9 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from handrail.core.approval import Answer, Question
-from handrail.shells.terminal.approval import ANSWERS, PAUSE_SECONDS
-from handrail.shells.terminal.view import choices
+from handrail.core.text import printable
+from handrail.shells.tty.approval import ANSWERS, PAUSE_SECONDS
+from handrail.shells.tty.styles import choices
 
 STYLE = Style.from_dict({"dim": "ansibrightblack", "prompt": "ansicyan bold", "question": "ansiyellow bold"})
 AT_ONCE = ("\x1b[?2026h", "\x1b[?2026l")
@@ -42,6 +43,7 @@ class Owner(Protocol):
     def status(self) -> str: ...
     def submit(self, text: str) -> None: ...
     def interrupt(self) -> None: ...
+    def offer_rewind(self) -> None: ...
 
 
 class Screen:
@@ -106,6 +108,11 @@ class Screen:
         app.output.write_raw(text)
         app.output.flush()
 
+    def prepend_input(self, text: str) -> None:
+        """Put text back in the input box, before whatever has been typed since."""
+        self.input.text = "\n".join(filter(None, [printable(text), self.input.text]))
+        self.input.cursor_position = len(self.input.text)
+
     async def ask(self, question: Question) -> Answer:
         self._question = question, asyncio.get_running_loop().create_future()
         self._last_key = time.monotonic()
@@ -117,11 +124,17 @@ class Screen:
             self._question, self._advising = None, False
 
     async def pick(self, options: list[str]) -> int | None:
-        self._picking, self._picked = (options, asyncio.get_running_loop().create_future()), 0
+        """Return the index of the option that the user picks, or None if they cancel."""
+        picking = options, asyncio.get_running_loop().create_future()
+        self._picking, self._picked = picking, 0
+        self.app.invalidate()
         try:
-            return await self._picking[1]
+            index: int | None = await picking[1]
+            return index
         finally:
-            self._picking = None
+            if self._picking is picking:
+                self._picking = None
+            self.app.invalidate()
 
     @property
     def _is_armed(self) -> bool:
@@ -129,12 +142,14 @@ class Screen:
         return time.monotonic() - self._last_key > PAUSE_SECONDS
 
     def _above(self) -> StyleAndTextTuples:
-        self.app.timeoutlen = 0.05 if self._owner.is_busy else 1  # how long Esc waits to become Alt+Enter
+        self.app.timeoutlen = (
+            0.05 if self._owner.is_busy or self._picking else 1
+        )  # how long Esc waits for more
         lines = self._owner.live()
         if self._picking:
             first = max(self._picked - 7, 0)
             shown = list(enumerate(self._picking[0]))[first : first + 8]
-            lines = [("reverse" * (index == self._picked), option) for index, option in shown]
+            lines = [("reverse" if index == self._picked else "", option) for index, option in shown]
         elif self._question:
             text = "What should it do instead?" if self._advising else choices(self._question[0])
             lines = [("class:question" if self._is_armed or self._advising else "class:dim", text)]
@@ -149,6 +164,7 @@ class Screen:
         keys, typing = KeyBindings(), has_focus(self.input)
         asking = Condition(lambda: self._question is not None and not self._advising)
         picking = Condition(lambda: self._picking is not None)
+        busy = Condition(lambda: self._owner.is_busy)
         bindings: list[tuple[tuple[str, ...], Callable[[KeyPressEvent], object], object]] = [
             (("enter",), self._enter, typing),
             (("escape", "enter"), lambda _: self.input.insert_text("\n"), typing),
@@ -159,7 +175,9 @@ class Screen:
             (("c-c",), self._control_c, typing),
             (("<sigint>",), self._control_c, True),
             (("c-d",), lambda _: self.app.exit(), typing & Condition(lambda: not self.input.text)),
-            (("escape",), lambda _: self._owner.interrupt(), typing & Condition(lambda: self._owner.is_busy)),
+            (("escape",), lambda _: self._owner.interrupt(), typing & busy),
+            (("escape",), lambda _: self._end_picking(None), picking),
+            (("escape", "escape"), lambda _: self._owner.offer_rewind(), typing & ~busy & ~picking),
             (("<any>",), self._answer, asking),
             (("up",), lambda _: self._move(-1), picking),
             (("down",), lambda _: self._move(1), picking),
@@ -170,8 +188,8 @@ class Screen:
 
     def _enter(self, _: KeyPressEvent) -> None:
         text = self.input.text
-        if self._picking:
-            self._picking[1].set_result(self._picked)
+        if self._picking and not text.strip():
+            self._end_picking(self._picked)
         elif self._question and self._advising:
             self._question[1].set_result(Answer(False, advice=text.strip()))
         elif self.input.document.text_before_cursor.endswith("\\"):
@@ -195,7 +213,9 @@ class Screen:
             self.input.insert_text(event.data if event.data.isprintable() else "")
 
     def _control_c(self, _: KeyPressEvent) -> None:
-        if self._owner.is_busy:
+        if self._picking:
+            self._end_picking(None)
+        elif self._owner.is_busy:
             self._owner.interrupt()
         elif self.input.text:
             self.input.reset()
@@ -203,6 +223,10 @@ class Screen:
             self.app.exit()
         else:
             self._last_interrupt = time.monotonic()
+
+    def _end_picking(self, index: int | None) -> None:
+        if self._picking and not self._picking[1].done():
+            self._picking[1].set_result(index)
 
     def _move(self, step: int) -> None:
         assert self._picking

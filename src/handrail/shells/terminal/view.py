@@ -1,22 +1,18 @@
 """Events as they look: what goes to the scrollback, and what is still live."""
 
-import io
-import os
-import re
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.text import Text
 
+from handrail.conversation.updates import Progress, Shown, Update, lines_of
 from handrail.core.approval import Question
 from handrail.core.events import (
-    CheckRun,
     Event,
-    Notice,
+    OwnCommand,
     ReasoningDelta,
     Retrying,
     TextDelta,
@@ -26,59 +22,15 @@ from handrail.core.events import (
 )
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
+from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
 from handrail.text import wording
+from handrail.text.diffs import parse_diff
 
 if TYPE_CHECKING:
     from handrail.shells.terminal.markdown import MarkdownStream
 
 LIVE_LINES = 6
 DIFF_LINES = 60
-DIFF_STYLES = (("--- ", "bold"), ("+++ ", "bold"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
-_PADDING = re.compile(r" +$", re.MULTILINE)
-
-
-def styled(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
-def diff(text: str) -> Text:
-    lines = (
-        styled(line, next((style for start, style in DIFF_STYLES if line.startswith(start)), ""))
-        for line in text.rstrip("\n").split("\n")
-    )
-    return Text("\n").join(lines)
-
-
-def question_card(question: Question) -> list[RenderableType]:
-    """All of the command or diff, never an excerpt."""
-    detail = diff(question.detail) if question.kind == "diff" else styled(question.detail, "bold")
-    always = [styled(f"Always allows: {question.always}", "dim")] if question.always else []
-    return [
-        Text(),
-        styled(f"? {question.title}", "bold yellow"),
-        detail,
-        styled(f"Why: {question.reason}", "yellow"),
-        *always,
-    ]
-
-
-def choices(question: Question) -> str:
-    return "[y] yes  " + "[a] always  " * bool(question.always) + "[n] no  [t] no, and tell it why"
-
-
-def rendered(items: Iterable[RenderableType]) -> str:
-    is_plain = os.environ.get("TERM") == "dumb"
-    console = Console(
-        file=io.StringIO(), force_terminal=not is_plain, width=shutil.get_terminal_size().columns
-    )
-    parts = []
-    for item in items:
-        with console.capture() as captured:
-            console.print(item, soft_wrap=isinstance(item, Text))  # the terminal wraps, so copies stay exact
-        parts.append(
-            captured.get() if isinstance(item, Text) else _PADDING.sub("", captured.get()).strip("\n") + "\n"
-        )
-    return "".join(parts)
 
 
 @dataclass
@@ -95,6 +47,7 @@ class View:
         self._reasoning = ""
         self._running: dict[str, _Running] = {}
         self._asked_diff = ""
+        self._own_output = ""
 
     def print(self, *items: RenderableType) -> None:
         if items:
@@ -116,36 +69,49 @@ class View:
         for call in self._running.values():
             lines.append(("bold", f"⏺ {printable(call.title)} {time.monotonic() - call.since:.0f}s"))
             lines += [("class:dim", f"  {line[:200]}") for line in printable(call.tail).splitlines()[-4:]]
+        lines += [("class:dim", line[:200]) for line in printable(self._own_output).splitlines()]
         return lines[-LIVE_LINES:]
 
-    def show(self, event: Event) -> None:
-        match event:
+    def show(self, update: Update) -> None:
+        match update:
             case TextDelta(text):
                 self._stream(text)
             case ReasoningDelta(text):
                 self._reasoning = (self._reasoning + text)[-400:]
-            case ToolStarted(call):
-                self._running[call.id] = _Running(call.title, time.monotonic())
-            case ToolOutput(id, text) if id in self._running:
-                self._running[id].tail = (self._running[id].tail + text)[-2000:]
-            case ToolResult() if call_ := self._running.pop(event.id, None):
-                self.print(*self._result(call_, event))
+            case ToolStarted() | ToolOutput() | ToolResult():
+                self._show_call(update)
+            case Progress(text):
+                self._own_output = (self._own_output + text)[-2000:]
             case AssistantMessage() | Retrying() | TurnResult():
-                self._end_reply(event)
-            case _ if remark := wording.remark(event):
-                is_calm = isinstance(event, Notice) and event.level == "info"
-                passed = isinstance(event, CheckRun) and event.passed
-                self.print(*[styled(remark, "dim" if is_calm else "yellow")] * (not passed))
+                self._end_reply(update)
+            case Shown(_, diffs) if diffs:
+                self.print(*map(whole_diff, diffs))
+            case _:
+                if isinstance(update, OwnCommand):
+                    self._own_output = ""
+                self.print(*map(toned, lines_of(update)))
 
     def recall(self, events: Iterable[Event]) -> None:
         """Show stored events again."""
         for event in events:
             if isinstance(event, UserMessage) and event.text:
                 self.echo(event.text)
+            elif isinstance(event, OwnCommand):
+                self.echo(f"!{event.command}")
             elif isinstance(event, AssistantMessage):
                 self._stream(event.text)
             self.show(event)
         self._running.clear()
+
+    def _show_call(self, event: ToolStarted | ToolOutput | ToolResult) -> None:
+        if isinstance(event, ToolStarted):
+            self._running[event.call.id] = _Running(event.call.title, time.monotonic())
+        elif event.id not in self._running:
+            return
+        elif isinstance(event, ToolOutput):
+            self._running[event.id].tail = (self._running[event.id].tail + event.text)[-2000:]
+        else:
+            self.print(*self._result(self._running.pop(event.id), event))
 
     def echo(self, text: str) -> None:
         self.print(Text(), styled(f"› {text}", "bold cyan"))
@@ -161,7 +127,7 @@ class View:
 
     def _end_reasoning(self) -> None:
         if thought := " ".join(self._reasoning.split()):
-            self.print(styled(f"✻ {'…' * (len(thought) > 100)}{thought[-100:]}", "dim italic"))
+            self.print(styled(f"✻ …{thought[-100:]}" if len(thought) > 100 else f"✻ {thought}", "dim italic"))
         self._reasoning = ""
 
     def _end_reply(self, event: Event) -> None:
@@ -169,35 +135,26 @@ class View:
         stream, self._markdown = self._markdown, None
         self.print(*stream.finish() if stream else ())
         if isinstance(event, Retrying):
-            self.print(
-                styled("That reply was discarded. " * bool(stream) + str(wording.remark(event)), "yellow")
-            )
+            if stream:
+                self.print(styled("That reply was discarded.", "yellow"))
+            self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()
-            self.print(Text())
-            marks = {"✓": "green", "✗": "red", "not checked": "yellow", "⚠": "yellow"}
-            for line in wording.receipt(event, "/undo"):
-                self.print(
-                    styled(f"│ {line}", next((style for mark, style in marks.items() if mark in line), "dim"))
-                )
-            if ending := wording.ending(event):
-                self.print(styled(ending, "red"))
+            self.print(Text(), *(toned(line, "│ ") for line in wording.receipt(event, "/undo")))
+            self.print(*map(toned, wording.ending(event)))
 
-    def _result(self, call: _Running, result: ToolResult) -> list[RenderableType]:
-        seconds = time.monotonic() - call.since
-        line = Text.assemble(
-            ("⏺ ", "green" if result.ok else "red"),
-            styled(call.title),
-            (f" {seconds:.0f}s" * (seconds >= 2), "dim"),
-        )
+    def _result(self, call: _Running, result: ToolResult) -> list[Text]:
+        line = Text.assemble(("⏺ ", "green" if result.ok else "red"), styled(call.title))
+        if (seconds := time.monotonic() - call.since) >= 2:
+            line.append(f" {seconds:.0f}s", "dim")
         if result.diff and result.diff != self._asked_diff:
-            lines = result.diff.split("\n")[2:]
-            more = [styled(f"… {len(lines) - DIFF_LINES} more lines (/diff)", "dim")] * (
-                len(lines) > DIFF_LINES
-            )
-            return [line, diff("\n".join(lines[:DIFF_LINES])), *more]
-        is_shown = (result.name in ("bash", "process") or not result.ok) and not result.output.startswith(
-            "Denied"
-        )
-        tail = result.output.removesuffix("[exit code 0]").splitlines()[-4:] if is_shown else []
-        return [line, *(styled(f"  {text[:200]}", "dim") for text in tail)]
+            lines = hunk_lines(parse_diff(result.diff))
+            if len(lines) > DIFF_LINES:
+                lines[DIFF_LINES:] = [styled(f"… {len(lines) - DIFF_LINES} more lines (/diff)", "dim")]
+            return [line, Text("\n").join(lines)]
+        if result.denied or (result.ok and result.name not in ("bash", "process")):
+            return [line]
+        tail = result.output.splitlines()
+        if result.name == "bash" and result.exit_code == 0:
+            tail = tail[:-1]  # the last line states the exit code, which the green mark has shown
+        return [line, *(styled(f"  {text[:200]}", "dim") for text in tail[-4:])]

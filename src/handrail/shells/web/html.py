@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from pygments.lexer import Lexer
 from pygments.util import ClassNotFound
 
 from handrail.core.text import printable
+from handrail.text.diffs import Hunk, parse_diff
 
 MAX_HIGHLIGHTED = 200_000
 MAX_DIFF_LINES = 3000
@@ -76,27 +76,23 @@ class _Line(NamedTuple):
 
 def diff(patch: str, *, split: bool = False, whole: bool = False) -> str:
     """One file's unified diff as a table; `split` puts old and new side by side."""
-    header, *hunks = printable(patch).rstrip("\n").split("\n@@")
-    if not hunks:
-        return pre(header)
-    names = [line for line in header.split("\n") if not line.endswith("/dev/null")]
-    lines = (line for hunk in hunks for line in _lines(hunk, names[-1].strip().rpartition(".")[2]))
+    parsed = parse_diff(printable(patch))
+    if not parsed.hunks:
+        return pre(parsed.header)
+    lines = (line for hunk in parsed.hunks for line in _lines(hunk, parsed.path.rpartition(".")[2]))
     shown = list(itertools.islice(lines, None if whole else MAX_DIFF_LINES))
     rows = _side_by_side(shown) if split else (_cells(line, line.old, line.new) for line in shown)
-    more = "<p>The rest is left out. <code>handrail diff</code> shows it all.</p>" * any(lines)
-    return f'<table class="diff">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>{more}'
+    table = f'<table class="diff">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
+    if any(lines):
+        return table + "<p>The rest is left out. <code>handrail diff</code> shows it all.</p>"
+    return table
 
 
-def _lines(hunk: str, language: str) -> Iterator[_Line]:
-    position, *body = (line for line in hunk.split("\n") if not line.startswith("\\"))
-    old, new = (itertools.count(int(number)) for number in re.findall(r"[-+](\d+)", position)[:2])
+def _lines(hunk: Hunk, language: str) -> Iterator[_Line]:
     yield _Line("hunk", "", "", "⋯")
-    codes = highlighted("\n".join(line[1:] for line in body) + "\n", language).split("\n")
-    for line, code in zip(body, codes, strict=False):
-        kind = {"+": "added", "-": "removed"}.get(line[:1], "same")
-        yield _Line(
-            kind, "" if kind == "added" else str(next(old)), "" if kind == "removed" else str(next(new)), code
-        )
+    codes = highlighted("".join(f"{line.text}\n" for line in hunk.lines), language).split("\n")
+    for line, code in zip(hunk.lines, codes, strict=False):
+        yield _Line(line.kind, str(line.old or ""), str(line.new or ""), code)
 
 
 def _side_by_side(lines: list[_Line]) -> Iterator[str]:

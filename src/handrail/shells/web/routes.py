@@ -12,21 +12,25 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from handrail.conversation import records
+from handrail.conversation.attachments import as_image
+from handrail.conversation.commands.changes import undo_own_turn
 from handrail.core.approval import Answer
 from handrail.core.errors import HandrailError
+from handrail.core.messages import UserMessage
 from handrail.core.text import encodable
-from handrail.journal import Journals
 from handrail.llm.endpoint import resolve
+from handrail.project.journals import Journals
+from handrail.settings.modes import parse_mode
 from handrail.settings.table import Settings
 from handrail.shells.web import html
-from handrail.shells.web.room import Room
+from handrail.shells.web.conversation import WebConversation
 from handrail.shells.web.transcript import Call
 from handrail.text import wording
-from handrail.text.undo import undo_lines
-from handrail.workspace.checkpoints.history import Checkpoints
-from handrail.workspace.pictures import picture
+from handrail.text.lines import joined
 
 T = TypeVar("T")
+MOST_DIFFS = 100
 
 
 class Said(msgspec.Struct):
@@ -46,12 +50,13 @@ class UndoRequest(msgspec.Struct):
     force: bool = False
 
 
-class Site:
+class WebApp:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._model = resolve(settings).name
         self._journals = Journals(settings.project_dir)
-        self._rooms: dict[str, Room] = {}
+        self._open: dict[str, WebConversation] = {}
+        self._used: set[str] = set()
 
     def app(self, token: str) -> Starlette:
         reading = {
@@ -59,8 +64,8 @@ class Site:
             "/conversations/{id}/frames": self._frames,
             "/conversations/{id}/items/{index:int}": self._item,
             "/conversations/{id}/jobs/{job:int}": self._job_log,
-            "/changes": self._changes,
-            "/changes/{id}": self._diffs,
+            "/conversations/{id}/changes": self._changes,
+            "/conversations/{id}/changes/{turn}": self._diffs,
             "/code.css": lambda _: Response(html.code_styles(), media_type="text/css"),
         }
         acting = {
@@ -68,7 +73,10 @@ class Site:
             "/conversations/{id}/messages": self._say,
             "/conversations/{id}/answer": self._answer,
             "/conversations/{id}/stop": self._stop,
-            "/changes": self._undo,
+            "/conversations/{id}/mode": self._set_mode,
+            "/conversations/{id}/menu": self._close_menu,
+            "/conversations/{id}/jobs/{job:int}": self._stop_job,
+            "/conversations/{id}/changes": self._undo,
         }
         routes = [
             *(Route(path, handler) for path, handler in reading.items()),
@@ -78,83 +86,117 @@ class Site:
         refusals = dict.fromkeys((HandrailError, msgspec.DecodeError, OSError), _refused)
         return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=refusals)
 
-    async def close_rooms(self, *, only_forgotten: bool = False) -> None:
-        """A closed room's conversation is free for a terminal to go on with."""
-        for id in [id for id, room in self._rooms.items() if room.is_forgotten or not only_forgotten]:
-            await self._rooms.pop(id).aclose()
+    async def close_conversations(self, *, only_forgotten: bool = False) -> None:
+        """Close conversations, which frees them for a terminal to go on with."""
+        for id in [id for id, each in self._open.items() if each.is_forgotten or not only_forgotten]:
+            closing = self._open.pop(id)
+            if closing.is_attached:
+                self._used.add(id)
+            await closing.aclose()
 
-    def _room(self, request: Request) -> Room:
-        if (id := request.path_params["id"]) not in self._rooms:
+    def _shown(self, request: Request) -> WebConversation:
+        return self._find(request.path_params["id"])
+
+    def _find(self, id: str) -> WebConversation:
+        if id not in self._open:
             id = self._journals.find(id).stem
-            self._rooms[id] = self._rooms.get(id) or Room(self._settings, id, self._model)
-        return self._rooms[id]
+        if id not in self._open:
+            obey_flags = id not in self._used  # a choice made on this page is later than the flags
+            self._open[id] = WebConversation(self._settings, id, self._model, obey_flags, self._navigate)
+        return self._open[id]
+
+    def _start(self, settings: Settings) -> WebConversation:
+        new = WebConversation(settings, None, self._model, True, self._navigate)
+        self._open[new.id] = new
+        return new
+
+    def _navigate(self, origin: WebConversation, id: str | None, task: str) -> None:
+        """Have the tabs of `origin` open another conversation, or a new one with the same mode and model."""
+        target = self._find(id) if id else self._start(origin.conversation.settings)
+        if task:
+            target.conversation.send(UserMessage(task), mentions=True)
+        origin.signal("open", target.id)
 
     async def _list(self, _: Request) -> Response:
         listed = [listing._asdict() for listing in await asyncio.to_thread(self._journals.list)]
         return _json({"workspace": encodable(self._settings.workdir.name), "conversations": listed})
 
     async def _new(self, _: Request) -> Response:
-        room = Room(self._settings, None, self._model)
-        self._rooms[room.id] = room
-        return _json(room.id)
+        return _json(self._start(self._settings).id)
 
     async def _frames(self, request: Request) -> Response:
-        room = self._room(request)
+        shown = self._shown(request)
 
         async def events() -> AsyncIterator[bytes]:
-            async for frame in room.frames():
+            async for frame in shown.frames():
                 yield b"retry: 500\ndata: " + msgspec.json.encode(frame) + b"\n\n"
 
         return StreamingResponse(events(), media_type="text/event-stream")
 
     async def _item(self, request: Request) -> Response:
-        items = self._room(request).transcript.items[request.path_params["index"] :]
+        items = self._shown(request).transcript.items[request.path_params["index"] :]
         return HTMLResponse(items[0].detail() if items and isinstance(items[0], Call) else "")
 
     async def _job_log(self, request: Request) -> Response:
-        return PlainTextResponse(
-            self._room(request).conversation.jobs.get(request.path_params["job"]).output.everything()
-        )
+        return PlainTextResponse(self._shown(request).conversation.job_output(request.path_params["job"]))
+
+    async def _stop_job(self, request: Request) -> Response:
+        await self._shown(request).conversation.stop_job(request.path_params["job"])
+        return _json(None)
 
     async def _say(self, request: Request) -> Response:
-        said = await _body(request, Said)
+        said, shown = await _body(request, Said), self._shown(request)
         if not (said.text.strip() or said.images):
             raise HandrailError("The message is empty.")
-        return _json(await self._room(request).say(said.text, list(map(picture, said.images))))
+        shown.close_menu()
+        shown.conversation.submit(said.text, [as_image(data) for data in said.images])
+        return _json(None)
+
+    async def _close_menu(self, request: Request) -> Response:
+        self._shown(request).close_menu()
+        return _json(None)
+
+    async def _set_mode(self, request: Request) -> Response:
+        self._shown(request).conversation.set_mode(parse_mode(await _body(request, str)))
+        return _json(None)
 
     async def _answer(self, request: Request) -> Response:
         given = await _body(request, Answered)
-        self._room(request).answer(given.question, Answer(given.allowed, given.always, given.advice))
+        self._shown(request).conversation.answer(
+            given.question, Answer(given.allowed, given.always, given.advice)
+        )
         return _json(None)
 
     async def _stop(self, request: Request) -> Response:
-        self._room(request).stop()
+        if (shown := self._shown(request)).is_attached:
+            shown.conversation.interrupt()
         return _json(None)
 
-    async def _changes(self, _: Request) -> Response:
-        turns = await asyncio.to_thread(Checkpoints(self._settings).turns, 20)
+    async def _changes(self, request: Request) -> Response:
+        turns = await self._own_turns(request)
         return _json([{"id": turn.id, "title": turn.title, "undone": turn.undone} for turn in turns])
 
     async def _diffs(self, request: Request) -> Response:
-        def render(id: str, split: bool) -> str:
-            checkpoints = Checkpoints(self._settings)
-            patches = checkpoints.diff(id)
-            changes = next((turn.changes for turn in checkpoints.turns() if turn.id == id), [])
-            return "".join(
-                f"<h3>{html.text(wording.change_line(change))}</h3>{html.diff(patches[change.path], split=split) if index < 100 else ''}"
-                for index, change in enumerate(changes)
-            )
+        id, split = request.path_params["turn"], "split" in request.query_params
+        changes = next((turn.changes for turn in await self._own_turns(request) if turn.id == id), [])
 
-        return HTMLResponse(
-            await asyncio.to_thread(render, request.path_params["id"], "split" in request.query_params)
-        )
+        def render() -> str:
+            patches, parts = records.turn_diffs(self._settings, id), []
+            for index, change in enumerate(changes):
+                parts.append(f"<h3>{html.text(wording.change_line(change))}</h3>")
+                if index < MOST_DIFFS:
+                    parts.append(html.diff(patches[change.path], split=split))
+            return "".join(parts)
+
+        return HTMLResponse(await asyncio.to_thread(render))
+
+    async def _own_turns(self, request: Request) -> list[records.PastTurn]:
+        return await asyncio.to_thread(records.own_turns, self._settings, self._shown(request).id)
 
     async def _undo(self, request: Request) -> Response:
-        given = await _body(request, UndoRequest)
-        checkpoints = Checkpoints(self._settings)
-        move = checkpoints.undo if given.direction == "undo" else checkpoints.redo
-        event = await asyncio.to_thread(move, force=given.force)
-        return _json({"text": "\n".join(undo_lines(event)), "left": bool(event.left)})
+        given, conversation = await _body(request, UndoRequest), self._shown(request).conversation
+        event = await undo_own_turn(conversation, given.direction, given.force)
+        return _json({"text": joined(wording.remarks(event)), "left": bool(event.left)})
 
 
 async def _body(request: Request, kind: type[T]) -> T:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from handrail.conversation.updates import Progress, Shown, Update, lines_of
 from handrail.core.approval import Question
 from handrail.core.events import (
-    CheckRun,
     Decision,
     Event,
-    Notice,
+    OwnCommand,
     ReasoningDelta,
     Retrying,
     TextDelta,
@@ -21,18 +21,24 @@ from handrail.core.events import (
 from handrail.core.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from handrail.shells.web import html
 from handrail.text import wording
+from handrail.text.diffs import parse_diff
+from handrail.text.lines import joined
 
 
 @dataclass
-class Reply:
+class ReplyItem:
     text: str = ""
     reasoning: str = ""
 
     def render(self) -> str:
-        thought = f'<details class="thought"><summary>Reasoning</summary>{html.pre(self.reasoning)}</details>'
-        return thought * bool(
-            self.reasoning
-        ) + f'<div class="answer">{html.markdown(self.text)}</div>' * bool(self.text)
+        parts = []
+        if self.reasoning:
+            parts.append(
+                f'<details class="thought"><summary>Reasoning</summary>{html.pre(self.reasoning)}</details>'
+            )
+        if self.text:
+            parts.append(f'<div class="answer">{html.markdown(self.text)}</div>')
+        return "".join(parts)
 
 
 @dataclass
@@ -46,7 +52,7 @@ class Call:
         """A finished call's body is fetched when it is opened, which keeps a long conversation light."""
         summary = f"<summary>{html.text(self.call.title)}</summary>"
         if self.result is None:
-            return f'<details class="call running"{" open" * bool(self.live)}>{summary}{html.pre(self.live)}</details>'
+            return f'<details class="call running"{" open" if self.live else ""}>{summary}{html.pre(self.live)}</details>'
         return f'<details class="call {"ok" if self.result.ok else "failed"}" data-lazy>{summary}<div></div></details>'
 
     def detail(self) -> str:
@@ -61,43 +67,57 @@ class Call:
 
 @dataclass
 class Transcript:
-    items: list[str | Reply | Call] = field(default_factory=list)
+    items: list[str | ReplyItem | Call] = field(default_factory=list)
     changed: set[int] = field(default_factory=set)
     _reply: int | None = None
+    _own_command: tuple[int, str] | None = None
     _calls: dict[str, int] = field(default_factory=dict)
 
     def render(self, index: int) -> str:
         item = self.items[index]
         return item if isinstance(item, str) else item.render()
 
-    def add(self, item: str | Reply | Call) -> int:
+    def add(self, item: str | ReplyItem | Call) -> int:
         self.items.append(item)
         self.changed.add(index := len(self.items) - 1)
         return index
 
-    def note(self, text: str, kind: str = "note") -> None:
-        self.add(f'<p class="{kind}">{html.text(text)}</p>')
-
-    def apply(self, event: Event) -> None:
-        match event:
-            case UserMessage() if event.text or event.images:
-                self.add(f'<div class="user">{html.text(event.text)}{_pictures(event.images)}</div>')
+    def apply(self, update: Update) -> None:
+        match update:
+            case UserMessage() if update.text or update.images:
+                self.add(f'<div class="user">{html.text(update.text)}{_pictures(update.images)}</div>')
             case TextDelta() | ReasoningDelta() | AssistantMessage() | Retrying():
-                self._apply_to_reply(event)
+                self._apply_to_reply(update)
             case ToolStarted(call):
                 self._calls[call.id] = self.add(Call(call))
-            case ToolOutput() | ToolResult() | Decision() if event.id in self._calls:
-                self._apply_to_call(event)
+            case ToolOutput() | ToolResult() | Decision() if update.id in self._calls:
+                self._apply_to_call(update)
+            case Progress() | OwnCommand():
+                self._apply_to_own_command(update)
+                return
+            case Shown(lines, diffs):
+                self.add(html.pre(joined(lines)) + "".join(map(_titled_diff, diffs)))
+                return
             case TurnResult():
                 self._reply = None
-                self.add(_receipt(event))
-        if (remark := wording.remark(event)) and not (isinstance(event, CheckRun) and event.passed):
-            self.note(remark, "note" if isinstance(event, Notice) and event.level == "info" else "warning")
+                self.add(_receipt(update))
+        if remarks := lines_of(update):
+            self.add("".join(f'<p class="remark {line.tone}">{html.text(line.text)}</p>' for line in remarks))
+
+    def _apply_to_own_command(self, update: Progress | OwnCommand) -> None:
+        index, tail = self._own_command or (self.add(""), "")
+        self.changed.add(index)
+        if isinstance(update, Progress):
+            tail = (tail + update.text)[-4000:]
+            self.items[index], self._own_command = html.pre(tail), (index, tail)
+        else:
+            typed = f'<div class="user">!{html.text(update.command)}</div>'
+            self.items[index], self._own_command = typed + html.pre(joined(lines_of(update))), None
 
     def _apply_to_reply(self, event: Event) -> None:
-        index = self._reply = self.add(Reply()) if self._reply is None else self._reply
+        index = self._reply = self.add(ReplyItem()) if self._reply is None else self._reply
         reply = self.items[index]
-        assert isinstance(reply, Reply)
+        assert isinstance(reply, ReplyItem)
         self.changed.add(index)
         match event:
             case TextDelta(text):
@@ -105,7 +125,7 @@ class Transcript:
             case ReasoningDelta(text):
                 reply.reasoning += text
             case AssistantMessage(text, reasoning):
-                self.items[index], self._reply = Reply(text, reasoning), None
+                self.items[index], self._reply = ReplyItem(text, reasoning), None
             case _:
                 self.items[index], self._reply = "", None
 
@@ -123,19 +143,21 @@ class Transcript:
 
 def question_card(question: Question) -> str:
     detail = html.diff(question.detail, whole=True) if question.kind == "diff" else html.pre(question.detail)
-    always = f'<p class="note">Always allows {html.text(question.always)}</p>' * bool(question.always)
-    return f"<h2>{html.text(question.title)}</h2>{detail}<p>Why: {html.text(question.reason)}</p>{always}"
+    card = f"<h2>{html.text(question.title)}</h2>{detail}<p>Why: {html.text(question.reason)}</p>"
+    if question.always:
+        card += f'<p class="note">Always allows {html.text(question.always)}</p>'
+    return card
+
+
+def _titled_diff(patch: str) -> str:
+    parsed = parse_diff(patch)
+    return f"<h3>{html.text(parsed.path)}</h3>{html.diff(patch)}" if parsed.hunks else html.diff(patch)
 
 
 def _receipt(result: TurnResult) -> str:
-    kinds = {"✓": "good", "✗": "bad", "not checked": "warning", "⚠": "warning"}
-    lines = [
-        (next((kind for mark, kind in kinds.items() if mark in line), ""), line)
-        for line in wording.receipt(result, "/undo")
-    ]
-    lines += [("bad", ending)] if (ending := wording.ending(result)) else []
-    rows = "".join(f'<li class="{kind}">{html.text(line)}</li>' for kind, line in lines)
-    return f'<ul class="receipt">{rows}</ul>' * bool(rows)
+    lines = [*wording.receipt(result, "/undo"), *wording.ending(result)]
+    rows = "".join(f'<li class="{line.tone}">{html.text(line.text)}</li>' for line in lines)
+    return f'<ul class="receipt">{rows}</ul>' if rows else ""
 
 
 def _pictures(images: tuple[Image, ...]) -> str:

@@ -1,6 +1,6 @@
 // The server renders every item as HTML, with all text escaped. This puts them in place.
 import { $, complain, element, getJson, getText, isEnter, post } from "./common.js";
-import { setUpComposer } from "./composer.js";
+import { prependDraft, setUpComposer } from "./composer.js";
 import { refreshChanges, setUpPanes, showJobs } from "./panes.js";
 
 let base, source, state;
@@ -35,6 +35,8 @@ function draw(frame) {
     if (wasOpen) view.querySelector(".thought")?.setAttribute("open", "");
   }
   drawState(frame.state);
+  if (frame.draft) prependDraft(frame.draft);
+  if (frame.open) location.hash = frame.open;
   if (follows) scroller.scrollTop = scroller.scrollHeight;
 }
 
@@ -46,16 +48,26 @@ function drawState(next) {
   $("status").textContent = next.status;
   $("stop").hidden = !next.busy;
   $("question").hidden = !next.question;
-  if (next.question && next.question[0] !== before.question?.[0]) {
-    $("question-text").innerHTML = next.question[1];
-    $("always").hidden = !next.question[2];
+  if (next.question && next.question.id !== before.question?.id) {
+    $("question-text").innerHTML = next.question.html;
+    $("always").hidden = !next.question.always;
     $("advice").value = "";
   }
+  if (JSON.stringify(next.menu) !== JSON.stringify(before.menu)) drawMenu(next.menu);
   showJobs(base, next.jobs);
   if (next.turns !== before.turns || next.busy !== before.busy) {
     refreshList();
-    refreshChanges();
+    refreshChanges(base);
   }
+}
+
+function drawMenu(menu) {
+  $("menu").hidden = !menu;
+  if (!menu) return;
+  const choose = ({ label, command, options }) => (options.length ? drawMenu({ title: label, options }) : send(command));
+  const buttons = menu.options.map((option) => element("button", { onclick: () => choose(option) }, option.label));
+  const cancel = element("button", { onclick: () => post(`${base}/menu`) }, "Cancel");
+  $("menu").replaceChildren(element("b", {}, menu.title), ...buttons, cancel);
 }
 
 async function refreshList() {
@@ -67,11 +79,7 @@ async function refreshList() {
   $("conversations").replaceChildren(...links.map((link) => element("li", {}, link)));
 }
 
-async function send(text, images = []) {
-  const then = await post(`${base}/messages`, { text, images });
-  if (then === "new") startAnew();
-  if (then === "resume") document.body.classList.add("listing");
-}
+const send = (text, images = []) => post(`${base}/messages`, { text, images });
 
 async function loadDetail({ target }) {
   if (target.open && "lazy" in target.dataset) {
@@ -79,8 +87,20 @@ async function loadDetail({ target }) {
   }
 }
 
+let lastEscape = -Infinity;
+
+function onEscape(event) {
+  if (event.key !== "Escape" || event.isComposing || event.repeat) return;
+  const isSecond = event.timeStamp - lastEscape < 1000;
+  lastEscape = -Infinity;
+  if (state.busy) $("stop").click();
+  else if (state.menu) post(`${base}/menu`);
+  else if (isSecond) send("/rewind");
+  else lastEscape = event.timeStamp;
+}
+
 const startAnew = async () => (location.hash = await post("conversations"));
-const answer = (fields) => post(`${base}/answer`, { question: state.question[0], ...fields });
+const answer = (fields) => post(`${base}/answer`, { question: state.question.id, ...fields });
 
 $("yes").onclick = () => answer({ allowed: true });
 $("always").onclick = () => answer({ allowed: true, always: true });
@@ -88,11 +108,11 @@ $("no").onclick = () => answer({ allowed: false, advice: $("advice").value });
 $("advice").onkeydown = (event) => void (isEnter(event) && $("no").click());
 $("stop").onclick = () => post(`${base}/stop`);
 $("new").onclick = startAnew;
-$("mode").onchange = () => send(`/mode ${$("mode").value}`);
+$("mode").onchange = () => post(`${base}/mode`, $("mode").value);
 $("model").onchange = () => send(`/model ${$("model").value}`).finally(() => ($("model").value = state.model));
 $("show-list").onclick = () => document.body.classList.toggle("listing");
 $("transcript").addEventListener("toggle", loadDetail, true);
-addEventListener("keydown", (event) => event.key === "Escape" && !event.isComposing && state.busy && $("stop").click());
+addEventListener("keydown", onEscape);
 addEventListener("hashchange", openConversation);
 setUpComposer(send);
 setUpPanes();

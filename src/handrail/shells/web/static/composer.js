@@ -30,6 +30,12 @@ export function setUpComposer(send) {
   addEventListener("dragover", (event) => event.preventDefault());
 }
 
+export function prependDraft(text) {
+  const box = $("message");
+  sessionStorage.draft = box.value = [text, box.value].filter(Boolean).join("\n");
+  box.focus();
+}
+
 function attach(event, files) {
   for (const file of files) {
     event.preventDefault();

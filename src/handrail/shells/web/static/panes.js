@@ -1,14 +1,16 @@
 import { $, element, getJson, getText, post } from "./common.js";
 
+let conversation;
+
 export function setUpPanes() {
   for (const name of ["changes", "jobs"]) {
     $(`show-${name}`).onclick = () => showPane($(name).hidden ? name : "");
     $(name).querySelector(".close").onclick = () => showPane("");
   }
-  $("split").onchange = refreshChanges;
-  $("undo").onclick = () => travel("undo");
-  $("redo").onclick = () => travel("redo");
-  addEventListener("focus", refreshChanges);
+  $("split").onchange = () => refreshChanges();
+  $("undo").onclick = () => move("undo");
+  $("redo").onclick = () => move("redo");
+  addEventListener("focus", () => refreshChanges());
 }
 
 function showPane(shown) {
@@ -19,16 +21,17 @@ function showPane(shown) {
   refreshChanges();
 }
 
-async function travel(direction, force = false) {
-  const outcome = await post("changes", { direction, force }).catch((error) => ({ text: error.message }));
-  Object.assign($("travelled"), { hidden: false, textContent: outcome.text });
-  Object.assign($("force"), { hidden: !outcome.left, onclick: () => travel(direction, true) });
+async function move(direction, force = false) {
+  const outcome = await post(`${conversation}/changes`, { direction, force }).catch((error) => ({ text: error.message }));
+  Object.assign($("moved"), { hidden: false, textContent: outcome.text });
+  Object.assign($("force"), { hidden: !outcome.left, onclick: () => move(direction, true) });
   await refreshChanges();
 }
 
-export async function refreshChanges() {
+export async function refreshChanges(base = conversation) {
+  conversation = base;
   if ($("changes").hidden) return;
-  const turns = await getJson("changes");
+  const turns = await getJson(`${conversation}/changes`);
   $("undo").disabled = turns.every((turn) => turn.undone);
   $("redo").disabled = !turns.some((turn) => turn.undone);
   $("turns").replaceChildren(...(turns.length ? turns.map(turnView) : ["No turn has changed a file yet."]));
@@ -38,7 +41,7 @@ function turnView(turn, index) {
   const body = element("div");
   const view = element("details", { open: !index }, element("summary", {}, turn.title, turn.undone ? " (undone)" : ""), body);
   view.ontoggle = async () => {
-    if (view.open) body.innerHTML = await getText(`changes/${turn.id}${$("split").checked ? "?split" : ""}`);
+    if (view.open) body.innerHTML = await getText(`${conversation}/changes/${turn.id}${$("split").checked ? "?split" : ""}`);
   };
   return view;
 }
@@ -64,6 +67,6 @@ export function showJobs(base, jobs) {
 function jobControls(base, job) {
   if (job.exit_code !== null) return element("p", { className: "note" }, `Ended with exit code ${job.exit_code}`);
   const links = job.urls.map((href) => element("a", { href, target: "_blank", rel: "noreferrer" }, href));
-  const stop = element("button", { onclick: () => post(`${base}/messages`, { text: `/jobs stop ${job.id}` }) }, "Stop job");
+  const stop = element("button", { onclick: () => post(`${base}/jobs/${job.id}`) }, "Stop job");
   return element("div", { className: "row" }, ...links, stop);
 }

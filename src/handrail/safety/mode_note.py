@@ -1,4 +1,4 @@
-"""The modes, and the note that tells the model which one is in force."""
+"""The note that tells the model which mode is in force."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,7 @@ from handrail.core.events import Event
 from handrail.core.hooks import Hook
 from handrail.core.turn import Turn
 from handrail.safety.gate import Gate
-from handrail.settings.table import Mode
-
-MODES: dict[Mode, str] = {
-    "read-only": "nothing can be changed",
-    "ask": "edits, and commands that may write, need the user's approval",
-    "auto": "edits and sandboxed commands run unasked; the network needs approval",
-    "full": "there is no sandbox, and nothing needs approval",
-}
-"""The most careful first."""
-
-
-def most_careful(*modes: str | None) -> Mode:
-    return next(mode for mode in MODES if mode in modes)
+from handrail.settings.modes import MODES
 
 
 class ModeNote(Hook):

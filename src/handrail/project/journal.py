@@ -1,24 +1,23 @@
 """The append-only record of a conversation, as JSON Lines. Resume, the log and the web page all read it."""
 
-import contextlib
 import fcntl
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import Event, Notice, Transient, TurnResult
+from handrail.core.events import Event, Notice, OwnCommand, Queued, Transient, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import UserMessage
 from handrail.core.text import Redactor
 from handrail.core.turn import Turn
+from handrail.project.migrate import FromFormat1
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Entry(msgspec.Struct):
@@ -27,17 +26,12 @@ class Entry(msgspec.Struct):
     event: Event
 
 
-class Listing(NamedTuple):
-    id: str
-    title: str
-
-
 _decoder = msgspec.json.Decoder(Entry)
 _FORMAT = re.compile(rb'\{\s*"format":\s*(\d+)')
 
 
 class Journal(Hook):
-    """Holds a lock on its file, so that two processes never write one journal."""
+    """Appends every event to a file, which it locks so that two processes never write one journal."""
 
     def __init__(self, path: Path, redact: Redactor) -> None:
         self.path = path
@@ -60,9 +54,9 @@ class Journal(Hook):
     def observe(self, event: Event) -> None:
         if isinstance(event, Transient):
             return
-        line = msgspec.json.encode(Entry(FORMAT, round(time.time(), 3), event)).decode()
-        self._unwritten += self._redact(line).encode() + b"\n"
-        if self._descriptor is not None or isinstance(event, UserMessage):  # no words, no file
+        self._unwritten += self._redact(encode(event, time.time()).decode()).encode()
+        # The file is created when the user first says or runs something.
+        if self._descriptor is not None or isinstance(event, UserMessage | OwnCommand | Queued):
             self._flush()
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
@@ -93,53 +87,25 @@ class Journal(Hook):
             self._trouble = str(error.strerror)
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
-    """Every whole entry. A line that a crash tore is passed over."""
+def encode(event: Event, when: float) -> bytes:
+    """One line of a journal."""
+    return msgspec.json.encode(Entry(FORMAT, round(when, 3), event)) + b"\n"
+
+
+def read_entries(path: Path, only: str = "") -> Iterator[Entry]:
+    """Yield every whole entry in the current format, or those of the type `only`. A torn line is passed over."""
+    migrate, wanted = FromFormat1(), f'"type":"{only}"'.encode()
     with path.open("rb") as file:
         for line in file:
+            if only and wanted not in line[:80]:
+                continue
             if (stated := _FORMAT.match(line)) and int(stated[1]) > FORMAT:
                 raise SettingsError(f"{path} was written by a newer handrail. Upgrade to open it.")
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
-                yield _decoder.decode(line)
-
-
-class Journals:
-    """One workspace's conversations."""
-
-    def __init__(self, project_dir: Path) -> None:
-        self._folder = project_dir / "conversations"
-
-    def new(self) -> Path:
-        return self.path(f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
-
-    def path(self, id: str) -> Path:
-        return self._folder / f"{id}.jsonl"
-
-    def find(self, id: str | None) -> Path:
-        """The conversation whose id starts or ends with `id`; the latest for None."""
-        paths = self._paths()
-        if id is None:
-            if not paths:
-                raise SettingsError("There is no earlier conversation in this folder.")
-            return paths[0]
-        found = [path for path in paths if path.stem.startswith(id) or path.stem.endswith(id)]
-        if len(found) != 1:
-            amount = "Several conversations match" if found else "No conversation in this folder matches"
-            raise SettingsError(f"{amount} {id}. `handrail log` lists them.")
-        return found[0]
-
-    def list(self) -> list[Listing]:
-        """The latest first."""
-        return [Listing(path.stem, _title(path)) for path in self._paths()]
-
-    def _paths(self) -> tuple[Path, ...]:
-        return tuple(sorted(self._folder.glob("*.jsonl"), key=lambda path: -path.stat().st_mtime_ns))
-
-
-def _title(path: Path) -> str:
-    try:
-        events: Iterable[Event] = (entry.event for entry in read_entries(path))
-        words = next((event.text for event in events if isinstance(event, UserMessage)), "")
-    except SettingsError:
-        return "(from a newer handrail)"
-    return " ".join(words[:400].split())[:100]
+            try:
+                entry = _decoder.decode(line)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+            if entry.format == FORMAT:
+                yield entry
+            else:
+                yield from (Entry(FORMAT, entry.time, event) for event in migrate(entry.event, entry.time))

@@ -8,7 +8,7 @@ import termios
 import tty
 
 from handrail.core.approval import Answer, Question
-from handrail.shells.terminal.view import choices, question_card, rendered
+from handrail.shells.tty.styles import choices, question_card, rendered
 
 ANSWERS = {"y": Answer(True), "a": Answer(True, always=True), "n": Answer(False)}
 PAUSE_SECONDS = 0.4
@@ -31,11 +31,12 @@ async def ask(question: Question) -> Answer:
     before = termios.tcgetattr(0)
     try:
         tty.setcbreak(0)
-        key = "?"
-        while key not in ("y", "n", "t", "", "a" * bool(question.always)):
-            with contextlib.suppress(
-                TimeoutError
-            ):  # whatever is typed before a pause was not meant as an answer
+        key, keys = "?", ["y", "n", "t", ""]
+        if question.always:
+            keys.append("a")
+        while key not in keys:
+            # Whatever is typed before a pause was not meant as an answer.
+            with contextlib.suppress(TimeoutError):
                 while await asyncio.wait_for(read_input(), PAUSE_SECONDS):
                     pass
             key = (await read_input()).strip("\x04").lower()

@@ -32,8 +32,6 @@ def settle(load: Load) -> Settings:
         save_settings(settings.config_dir / "config.toml", _choose(load, settings))
         say(f"Saved in {settings.config_dir / 'config.toml'}, which only you can read.")
         settings = load()
-    if settings.model == "local":
-        embedded.download(settings)
     return settings
 
 

@@ -1,0 +1,74 @@
+"""The registry of slash commands. A skill is called like one."""
+
+from handrail.conversation.commands import changes, choices, conversations, knowledge, rewinding, status
+from handrail.conversation.commands.command import Command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import Typed
+from handrail.core.errors import SettingsError
+from handrail.core.events import Loaded
+from handrail.core.messages import UserMessage
+
+
+async def _help(conversation: Conversation, name: str) -> None:
+    commands = COMMANDS
+    if name and not (commands := [each for each in COMMANDS if each is _find(name.removeprefix("/"))]):
+        raise SettingsError(f"There is no command named {name}. /help lists them.")
+    width = max(len(command.name) for command in commands)
+    conversation.show(*(f"/{command.name:<{width}} {command.help}" for command in commands))
+
+
+COMMANDS = [
+    Command("help", "list the commands", _help, "[NAME]", at_once=True),
+    *conversations.COMMANDS,
+    *rewinding.COMMANDS,
+    *choices.COMMANDS,
+    *changes.COMMANDS,
+    *status.COMMANDS,
+    *knowledge.COMMANDS,
+]
+
+
+def describe_commands(conversation: Conversation) -> dict[str, str]:
+    """Every command and skill by name, with its help."""
+    skills = {skill.name: skill.description[:70] for skill in conversation.runtime.skills.all()}
+    return skills | {command.name: command.help for command in COMMANDS}
+
+
+def is_known(conversation: Conversation, line: str) -> bool:
+    """Whether the slash command that starts the line exists."""
+    name, _ = _split(line)
+    return bool(_find(name)) or _is_skill(conversation, name)
+
+
+def runs_at_once(line: str) -> bool:
+    command = _find(_split(line)[0])
+    return bool(command and command.at_once)
+
+
+async def run_command(conversation: Conversation, typed: Typed) -> None:
+    name, argument = _split(typed.text)
+    if command := _find(name):
+        if argument and not command.usage:
+            raise SettingsError(f"/{command.name} takes no argument.")
+        if typed.images or typed.notes:
+            raise SettingsError(f"/{command.name} takes no attachment or piped input.")
+        await command.run(conversation, argument)
+    elif _is_skill(conversation, name):
+        notes = (conversation.runtime.skills.load(name), *typed.notes)
+        conversation.record(Loaded("skill", name))
+        conversation.send(UserMessage(argument or typed.text, typed.images, notes), mentions=True, first=True)
+    else:
+        raise SettingsError(f"There is no command or skill named /{name}. /help lists them.")
+
+
+def _split(line: str) -> tuple[str, str]:
+    name, *rest = line[1:].split(maxsplit=1)
+    return name, "".join(rest).strip()
+
+
+def _find(name: str) -> Command | None:
+    return next((command for command in COMMANDS if name.lower() in (command.name, *command.aliases)), None)
+
+
+def _is_skill(conversation: Conversation, name: str) -> bool:
+    return any(skill.name.casefold() == name.casefold() for skill in conversation.runtime.skills.all())

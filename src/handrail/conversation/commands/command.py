@@ -1,0 +1,25 @@
+"""A slash command, and a line that calls one."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from handrail.conversation.conversation import Conversation
+
+
+class Command(NamedTuple):
+    """`run` reports through the conversation, and raises `HandrailError` for a mistake.
+
+    With no `usage` it takes no argument. `at_once` lets it run beside a turn; any other waits for the turn's end.
+    """
+
+    name: str
+    about: str
+    run: Callable[[Conversation, str], Awaitable[None]]
+    usage: str = ""
+    aliases: tuple[str, ...] = ()
+    at_once: bool = False
+
+    @property
+    def help(self) -> str:
+        text = f"{self.about}: /{self.name} {self.usage}" if self.usage else self.about
+        return f"{text} (also /{', /'.join(self.aliases)})" if self.aliases else text

@@ -1,0 +1,55 @@
+"""Starting, resuming, forking, compacting and leaving a conversation."""
+
+from handrail.conversation.commands.command import Command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.updates import Leave, Menu, Option
+from handrail.core.errors import HandrailError
+from handrail.project.journals import Journals
+from handrail.text import commands as says
+
+
+async def clear(conversation: Conversation, _: str) -> None:
+    await conversation.switch(None, keep_choices=True)
+    conversation.show(says.NEW_CONVERSATION)
+
+
+async def resume(conversation: Conversation, id: str) -> None:
+    journals = Journals(conversation.settings.project_dir)
+    if id:
+        if (path := journals.find(id)).stem == conversation.id:
+            raise HandrailError("That is this conversation.")
+        await conversation.switch(path, keep_choices=False)
+    elif others := [each for each in journals.list() if each.id != conversation.id]:
+        options = tuple(Option(each.title, f"/resume {each.id}") for each in others)
+        conversation.publish(Menu(says.PICK_CONVERSATION, options))
+    else:
+        conversation.show(says.NO_OTHER_CONVERSATION)
+
+
+async def fork(conversation: Conversation, task: str) -> None:
+    origin = conversation.runtime.journal.path
+    if not origin.exists():
+        raise HandrailError("There is nothing to fork yet.")
+    copy = Journals(conversation.settings.project_dir).fork(origin)
+    await conversation.switch(copy, keep_choices=True, task=task)
+    conversation.show(says.forked(origin.stem, copy.stem))
+
+
+async def compact(conversation: Conversation, _: str) -> None:
+    if conversation.runtime.agent.messages:
+        await conversation.follow(conversation.runtime.agent.compact())
+    else:
+        conversation.show(says.NOTHING_TO_COMPACT)
+
+
+async def leave(conversation: Conversation, _: str) -> None:
+    conversation.publish(Leave())
+
+
+COMMANDS = [
+    Command("clear", "start a new conversation", clear, aliases=("reset",)),
+    Command("resume", "go on with another conversation", resume, "[ID]"),
+    Command("fork", "go on in a copy of this conversation", fork, "[TASK]"),
+    Command("compact", "summarise the conversation to free the window", compact),
+    Command("exit", "leave", leave, aliases=("quit",)),
+]

@@ -1,0 +1,38 @@
+"""/memory, /skills and /init."""
+
+import asyncio
+
+from handrail.conversation.commands.command import Command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.records import manage_memory
+from handrail.core.messages import UserMessage
+from handrail.text import commands as says
+
+INIT = (
+    "Look at this project and write a short AGENTS.md for coding agents, or improve the one it has: what the "
+    "project is, its layout, how to set up, build and test it, and conventions that are not obvious. Name the "
+    "one command that best checks a change, and run it to see that it works."
+)
+
+
+async def memory(conversation: Conversation, argument: str) -> None:
+    action, *text = argument.split(maxsplit=1) or ["list"]
+    conversation.show(
+        await asyncio.to_thread(manage_memory, conversation.settings, action.lower(), "".join(text))
+    )
+
+
+async def skills(conversation: Conversation, _: str) -> None:
+    lines = [f"/{skill.name}  {skill.description}" for skill in conversation.runtime.skills.all()]
+    conversation.show(*(lines or [says.NO_SKILLS]))
+
+
+async def init(conversation: Conversation, wishes: str) -> None:
+    conversation.send(UserMessage(f"{INIT}\n\n{wishes}".strip()), mentions=True, first=True)
+
+
+COMMANDS = [
+    Command("memory", "list facts", memory, "[add TEXT|search TEXT|forget ID]", at_once=True),
+    Command("skills", "list the skills; /NAME uses one", skills, at_once=True),
+    Command("init", "draft AGENTS.md and find the check", init, "[WISHES]"),
+]

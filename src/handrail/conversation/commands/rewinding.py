@@ -1,0 +1,49 @@
+"""/rewind."""
+
+from handrail.conversation.commands.command import Command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.rewind import Rewind, checkpoints_of, rewind
+from handrail.conversation.updates import Draft, Menu, Option
+from handrail.core.errors import SettingsError
+from handrail.project.stored import Stored
+from handrail.text import commands as says
+from handrail.workspace.checkpoints.history import Checkpoints
+
+USAGE = "[N] [--chat|--files] [--force]"
+FLAGS = {"--chat", "--files", "--force"}
+
+
+async def run(conversation: Conversation, argument: str) -> None:
+    flags = FLAGS & set(argument.split())
+    numbers = [word for word in argument.split() if word not in FLAGS]
+    if len(numbers) > 1 or not all(word.isdecimal() and len(word) < 9 for word in numbers):
+        raise SettingsError(f"Write /rewind {USAGE}.")
+    stored, checkpoints = conversation.stored(), Checkpoints(conversation.settings)
+    if not argument and stored.turns:
+        conversation.publish(_menu(stored, checkpoints))
+        return
+    turns = int(numbers[0]) if numbers else 1
+    how = Rewind.from_flags(turns, "--chat" in flags, "--files" in flags, "--force" in flags)
+    for event in await rewind(stored, checkpoints, how):
+        conversation.record(event)
+    conversation.runtime.agent.restore(conversation.stored().events)
+    conversation.publish(Draft(stored.turns[-turns].text))
+
+
+def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
+    """The user's messages, the latest first. Once files are involved, each offers what to take back."""
+    held = checkpoints_of(stored.all_turns, checkpoints)
+    options, has_changes = [], False
+    for number, turn in enumerate(reversed(stored.turns), 1):
+        past = held.get(turn.id)
+        changes = () if past and past.undone else turn.changes or (past.changes if past else ())
+        has_changes = has_changes or bool(changes)
+        command = f"/rewind {number}"
+        choices = tuple(
+            Option(label, f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
+        )
+        options.append(Option(says.past_message(turn.text, changes), command, choices if has_changes else ()))
+    return Menu(says.PICK_MESSAGE, tuple(options), says.REWIND_FLAGS)
+
+
+COMMANDS = [Command("rewind", "take back the last turns, words and files", run, USAGE)]

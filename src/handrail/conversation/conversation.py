@@ -1,0 +1,353 @@
+"""One conversation, the same behind every shell. It only routes: features are hooks and commands."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
+
+from handrail.build import Runtime
+from handrail.conversation.attachments import attach_mentions, fit_notes
+from handrail.conversation.inbox import Inbox, Typed
+from handrail.conversation.own_command import is_own_command, run_own_command
+from handrail.conversation.questions import Questions
+from handrail.conversation.resuming import find_journal, resumed_mode, resumed_model, with_model
+from handrail.conversation.updates import Failed, Shown, State, Switched, Update
+from handrail.conversation.warnings import opening_warnings
+from handrail.core.approval import Answer, Approve, Question, nobody
+from handrail.core.errors import SettingsError
+from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
+from handrail.core.messages import Image, UserMessage
+from handrail.core.model import Model
+from handrail.core.text import encodable
+from handrail.core.turn import new_id
+from handrail.project.journals import Journals
+from handrail.project.stored import Stored
+from handrail.settings.load import load_settings
+from handrail.settings.table import Mode, Settings
+from handrail.text.lines import Line
+
+T = TypeVar("T")
+Subscriber = Callable[[Update], None]
+GO_ON = Question("Go on?", "the step limit was reached")
+
+
+def is_command(line: str) -> bool:
+    """Whether the line is a slash command. `/etc/hosts` is not."""
+    return bool(re.match(r"/[\w:-]+(\s|$)", line))
+
+
+class Conversation:
+    """Owns the running turn, what waits behind it, and the open question. Shells submit, subscribe and draw.
+
+    `resume` is a stored conversation's id, or "" for the folder's last; `fork` goes on in a copy of it. A question
+    goes to `approve`; with None it stays open until `answer`. With `obey_flags` off, the conversation's own mode and
+    model count even against flags, as they should when it was chosen after those were given.
+    """
+
+    settings: Settings
+    runtime: Runtime
+
+    def __init__(
+        self,
+        settings: Settings,
+        approve: Approve | None = nobody,
+        resume: str | None = None,
+        *,
+        fork: bool = False,
+        obey_flags: bool = True,
+        llm: Model | None = None,
+    ) -> None:
+        self.is_attended = approve is not nobody
+        self.navigate: Callable[[str | None, str], None] | None = None
+        """Set by a shell that opens other conversations beside this one, not in its place. It gets an id and a task."""
+        self._given, self._llm = settings, llm
+        self._subscribers: list[Subscriber] = []
+        self._questions = Questions(approve, self.publish)
+        self._inbox = Inbox()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._worker: asyncio.Task[None] | None = None
+        self._stoppable: asyncio.Task[Any] | None = None
+        self._is_in_turn = self._is_closing = False
+        path = None if resume is None else find_journal(settings, resume)
+        if path and fork:
+            path = Journals(settings.project_dir).fork(path)
+        self._open(settings, path, obey_flags)
+
+    @property
+    def id(self) -> str:
+        return self.runtime.journal.path.stem
+
+    @property
+    def started(self) -> Started:
+        return self.runtime.started
+
+    @property
+    def is_busy(self) -> bool:
+        return self._worker is not None
+
+    @property
+    def state(self) -> State:
+        agent, started = self.runtime.agent, self.runtime.started
+        queued = (*self._inbox.held, *agent.queued, *self._inbox.messages)
+        return State(
+            self.id,
+            started.model,
+            started.mode,
+            self.is_busy,
+            self._questions.open,
+            tuple(message.text for message in queued),
+            tuple(self.runtime.workspace.jobs.all()),
+            self.spending.cost_usd,
+            agent.context_used,
+        )
+
+    def redact(self, text: str) -> str:
+        """Return the text without the model's key, as a shell may store it."""
+        return self.runtime.redact(text)
+
+    def stored(self) -> Stored:
+        """Read the journal: the history to draw, and the turns so far."""
+        return Stored(self.runtime.journal.path)
+
+    def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
+        """Have every update passed to `subscriber`, until the returned function is called."""
+        self._subscribers.append(subscriber)
+        return lambda: self._subscribers.remove(subscriber)
+
+    def submit(self, text: str, images: Sequence[Image] = (), notes: Sequence[str] = ()) -> None:
+        """Take what the user typed: a message with its @mentions, a /command or a !command. It never blocks."""
+        text = encodable(text)
+        if not (is_command(text) or is_own_command(text)):
+            self.send(UserMessage(text, tuple(images), tuple(notes)), mentions=True)
+            return
+        from handrail.conversation.commands import runs_at_once
+
+        typed = Typed(text, tuple(images), tuple(notes))
+        if self.is_busy and is_command(text) and runs_at_once(text):
+            self._spawn(self._reporting(self._command(typed)))
+        else:
+            self._inbox.waiting.append(typed)
+            self._wake()
+
+    def send(self, message: UserMessage, *, mentions: bool = False, first: bool = False) -> None:
+        """Give the model a message that is never a command: now, at its next step, or after what waits.
+
+        A command that starts a turn sends it `first`, since all that waits was typed later.
+        """
+        workspace, agent = self.runtime.workspace, self.runtime.agent
+        if mentions:
+            message = attach_mentions(message, workspace, self.settings.encodings, self.record)
+        message = fit_notes(message, agent.llm.context_window, workspace)
+        if first:
+            self._inbox.put_back([message])
+            return
+        if self.is_busy:
+            message = replace(message, id=new_id())
+            self.record(Queued(message))
+        if self._is_in_turn and not self._inbox.waiting:
+            agent.queue(message)
+        else:
+            self._inbox.waiting.append(message)
+            self._wake()
+
+    def answer(self, id: str, answer: Answer) -> None:
+        """Settle the open question, which `Asked` and `state` name."""
+        self._questions.answer(id, answer)
+
+    def interrupt(self) -> None:
+        """Stop the turn, the open question or the user's command, and give back what waits."""
+        self._withdraw()
+        self.runtime.agent.interrupt()
+        if self._stoppable:
+            self._stoppable.cancel()
+
+    def set_mode(self, mode: Mode) -> None:
+        """Change the mode, from the next call on."""
+        self.settings = replace(self.settings, mode=mode)
+        self.runtime.workspace.gate.mode = mode
+        self.record(self.runtime.started)
+
+    async def stop_job(self, id: int) -> None:
+        await self.runtime.workspace.jobs.get(id).stop()
+
+    def job_output(self, id: int) -> str:
+        return self.runtime.workspace.jobs.get(id).output.everything()
+
+    def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:
+        """Take back the last turns, as /rewind does."""
+        flags = [flag for flag, is_wanted in (("--chat", words), ("--files", files)) if is_wanted]
+        self.submit(" ".join([f"/rewind {turns}", *flags]))
+
+    def fork(self) -> None:
+        """Go on in a copy of this conversation, as /fork does."""
+        self.submit("/fork")
+
+    async def idle(self) -> None:
+        """Wait until all that was submitted is done."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def aclose(self) -> None:
+        """Stop the turn and the jobs. Queued messages stay in the journal."""
+        self._is_closing = True
+        self.interrupt()
+        await self.idle()
+        await self.runtime.agent.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    # What commands work with
+
+    def publish(self, update: Update) -> None:
+        for subscriber in list(self._subscribers):
+            subscriber(update)
+
+    def show(self, *lines: str) -> None:
+        self.publish(Shown(tuple(Line(line) for line in lines)))
+
+    def record(self, event: Event) -> None:
+        """Journal and publish an event that happens outside the agent's loop."""
+        self.runtime.agent.record(event)
+        self.publish(event)
+
+    async def set_model(self, model: str) -> None:
+        settings = with_model(self.settings, model)
+        await self.runtime.switch_model(settings)
+        self.settings = settings
+        self.record(self.runtime.started)
+
+    async def switch(self, path: Path | None, *, keep_choices: bool, task: str = "") -> None:
+        """Put another conversation, or a new one, in this one's place. If that fails, this one stays open."""
+        if self.navigate:
+            self.navigate(path.stem if path else None, task)
+            return
+        old = self.runtime
+        if keep_choices:
+            self._open(self.settings, path, picked_model=old.picked_model)
+        else:
+            careful = resumed_mode(self._given, old.started, obey_flags=False)
+            self._open(careful, path)
+        if moving := self._inbox.messages:
+            old.agent.record(Withdrawn(tuple(moving)))
+        await old.agent.aclose()
+        self.publish(Switched(self.id))
+        if task:
+            self.send(UserMessage(task), mentions=True, first=True)
+
+    async def follow(self, events: AsyncGenerator[Event, None]) -> TurnResult:
+        """Publish a turn's events, and return its result."""
+        async with contextlib.aclosing(events):
+            async for event in events:
+                self.spending.count(event)
+                self.publish(event)
+                await asyncio.sleep(0)  # a shell reads its input even while a fast model streams
+        assert isinstance(event, TurnResult)
+        return event
+
+    async def _until_interrupted(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """Await work that `interrupt` cancels. Returns None if it did."""
+        self._stoppable = task = asyncio.create_task(work)
+        await asyncio.wait([task])
+        self._stoppable = None
+        return None if task.cancelled() else task.result()
+
+    def _open(
+        self, settings: Settings, path: Path | None, obey_flags: bool = True, picked_model: str | None = None
+    ) -> None:
+        stored, warnings = Stored(path), []
+        if picked_model is None:
+            settings = resumed_mode(settings, stored.started, obey_flags)
+            picked_model = resumed_model(settings, stored.started, obey_flags)
+        chosen = with_model(settings, picked_model) if picked_model else settings
+        try:
+            runtime = Runtime(chosen, self._questions.ask, path, self._llm, picked_model)
+        except SettingsError as error:
+            if not picked_model:
+                raise
+            warnings.append(f"This conversation's model, {picked_model}, is not in use. {error}")
+            chosen, runtime = settings, Runtime(settings, self._questions.ask, path, self._llm)
+        if path:
+            runtime.journal.open()
+            runtime.agent.restore(stored.events)
+        self.settings, self.runtime, self.spending = chosen, runtime, stored.spending
+        self._inbox.held = list(stored.queued.values())
+        warnings += [
+            f"Still queued, and sent with your next message: {each.text}" for each in self._inbox.held
+        ]
+        self.warnings = [Notice(text, "warning") for text in (*opening_warnings(chosen, runtime), *warnings)]
+
+    def _wake(self) -> None:
+        if self._worker is None:
+            self._worker = self._spawn(self._work())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _work(self) -> None:
+        try:
+            while self._inbox.waiting and not self._is_closing:
+                if isinstance(item := self._inbox.waiting[0], UserMessage):
+                    await self._reporting(self._turn())
+                else:
+                    self._inbox.waiting.popleft()
+                    await self._reporting(self._command(item))
+        finally:
+            self._worker = None
+
+    async def _reporting(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            self.publish(Failed(error))
+
+    async def _command(self, typed: Typed) -> None:
+        from handrail.conversation.commands import run_command
+
+        if is_command(typed.text):
+            await run_command(self, typed)
+        else:
+            await self._until_interrupted(run_own_command(self, typed.text[1:]))
+
+    async def _turn(self) -> None:
+        agent = self.runtime.agent
+        opening, *others = self._inbox.take_messages()
+        for message in others:
+            agent.queue(message)
+        self._is_in_turn = True
+        try:
+            result = await self.follow(agent.stream(opening))
+        finally:
+            self._is_in_turn = False
+            self._inbox.put_back(agent.take_queued())
+        if result.status == "limit" and result.steps >= self.settings.max_steps and self.is_attended:
+            answer = await self._until_interrupted(self._questions.ask(GO_ON))
+            if answer and (answer.allowed or answer.advice):
+                self._inbox.put_back([UserMessage(answer.advice or "Go on.")])
+                return
+        if result.status in ("failed", "limit"):
+            self._withdraw()
+
+    def _withdraw(self) -> None:
+        if self._is_closing:
+            return
+        self._inbox.put_back(self.runtime.agent.take_queued())
+        if unsent := self._inbox.clear():
+            self.record(Withdrawn(tuple(unsent)))
+
+
+def open_conversation(
+    *, approve: Approve | None = nobody, resume: str | None = None, fork: bool = False, **settings: Any
+) -> Conversation:
+    """The conversation that every shell uses. It takes `workdir`, `config`, `trust` and any setting by name."""
+    return Conversation(load_settings(**settings), approve, resume, fork=fork)

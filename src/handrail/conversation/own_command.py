@@ -1,0 +1,58 @@
+"""`!command`: the user runs something themselves, and the model hears of it with the next message."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from handrail.conversation.updates import Progress
+from handrail.core.access import Grant
+from handrail.core.errors import HandrailError
+from handrail.core.events import OwnCommand
+
+if TYPE_CHECKING:
+    from handrail.conversation.conversation import Conversation
+
+SECONDS = 600
+KEPT_WHEN_STOPPED = 8000
+INTERRUPTED = 130
+
+
+def is_own_command(line: str) -> bool:
+    """Whether the line is a `!command`. A picture in Markdown is not."""
+    return line.startswith("!") and not line.startswith("![")
+
+
+async def run_own_command(conversation: "Conversation", command: str) -> None:
+    """Run it as in the user's shell. With no user present, the text may be anyone's, so it gets the sandbox."""
+    if not command.strip():
+        raise HandrailError("Write a command after the !, such as !git status.")
+    runtime, tail = conversation.runtime, ""
+    jobs, grant = runtime.workspace.jobs, Grant(sandboxed=False)
+    if not conversation.is_attended:
+        grant = _unattended_grant(conversation)
+
+    def show(text: str) -> None:
+        nonlocal tail
+        tail = (tail + text)[-KEPT_WHEN_STOPPED:]
+        conversation.publish(Progress(text))
+
+    try:
+        job = await jobs.run(command, conversation.settings.workdir, grant, SECONDS, show)
+    except asyncio.CancelledError:
+        output = f"[… the start was left out …]\n{tail}" if len(tail) == KEPT_WHEN_STOPPED else tail
+        conversation.record(OwnCommand(command, runtime.redact(output.strip("\n")), INTERRUPTED))
+        raise
+    awaits_input = job.awaits_input
+    if awaits_input:
+        await job.stop()
+        jobs.reported(job)
+    conversation.record(OwnCommand(command, runtime.redact(job.output.take_new()), job.exit_code, job.id))
+    if awaits_input:
+        raise HandrailError("It waited for input, which a !command cannot get, so it was stopped.")
+
+
+def _unattended_grant(conversation: "Conversation") -> Grant:
+    workspace = conversation.runtime.workspace
+    grant = workspace.gate.standing_grant()
+    if grant.sandboxed and workspace.sandbox.name == "none":
+        raise HandrailError("With no terminal a !command runs only in the sandbox, and there is none.")
+    return grant

@@ -1,0 +1,92 @@
+"""Taking back a conversation's last turns: their words, their files, or both."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from handrail.conversation.resuming import find_journal
+from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.events import Event, Notice, Rewound, Undone
+from handrail.core.text import Redactor
+from handrail.project.journal import Journal
+from handrail.project.stored import Stored, StoredTurn
+from handrail.settings.table import Settings
+from handrail.text.commands import no_checkpoint
+from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
+
+
+class Rewind(NamedTuple):
+    """`force` also overwrites files that have changed since."""
+
+    turns: int = 1
+    words: bool = True
+    files: bool = True
+    force: bool = False
+
+    @classmethod
+    def from_flags(cls, turns: int, chat: bool, files: bool, force: bool) -> "Rewind":
+        """Each flag names what to take back. With neither, it is both."""
+        return cls(turns, words=chat or not files, files=files or not chat, force=force)
+
+
+def checkpoints_of(turns: Sequence[StoredTurn], checkpoints: Checkpoints) -> dict[str, PastTurn]:
+    """Return the checkpoints of those turns that have one, by turn id, the latest first."""
+    found = {}
+    for past in checkpoints.turns():
+        for turn in turns:
+            if past.turn == turn.id or _was_made_in(past, turn):
+                found[turn.id] = past
+    return found
+
+
+async def rewind(stored: Stored, checkpoints: Checkpoints, how: Rewind) -> list[Event]:
+    """Take back the files if asked to, and return the events that the caller has to record."""
+    turns = stored.turns
+    if not 1 <= how.turns <= len(turns):
+        raise SettingsError(
+            f"This conversation has {len(turns)} turn(s), so {how.turns} cannot be taken back."
+            if turns
+            else "There is nothing to rewind in this conversation."
+        )
+    target = turns[-how.turns]
+    since = stored.all_turns[stored.all_turns.index(target) :]  # an earlier --chat may have left files behind
+    return await asyncio.to_thread(_take_back, since, checkpoints, how)
+
+
+async def rewind_stored(settings: Settings, id: str, how: Rewind) -> list[Event]:
+    """Rewind a conversation that is not open, which needs no model. Returns the events that say so."""
+    journal = Journal(find_journal(settings, id), Redactor())
+    journal.open()
+    try:
+        events = await rewind(Stored(journal.path), Checkpoints(settings), how)
+        for event in events:
+            journal.observe(event)
+    finally:
+        await journal.aclose()
+    return events
+
+
+def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewind) -> list[Event]:
+    """The files go first, so that the words stay if that fails."""
+    held = checkpoints_of(turns, checkpoints)
+    done = [past for past in held.values() if not past.undone]
+    lost = [turn for turn in turns if turn.changes and turn.id not in held]
+    if not (how.words or done or lost):
+        raise HandrailError("Those turns have no changes to take back.")
+    staying = [change.path for turn in lost for change in turn.changes]
+    events: list[Event] = []
+    if how.files:
+        undone: list[Undone] = [checkpoints.undo({past.turn}, how.force) for past in done]
+        staying += [path for each in undone for path in each.left]
+        events += [*undone, *(Notice(no_checkpoint(turn.text).text, "warning") for turn in lost)]
+    else:
+        staying += [change.path for past in done for change in past.changes]
+    if how.words:
+        events.insert(0, Rewound(turns[0].id, turns[0].text[:400], tuple(dict.fromkeys(staying))))
+    return events
+
+
+def _was_made_in(past: PastTurn, turn: StoredTurn) -> bool:
+    """A checkpoint of format 1 names no turn, and is known by its time and title."""
+    is_then = not past.conversation and tuple(past.changes) == turn.changes
+    return is_then and past.title == " ".join(turn.text[:200].split())

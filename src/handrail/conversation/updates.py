@@ -1,0 +1,111 @@
+"""What a conversation tells its subscribers: the agent's events, and these, which are never stored."""
+
+from msgspec import Struct
+
+from handrail.core.approval import Answer, Question
+from handrail.core.errors import explained
+from handrail.core.events import Event, JobInfo
+from handrail.text import commands, wording
+from handrail.text.lines import Line
+
+
+class Asked(Struct, frozen=True, tag="asked"):
+    """A question is open, until `Conversation.answer` is given this `id`."""
+
+    id: str
+    question: Question
+
+
+class Answered(Struct, frozen=True, tag="answered"):
+    """The question is closed. `answer` is None if it was interrupted."""
+
+    id: str
+    answer: Answer | None
+
+
+class Shown(Struct, frozen=True, tag="shown"):
+    """What a slash command has to say. `diffs` has one unified diff a file."""
+
+    lines: tuple[Line, ...] = ()
+    diffs: tuple[str, ...] = ()
+
+
+class Failed(Struct, frozen=True, tag="failed"):
+    """What was submitted could not be done."""
+
+    error: Exception
+
+
+class Option(Struct, frozen=True):
+    """Picking it submits `command`, or first offers its own `options`."""
+
+    label: str
+    command: str
+    options: tuple["Option", ...] = ()
+
+
+class Menu(Struct, frozen=True, tag="menu"):
+    """A choice of commands, which is out of date once anything else is submitted."""
+
+    title: str
+    options: tuple[Option, ...]
+    hint: str = ""
+    """For shells that list the commands, having nothing to pick with."""
+
+
+class Draft(Struct, frozen=True, tag="draft"):
+    """Text for the input box: the message that a rewind took back."""
+
+    text: str
+
+
+class Progress(Struct, frozen=True, tag="progress"):
+    """Live output of the user's own command. `OwnCommand` follows with all of it."""
+
+    text: str
+
+
+class Switched(Struct, frozen=True, tag="switched"):
+    """Another conversation has taken this one's place, so its history is to be drawn."""
+
+    id: str
+
+
+class Leave(Struct, frozen=True, tag="leave"):
+    """The user asked to leave."""
+
+
+Update = Event | Asked | Answered | Shown | Failed | Menu | Draft | Progress | Switched | Leave
+
+
+class State(Struct, frozen=True):
+    """How a conversation stands, for a status line or for a subscriber that comes late."""
+
+    id: str
+    model: str
+    mode: str
+    busy: bool = False
+    question: Asked | None = None
+    queued: tuple[str, ...] = ()
+    jobs: tuple[JobInfo, ...] = ()
+    cost_usd: float | None = 0.0
+    context_used: float = 0.0
+
+
+def lines_of(update: Update) -> list[Line]:
+    """The update in words, for a shell that has no better way to draw it."""
+    match update:
+        case Shown(lines):
+            return list(lines)
+        case Failed(error):
+            return [Line(explained(error), "bad")]
+        case Menu(title, options, hint):
+            listed = [Line(title), *(Line(f"{option.command}  {option.label}") for option in options)]
+            return [*listed, Line(hint, "dim")] if hint else listed
+        case Draft(text):
+            return [commands.unsent(text)]
+        case Leave():
+            return [Line(commands.CLOSE_IT, "dim")]
+        case Asked() | Answered() | Progress() | Switched():
+            return []
+    return wording.remarks(update)

@@ -1,0 +1,70 @@
+"""Tells the model what the user did between its turns: their own commands, undo and rewind."""
+
+import asyncio
+from collections.abc import Sequence
+
+from handrail.core.errors import HandrailError
+from handrail.core.events import Event, OwnCommand, Rewound, TurnResult, TurnStarted, Undone
+from handrail.core.hooks import Hook
+from handrail.core.messages import UserMessage
+from handrail.core.turn import Turn
+from handrail.workspace.checkpoints.history import Checkpoints
+
+LISTED_PATHS = 50
+
+
+class UserActions(Hook):
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self._checkpoints = checkpoints
+        self.restore([])
+
+    def restore(self, events: Sequence[Event]) -> None:
+        self._notes: list[str] = []
+        self._turn = ""
+        self._is_undone: dict[str, bool] = {}
+        """For each turn in the history that changed files, as far as the journal knows."""
+        for event in events:
+            self.observe(event)
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case TurnStarted(id):
+                self._turn = id
+            case TurnResult() if event.changes:
+                self._is_undone[self._turn] = False
+            case UserMessage():
+                self._notes = []
+            case OwnCommand(command, output, code, job):
+                state = f"still running as job {job}" if code is None else f"exit code {code}"
+                self._notes.append(f"The user ran `{command}` ({state}):\n{output}")
+            case Undone() if event.turn in self._is_undone or event.direction == "redo":
+                self._is_undone[event.turn] = event.direction == "undo"
+                self._notes.append(
+                    f"The user ran {event.direction} for the turn “{event.title}”, so read these files again "
+                    f"before using them: {_listed([*event.restored, *event.removed])}"
+                )
+            case Rewound(staying=staying) if staying:
+                self._notes.append(
+                    f"The user took back later messages, but these files keep their changes: {_listed(staying)}"
+                )
+
+    async def begin(self, turn: Turn) -> None:
+        """Catch up with undo and redo that were run outside this conversation."""
+        if not self._is_undone:
+            return
+        try:
+            past_turns = await asyncio.to_thread(self._checkpoints.turns)
+        except (HandrailError, OSError):
+            return  # the recorder reports a damaged store
+        for past in past_turns:
+            if self._is_undone.get(past.turn, past.undone) != past.undone:
+                paths = tuple(change.path for change in past.changes)
+                turn.emit(Undone("undo" if past.undone else "redo", past.turn, past.title, restored=paths))
+
+    async def before_step(self, turn: Turn) -> Sequence[str]:
+        return list(self._notes)
+
+
+def _listed(paths: Sequence[str]) -> str:
+    text = ", ".join(paths[:LISTED_PATHS])
+    return f"{text} and {len(paths) - LISTED_PATHS} more" if len(paths) > LISTED_PATHS else text

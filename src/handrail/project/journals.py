@@ -1,0 +1,96 @@
+"""Finding, listing and forking a project's journals."""
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.core.errors import SettingsError
+from handrail.core.events import OwnCommand, Started
+from handrail.core.messages import UserMessage
+from handrail.project.journal import encode, read_entries
+
+
+class Listing(NamedTuple):
+    id: str
+    title: str
+
+
+class Journals:
+    """One project's conversations."""
+
+    def __init__(self, project_dir: Path) -> None:
+        self._folder = project_dir / "conversations"
+
+    def new(self) -> Path:
+        return self.path(f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}")
+
+    def path(self, id: str) -> Path:
+        return self._folder / f"{id}.jsonl"
+
+    def latest(self, root: str) -> Path:
+        """Return the last conversation of the workspace `root`, passing over those of other worktrees."""
+        for path in self._paths():
+            started = _last_start(path)
+            if started is None or started.root in ("", root):
+                return path
+        raise SettingsError("There is no earlier conversation in this folder.")
+
+    def find(self, id: str) -> Path:
+        """Return the conversation whose id starts or ends with `id`."""
+        found = _matching(self._paths(), id) or self._adopt(id)
+        if len(found) != 1:
+            amount = "Several conversations match" if found else "No conversation in this folder matches"
+            raise SettingsError(f"{amount} {id}. `handrail log` lists them.")
+        return found[0]
+
+    def fork(self, origin: Path) -> Path:
+        """Copy a conversation to a new id. The origin is only read, so it may be open elsewhere."""
+        entries = [encode(entry.event, entry.time) for entry in read_entries(origin)]
+        path = self.new()
+        path.touch(0o600)
+        path.write_bytes(b"".join(entries))
+        return path
+
+    def _adopt(self, id: str) -> list[Path]:
+        """Take over a conversation whose folder is gone, as after a move to another disk."""
+        elsewhere = _matching(self._folder.parent.parent.glob("*/conversations/*.jsonl"), id)
+        if len(elsewhere) != 1:
+            return []
+        started = _last_start(elsewhere[0])
+        if started is None or os.path.exists(started.workspace):
+            return []
+        for folder in (self._folder.parent, self._folder):
+            folder.mkdir(0o700, exist_ok=True)
+        return [elsewhere[0].rename(self._folder / elsewhere[0].name)]
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob("*.jsonl"), key=lambda path: -path.stat().st_mtime_ns)
+
+    def list(self) -> list[Listing]:
+        """List the conversations, the latest first."""
+        return [Listing(path.stem, _title(path)) for path in self._paths()]
+
+
+def _matching(paths: Iterable[Path], id: str) -> list[Path]:
+    return [path for path in paths if path.stem.startswith(id) or path.stem.endswith(id)]
+
+
+def _last_start(path: Path) -> Started | None:
+    starts = [entry.event for entry in read_entries(path, only="start") if isinstance(entry.event, Started)]
+    return starts[-1] if starts else None
+
+
+def _title(path: Path) -> str:
+    words = ""
+    try:
+        for entry in read_entries(path):
+            if isinstance(entry.event, UserMessage):
+                words = entry.event.text
+                break
+            if isinstance(entry.event, OwnCommand) and not words:
+                words = f"!{entry.event.command}"
+    except SettingsError:
+        return "(from a newer handrail)"
+    return " ".join(words[:400].split())[:100]

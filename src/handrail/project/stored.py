@@ -1,0 +1,75 @@
+"""What a journal says of its conversation: the history that counts, the turns, the queue and the choices."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.core.events import (
+    Event,
+    FileChange,
+    Queued,
+    Rewound,
+    Started,
+    TurnResult,
+    TurnStarted,
+    Withdrawn,
+)
+from handrail.core.messages import UserMessage
+from handrail.core.turn import Spending
+from handrail.project.journal import read_entries
+
+
+class StoredTurn(NamedTuple):
+    id: str
+    began: float
+    ended: float
+    text: str = ""
+    changes: tuple[FileChange, ...] = ()
+
+
+class Stored:
+    """A fold of a journal. A rewind cuts `events` and `turns`; all else outlasts it."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.events: list[Event] = []
+        self.started: Started | None = None
+        self.spending = Spending()
+        self.queued: dict[str, UserMessage] = {}
+        self.all_turns: list[StoredTurn] = []
+        """Those on roads not taken too."""
+        self._starts: dict[str, int] = {}
+        for entry in read_entries(path) if path and path.exists() else ():
+            self._add(entry.event, entry.time)
+
+    @property
+    def turns(self) -> list[StoredTurn]:
+        return [turn for turn in self.all_turns if turn.id in self._starts]
+
+    def _add(self, event: Event, time: float) -> None:
+        self.spending.count(event)
+        match event:
+            case Started():
+                self.started = event
+            case TurnStarted(id):
+                self._starts[id] = len(self.events)
+                self.all_turns.append(StoredTurn(id, time, time))
+            case Queued(message):
+                self.queued[message.id] = message
+            case Withdrawn(messages):
+                for message in messages:
+                    self.queued.pop(message.id, None)
+            case UserMessage():
+                self.queued.pop(event.id, None)
+            case Rewound(turn) if turn in self._starts:
+                del self.events[self._starts[turn] :]
+                self._starts = {id: index for id, index in self._starts.items() if index < len(self.events)}
+        self.events.append(event)
+        if self.all_turns:
+            self.all_turns[-1] = _updated(self.all_turns[-1], event, time)
+
+
+def _updated(turn: StoredTurn, event: Event, time: float) -> StoredTurn:
+    if isinstance(event, UserMessage) and not turn.text:
+        return turn._replace(text=event.text, ended=time)
+    if isinstance(event, TurnResult) and event.changes:
+        return turn._replace(changes=event.changes, ended=time)
+    return turn._replace(ended=time)

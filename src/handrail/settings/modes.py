@@ -1,0 +1,23 @@
+"""The modes, the most careful first."""
+
+from handrail.core.errors import SettingsError
+from handrail.settings.table import Mode
+
+MODES: dict[Mode, str] = {
+    "read-only": "nothing can be changed",
+    "ask": "edits, and commands that may write, need the user's approval",
+    "auto": "edits and sandboxed commands run unasked; the network needs approval",
+    "full": "there is no sandbox, and nothing needs approval",
+}
+CAREFUL_MODES = ("read-only", "ask")
+
+
+def most_careful(*modes: str | None) -> Mode:
+    return next(mode for mode in MODES if mode in modes)
+
+
+def parse_mode(name: str) -> Mode:
+    for mode in MODES:
+        if mode == name.lower().replace("_", "-"):
+            return mode
+    raise SettingsError(f"The modes are: {', '.join(MODES)}.")

@@ -1,0 +1,1 @@
+"""The Agent Client Protocol, by which Zed, JetBrains and Neovim drive handrail."""

@@ -1,0 +1,136 @@
+"""The protocol's requests, routed to their sessions."""
+
+import asyncio
+import base64
+import contextlib
+import importlib.metadata
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import acp
+from acp import schema
+
+from handrail.conversation.attachments import as_image
+from handrail.core.errors import HandrailError
+from handrail.core.messages import Image
+from handrail.settings.load import Load
+from handrail.settings.modes import parse_mode
+from handrail.shells.editor.session import Session
+
+Json = dict[str, Any]
+
+
+class EditorAgent:
+    """The methods that the SDK routes requests to."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        self.sessions: dict[str, Session] = {}
+        self._announcing: set[asyncio.Task[None]] = set()
+
+    def on_connect(self, client: acp.Client) -> None:
+        self._client = client
+
+    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+        capabilities = {
+            "loadSession": True,
+            "promptCapabilities": {"image": True, "embeddedContext": True},
+            "mcpCapabilities": {"http": True, "sse": True},
+        }
+        about = {"name": "handrail", "version": importlib.metadata.version("handrail")}
+        return schema.InitializeResponse.model_validate(
+            {"protocolVersion": acp.PROTOCOL_VERSION, "agentCapabilities": capabilities, "agentInfo": about}
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        with _explaining():
+            session = self._open(cwd, mcp_servers, None)
+        return schema.NewSessionResponse.model_validate({"sessionId": session.id, "modes": session.modes})
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: list[Any] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        with _explaining():
+            session = self.sessions.get(session_id) or self._open(cwd, mcp_servers, session_id)
+        await session.replay()
+        return schema.LoadSessionResponse.model_validate({"modes": session.modes})
+
+    async def set_session_mode(
+        self, session_id: str, mode_id: str, **_: Any
+    ) -> schema.SetSessionModeResponse:
+        with _explaining():
+            self._session(session_id).conversation.set_mode(parse_mode(mode_id))
+        return schema.SetSessionModeResponse()
+
+    async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
+        with _explaining():
+            return schema.PromptResponse.model_validate(
+                {"stopReason": await self._session(session_id).prompt(*_typed(prompt))}
+            )
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self.sessions.get(session_id):
+            session.cancel()
+
+    def _open(self, cwd: str, servers: list[Any] | None, resume: str | None) -> Session:
+        settings = self._load(
+            workdir=cwd, mcp_servers={each.name: _mcp_entry(each) for each in servers or []}
+        )
+        session = Session(self._client, settings, resume)
+        self.sessions[session.id] = session
+
+        async def announce() -> None:
+            await asyncio.sleep(0.1)  # the editor must first have the reply that names the session
+            await session.announce_commands()
+
+        self._announcing.add(asyncio.create_task(announce()))
+        return session
+
+    def _session(self, id: str) -> Session:
+        if id not in self.sessions:
+            raise HandrailError(f"There is no open session {id}.")
+        return self.sessions[id]
+
+
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except HandrailError as error:
+        raise acp.RequestError(-32603, str(error)) from None
+
+
+def _typed(blocks: list[Any]) -> tuple[str, list[Image], list[str]]:
+    """A prompt's text, pictures and notes. A link to a file becomes a mention of it."""
+    texts, images, notes = [], [], []
+    for block in blocks:
+        if block.type == "text":
+            texts.append(block.text)
+        elif block.type == "image":
+            images.append(as_image(base64.b64decode(block.data)))
+        elif block.type == "resource_link" and block.uri.startswith("file://"):
+            texts.append(f'@"{unquote(urlsplit(block.uri).path)}"')
+        elif block.type == "resource_link":
+            texts.append(block.uri)
+        elif block.type == "resource":
+            notes.append(f"{block.resource.uri}:\n{getattr(block.resource, 'text', '(binary)')}")
+    return " ".join(texts), images, notes
+
+
+def _mcp_entry(server: Any) -> Json:
+    entry: Json = server.model_dump()
+    return entry | {
+        name: {pair["name"]: pair["value"] for pair in entry.get(name, ())} for name in ("env", "headers")
+    }
+
+
+async def serve(load: Load) -> None:
+    agent = EditorAgent(load)
+    try:
+        await acp.run_agent(agent)  # type: ignore[arg-type]
+    finally:
+        for session in agent.sessions.values():
+            await session.aclose()

@@ -1,0 +1,219 @@
+"""One conversation, in the protocol's words."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import acp
+from acp import schema
+
+from handrail.conversation.commands import describe_commands
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.updates import Failed, Shown, Switched, Update, lines_of
+from handrail.core.approval import Answer, Question
+from handrail.core.errors import HandrailError, explained
+from handrail.core.events import (
+    OwnCommand,
+    Planned,
+    ReasoningDelta,
+    Started,
+    TextDelta,
+    ToolOutput,
+    ToolStarted,
+    TurnResult,
+)
+from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
+from handrail.settings.modes import MODES
+from handrail.settings.table import Settings
+from handrail.text import wording
+from handrail.text.diffs import parse_diff
+from handrail.text.lines import joined
+
+Json = dict[str, Any]
+KINDS = {
+    **dict.fromkeys(("read", "list_dir"), "read"),
+    **dict.fromkeys(("write", "edit"), "edit"),
+    **dict.fromkeys(("glob", "grep"), "search"),
+    **dict.fromkeys(("bash", "process"), "execute"),
+    **dict.fromkeys(("fetch", "browser"), "fetch"),
+}
+STOP_REASONS = {"interrupted": "cancelled", "limit": "max_turn_requests"}
+PLAN_STATES = {"todo": "pending", "doing": "in_progress", "done": "completed"}
+
+
+class Session:
+    """Its `id` is that of its first conversation, and stays when a command puts another in that one's place."""
+
+    def __init__(self, client: acp.Client, settings: Settings, resume: str | None) -> None:
+        self._client = client
+        self.conversation = Conversation(settings, self._approve, resume)
+        self.id = self.conversation.id
+        self._warnings = list(self.conversation.warnings)
+        self._output: dict[str, str] = {}
+        self._outcome: TurnResult | Failed | None = None
+        self._was_cancelled = False
+        self._unsent: asyncio.Queue[Update] = asyncio.Queue()
+        self._sending = asyncio.create_task(self._send_updates())
+        self.conversation.subscribe(self._unsent.put_nowait)
+
+    @property
+    def modes(self) -> Json:
+        modes = [{"id": mode, "name": mode, "description": about} for mode, about in MODES.items()]
+        return {"currentModeId": self.conversation.state.mode, "availableModes": modes}
+
+    async def announce_commands(self) -> None:
+        known = describe_commands(self.conversation)
+        commands = [{"name": name, "description": about} for name, about in known.items()]
+        await self._update("available_commands_update", availableCommands=commands)
+
+    async def replay(self) -> None:
+        for event in self.conversation.stored().events:
+            if isinstance(event, UserMessage) and event.text:
+                await self._update("user_message_chunk", content=_text(event.text))
+            elif isinstance(event, OwnCommand):
+                await self._update("user_message_chunk", content=_text(f"!{event.command}"))
+            elif isinstance(event, AssistantMessage) and event.text:
+                await self._say(event.text)
+            if not isinstance(event, Started):
+                await self._show(event)
+
+    async def prompt(self, text: str, images: Sequence[Image], notes: Sequence[str]) -> str:
+        """Submit the prompt, and return the protocol's stop reason once all is done and shown."""
+        while self._warnings:
+            self._unsent.put_nowait(self._warnings.pop(0))
+        self._outcome, self._was_cancelled = None, False
+        self.conversation.submit(text, images, notes)
+        await self.conversation.idle()
+        await self._unsent.join()
+        return self._stop_reason()
+
+    def cancel(self) -> None:
+        self._was_cancelled = True
+        self.conversation.interrupt()
+
+    async def aclose(self) -> None:
+        await self.conversation.aclose()
+        self._sending.cancel()
+
+    def _stop_reason(self) -> str:
+        match self._outcome:
+            case _ if self._was_cancelled:
+                return "cancelled"
+            case Failed(error):
+                raise HandrailError(explained(error))
+            case TurnResult(status="failed", error=error):
+                raise HandrailError(error)
+            case TurnResult(status):
+                return STOP_REASONS.get(status, "end_turn")
+        return "end_turn"
+
+    async def _send_updates(self) -> None:
+        while True:
+            update = await self._unsent.get()
+            if isinstance(update, TurnResult | Failed):
+                self._outcome = update
+            with contextlib.suppress(Exception):  # an editor that has gone must not leave a prompt waiting
+                await self._show(update)
+            self._unsent.task_done()
+
+    async def _show(self, update: Update) -> None:
+        match update:
+            case TextDelta(text):
+                await self._say(text)
+            case ReasoningDelta(text):
+                await self._update("agent_thought_chunk", content=_text(text))
+            case ToolStarted() | ToolOutput() | ToolResult():
+                await self._show_call(update)
+            case Planned(items):
+                entries = [
+                    {"content": item.text, "priority": "medium", "status": PLAN_STATES[item.status]}
+                    for item in items
+                ]
+                await self._update("plan", entries=entries)
+            case Started():
+                await self._update("current_mode_update", currentModeId=update.mode)
+            case Switched():
+                await self.replay()
+                await self._show(self.conversation.started)
+                for warning in self.conversation.warnings:
+                    await self._show(warning)
+            case _ if block := _block(update):
+                await self._say(f"\n\n{block}\n")
+
+    async def _show_call(self, event: ToolStarted | ToolOutput | ToolResult) -> None:
+        if isinstance(event, ToolStarted):
+            call, path = event.call, event.call.arguments.get("path")
+            places = (
+                [{"path": str(self.conversation.settings.workdir / path)}] if isinstance(path, str) else []
+            )
+            about = {"title": call.title, "kind": KINDS.get(call.name, "other"), "rawInput": call.arguments}
+            await self._update(
+                "tool_call", toolCallId=call.id, status="in_progress", locations=places, **about
+            )
+        elif isinstance(event, ToolOutput):
+            self._output[event.id] = tail = (self._output.get(event.id, "") + event.text)[-4000:]
+            await self._update("tool_call_update", toolCallId=event.id, content=[_content(tail)])
+        else:
+            self._output.pop(event.id, None)
+            content = list(self._diffs(event.diff)) or [_content(event.output)]
+            status = "completed" if event.ok else "failed"
+            await self._update("tool_call_update", toolCallId=event.id, status=status, content=content)
+
+    async def _say(self, text: str) -> None:
+        await self._update("agent_message_chunk", content=_text(text))
+
+    async def _update(self, kind: str, /, **fields: Any) -> None:
+        note = {"sessionId": self.id, "update": {"sessionUpdate": kind, **fields}}
+        await self._client.session_update(self.id, schema.SessionNotification.model_validate(note).update)
+
+    def _diffs(self, patch: str) -> Iterator[Json]:
+        diff = parse_diff(patch)
+        path = str(self.conversation.settings.workdir / diff.path)
+        for hunk in diff.hunks:
+            old, new = hunk.without("added"), hunk.without("removed")
+            yield {"type": "diff", "path": path, "oldText": old or None, "newText": new}
+
+    async def _approve(self, question: Question) -> Answer:
+        await self._unsent.join()  # the user sees what led to a question before the question
+        names = {
+            "allow_once": "Yes",
+            "allow_always": question.always and f"Always: {question.always}",
+            "reject_once": "No",
+        }
+        detail = (
+            list(self._diffs(question.detail)) if question.kind == "diff" else [_content(question.detail)]
+        )
+        call = {
+            "toolCallId": question.call_id or "question",
+            "title": question.title,
+            "content": [*detail, _content(f"Why: {question.reason}")],
+        }
+        options = [{"optionId": kind, "kind": kind, "name": name} for kind, name in names.items() if name]
+        asked = schema.RequestPermissionRequest.model_validate(
+            {"sessionId": self.id, "toolCall": call, "options": options}
+        )
+        response = await self._client.request_permission(asked.session_id, asked.tool_call, asked.options)
+        chosen = getattr(response.outcome, "option_id", "")
+        return Answer(chosen.startswith("allow"), always=chosen == "allow_always", by_user=bool(chosen))
+
+
+def _block(update: Update) -> str:
+    """The update as a fenced block, or nothing. A failure goes back as the prompt's error."""
+    match update:
+        case Shown(_, diffs) if diffs:
+            return wording.fenced("".join(diffs), "diff")
+        case TurnResult() if update.changes or update.status not in ("done", "failed", "interrupted"):
+            return wording.fenced(joined([*wording.receipt(update, "/undo"), *wording.ending(update)]))
+        case Failed():
+            return ""
+    lines = lines_of(update)
+    return wording.fenced(joined(lines)) if lines else ""
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _content(text: str) -> Json:
+    return {"type": "content", "content": _text(wording.fenced(text))}

@@ -1,0 +1,75 @@
+"""Lines, diffs and questions as they look on a terminal."""
+
+import io
+import os
+import re
+import shutil
+from collections.abc import Iterable
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from handrail.core.approval import Question
+from handrail.core.text import printable
+from handrail.text.diffs import FileDiff, parse_diff
+from handrail.text.lines import Line
+
+TONES = {"plain": "", "dim": "dim", "good": "green", "warning": "yellow", "bad": "red"}
+DIFF_MARKS = {"same": (" ", ""), "added": ("+", "green"), "removed": ("-", "red")}
+_PADDING = re.compile(r" +$", re.MULTILINE)
+
+
+def styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def toned(line: Line, prefix: str = "") -> Text:
+    return styled(prefix + line.text, TONES[line.tone])
+
+
+def hunk_lines(diff: FileDiff) -> list[Text]:
+    lines = []
+    for hunk in diff.hunks:
+        lines.append(styled(hunk.position, "cyan"))
+        for line in hunk.lines:
+            mark, style = DIFF_MARKS[line.kind]
+            lines.append(styled(mark + line.text, style))
+    return lines
+
+
+def whole_diff(patch: str) -> Text:
+    diff = parse_diff(patch)
+    return Text("\n").join([styled(diff.header, "bold"), *hunk_lines(diff)])
+
+
+def question_card(question: Question) -> list[RenderableType]:
+    """All of the command or diff, never an excerpt."""
+    detail = whole_diff(question.detail) if question.kind == "diff" else styled(question.detail, "bold")
+    always = [styled(f"Always allows: {question.always}", "dim")] if question.always else []
+    return [
+        Text(),
+        styled(f"? {question.title}", "bold yellow"),
+        detail,
+        styled(f"Why: {question.reason}", "yellow"),
+        *always,
+    ]
+
+
+def choices(question: Question) -> str:
+    always = "[a] always  " if question.always else ""
+    return f"[y] yes  {always}[n] no  [t] no, and tell it why"
+
+
+def rendered(items: Iterable[RenderableType]) -> str:
+    is_plain = os.environ.get("TERM") == "dumb"
+    console = Console(
+        file=io.StringIO(), force_terminal=not is_plain, width=shutil.get_terminal_size().columns
+    )
+    parts = []
+    for item in items:
+        with console.capture() as captured:
+            console.print(item, soft_wrap=isinstance(item, Text))  # the terminal wraps, so copies stay exact
+        parts.append(
+            captured.get() if isinstance(item, Text) else _PADDING.sub("", captured.get()).strip("\n") + "\n"
+        )
+    return "".join(parts)
