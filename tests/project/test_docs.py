@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import handrail
-from handrail.conversation.commands import HELP
+from handrail.conversation.commands import COMMANDS
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.values import table
 from support.fakes import calls, says
@@ -72,7 +72,7 @@ def test_the_settings_page_is_the_settings_table():
 def test_every_provider_command_and_exported_name_is_documented():
     for name, words in {
         "models": PROVIDERS,
-        "usage": [f"/{name}" for name in HELP],
+        "usage": [f"/{name}" for name in (command.name for command in COMMANDS)],
         "python": handrail.__all__,
     }.items():
         assert [word for word in words if not re.search(rf"{word}\b", page(name))] == []

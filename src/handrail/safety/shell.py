@@ -210,7 +210,9 @@ def _wrapped(program: str, words: list[str]) -> tuple[list[str], tuple[str, ...]
     rest = rest[operands:]
     if len(rest) == 1 and " " in rest[0]:  # as `watch` and `env -S` take it
         rest = ["sh", "-c", rest[0]]
-    return rest + [UNKNOWN] * (program == "xargs" and bool(rest)), tuple(variables)
+    if program == "xargs" and rest:
+        rest = [*rest, UNKNOWN]
+    return rest, tuple(variables)
 
 
 def _shell_source(program: str, words: list[str]) -> str | None:

@@ -128,8 +128,10 @@ class Jobs(Hook):
         ended = [job for job in self._unreported if job.exit_code is not None]
         self._unreported = [job for job in self._unreported if job not in ended]
         notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
-        lost, self._lost_at_exit = self._lost_at_exit, False
-        return notes + ["The jobs of earlier turns are gone; numbers start at 1 again."] * lost
+        if self._lost_at_exit:
+            self._lost_at_exit = False
+            notes.append("The jobs of earlier turns are gone; numbers start at 1 again.")
+        return notes
 
     def restore(self, events: Sequence[Event]) -> None:
         results = [event for event in events if isinstance(event, TurnResult)]
