@@ -93,6 +93,29 @@ async def test_a_reply_is_read_and_sent_back(server, preset, name):
     assert request.headers["user-agent"] == "handrail"
 
 
+async def test_a_chat_reply_goes_back_letter_for_letter(server, connect):
+    function = {"name": "shout", "arguments": '{ "word": "\\u4f60" }'}
+    call = {"id": "a", "type": "function", "function": function}
+    said = {"role": "assistant", "content": "<think>\nLoud.\n</think>\n\nWait.", "tool_calls": [call]}
+    server.play(stream({"choices": [{"delta": said, "finish_reason": "tool_calls"}]}))
+    reply = await connect().chat([ASK], TOOLS)
+
+    await connect().chat([ASK, reply, *results(reply)], TOOLS)
+
+    assert server.requests[1].messages[1] == said
+
+
+@pytest.mark.parametrize(
+    ("complaint", "limit"), [("max_tokens must be in [1, 16384]", 16384), ("Invalid max_tokens", 8192)]
+)
+async def test_a_lower_output_limit_is_learnt(server, connect, complaint, limit):
+    server.play(Fails(400, complaint))
+
+    await connect("anthropic").chat("Hi")
+
+    assert server.requests[1].body["max_tokens"] == limit
+
+
 async def test_responses_items_go_back_in_their_order(server, connect):
     def said(text, phase):
         content = [{"type": "output_text", "text": text}]

@@ -61,6 +61,10 @@ async def test_retrying_obeys_retry_after_and_ends_at_the_limit(server, connect,
         (Fails(429, "您的套餐已到期", "1309"), "Top it up"),
         (Fails(429, "Weekly/Monthly Limit Exhausted", "1310"), "Top it up"),
         (Raw({"base_resp": {"status_code": 1008, "status_msg": "insufficient balance"}}), "Top it up"),
+        (Fails(429, "Quota exceeded (2056)"), "Top it up"),
+        (Raw([{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDay"}]}]}}], 429), "Top it up"),
+        (Fails(429, "当前套餐暂未开放该模型", "1311"), "Check -m"),
+        (Fails(400, "Disallowed special token <|endoftext|>"), "endoftext"),
         (Fails(403, "This is currently only available for Coding Agents"), "clients that it lists"),
         (Fails(404, "The model does not exist"), "Check -m"),
         (Raw(b"<html>Welcome</html>", content_type="text/html"), "base URL"),
@@ -94,6 +98,12 @@ async def test_a_rejected_key_hints_at_the_other_region(connect):
         ("Request too large for it on tokens per min (TPM): Limit 200000, Requested 217000.", 200000),
         ("Input is too long for requested model.", None),
         ("Prompt exceeds max length", None),
+        ("Input tokens exceed the configured limit of 272,000 tokens.", 272000),
+        ("The decoder prompt (length 9000) is longer than the maximum model length of 8192.", 8192),
+        ("length of prompt_tokens (40000) must be less than max_seq_len (32768).", 32768),
+        ("Total tokens of image and text exceed max message tokens.", None),
+        ("Exceeded limit on max bytes to request body : 6291456", None),
+        ("输入内容超过了模型的最大长度", None),
         ("the request exceeds the available context size", None),
         ("Your input exceeds the context window of this model", None),
     ],
@@ -105,6 +115,32 @@ async def test_overflow_is_recognised_in_each_providers_words(server, connect, m
         await connect().chat("Hi")
 
     assert raised.value.limit == limit
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "messages.1.content.0.image.source.base64: image exceeds 5 MB maximum",
+        "Invalid 'input[3].call_id': string too long.",
+        "max_tokens is too large: 32000",
+    ],
+)
+def test_one_part_that_is_too_large_is_no_overflow(message):
+    assert fault_from({"message": message}, 400).kind == "rejected"
+
+
+@pytest.mark.parametrize(("words", "is_overflow"), [(10, False), (9000, True)])
+async def test_a_lasting_rate_limit_below_the_request_s_size_is_an_overflow(
+    server, connect, words, is_overflow
+):
+    server.play(
+        *[Fails(429, "This would exceed the limit of 10,000 input tokens per minute", headers=NOW)] * 2
+    )
+
+    with pytest.raises(ModelError) as raised:
+        await connect(retries=1).chat("word " * words)
+
+    assert (isinstance(raised.value, ContextOverflow), len(server.requests)) == (is_overflow, 2)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +172,7 @@ async def test_a_request_goes_through_a_socks_proxy(connect):
         ({"message": "Quota", "details": [{"retryDelay": "26s"}]}, 27),
         ({"message": "Rate limit reached: Limit 9, Used 8, Requested 5. Please try again in 1m3.5s."}, 64.5),
         ({"message": "Please retry after 30 seconds."}, 31),
+        ({"message": "请求过于频繁，请 20 秒后重试"}, 21),
         ({"message": "Too many tokens, please wait before trying again."}, None),
     ],
 )
@@ -246,6 +283,15 @@ async def test_a_prompt_that_the_server_cut_is_reported_once(server, connect, co
         await llm.chat("Some more words. " * 2500, emit=events.append)
 
     assert ["cut the prompt" in notice.text for notice in only(Notice, events)] == [True] * warnings
+
+
+async def test_indentation_is_not_taken_for_a_cut_prompt(server, connect):
+    server.play(says("Hi.", usage=Usage(3000, 0, 1)))
+    events = []
+
+    await connect().chat((" " * 60 + "}\n") * 1000, emit=events.append)
+
+    assert only(Notice, events) == []
 
 
 def random_step(chance):

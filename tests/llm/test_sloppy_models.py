@@ -81,6 +81,12 @@ async def test_a_quoted_call_is_part_of_the_answer(server, connect, text):
         '[{"arguments": {"path": "a"}, "name": "read"}]',
         'Looking.\n<invoke name="read">\n<parameter name="path">a</parameter>\n</invoke>',
         'read(path="a")',
+        'read(\n    path="a",\n)',
+        '```tool_code\nprint(default_api.read(path="a"))\n```',
+        'Action: read\nAction Input: {"path": "a"}',
+        '<|tool_call>call:read{path:<|"|>a<|"|>}<tool_call|>',
+        '<|channel|>commentary to=functions.read <|message|>{"path": "a"}<|call|>',
+        '<read path="a" />',
     ],
 )
 async def test_a_call_that_may_be_meant_is_asked_for_again_and_never_run(server, connect, text):

@@ -6,6 +6,7 @@ from handrail import (
     Agent,
     Charged,
     ContextManager,
+    ContextOverflow,
     Image,
     ModelError,
     Notice,
@@ -15,7 +16,7 @@ from handrail import (
     UserMessage,
 )
 from support.fakes import only, run_turn, says
-from support.model_server import PROTOCOLS, BreaksOff, Fails, stream
+from support.model_server import PROTOCOLS, BreaksOff, Fails, Raw, stream
 
 BAD = "FORBIDDEN-WORD"
 DASHSCOPE = Fails(400, "Input data may contain inappropriate content.", "data_inspection_failed")
@@ -73,6 +74,8 @@ async def test_only_what_the_filter_refuses_is_withheld(server, connect, protoco
         Fails(400, "Content Exists Risk"),
         Fails(400, "系统检测到输入或生成内容可能包含不安全或敏感内容", "1301"),
         Fails(400, "The request was rejected because it was considered high risk"),
+        Fails(451, "The content you provided is blocked."),
+        Fails(400, "输入内容不合规，请修改后重试"),
         Fails(500, "input new_sensitive (1026)"),
         BreaksOff(events=0, message="Input data may contain inappropriate content."),
         stream({"choices": [{"delta": {}, "finish_reason": "content_filter"}]}),
@@ -89,6 +92,50 @@ async def test_the_newest_result_costs_one_more_request_and_stays_withheld_after
 
     assert [BAD in request.text for request in server.requests] == [True, False, False]
     assert "the result of read(arguments-5)" in only(Notice, events)[0].text
+
+
+UNKNOWN = Fails(400, "Not allowed (E-4471)")
+
+
+@pytest.mark.parametrize("refusal", [UNKNOWN, Raw(b"<html>Access denied</html>", 403, "text/html")])
+async def test_a_refusal_in_unknown_words_ends_one_turn_only(server, connect, refusal):
+    server.play(*filtering(refusal))
+    messages = history({"result-5"})
+
+    with pytest.raises(ModelError, match="rejected the request"):
+        await connect().chat(messages)
+    assert len(server.requests) == 1
+    await connect().chat([*messages, UserMessage("Go on.")])
+
+    assert missing(server.requests[-1]) == {"result-5"}
+    assert "Go on." in server.requests[-1].text
+
+
+async def test_an_unknown_refusal_of_the_sheer_size_is_an_overflow(server, connect):
+    server.play(*[lambda request: UNKNOWN if len(request.data) > 25_000 else says("Fine.")] * 20)
+
+    with pytest.raises(ContextOverflow):
+        await connect().chat([UserMessage(letter * 10_000) for letter in "abc"])
+
+
+async def test_a_refusal_of_any_request_at_all_withholds_nothing(server, connect):
+    server.play(*[UNKNOWN] * 9)
+
+    with pytest.raises(ModelError, match="E-4471"):
+        await connect().chat([*history(), UserMessage("Go on.")])
+
+    assert len(server.requests) == 2
+
+
+async def test_of_too_many_pictures_the_newest_stay(server, connect):
+    refusal = Fails(400, "At most 2 image(s) may be provided in one request.")
+    server.play(*[lambda request: refusal if request.text.count("base64,") > 2 else says("Fine.")] * 30)
+    pictures = [Image("image/png", b"picture %d" % number) for number in range(5)]
+
+    await connect().chat([UserMessage("See?", tuple(pictures))])
+
+    sent = [each for each in pictures if base64.b64encode(each.data).decode() in server.requests[-1].text]
+    assert sent == pictures[-2:]
 
 
 async def test_another_provider_is_sent_everything(server, connect):

@@ -69,7 +69,9 @@ def without_pinned_notes(messages: Sequence[Message]) -> list[Message]:
 def unsigned(message: AssistantMessage) -> AssistantMessage:
     """The reply with its `replay` marked stale: a signature covers all before it, so an edit voids it."""
     if message.replay:
-        return replace(message, replay={**message.replay, "stale": True})
+        replay = {**message.replay, "stale": True}
+        replay.pop("arguments", None)  # their spelling would outweigh the calls, once those are clipped
+        return replace(message, replay=replay)
     return message
 
 

@@ -21,6 +21,7 @@ Kind = Literal[
     "model",
     "protocol",
     "filtered",
+    "pictures",
     "rejected",
 ]
 
@@ -31,20 +32,27 @@ RATE_LIMIT = (
 )
 ABOVE_THE_RATE_LIMIT = r"request too large.*\blimit:? \d+, requested"
 OVERFLOW = (
-    r"context.(length|window|size|limit)|maximum (prompt|context|allowed input) length"
-    r"|(prompt|input) (is )?too long|range of input length|exceeded model token limit|token length too long"
-    r"|prompt exceeds max length|(input|prompt) token count.*exceeds|reduce the length of the messages"
-    r"|too large for model with|request_too_large|too many (input )?tokens|token limit exceeded"
-    r"|max_prompt_tokens|body exceeds \d+ bytes|^1261\b"
+    r"context.(length|window|size|limit)|maximum (prompt|context|allowed input) length|range of input length"
+    r"|(prompt|input) (is )?too long|exceeded model token limit|token limit exceeded|token length too long"
+    r"|reduce the length of the messages|request_too_large"
+    r"|too many (input )?tokens|max_prompt_tokens|^1261\b"
 )
+THE_PROMPT = (
+    r"prompt|input|context|message|(request|http) body|body exceeds|payload|输入|上下文|对话|消息|请求体"
+)
+TOO_MUCH = r"exceed|too (long|large|big)|(longer|larger) than|must be (less|<)|超[过出长限]|[过太][长大]"
+ONE_PART = r"image|图[片像]|(string|array) too long"
+"""Any other error that says `TOO_MUCH` of `THE_PROMPT` is an overflow too, unless it is about `ONE_PART`."""
 WINDOW = (
     r"maximum (?:context|prompt) length is (\d+)|> (\d+) maximum|\[1, (\d+)\]|tokens allowed \((\d+)\)"
     r"|n_ctx (\d+)|token limit: (\d+)|model with (\d+) maximum|context length \((\d+)|\d+ \+ \d+ > (\d+)"
     r"|exceeds the limit of (\d+)|limit:? (\d+), requested|(?:input|context) length of (\d+)"
+    r"|(?:model length|configured limit) of (\d+)|(?:max_seq_len|allowed length) \((\d+)"
+    r"|(\d+) (?:input )?tokens per min"
 )
 PLAN_USED_UP = (
     r"^(1008|1113|1304|1308|1309|1310|2056)\b|exceeded_current_quota|(hour|week|month) allocated quota"
-    r"|套餐已到期|使用上限"
+    r"|per-?day|套餐已到期|使用上限"
 )
 NO_MONEY = (
     r"insufficient.(quota|balance|credit)|credit.balance|spend.limit|usage limit|billing_error|arrearage"
@@ -53,17 +61,27 @@ NO_MONEY = (
 FILTERED = (
     r"data_?inspection_?failed|inappropriate content|content exists risk|content.?filter"
     r"|content.(management.)?policy|considered high risk|new_sensitive|sensitive.?content|prohibited.content"
-    r"|flagged (as|for|by)|usage policy|敏感|涉敏|^(1026|1027|1301)\b"
+    r"|flagged (as|for|by)|usage policy|censorship|moderation|guardrail|(safety|security) (system|check|polic)"
+    r"|(content|prompt|input).{0,50}(blocked|violat|unsafe|sensitive (word|info))"
+    r"|敏感|涉敏|违规|违禁|不合规|法律法规|内容.{0,4}(审核|安全|风险)|^(1026|1027|1301)\b"
 )
 UNLISTED_CLIENT = r"only (available|supported) for.{0,20}coding (agents|tools)"
 NEEDS_RESPONSES = r"not supported.*/chat/completions|(use|only supported in) (the )?/?(v1/)?responses"
 BAD_KEY = r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
-NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在|^1311\b"
+NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在"
+NOT_IN_THE_PLAN = r"^1311\b"
+TOO_MANY_PICTURES = (
+    r"(at most|too many|more than|up to|number of|maximum of) (\d+ )?(input )?(image|media)|图片数量"
+)
 PERMANENT = (
     r"is not supported|requires --jinja|invalid_request|failed to parse tool call"
     r"|(load|decode|process|invalid).{0,20}image"
 )
-DELAY = r"(?:retrydelay\W+|(?:retry|try again) (?:in|after) )(?:(\d+)m(?=\d))?(\d+(?:\.\d+)?) ?(ms|s|min)"
+DELAY = (
+    r"(?:retrydelay\W+|(?:retry|try again) (?:in|after) |请(?:在|于|等待)? ?)"
+    r"(?:(\d+)m(?=\d))?(\d+(?:\.\d+)?) ?(ms|s|min|秒|分钟)"
+)
+SECONDS = {"ms": 0.001, "s": 1, "秒": 1, "min": 60, "分钟": 60}
 
 
 class Fault(Exception):
@@ -101,25 +119,33 @@ class Fault(Exception):
             "protocol": f"{host} rejected the request: {said}. Use --protocol responses.",
             "filtered": f"The content filter of {host} refuses this, whatever is withheld: {said}. The cause "
             "is your last message or the instructions (AGENTS.md, skills). Reword it, or use another model.",
-            "rejected": f"{host} rejected the request: {said}.",
         }
-        return ModelError(lines[self.kind])
+        return ModelError(lines.get(self.kind, f"{host} rejected the request: {said}."))
 
 
 def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = None) -> Fault:
     """Classify an error body. `status` is 0 for an error that arrived inside a stream."""
     error, headers = _error_in(body), headers or {}
-    message = " ".join(re.sub(r"<[^>]*>", " ", _message(error)[:2000]).split())[:500] or "no reason given"
+    message = _message(error)
+    if is_page := message.lstrip().startswith("<"):
+        message = re.sub(r"(?s)<(style|script).*?(</\1>|\Z)|<[^>]*>", " ", message[:20_000])
+    message = " ".join(message[:2000].split())[:500] or "no reason given"
     code = error.get("code") or error.get("status_code")
     if not status and isinstance(code, int) and 400 <= code < 600:
         status = code
-    words = f"{code or ''} {error.get('type') or ''} {message}".strip().lower()
+    if not code and (trailing := re.search(r"\((\d{4})\)$", message)):  # MiniMax, in the Messages protocol
+        code = trailing[1]
+    quotas = re.findall(r"quotaId\W+([\w-]+)", str(error.get("details")))  # Gemini
+    words = f"{code or ''} {error.get('type') or ''} {message} {' '.join(quotas)}".strip().lower()
+    words = re.sub(r"(?<=\d),(?=\d{3})", "", words)
     wait = _retry_after(headers)
     if wait is None:
         wait = _delay_in(f"{error.get('details')} {_message(error)}"[:20_000].lower())
     named = re.search(WINDOW, f"{words} n_ctx {error.get('n_ctx')}")
     limit = int(next(filter(None, named.groups()))) if named else None
     kind = _named_kind(words) or _kind_by_status(status, words, wait, headers.get("x-should-retry"))
+    if is_page and status == 403:  # a firewall, which judges the request's text and not its key
+        kind = "rejected"
     return Fault(kind, f"{message} (HTTP {status})" if status else message, status, wait, limit)
 
 
@@ -128,7 +154,7 @@ def unfinished(reason: object) -> Fault:
     said = f"the reply ended with {reason or 'no finish reason'}"
     if reason == "model_context_window_exceeded":
         return Fault("overflow", said)
-    if re.search(f"{FILTERED}|sensitive|safety|recitation|blocklist|guardrail", str(reason)):
+    if re.search(f"{FILTERED}|sensitive|safety|recitation|blocklist", str(reason)):
         return Fault("filtered", said)
     return Fault("transient", said)
 
@@ -137,11 +163,13 @@ def _named_kind(words: str) -> Kind | None:
     wordings: tuple[tuple[str, Kind], ...] = (
         (ABOVE_THE_RATE_LIMIT, "overflow"),
         (PLAN_USED_UP, "money"),
+        (NOT_IN_THE_PLAN, "model"),
         (RATE_LIMIT, "rate_limit"),
         (NO_MONEY, "money"),
         (FILTERED, "filtered"),
         (UNLISTED_CLIENT, "client"),
         (NEEDS_RESPONSES, "protocol"),
+        (TOO_MANY_PICTURES, "pictures"),
     )
     return next((kind for pattern, kind in wordings if re.search(pattern, words)), None)
 
@@ -155,12 +183,20 @@ def _kind_by_status(status: int, words: str, wait: float | None, should_retry: s
         return "overflow"
     if status in (401, 403) or re.search(BAD_KEY, words):
         return "key"
+    if status < 500 and _says_too_much(words):
+        return "overflow"
     if status == 404 or re.search(NO_MODEL, words):
         return "model"
     if should_retry in ("true", "false"):
         return "transient" if should_retry == "true" else "rejected"
     is_servers_fault = (status == 0 or status >= 500) and not re.search(PERMANENT, words)
     return "transient" if is_servers_fault or status in (402, 408, 409, 429) else "rejected"
+
+
+def _says_too_much(words: str) -> bool:
+    if re.search(ONE_PART, words) and "tokens" not in words:
+        return False
+    return bool(re.search(THE_PROMPT, words) and re.search(TOO_MUCH, words))
 
 
 def _error_in(body: Any) -> dict[str, Any]:
@@ -194,7 +230,7 @@ def _delay_in(words: str) -> float | None:
     """A delay named in the body, plus a second: Gemini rounds it down."""
     if found := re.search(DELAY, words):
         minutes, amount, unit = found.groups()
-        return 60 * int(minutes or 0) + float(amount) * {"ms": 0.001, "s": 1, "min": 60}[unit] + 1
+        return 60 * int(minutes or 0) + float(amount) * SECONDS[unit] + 1
     return None
 
 

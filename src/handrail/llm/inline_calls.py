@@ -35,13 +35,15 @@ _PARAMETERS = {
 }
 _NAME_KEY = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']([\w.-]+)["']"""
 _ARGUMENTS_KEY = r"""["'](?:arguments|parameters|params|args|input|tool_input|action_input)["']\s*:"""
+_CALL_ENDS = ("}", "]", ")", ">")
 _LOOKALIKES = (
     rf"{_NAME_KEY}\s*,\s*{_ARGUMENTS_KEY}",
     rf"\}}\s*,\s*{_NAME_KEY}\s*\}}",
     r'<(?:\w+:)?(?:invoke|tool|tool_use|tool_call|function) name="([\w.-]+)"',
-    r"<\|tool_call_begin\|>\s*([\w.-]+)",
-    r"(?m)^<(\w+)>\s*<\w+>",
-    r"""(?m)^\[?([\w.]+)\((?:\{\s*"|\w+=["'])""",
+    r"(?:<\|tool_call\w*\|?>\s*(?:call:)?|\bto=(?=functions\.))([\w.-]+)",
+    r'(?m)^<(\w+)(?:>\s*<\w+>| \w+=")',
+    r"""(?m)^(?:\[|print\()?(?:default_api\.)?([\w.]+)\(\s*(?:\{\s*"|\w+=["'])""",
+    r"(?m)^Action: *([\w.-]+)\s+Action Input:",
 )
 """Shapes that name a tool, but are too loose to run."""
 
@@ -98,7 +100,7 @@ def recover_calls(
 def looks_like_a_call(text: str, tools: Sequence[ToolSchema]) -> bool:
     """Whether `text` is only a call, or ends in one outside a code fence."""
     text = text.strip()
-    if not tools or not (text.endswith((*"}])>", "```", "~~~")) or any(tag in text for tag in OPENERS)):
+    if not tools or not (text.endswith((*_CALL_ENDS, "```", "~~~")) or any(tag in text for tag in OPENERS)):
         return False
     fences = list(re.finditer(_FENCE, text))
     if fences and not re.sub(_FENCE, "", text).strip():
@@ -112,13 +114,14 @@ def looks_like_a_call(text: str, tools: Sequence[ToolSchema]) -> bool:
             return True
     prose = re.sub(r"`[^`\n]+`", "", text)
     names = [name for shape in _LOOKALIKES for name in re.findall(shape, prose)]
-    return text.endswith((*"}])>",)) and any(_is_offered(name, tools) for name in names)
+    return text.endswith(_CALL_ENDS) and any(_is_offered(name, tools) for name in names)
 
 
 def _marked(text: str) -> str:
-    return (
-        f"<tool_call>{text}" if text.lstrip()[:1] == "{" and re.fullmatch(_BARE_CALL, text.strip()) else text
-    )
+    """`text`, with the tag put back if it is a bare call."""
+    if text.lstrip().startswith("{") and re.fullmatch(_BARE_CALL, text.strip()):
+        return f"<tool_call>{text}"
+    return text
 
 
 def _markup(text: str, tools: Sequence[ToolSchema]) -> list[tuple[re.Match[str], InlineCall]]:

@@ -1,5 +1,6 @@
 """What the model is sent, in no provider's encoding."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from handrail.core.tokens import IMAGE_TOKENS, estimate_messages, estimate_text
 
 ROUND_WINDOWS = (2048, 4096, 8192, 16_384, 32_768, 65_536)
 """The default windows of local servers."""
+PADDING = rb" {4,}|-{4,}|={4,}"
+"""Indentation and rules, of which a long run is one token."""
 
 
 class Request(NamedTuple):
@@ -26,11 +29,11 @@ class Request(NamedTuple):
         """An estimate that errs on the high side."""
         return estimate_text(self.system + str(self.tools)) + estimate_messages(self.messages)
 
-    def was_cut(self, counted: int, size: int) -> bool:
-        """Whether the server `counted` fewer tokens than any tokenizer would in this request of `size` bytes."""
+    def was_cut(self, counted: int, body: bytes) -> bool:
+        """Whether the server `counted` fewer tokens than any tokenizer would in this request, sent as `body`."""
         is_a_full_window = any(0 <= window - counted <= 8 for window in ROUND_WINDOWS)
         share = 0.65 if is_a_full_window else 0.4
-        if not 0 < counted < share * size / 3:
+        if not 0 < counted < share * len(body) / 3:
             return False
         # Servers may drop old reasoning, and count a picture as next to nothing.
         certain = self.tokens() - sum(
@@ -39,4 +42,5 @@ class Request(NamedTuple):
             else IMAGE_TOKENS * len(each.images)
             for each in self.messages
         )
+        certain -= sum(map(len, re.findall(PADDING, body))) // 3
         return counted < share * certain and (is_a_full_window or certain - counted > 3000)

@@ -63,11 +63,9 @@ class Sender:
                 if self._adapt(fault, request, body, emit):
                     continue
                 failures += 1
-                if (
-                    not fault.may_pass
-                    or (fault.wait or 0) > LONGEST_WAIT
-                    or failures > self._settings.retries
-                ):
+                if not self._may_retry(fault, failures):
+                    if fault.kind == "rate_limit" and fault.limit and request.tokens() > fault.limit:
+                        fault.kind = "overflow"  # more than a whole minute's tokens
                     raise
                 delay = _delay(fault, failures)
                 emit(Retrying(str(fault), failures, round(delay, 2)))
@@ -79,6 +77,9 @@ class Sender:
             await client.aclose()
         if server:
             await server.aclose()
+
+    def _may_retry(self, fault: Fault, failures: int) -> bool:
+        return fault.may_pass and (fault.wait or 0) <= LONGEST_WAIT and failures <= self._settings.retries
 
     def _adapt(self, fault: Fault, request: Request, body: bytes, emit: Emit) -> bool:
         """Whether the fault has taught a better way to send the request."""
@@ -116,7 +117,7 @@ class Sender:
             reply.usage.cached_tokens,
             reply.usage.output_tokens or max(estimate_message(reply), draft.size // 3),
         )
-        if endpoint.protocol != "ollama" and request.was_cut(reply.usage.input_tokens, len(body)):
+        if endpoint.protocol != "ollama" and request.was_cut(reply.usage.input_tokens, body):
             self._warn(
                 emit,
                 "cut",
@@ -127,6 +128,8 @@ class Sender:
         cost = draft.cost_usd
         if cost is None:
             cost = await self.prices.cost(usage, draft.cache_writes)
+        if wire.spells_arguments and reply.tool_calls:
+            draft.replay["arguments"] = {call.id: str(call.arguments) for call in draft.calls}
         replay = {"for": wire.identity, **storable(draft.replay)} if draft.replay else None
         return replace(reply, cost_usd=cost, model=endpoint.name, replay=replay)
 

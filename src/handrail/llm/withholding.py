@@ -5,6 +5,7 @@ so the cause is found by sending the request again with items withheld.
 """
 
 import hashlib
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -62,8 +63,10 @@ class Withholding:
         self, request: Request, history: Sequence[Message], refusal: Fault, emit: Emit
     ) -> AssistantMessage:
         """The reply with as little as possible withheld. Raises the refusal if withholding is no cure."""
-        suspects = self._suspects(history, refusal)
-        for suspect in suspects[:FIRST_GUESSES]:
+        # An unknown error may pass by itself. Once it bars a second turn, anything may be its cause.
+        is_unexplained = refusal.kind == "rejected" and _follows_a_failed_turn(history)
+        suspects = self._suspects(history, refusal, is_unexplained or refusal.kind == "filtered")
+        for suspect in () if is_unexplained else suspects[:FIRST_GUESSES]:
             outcome = await self._try(request, [suspect], emit)
             if not isinstance(outcome, Fault):
                 self._withhold([suspect], refusal, emit)
@@ -72,6 +75,8 @@ class Withholding:
                 return await self._search(request, history, outcome, emit)
         if len(suspects) < 2 or not (culprits := await self._narrow(request, suspects, refusal, emit)):
             raise refusal
+        if is_unexplained and await self._accepts(request, set(suspects) - set(culprits), refusal, emit):
+            raise Fault("overflow", str(refusal))  # every item passes, but not all of them together
         outcome = await self._try(request, culprits, emit)
         if isinstance(outcome, Fault):
             raise outcome
@@ -80,26 +85,27 @@ class Withholding:
 
     async def _narrow(self, request: Request, suspects: list[Item], refusal: Fault, emit: Emit) -> list[Item]:
         """Withhold every suspect, then put back each half that the provider accepts."""
-
-        async def accepts(withheld: Collection[Item]) -> bool:
-            outcome = await self._try(request, withheld, discard, is_probe=not _blocks_reply(refusal))
-            if isinstance(outcome, Fault):
-                return False
-            emit(Charged("refusal", outcome.usage, outcome.cost_usd))
-            return True
-
-        if not await accepts(suspects):
+        if not await self._accepts(request, suspects, refusal, emit):
             return []
         withheld, groups = set(suspects), _halves(suspects)
         for _ in range(MAX_PROBES):
             if not groups:
                 break
             group = groups.pop(0)
-            if (rest := withheld - set(group)) and await accepts(rest):
+            if (rest := withheld - set(group)) and await self._accepts(request, rest, refusal, emit):
                 withheld = rest
             elif len(group) > 1:
-                groups += _halves(group)
+                groups[:0] = _halves(group)
         return [suspect for suspect in suspects if suspect in withheld]
+
+    async def _accepts(
+        self, request: Request, withheld: Collection[Item], refusal: Fault, emit: Emit
+    ) -> bool:
+        outcome = await self._try(request, withheld, discard, is_probe=not _blocks_reply(refusal))
+        if isinstance(outcome, Fault):
+            return False
+        emit(Charged("refusal", outcome.usage, outcome.cost_usd))
+        return True
 
     async def _try(
         self, request: Request, also: Collection[Item], emit: Emit, *, is_probe: bool = False
@@ -121,15 +127,15 @@ class Withholding:
                 repeated.after_output = True
                 raise repeated
         except Fault as fault:
-            if fault.kind not in ("filtered", "rejected"):
+            if fault.kind not in ("filtered", "pictures", "rejected"):
                 raise
             if fault.after_output:
                 emit(Retrying(str(fault), 1, 0))
             return fault
         return reply
 
-    def _suspects(self, history: Sequence[Message], refusal: Fault) -> list[Item]:
-        """What may have caused the refusal, the newest first."""
+    def _suspects(self, history: Sequence[Message], refusal: Fault, may_be_text: bool) -> list[Item]:
+        """What may have caused the refusal, the newest first. Of too many pictures, the oldest go first."""
         spared = set(self._keys)
         if _blocks_reply(refusal):  # with the question withheld, any reply would pass and none would help
             questions = [each.text for each in history if isinstance(each, UserMessage) and each.text]
@@ -142,9 +148,11 @@ class Withholding:
         }
         suspects: dict[str, Item] = {}
         for item in (item for message in reversed(history) for item in _items(message, titles)):
-            is_possible = self._sender.wire.sees_images if item.is_picture else refusal.kind == "filtered"
+            is_possible = self._sender.wire.sees_images if item.is_picture else may_be_text
             if is_possible and item.key not in spared:
                 suspects.setdefault(item.key, item)
+        if refusal.kind == "pictures":
+            return list(reversed(suspects.values()))
         return list(suspects.values())
 
     def _withhold(self, items: Sequence[Item], refusal: Fault, emit: Emit) -> None:
@@ -164,6 +172,13 @@ def _blocks_reply(fault: Fault) -> bool:
     return fault.kind == "filtered" and (fault.after_output or str(fault).lower().startswith("output"))
 
 
+def _follows_a_failed_turn(history: Sequence[Message]) -> bool:
+    """Whether the user has spoken again after something that the model never answered."""
+    unanswered = itertools.takewhile(lambda each: not isinstance(each, AssistantMessage), reversed(history))
+    said = [each for each in unanswered if isinstance(each, ToolResult) or each.text]
+    return any(isinstance(each, UserMessage) for each in said[:-1])
+
+
 def _halves(items: list[Item]) -> list[list[Item]]:
     return [items[len(items) // 2 :], items[: len(items) // 2]]
 
@@ -179,6 +194,7 @@ def _key(content: str | Image | ToolCall) -> str:
 
 
 def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
+    """The parts of a message. Of several of a kind, the last comes first."""
     if isinstance(message, AssistantMessage):
         if words := message.reasoning + message.text:
             yield Item(_key(words), f"the model's own words {_opening(message.text or words)}")
@@ -187,10 +203,10 @@ def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
         )
     elif isinstance(message, ToolResult):
         title = titles.get(message.id, message.name)
-        yield from (Item(_key(image), f"a picture from {title}", True) for image in message.images)
+        yield from (Item(_key(image), f"a picture from {title}", True) for image in reversed(message.images))
         yield Item(_key(message.output), f"the result of {title}")
     else:
-        for number, image in enumerate(message.images, 1):
+        for number, image in reversed(list(enumerate(message.images, 1))):
             yield Item(_key(image), f"picture {number} of your message {_opening(message.text)}", True)
         if message.text:
             yield Item(_key(message.text), f"your message {_opening(message.text)}")

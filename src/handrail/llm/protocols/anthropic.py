@@ -10,7 +10,6 @@ from handrail.llm.faults import fault_from, unfinished
 from handrail.llm.protocols.wire import Input, Json, Wire, as_base64, as_json, legal_name, with_calls
 
 CACHE = {"cache_control": {"type": "ephemeral"}}
-DEFAULT_MAX_TOKENS = 32_000
 THINKING = ("thinking", "redacted_thinking")
 THINKS_BY_DEFAULT = r"claude-(fable|[a-z]+-[5-9])"
 THINKS_BETWEEN_TOOLS = r"claude-sonnet-(5[-.][5-9]|[6-9])"
@@ -23,9 +22,7 @@ class Anthropic(Wire):
 
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
         endpoint = self.endpoint
-        max_tokens = (
-            endpoint.max_tokens or self.longest_reply or min(DEFAULT_MAX_TOKENS, endpoint.window // 5)
-        )
+        max_tokens = endpoint.max_tokens or self.longest_reply
         return {
             "model": endpoint.model or "local",
             "stream": True,

@@ -25,6 +25,8 @@ UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 class Chat(Wire):
+    spells_arguments = True
+
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
         endpoint = self.endpoint
         newer_cap = endpoint.vendor == "openai" or "max_tokens" in self.refused
@@ -77,7 +79,7 @@ class Chat(Wire):
         if extra := replay.get("extra", {}).get("message"):
             encoded["extra_content"] = extra
         for index, call in enumerate(message.tool_calls):
-            function = {"name": legal_name(call.name), "arguments": as_json(call.arguments)}
+            function = {"name": legal_name(call.name), "arguments": self.arguments(message, call)}
             made = {"id": self.call_id(call.id), "type": "function", "function": function}
             if extra := replay.get("extra", {}).get(str(index)):
                 made["extra_content"] = extra
@@ -123,8 +125,8 @@ class Chat(Wire):
         _read_ending(choice, draft)
 
     def close(self, draft: Draft, request: Request) -> None:
-        if self.is_from("minimax") and "".join(draft.text).lstrip().startswith("<think>"):
-            draft.replay["field"] = "content"  # it wants the tags back
+        if "".join(draft.text).lstrip().startswith("<think>"):
+            draft.replay["field"] = "content"  # the reasoning goes back in its tags
 
 
 def _read_reasoning(delta: Json, draft: Draft) -> None:

@@ -7,12 +7,14 @@ from handrail.core.messages import AssistantMessage, ToolResult, ToolSchema, Usa
 from handrail.llm import catalog
 from handrail.llm.draft import Draft, DraftCall
 from handrail.llm.faults import fault_from, unfinished
-from handrail.llm.protocols.wire import Input, Json, Wire, as_json, as_url, legal_name, with_calls
+from handrail.llm.protocols.wire import Input, Json, Wire, as_url, legal_name, with_calls
 
 REASONING_MODELS = r"gpt-[5-9]|o[134]"
 
 
 class Responses(Wire):
+    spells_arguments = True
+
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
         endpoint = self.endpoint
         return {
@@ -45,7 +47,7 @@ class Responses(Wire):
                 "type": "function_call",
                 "call_id": self.call_id(call.id),
                 "name": legal_name(call.name),
-                "arguments": as_json(call.arguments),
+                "arguments": self.arguments(message, call),
             }
             for call in message.tool_calls
         ]

@@ -25,6 +25,7 @@ _START = re.compile(r"""\{\s*["'](?:thought|tool|args)["']""")
 
 class Text(Chat):
     quiet = True
+    spells_arguments = False
 
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
         lines = [

@@ -2,6 +2,7 @@
 
 import abc
 import base64
+import contextlib
 import hashlib
 import re
 from collections.abc import Sequence
@@ -9,7 +10,15 @@ from typing import Any
 
 import msgspec
 
-from handrail.core.messages import AssistantMessage, Image, Message, ToolResult, ToolSchema, UserMessage
+from handrail.core.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    ToolCall,
+    ToolResult,
+    ToolSchema,
+    UserMessage,
+)
 from handrail.core.shrink import unsigned
 from handrail.llm import catalog
 from handrail.llm.draft import Draft
@@ -21,13 +30,14 @@ from handrail.settings.table import Effort
 Json = dict[str, Any]
 Input = UserMessage | ToolResult
 NO_PICTURE = "\n[A picture was left out here: this model cannot take it.]"
+USUAL_REPLY, SHORT_REPLY = 32_000, 8192
+"""Tokens to allow a model whose limit is not known, at first and once that is refused."""
 _REFUSALS = {
     "old_reasoning": r"signature.{0,8} in .?thinking|encrypted.content|blocks.* cannot be modified"
     r"|required (following|.reasoning.) item|without .tool_result. blocks|thought.signature",
     "images": r"(not|n't) (support|accept) (image|vision|multi)|image.(inputs?|content|url).{0,20}(not|only) supp"
     r"|support image input|unknown variant .image|not.{0,12}(multi-?modal|vision)|不支持(图片|图像|多模态)",
     "max_tokens": r"max_completion_tokens",
-    "long_replies": r"max_tokens",
     "stream_options": r"stream_options",
     "tool_streaming": r"eager_input_streaming|tool_stream",
     "cache_key": r"prompt_cache_key",
@@ -43,6 +53,8 @@ class Wire(abc.ABC):
 
     quiet = False
     """Its text means nothing until the reply is whole."""
+    spells_arguments = False
+    """A call's arguments travel as text, so they can go back letter for letter."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -50,6 +62,8 @@ class Wire(abc.ABC):
         self.refused = {"images"} if catalog.is_text_only(endpoint.model) else set()
         self._voided: dict[int, Json] = {}
         """The `replay` objects that the server no longer accepts, by their id."""
+        self.longest_reply = min(catalog.longest_reply(endpoint.model) or USUAL_REPLY, endpoint.window // 5)
+        """The model's own limit, within the part of the window that compaction leaves free."""
         self._forget()
 
     @property
@@ -62,12 +76,6 @@ class Wire(abc.ABC):
         if self.endpoint.effort is None or "effort" in self.refused:
             return None
         return catalog.nearest_effort(self.endpoint.model, self.endpoint.effort)
-
-    @property
-    def longest_reply(self) -> int | None:
-        """The model's own limit, within the part of the window that compaction leaves free."""
-        known = catalog.longest_reply(self.endpoint.model)
-        return min(known, self.endpoint.window // 5) if known and "long_replies" not in self.refused else None
 
     @abc.abstractmethod
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json: ...
@@ -117,6 +125,10 @@ class Wire(abc.ABC):
                 return what
             self.refused.discard(what)
             self._forget()
+        if "max_tokens" in str(fault):
+            named = [int(number) for number in re.findall(r"\b\d{4,6}\b", str(fault))]
+            lower = [number for number in named if 2048 <= number < self.longest_reply]
+            self.longest_reply = max(lower, default=min(self.longest_reply, SHORT_REPLY))
         return None
 
     def replay(self, message: AssistantMessage) -> Json:
@@ -139,8 +151,17 @@ class Wire(abc.ABC):
 
     def call_id(self, id: str) -> str:
         is_kimis = self.endpoint.protocol == "openai" and self.is_from("kimi")
-        is_legal = re.fullmatch(r"[\w.:-]{1,40}" if is_kimis else r"[\w-]{1,40}", id, re.ASCII)
-        return id if is_legal else f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
+        if re.fullmatch(r"[\w.:-]{1,40}" if is_kimis else r"[\w-]{1,40}", id, re.ASCII):
+            return id
+        return f"call_{hashlib.sha256(id.encode()).hexdigest()[:24]}"
+
+    def arguments(self, message: AssistantMessage, call: ToolCall) -> str:
+        """The call's arguments as the model spelled them, unless they were mended or changed since."""
+        with contextlib.suppress(KeyError, msgspec.DecodeError):
+            spelled: str = self.replay(message)["arguments"][call.id]
+            if msgspec.json.decode(spelled) == call.arguments:
+                return spelled
+        return as_json(call.arguments)
 
     def shown(self, message: Input) -> tuple[str, Sequence[Image]]:
         """The message's text, and the pictures that the model can take."""
