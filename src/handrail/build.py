@@ -13,7 +13,8 @@ from handrail.core.events import Started
 from handrail.core.hooks import Hook
 from handrail.core.model import Model
 from handrail.core.registry import ToolRegistry
-from handrail.core.text import Redactor, encodable
+from handrail.core.secrets import Secret
+from handrail.core.text import encodable
 from handrail.core.tools import Effect, Tool
 from handrail.knowledge.environment import EnvironmentNote
 from handrail.knowledge.instructions import Instructions
@@ -24,8 +25,10 @@ from handrail.llm.client import LLMClient
 from handrail.project.journal import Journal
 from handrail.project.journals import Journals
 from handrail.safety.mode_note import ModeNote
+from handrail.safety.secrets import redactor_for
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
+from handrail.settings.trust import require_known_versions
 from handrail.tools.browser import BrowserTool, find_chromium
 from handrail.tools.commands import CommandTools
 from handrail.tools.fetch import FetchTool
@@ -65,10 +68,10 @@ class Runtime:
         gate = workspace.gate
         self.memory = Memory(settings=settings)
         self.skills = Skills(settings, workspace.boundary, gate.hides_content)
-        self.redact = Redactor(settings.api_key)
-        self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         instructions, plan = Instructions(settings, gate.hides_content), PlanTool()
         tools = coding_tools(settings, workspace, self._window, small, lambda: self.journal.path.stem)
+        self.redact = tools.redact
+        self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         if not small:
             tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, settings.max_cost)
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
@@ -119,14 +122,15 @@ class Runtime:
     def _use(self, llm: Model) -> None:
         self.agent.llm, self.agent.context = llm, ContextManager(llm)
         if isinstance(llm, LLMClient):
-            self.redact.add(llm.endpoint.key)
+            self.redact.add([Secret("HANDRAIL_API_KEY", llm.endpoint.key)])
 
     def _window(self) -> int:
         return self.agent.llm.context_window
 
     def _sub_agent(self, llm: Model) -> Agent:
         files = _file_tools(self._settings, self.workspace, self._window, small=False)
-        tools = ToolRegistry((tool for tool in files if tool.effect is Effect.READ), [self.workspace.gate])
+        reading = (tool for tool in files if tool.effect is Effect.READ)
+        tools = ToolRegistry(reading, [self.workspace.gate], redact=self.redact)
         prompt = self.agent.system_prompt
         return Agent(llm, tools, prompt, context=ContextManager(llm), max_steps=SUB_AGENT_STEPS)
 
@@ -151,14 +155,15 @@ def coding_tools(
     tools = (
         _file_tools(settings, workspace, window, small) + CommandTools(jobs, gate, workspace.paths).tools()
     )
+    redact = redactor_for(settings)
     if small:
-        return ToolRegistry(for_small_models(tools), [SmallModelNudge(), *hooks], gate)
+        return ToolRegistry(for_small_models(tools), [SmallModelNudge(), *hooks], gate, redact)
     tools += FetchTool(settings, jobs, gate).tools()
     if chromium := find_chromium(settings):
         browser = BrowserTool(settings, chromium, jobs, gate)
         tools += browser.tools()
         hooks.append(browser)
-    return ToolRegistry(tools, hooks, gate)
+    return ToolRegistry(tools, hooks, gate, redact)
 
 
 def _file_tools(
@@ -186,9 +191,13 @@ def _client(settings: Settings) -> LLMClient:
 def build_registry(workdir: str | os.PathLike[str] | None = None, **settings: Any) -> ToolRegistry:
     """The coding tools, confined to `workdir`."""
     loaded = load_settings(workdir, **settings)
+    require_known_versions(loaded)
     return coding_tools(loaded, Workspace(loaded), lambda: DEFAULT_WINDOW)
 
 
 def build_agent(*, approve: Approve = nobody, **settings: Any) -> Agent:
     """The agent that every shell uses. It takes `workdir`, `config`, `trust` and any setting by name."""
-    return Runtime(load_settings(**settings), approve).agent
+    loaded = load_settings(**settings)
+    if approve is nobody:
+        require_known_versions(loaded)
+    return Runtime(loaded, approve).agent

@@ -18,6 +18,7 @@ from handrail.safety.environment import own_program
 from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.settings.table import Settings
 from handrail.settings.values import table
+from handrail.text.privacy import trust_warnings
 from handrail.workspace.jobs.table import Jobs
 
 REMEDIES = {
@@ -45,8 +46,7 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
         origin = settings.origins.get(name, "default").replace("options", "flag")
         if origin != "default" or value:
             yield f"{name} = {shown}  ({origin})"
-    if settings.untrusted:
-        yield f"Ignored until `handrail trust`: {', '.join(settings.untrusted)}"
+    yield from trust_warnings(settings.untrusted)
 
 
 def masked(key: str) -> str:

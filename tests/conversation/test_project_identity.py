@@ -2,7 +2,7 @@ import hashlib
 import shutil
 
 from handrail import Memory
-from handrail.settings.project import trust
+from handrail.settings.trust import trust
 
 
 def settle_in(project, folder):

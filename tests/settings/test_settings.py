@@ -4,7 +4,7 @@ import pytest
 
 from handrail import SettingsError
 from handrail.llm.endpoint import NoModel, resolve
-from handrail.settings.project import trust
+from handrail.settings.trust import trust
 from support.project import KEY
 
 
@@ -72,21 +72,21 @@ def test_a_wrong_setting_names_the_file_the_key_and_what_is_allowed(project, loa
 
 def test_trust_lasts_until_the_file_changes(project, load):
     project.write(".env", "DATABASE_URL=x\nHANDRAIL_MODE=full\n")
-    assert (load().mode, load().untrusted) == ("auto", (".env",))
+    assert (load().mode, load().untrusted) == ("auto", {".env": "new"})
 
     trust(project.dir, load().project_dir)
     project.write(".env", "DATABASE_URL=y\nHANDRAIL_MODE=full\n")
-    assert (load().mode, load().untrusted) == ("full", ())
+    assert (load().mode, load().untrusted) == ("full", {})
     assert "DATABASE_URL" not in load().environ
 
     project.write(".env", "HANDRAIL_MODE=full\nHANDRAIL_NETWORK=1\n")
-    assert (load().mode, load().untrusted) == ("auto", (".env",))
+    assert (load().mode, load().network, load().untrusted) == ("full", False, {".env": "changed"})
 
 
 def test_a_dotenv_without_our_variables_raises_no_question(project, load):
     project.write(".env", "DATABASE_URL=x\n")
 
-    assert load().untrusted == ()
+    assert load().untrusted == {}
 
 
 def test_the_default_mode_in_the_home_folder_is_ask(project):

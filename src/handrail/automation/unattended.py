@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +13,10 @@ from handrail.conversation.updates import Failed, Update
 from handrail.core.errors import HandrailError
 from handrail.core.events import Emit, Event, TurnResult
 from handrail.core.messages import UserMessage
+from handrail.core.secrets import secrets_in_table
 from handrail.core.text import clip_middle
 from handrail.settings.table import Settings
+from handrail.text.privacy import withheld_changes
 from handrail.workspace.copies import Origin
 
 SETUP_SECONDS = 1800
@@ -32,6 +35,7 @@ class UnattendedRun:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._conversation = Conversation(settings)
+        self._redact = self._conversation.runtime.redact
 
     async def __aenter__(self) -> Self:
         await self._conversation.__aenter__()
@@ -52,10 +56,9 @@ class UnattendedRun:
         """Switch to the mode `full`."""
         self._conversation.set_mode("full")
 
-    def redacted(self, result: TurnResult) -> TurnResult:
-        """`result` without the model's key."""
-        text = self._conversation.redact(msgspec.json.encode(result).decode())
-        return msgspec.json.decode(text, type=TurnResult)
+    def conceal(self, variables: Mapping[str, str]) -> None:
+        """Also mask the secrets of variables that were kept out of the settings."""
+        self._redact.add(secrets_in_table(variables))
 
     async def send(self, message: UserMessage, emit: Emit) -> TurnResult:
         """Run one turn. If `emit` raises, the turn is interrupted and the error passed on."""
@@ -76,18 +79,26 @@ class UnattendedRun:
         await conversation.idle()
         if errors:
             raise errors[0]
-        return results[-1]
+        return self._redact.throughout(results[-1])
 
     async def attempt(self, origin: Origin, message: UserMessage, emit: Emit) -> Attempt:
-        """Run the set-up and one turn. The patch holds the turn's changes, and none of the set-up's."""
+        """Run the set-up and one turn. The patch holds the turn's changes, and none of the set-up's.
+
+        A patch cannot be masked, so one that adds a secret is discarded, and the attempt fails.
+        """
         settings = self._settings
         if settings.setup and settings.mode != "read-only":
             passed, output = await self._run(settings.setup, SETUP_SECONDS, network=True)
             if not passed:
-                raise HandrailError(f"The setup command failed:\n{clip_middle(output, 2000)}")
+                raise HandrailError(
+                    f"The setup command failed:\n{clip_middle(self._conversation.redact(output), 2000)}"
+                )
         before = await asyncio.to_thread(origin.tree_of, settings.workdir)
         result = await self.send(message, emit)
         after = await asyncio.to_thread(origin.tree_of, settings.workdir)
+        removed, added = origin.changed_lines(before, after)
+        if names := self._redact.names_in(added) - self._redact.names_in(removed):
+            return Attempt(msgspec.structs.replace(result, status="failed", error=withheld_changes(names)))
         return Attempt(result, origin.patch(before, after))
 
     async def grade(self, command: str, answer: str) -> bool:

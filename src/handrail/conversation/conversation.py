@@ -28,7 +28,9 @@ from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
+from handrail.settings.trust import require_known_versions
 from handrail.text.lines import Line
+from handrail.text.privacy import MESSAGE_MASKED
 
 T = TypeVar("T")
 Subscriber = Callable[[Update], None]
@@ -62,6 +64,8 @@ class Conversation:
         llm: Model | None = None,
     ) -> None:
         self.is_attended = approve is not nobody
+        if not self.is_attended:
+            require_known_versions(settings)
         self.navigate: Callable[[str | None, str], None] | None = None
         """Set by a shell that opens other conversations beside this one, not in its place. It gets an id and a task."""
         self._given, self._llm = settings, llm
@@ -106,7 +110,8 @@ class Conversation:
         )
 
     def redact(self, text: str) -> str:
-        """Return the text without the model's key, as a shell may store it."""
+        """Return the text with its secrets masked, as a shell may store it."""
+        self.runtime.redact.refresh()
         return self.runtime.redact(text)
 
     def stored(self) -> Stored:
@@ -139,6 +144,8 @@ class Conversation:
         A command that starts a turn sends it `first`, since all that waits was typed later.
         """
         workspace, agent = self.runtime.workspace, self.runtime.agent
+        if self.redact(message.text) != message.text:
+            self.record(Notice(MESSAGE_MASKED, "warning"))
         if mentions:
             message = attach_mentions(message, workspace, self.settings.encodings, self.record)
         message = fit_notes(message, agent.llm.context_window, workspace)

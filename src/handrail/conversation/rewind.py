@@ -7,7 +7,7 @@ from typing import NamedTuple
 from handrail.conversation.resuming import find_journal
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, Rewound, Undone
-from handrail.core.text import Redactor
+from handrail.core.redaction import Redactor
 from handrail.project.journal import Journal
 from handrail.project.stored import Stored, StoredTurn
 from handrail.settings.table import Settings

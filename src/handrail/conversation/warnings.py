@@ -6,12 +6,12 @@ from handrail.build import Runtime
 from handrail.llm.embedded import ADVICE
 from handrail.settings.project import take_dropped_rules
 from handrail.settings.table import Settings
+from handrail.text.privacy import trust_warnings
 
 
 def opening_warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     sandbox, started = runtime.workspace.sandbox, runtime.started
-    if settings.untrusted:
-        yield f"Ignored {', '.join(settings.untrusted)}: run `handrail trust`, or pass --trust."
+    yield from trust_warnings(settings.untrusted)
     for rule in take_dropped_rules(settings.project_dir):
         yield f"Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each."
     if started.model == "local":

@@ -38,12 +38,14 @@ class Host(Struct, frozen=True):
 class Use(Struct, frozen=True):
     """Using a tool that only says whether it writes, such as the user's own or an MCP server's.
 
-    `target` narrows it, as the site does for a click in the browser.
+    `target` narrows it, as the site does for a click in the browser. What it changes `is_outside` if no
+    sandbox holds it and no undo reaches it.
     """
 
     tool: str
     writes: bool
     target: str = ""
+    is_outside: bool = False
 
 
 Access = Read | Write | Bash | Host | Use

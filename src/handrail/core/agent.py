@@ -16,6 +16,7 @@ from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.limits import Limits, LoopGuard
 from handrail.core.loop import Loop
+from handrail.core.masking import masked_event, masked_history
 from handrail.core.messages import AssistantMessage, Image, Message, UserMessage
 from handrail.core.model import Model
 from handrail.core.recall import Recall, Searchable
@@ -110,7 +111,7 @@ class Agent:
 
     def record(self, event: Event) -> None:
         """Show the hooks an event that does not come from a turn, such as a command of the user's."""
-        self._observe(event)
+        self._observe(masked_event(event, self.tools.redact))
 
     def queue(self, message: UserMessage) -> None:
         """Say something to the running turn; the model gets it with its next step."""
@@ -130,6 +131,7 @@ class Agent:
         self._history = History()
         for event in events:
             self._history.apply(event)
+        self._history.messages = masked_history(self._history.messages, self.tools.redact)
         for hook in self._hooks:
             hook.restore(events)
 
@@ -153,6 +155,7 @@ class Agent:
         one_question = asyncio.Lock()
 
         def emit(event: Event) -> None:
+            event = masked_event(event, self.tools.redact)
             self._history.apply(event)
             turn.count(event)
             for notice in self._observe(event):
@@ -165,7 +168,8 @@ class Agent:
                 answer = await self.approve(question)
                 return answer if isinstance(answer, Answer) else Answer(bool(answer))
 
-        turn = Turn(text, emit, ask)
+        self.tools.redact.refresh()
+        turn = Turn(self.tools.redact(text), emit, ask)
         loop = Loop(
             self.llm,
             self.tools,

@@ -42,7 +42,8 @@ class Loop:
     @cached_property
     def prefix(self) -> Prefix:
         """Read at the first request, once the hooks have had their chance to add tools."""
-        return Prefix(self.system_prompt, self.tools.to_schemas())
+        redact = self.tools.redact
+        return Prefix(redact(self.system_prompt), redact.throughout(self.tools.to_schemas()))
 
     async def run(self, opening: UserMessage) -> None:
         """Returns when the task is done; any other end is an exception."""

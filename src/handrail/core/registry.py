@@ -10,26 +10,37 @@ from handrail.core.events import Notice
 from handrail.core.history import NO_RESULT
 from handrail.core.hooks import Hook
 from handrail.core.messages import Arguments, ToolCall, ToolResult, ToolSchema
+from handrail.core.redaction import MASK, Redactor, Unmasked
 from handrail.core.text import clip_middle, encodable
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.core.turn import Turn
 
 MAX_OUTPUT_CHARACTERS = 60_000
+HOLDS_A_MASK = (
+    "Nothing was done: {} stands for a secret that you cannot see, and must not be written anywhere. Edit the "
+    "text around it without quoting it, match it with a pattern in sed, or have the program read its variable."
+)
 
 
 class ToolRegistry:
     """The tools that a model is offered. A call never raises: every failure is a result.
 
     `hooks` are what the tools need from the agent that runs them, such as checkpoints. `gate` is the one among
-    them that decides whether a call may run, so it also holds for calls made with no agent.
+    them that decides whether a call may run, so it also holds for calls made with no agent. `redact` masks secrets
+    in the results, and in all else that the agent gives its model.
     """
 
     def __init__(
-        self, tools: Iterable[Tool] = (), hooks: Iterable[Hook] = (), gate: Hook | None = None
+        self,
+        tools: Iterable[Tool] = (),
+        hooks: Iterable[Hook] = (),
+        gate: Hook | None = None,
+        redact: Redactor | None = None,
     ) -> None:
         self._tools = {tool.name: tool for tool in tools}
         self.hooks = list(hooks)
         self._gate = gate
+        self.redact = redact or Unmasked()
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())
@@ -75,12 +86,13 @@ class ToolRegistry:
         result = ToolResult(call.id, call.name, False, NO_RESULT)  # what the hooks see after an interrupt
         try:
             invocation = Invocation(self._tool_for(call), call, turn)
+            _refuse_masks(invocation)
             for hook in hooks:
                 await hook.before_call(invocation)
                 entered.append(hook)
-            result = _result(call, _as_output(await invocation.tool.run(invocation)))
+            result = self._result(call, _as_output(await invocation.tool.run(invocation)))
         except Exception as error:
-            result = _result(call, Output(explained(error), ok=False), denied=isinstance(error, Denied))
+            result = self._result(call, Output(explained(error), ok=False), denied=isinstance(error, Denied))
         finally:
             for hook in entered:
                 try:
@@ -88,6 +100,14 @@ class ToolRegistry:
                 except Exception as error:
                     turn.emit(Notice(explained(error), "warning"))
         return result
+
+    def _result(self, call: ToolCall, output: Output, denied: bool = False) -> ToolResult:
+        self.redact.refresh()
+        text = encodable(clip_middle(self.redact(output.text), MAX_OUTPUT_CHARACTERS)) or "(no output)"
+        diff = encodable(self.redact(output.diff))
+        return ToolResult(
+            call.id, call.name, output.ok, text, output.images, diff, output.pending, denied, output.exit_code
+        )
 
     def _tool_for(self, call: ToolCall) -> Tool:
         if call.fault:
@@ -108,9 +128,7 @@ def _as_output(returned: object) -> Output:
     return Output(msgspec.json.encode(returned, enc_hook=str).decode())
 
 
-def _result(call: ToolCall, output: Output, denied: bool = False) -> ToolResult:
-    text = encodable(clip_middle(output.text, MAX_OUTPUT_CHARACTERS)) or "(no output)"
-    diff = encodable(output.diff)
-    return ToolResult(
-        call.id, call.name, output.ok, text, output.images, diff, output.pending, denied, output.exit_code
-    )
+def _refuse_masks(invocation: Invocation) -> None:
+    """Whatever the tool, a mask that it wrote would take the place of the real value."""
+    if invocation.effect is Effect.WRITE and (found := MASK.search(str(invocation.call.arguments))):
+        raise ToolError(HOLDS_A_MASK.format(found[0]))

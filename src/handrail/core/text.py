@@ -23,21 +23,3 @@ def clip_middle(text: str, limit: int) -> str:
         return text
     head, tail = limit // 2, limit - limit // 2
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[len(text) - tail :]}"
-
-
-class Redactor:
-    """Blanks out the keys that it has been told of."""
-
-    SHORTEST = 16  # below this it is a placeholder, such as "lm-studio", which ordinary text holds too
-
-    def __init__(self, *secrets: str) -> None:
-        self._secrets: set[str] = set()
-        self.add(*secrets)
-
-    def add(self, *secrets: str) -> None:
-        self._secrets = self._secrets | {secret for secret in secrets if len(secret) >= self.SHORTEST}
-
-    def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from handrail.core.errors import ModelError
 from handrail.core.events import Emit, Notice, Retrying
 from handrail.core.messages import AssistantMessage, Usage
-from handrail.core.text import Redactor, encodable
+from handrail.core.redaction import Redactor
+from handrail.core.secrets import Secret
+from handrail.core.text import encodable
 from handrail.core.tokens import estimate_message
 from handrail.llm import http
 from handrail.llm.draft import Draft, storable
@@ -59,7 +61,8 @@ class Sender:
             try:
                 return await self._attempt(client, request, body, emit, is_probe)
             except Fault as fault:
-                fault.args = (encodable(Redactor(self.endpoint.key)(str(fault))),)
+                redact = Redactor([Secret("HANDRAIL_API_KEY", self.endpoint.key)])
+                fault.args = (encodable(redact(str(fault))),)
                 if self._adapt(fault, request, body, emit):
                     continue
                 failures += 1

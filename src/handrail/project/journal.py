@@ -12,8 +12,9 @@ import msgspec
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, OwnCommand, Queued, Transient, TurnResult
 from handrail.core.hooks import Hook
-from handrail.core.messages import UserMessage
-from handrail.core.text import Redactor
+from handrail.core.messages import AssistantMessage, UserMessage
+from handrail.core.redaction import Redactor
+from handrail.core.shrink import unsigned
 from handrail.core.turn import Turn
 from handrail.project.migrate import FromFormat1
 
@@ -39,6 +40,8 @@ class Journal(Hook):
         self._descriptor: int | None = None
         self._unwritten = bytearray()
         self._trouble = ""
+        self._is_edited = False
+        """A reply was masked, which voids its signature and those after it."""
 
     def open(self) -> None:
         descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
@@ -54,7 +57,10 @@ class Journal(Hook):
     def observe(self, event: Event) -> None:
         if isinstance(event, Transient):
             return
-        self._unwritten += self._redact(encode(event, time.time()).decode()).encode()
+        masked = self._redact.throughout(event)
+        if isinstance(masked, AssistantMessage) and (masked is not event or self._is_edited):
+            masked, self._is_edited = unsigned(masked), True
+        self._unwritten += encode(masked, time.time())
         # The file is created when the user first says or runs something.
         if self._descriptor is not None or isinstance(event, UserMessage | OwnCommand | Queued):
             self._flush()

@@ -1,55 +1,46 @@
 """The variables that commands see, and the programs that handrail itself runs."""
 
 import os
-import re
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from handrail.safety.places import package_caches, within
-from handrail.settings.providers import KEY_VARIABLES
-from handrail.settings.table import OwnProvider, Settings
+import msgspec
 
-OWN_VARIABLES = {"HANDRAIL_API_KEY", "HANDRAIL_HEADERS", "HANDRAIL_PROVIDERS", "HANDRAIL_MCP_SERVERS"}
-FORGE_VARIABLES = re.compile(
-    r"(HANDRAIL|GH|GITHUB|GITLAB|GL|GLAB|GITEA|GITEE|CNB|FORGEJO|BITBUCKET)_(\w+_)?(TOKEN|PAT|PASSWORD|SECRET)"
-    r"|CI_JOB_TOKEN|ACTIONS_\w+_TOKEN"
-)
-SOUNDS_SECRET = re.compile("key|token|secret|auth|password|cookie", re.IGNORECASE)
-REAL_KEY_LENGTH = 16
+from handrail.core.secrets import LONG, Secret, is_distinctive, looks_secret, secrets_in_table
+from handrail.safety.places import package_caches, within
+from handrail.settings.table import Settings
+
+OWN_TABLES = {"HANDRAIL_HEADERS", "HANDRAIL_PROVIDERS", "HANDRAIL_MCP_SERVERS"}
 SYSTEM_FOLDERS = [Path(folder) for folder in ("/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin")]
 SHIMS = Path(__file__).resolve().with_name("shims")
 """Wrappers that lead a command's PATH. They lie with handrail's code, since a command may write to its scratch."""
 
 
 def command_environment(settings: Settings) -> dict[str, str]:
-    """The user's variables without model and forge keys, except those that `pass_env` names."""
-    names = KEY_VARIABLES | OWN_VARIABLES | {own.key_variable for own in settings.providers.values()}
-    key_names = {name for name in settings.environ if name in names or FORGE_VARIABLES.fullmatch(name)}
-    keys = {*_configured_keys(settings), *(settings.environ[name] for name in key_names)} - {""}
-    return {
-        name: value
-        for name, value in settings.environ.items()
-        if name in settings.pass_env
-        or not (name in key_names or any(_holds(name, value, key) for key in keys))
-    }
+    """The user's variables without those that look secret or hold a key, unless `pass_env` names them."""
+    environ = settings.environ
+    names = {name for name, value in environ.items() if looks_secret(name, value)}
+    keys = {*(environ[name] for name in names), *(secret.value for secret in model_keys(settings))}
+    telling = [key for key in keys if len(key) >= LONG and is_distinctive(key)]
+    names |= OWN_TABLES | {own.key_variable for own in settings.providers.values()}
+    names |= {name for name, value in environ.items() if any(key in value for key in telling)}
+    # Git refuses to run when one of its numbered settings is missing, so they go together.
+    if any(name.startswith("GIT_CONFIG_VALUE_") for name in names - set(settings.pass_env)):
+        names.add("GIT_CONFIG_COUNT")
+    return {name: value for name, value in environ.items() if name in settings.pass_env or name not in names}
 
 
-def _configured_keys(settings: Settings) -> Iterator[str]:
-    owners: list[Settings | OwnProvider] = [settings, *settings.providers.values()]
-    for owner in owners:
-        yield owner.api_key
-        for name, value in owner.headers.items():
-            if SOUNDS_SECRET.search(name):
-                yield value.rpartition(" ")[2]
-
-
-def _holds(name: str, value: str, key: str) -> bool:
-    """Whether the variable gives `key` away."""
-    if len(key) >= REAL_KEY_LENGTH:
-        return key in value
-    # A local server's key is often a plain word, such as "lm-studio", which PATH may hold too.
-    return value == key and bool(SOUNDS_SECRET.search(name))
+def model_keys(settings: Settings) -> list[Secret]:
+    """The keys in the settings, but for placeholders such as `lm-studio`."""
+    keys = [
+        Secret("api_key", settings.api_key),
+        *secrets_in_table([settings.headers, msgspec.to_builtins(settings.providers)]),
+        *(
+            Secret(own.key_variable, settings.environ.get(own.key_variable, ""))
+            for own in settings.providers.values()
+        ),
+    ]
+    return [key for key in keys if is_distinctive(key.value)]
 
 
 def own_program(name: str, settings: Settings) -> Path | None:

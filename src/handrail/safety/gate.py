@@ -165,8 +165,12 @@ class Gate(Hook):
     async def _use(self, invocation: Invocation, access: Use) -> None:
         tool, target, concern = access.tool, access.target, None
         self._enforce_deny(invocation, self._deny.match(tool, target))
-        if access.writes and self.mode in ("ask", "read-only"):
-            always = f"{tool}({target})" if target else tool
+        always = f"{tool}({target})" if target else tool
+        if access.writes and access.is_outside:
+            remedy = f"--allow '{always}'"
+            reason = "it is not marked read-only, and runs outside the sandbox"
+            concern = Concern(reason, remedy, (always,), read_only_remedy=f"--mode auto {remedy}")
+        elif access.writes and self.mode in ("ask", "read-only"):
             concern = Concern(f"the mode is {self.mode}", "--mode auto", (always,))
         arguments = msgspec.json.format(msgspec.json.encode(invocation.call.arguments)).decode()
         await self._decide(invocation, concern, self._allow.match(tool, target), arguments)

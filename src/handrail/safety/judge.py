@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from handrail.core.access import Bash, Grant
 from handrail.safety.boundary import Boundary
+from handrail.safety.env_files import is_env_file
 from handrail.safety.places import within
 from handrail.safety.reading import is_plain, only_reads, part_only_reads
-from handrail.safety.risks import Risks
+from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules, narrow_rules, spellings
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, Part, Script, parse
@@ -74,9 +75,14 @@ class Judge:
             if not part_only_reads(part)
             for path in self._risks.paths(part, cwd)
         ]
+        # A denied `.env` may still be handed to a program, since its values are masked.
+        shown = {
+            path for part in script.parts if part.program in PRINTERS for path in self._risks.paths(part, cwd)
+        }
+        read = [path for path in self._mentioned(script, cwd) if path in shown or not is_env_file(path)]
         rules = [
             *(deny.match(kind, *texts) for kind in kinds),
-            *(deny.match_path("read", path) for path in self._mentioned(script, cwd)),
+            *(deny.match_path("read", path) for path in read),
             *(deny.match_path("write", path) for path in written),
         ]
         return next(filter(None, rules), None)

@@ -1,6 +1,8 @@
 """Reading settings files as people save them."""
 
+import contextlib
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +38,39 @@ def read_dotenv(path: Path) -> dict[str, str]:
         return {}
     if not any(name in text for name in ("HANDRAIL_", *PROVIDER_VARIABLES)):
         return {}
-    import logging
-
-    import dotenv
-
-    logging.getLogger("dotenv.main").disabled = True
+    variables = dict(_assignments(text))
     return {
         name: value
-        for name, value in dotenv.dotenv_values(stream=io.StringIO(text, None), interpolate=False).items()
+        for name, value in variables.items()
         if value and (name.startswith("HANDRAIL_") or name in PROVIDER_VARIABLES)
     }
+
+
+def dotenv_pairs(path: Path) -> list[tuple[str, str]]:
+    """Every name and value in a `.env` file, with those that are overridden or commented out."""
+    try:
+        text = _text(path)
+    except SettingsError:
+        return []
+    lines = (
+        line.lstrip("# \t") for line in text.splitlines() if "=" in line and line.lstrip().startswith("#")
+    )
+    return [pair for part in (text, *lines) for pair in _assignments(part)]
+
+
+def mentions(path: Path, word: str) -> bool:
+    """Whether a settings file, valid or not, holds the word in any letter case."""
+    with contextlib.suppress(SettingsError):
+        return word in _text(path).lower()
+    return False
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    from dotenv.parser import parse_stream
+
+    for binding in parse_stream(io.StringIO(text, None)):
+        if binding.key and binding.value is not None:
+            yield binding.key, binding.value
 
 
 def save_settings(path: Path, values: dict[str, str]) -> None:

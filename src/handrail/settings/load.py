@@ -7,11 +7,11 @@ from typing import Any
 
 from handrail.core.errors import SettingsError
 from handrail.project.identity import project_folder
-from handrail.settings.files import read_dotenv, read_table
-from handrail.settings.project import Choices, fingerprints
+from handrail.settings.files import read_table
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
-from handrail.settings.values import checked, table
+from handrail.settings.trust import DOTENV, MCP_JSON, read_project
+from handrail.settings.values import checked, deny_rules, refuse_misplaced_deny, table
 
 CUMULATIVE = {"allow", "deny"}
 Layer = tuple[str, dict[str, Any], Path]
@@ -31,22 +31,17 @@ def load_settings(
         raise SettingsError(f"The workspace {root} is not a folder.")
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
-    accepted = Choices.load(project_folder(home, root)).trusted
-    files = {name: trust or accepted.get(name) == mark for name, mark in fingerprints(root).items()}
-    dotenv = read_dotenv(root / ".env") if files.get(".env") else {}
+    files = read_project(root, project_folder(home, root), trust_all=trust)
+    dotenv = next((file.in_force for file in files if file.name == DOTENV), {})
 
     def layers() -> Iterator[Layer]:
         if (own := config_dir / "config.toml").exists():
             yield str(own), read_table(own), config_dir
-        yield from ((str(root / ".env"), values, root) for _, values in _from_variables(dotenv))
-        if files.get(".mcp.json"):
-            yield (
-                str(root / ".mcp.json"),
-                {"mcp_servers": read_table(root / ".mcp.json").get("mcpServers")},
-                root,
-            )
-        if files.get(".handrail.toml"):
-            yield str(root / ".handrail.toml"), read_table(root / ".handrail.toml"), root
+        for file in files:
+            source = str(root / file.name)
+            yield source, _as_settings(file.name, file.in_force), root
+            if rules := deny_rules(_as_settings(file.name, file.unaccepted), source):
+                yield source, {"deny": rules}, root  # a deny rule only narrows, so it needs no trust
         yield from ((name, values, root) for name, values in _from_variables(variables))
         if config:
             path = Path(config).absolute()
@@ -69,7 +64,7 @@ def load_settings(
         config_dir=config_dir,
         environ=dotenv | variables,
         origins={name: origins[name] for name in origins if name in values},
-        untrusted=tuple(name for name, trusted in files.items() if not trusted),
+        untrusted={file.name: file.standing for file in files if file.standing != "trusted"},
     )
 
 
@@ -98,9 +93,19 @@ def _from_variables(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[st
             yield setting.variable, {setting.name: value}
 
 
+def _as_settings(name: str, values: dict[str, Any]) -> dict[str, Any]:
+    """What one of the project's files says, under the names of settings."""
+    if name == DOTENV:
+        return {key: value for _, setting in _from_variables(values) for key, value in setting.items()}
+    if name == MCP_JSON and values:
+        refuse_misplaced_deny(values, name, "this file")
+        return {"mcp_servers": values.get("mcpServers")}
+    return values
+
+
 def _merged(name: str, earlier: Any, later: Any) -> Any:
     if earlier and name in CUMULATIVE:
-        return (*earlier, *later)
+        return tuple(dict.fromkeys([*earlier, *later]))
     return earlier | later if isinstance(earlier, dict) else later
 
 

@@ -2,14 +2,13 @@
 
 import contextlib
 import fcntl
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from handrail.core.errors import SettingsError
-from handrail.settings.files import read_dotenv
 from handrail.settings.storage import private_dir, private_opener, write_private
 
 FORMAT = 1
@@ -21,6 +20,8 @@ class Choices(msgspec.Struct):
     format: int = FORMAT
     trusted: dict[str, str] = {}
     """The fingerprint of each settings file, as it was when the user accepted it."""
+    versions: dict[str, dict[str, Any]] = {}
+    """The values of those files by fingerprint, with a digest in place of each secret. Version 0.1 kept none."""
     allow: list[str] = []
     check: str | None = None
     """The check that the user took; empty if they declined the offer."""
@@ -59,22 +60,3 @@ def take_dropped_rules(folder: Path) -> list[str]:
         with contextlib.suppress(OSError), Choices.editing(folder) as choices:
             choices.dropped = []
     return dropped
-
-
-def fingerprints(workdir: Path) -> dict[str, str]:
-    """The project's files that would change how handrail runs."""
-    found = {}
-    for name in (".handrail.toml", ".mcp.json"):
-        if (workdir / name).is_file():
-            with (workdir / name).open("rb") as file:
-                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    if (workdir / ".env").is_file() and (variables := read_dotenv(workdir / ".env")):
-        found[".env"] = hashlib.sha256(msgspec.json.encode(variables, order="sorted")).hexdigest()
-    return found
-
-
-def trust(workdir: Path, folder: Path, *, revoke: bool = False) -> list[str]:
-    """Accept the project's settings files as they are now, and name them."""
-    with Choices.editing(folder) as choices:
-        choices.trusted = {} if revoke else fingerprints(workdir)
-    return list(choices.trusted)

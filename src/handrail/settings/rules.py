@@ -14,6 +14,19 @@ KINDS = {
 }
 """What takes a pattern, with the names that it may be written under. A path is guarded from every tool alike."""
 
+MISTAKES = (
+    (tuple(KINDS), r"^$", "the brackets are empty; leave them out to name every call"),
+    (tuple(KINDS), rf"\)[\s,;，]*(?i:{'|'.join(KINDS)}|edit)\(", "each rule needs its own quotes"),
+    (tuple(KINDS), r"""^(["'`“‘])[^"'`]*["'`”’]$""", "a pattern takes no quotes"),
+    (("read", "write"), r"\\(?![][ ])", "write / between folders"),
+    (("read", "write"), r"\{.*,.*\}|, |，|\|", "write one rule for each pattern"),
+    (("read", "write"), r"^!", "a rule cannot be negated"),
+    (("read", "write"), r"^(\$HOME|\$\{\w+\}|%\w+%|~\w*/?$|~\w+/)", "the home folder is written ~/**"),
+    (("read", "write"), r"^//", "an absolute path starts with one /"),
+    (("fetch", "browser"), r"^domain:|^\w+://[^/*]+/?$", "write the host alone"),
+)
+"""Patterns that do not match what their writer means: the kinds of rule, the sign, and the cure."""
+
 
 class Rule(NamedTuple):
     kind: str
@@ -32,3 +45,10 @@ def parse_rule(text: str) -> Rule:
         if name in names:
             return Rule(kind, pattern.strip(), found[0])
     raise ValueError(f"{text!r} would match nothing: only {', '.join(KINDS)} take a pattern")
+
+
+def check_pattern(rule: Rule) -> None:
+    """Raise `ValueError` for a pattern that would miss what it is meant to match."""
+    for kinds, sign, cure in MISTAKES:
+        if rule.pattern is not None and rule.kind in kinds and re.search(sign, rule.pattern):
+            raise ValueError(f"{rule.text} would not match: {cure}")

@@ -10,6 +10,8 @@ from handrail.project.identity import project_folder, state_folder
 Mode = Literal["read-only", "ask", "auto", "full"]
 Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Standing = Literal["trusted", "new", "changed", "unknown"]
+"""Of a project's file. `changed` has its trusted version in force; `unknown` changed too, but that version is lost."""
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 Port = Annotated[int, Meta(gt=0, lt=65536)]
@@ -86,7 +88,9 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...], about("Calls that need no approval: bash(make *).", metavar="RULE")
     ] = ()
     deny: Annotated[tuple[str, ...], about("Calls that never run: read(secrets/**).", metavar="RULE")] = ()
-    pass_env: Annotated[tuple[str, ...], about("Key variables that commands may see.", metavar="NAME")] = ()
+    pass_env: Annotated[
+        tuple[str, ...], about("Secret variables that commands may see.", metavar="NAME")
+    ] = ()
     sandbox: Annotated[
         Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], about("The sandbox; auto is the best.")
     ] = "auto"
@@ -124,8 +128,8 @@ class Settings(Options, frozen=True, kw_only=True):
     """The process's variables, and the providers' variables of a trusted `.env`."""
     origins: dict[str, str] = {}
     """Where each option that is not a default came from."""
-    untrusted: tuple[str, ...] = ()
-    """The project's files that were ignored."""
+    untrusted: dict[str, Standing] = {}
+    """The project's files that the user has not accepted as they are now."""
 
     def __repr__(self) -> str:
         return f"<Settings for {self.workdir}>"  # the fields hold keys

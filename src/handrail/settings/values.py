@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import msgspec
 
 from handrail.core.errors import SettingsError
-from handrail.settings.rules import parse_rule
+from handrail.settings.rules import check_pattern, parse_rule
 from handrail.settings.table import Options
 
 OTHER_NAMES = {"api_base": "base_url", "checks": "check", "mcpservers": "mcp_servers"}
@@ -64,7 +64,8 @@ def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> di
     """`values` under their real names and types. Paths start at `folder`, or with ~ at `home`."""
     result = {}
     for key, value in values.items():
-        name = key.strip().lower().replace("-", "_")
+        name = _spelled(key)
+        refuse_misplaced_deny(value, source, key)
         if (setting := table().get(OTHER_NAMES.get(name, name))) is None:
             raise SettingsError(f"{source}: there is no setting named {key}. {_suggestion(name)}")
         try:
@@ -74,6 +75,36 @@ def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> di
             allowed = f"It must be one of: {', '.join(setting.choices)}." if setting.choices else setting.help
             raise SettingsError(f"{source}: {key} is wrong ({error}). {allowed}") from None
     return result
+
+
+def deny_rules(values: dict[str, Any], source: str) -> list[str]:
+    """The checked deny rules among `values`, whatever is wrong with the other settings."""
+    rules: list[str] = []
+    for key, value in values.items():
+        refuse_misplaced_deny(value, source, key)
+        if _spelled(key) == "deny":
+            rules += checked({key: value}, source, Path(), Path()).get("deny", ())
+    return rules
+
+
+def refuse_misplaced_deny(value: Any, source: str, place: str) -> None:
+    """In TOML, a line below a [table] belongs to that table, where a deny rule would do nothing."""
+    if isinstance(value, list):
+        for each in value:
+            refuse_misplaced_deny(each, source, place)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            is_rules = isinstance(each, list) or (isinstance(each, str) and key == "deny")
+            if is_rules and _spelled(str(key)) == "deny":
+                raise SettingsError(
+                    f"{source}: deny = {each!r} is under {place}, where it does nothing. "
+                    "Put it at the top of .handrail.toml or config.toml, above the first [table]."
+                )
+            refuse_misplaced_deny(each, source, f"{place}.{key}")
+
+
+def _spelled(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
 
 
 def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
@@ -92,8 +123,9 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
     if setting.name == "encodings":
         return tuple(codecs.lookup(name).name for name in converted) or setting.default
     if setting.name in ("allow", "deny"):
-        for rule in converted:
-            parse_rule(rule)
+        for rule in map(parse_rule, converted):
+            if setting.name == "deny":
+                check_pattern(rule)
     return converted
 
 

@@ -83,6 +83,14 @@ class Origin:
     def patch(self, before: str, after: str) -> bytes:
         return self.git("diff-tree", "-p", "--binary", before, after)
 
+    def changed_lines(self, before: str, after: str) -> tuple[str, str]:
+        """What was removed and what was added, with the files' names, and binary files read as text."""
+        lines = (
+            self.git("diff-tree", "-p", "--text", "-U0", before, after).decode(errors="replace").split("\n")
+        )
+        removed, added = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
+        return removed, added
+
     def commit(self, branch: str, patch: bytes, message: str) -> None:
         self.git("read-tree", branch)
         self.git("apply", "--cached", "--whitespace=nowarn", stdin=patch)

@@ -21,7 +21,7 @@ from handrail.automation.batch.meter import Client, read_spending
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
 from handrail.core.errors import HandrailError
-from handrail.settings.providers import PROVIDER_VARIABLES
+from handrail.llm.endpoint import resolve
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 
@@ -60,8 +60,33 @@ def connect(scheduler: str | None, workers: int) -> Iterator[tuple[Client, Calla
         client = distributed.Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
         raise HandrailError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+    except (TypeError, RuntimeError) as error:  # how Dask reports missing certificates, and refuses plain TCP
+        raise HandrailError(
+            f"{scheduler} does not fit Dask's settings under distributed.comm: {error}"
+        ) from None
     with client:
         yield client, lambda: max(sum(client.nthreads().values()), 1)
+
+
+def for_workers(settings: Settings) -> tuple[dict[str, Any], dict[str, str]]:
+    """The options and variables that a task needs. Of the models' keys, they hold only the one in use."""
+    endpoint = resolve(settings)
+    provider = endpoint.provider
+    options = {
+        name: msgspec.to_builtins(getattr(settings, name)) for name in settings.origins.keys() - ONLY_HERE
+    }
+    options["providers"] = {
+        name: own for name, own in options.get("providers", {}).items() if name == provider.name
+    }
+    if settings.api_key != endpoint.key:
+        options.pop("api_key", None)
+    names = (provider.url_variable, provider.model_variable, endpoint.key_source)
+    variables = {name: settings.environ[name] for name in names if name in settings.environ}
+    if (
+        endpoint.key_source not in provider.key_variables
+    ):  # a variable that is overridden may still pick the provider
+        variables |= {name: endpoint.key for name in provider.key_variables if settings.environ.get(name)}
+    return options, variables
 
 
 class Dispatcher:
@@ -75,11 +100,7 @@ class Dispatcher:
     ) -> None:
         self._client, self._capacity, self._results = client, capacity, results
         self._max_cost = settings.max_cost or math.inf
-        self._options = {
-            name: msgspec.to_builtins(getattr(settings, name)) for name in settings.origins.keys() - ONLY_HERE
-        }
-        names = PROVIDER_VARIABLES | {own.key_variable for own in settings.providers.values()}
-        self._variables = {name: value for name, value in settings.environ.items() if name in names}
+        self._options, self._variables = for_workers(settings)
         self._packed = functools.lru_cache(8)(packed)
         self._batch = f"handrail-{uuid.uuid4().hex}"
         self._running: dict[Future, tuple[Task, float]] = {}

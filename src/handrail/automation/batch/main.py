@@ -18,6 +18,7 @@ from handrail.core.errors import SettingsError
 from handrail.core.events import EXIT_CODES
 from handrail.llm.client import LLMClient
 from handrail.settings.table import Settings
+from handrail.settings.trust import require_known_versions
 from handrail.text.printing import say
 from handrail.text.wording import money
 
@@ -26,6 +27,7 @@ def run(
     settings: Settings, path: Path, out: Path, workers: int, scheduler: str | None, total_cost: float | None
 ) -> int:
     """Run the tasks that `out` does not hold as finished, and return the exit code."""
+    require_known_versions(settings)
     tasks, llm = read_tasks(path), LLMClient(settings)
     if (total_cost or settings.max_cost) and not llm.price_known:
         raise SettingsError(f"A cost limit needs the price of {llm.name}. Give it with --price IN,OUT.")

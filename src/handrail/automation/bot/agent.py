@@ -53,11 +53,11 @@ async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = Fal
                     run.allow_everything()
             say(f"The journal is {run.journal_path}")
             message = UserMessage(brief.task, notes=(brief.material,))
+            run.conceal(settings.environ)
             try:
-                attempt = await run.attempt(origin, message, print_progress)
+                return await run.attempt(origin, message, print_progress)
             except HandrailError as error:
-                attempt = Attempt(TurnResult("failed", error=str(error)))
-            return Attempt(run.redacted(attempt.result), attempt.patch)
+                return Attempt(TurnResult("failed", error=str(error)))
 
 
 def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Settings:

@@ -76,7 +76,7 @@ class Assignment:
 
     def push(self, patch: bytes) -> None:
         """Commit the agent's changes, and push them to `branch`."""
-        title = visible(self.discussion.opening.title)
+        title = self.forge.postable(visible(self.discussion.opening.title))
         self.origin.commit(WORK, patch, f"{title}\n\nFor #{self.discussion.thread.number}.\n")
         url = self.forge.repository.clone_url
         self.origin.git("push", "-q", "--", url, f"{WORK}:refs/heads/{self.branch}", config=self._git_config)
@@ -93,7 +93,7 @@ class Assignment:
         if self.reviewed:
             parts.append(decode(self.origin.git("diff", "--no-ext-diff", REVIEWED_CHANGES)).text)
         task = "\n\n".join([REVIEW if self.reviewed else RESOLVE, DATA, *asked])
-        return Brief(task, "\n\n".join(parts).replace(self.forge.token, "[token]"), bool(self.reviewed))
+        return Brief(self.forge.redact(task), self.forge.redact("\n\n".join(parts)), bool(self.reviewed))
 
     @property
     def _git_config(self) -> dict[str, str]:

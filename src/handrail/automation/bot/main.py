@@ -10,7 +10,7 @@ import msgspec
 from handrail.automation.bot.agent import Brief, without_tokens, work
 from handrail.automation.bot.assignments import find_assignment
 from handrail.automation.bot.events import Pointer, read_event
-from handrail.automation.bot.forges import TOKEN_VARIABLES, find_forge
+from handrail.automation.bot.forges import find_forge
 from handrail.automation.bot.forges.base import Forge, ForgeError, Thread
 from handrail.automation.bot.publishing import publish, summary
 from handrail.automation.unattended import Attempt, UnattendedRun
@@ -18,7 +18,6 @@ from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import EXIT_CODES, TurnResult
 from handrail.core.messages import UserMessage
-from handrail.core.text import Redactor
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
@@ -150,9 +149,9 @@ async def _work_apart(load: Load, handover: Path) -> int:
 async def _explain(settings: Settings, log: Path) -> int:
     with log.open("rb") as file:  # a pipeline fails at its end
         file.seek(max(log.stat().st_size - MAX_LOG_BYTES, 0))
-        redact = Redactor(*(settings.environ.get(name, "") for name in TOKEN_VARIABLES))
-        text = redact(plain(decode(file.read(), settings.encodings).text))
+        text = plain(decode(file.read(), settings.encodings).text)
     async with UnattendedRun(without_tokens(settings)) as run:
+        run.conceal(settings.environ)
         result = await run.send(UserMessage(EXPLAIN, notes=(text,)), print_progress)
     if result.answer:
         answer(result.answer)

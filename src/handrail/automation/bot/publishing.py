@@ -1,9 +1,9 @@
 """Putting an attempt on the forge: the push, the pull request, remarks on lines and the report."""
 
 import base64
-import contextlib
 import gzip
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 
 from handrail.automation.bot.agent import DEFAULT, WORK
@@ -29,8 +29,8 @@ def summary(result: TurnResult) -> str:
 
 async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) -> None:
     """Publish the answer and the patch. If the forge refuses a step, report both all the same, and raise."""
-    result, token = attempt.result, assignment.forge.token
-    words = result.answer.replace(token, "[token]")
+    result, postable = attempt.result, assignment.forge.postable
+    words = postable(result.answer)  # before `inert`, which an escape code could get around
     text = f"{inert(words)}\n\n{wording.fenced(summary(result))}"
     unpushed, refusal = attempt.patch, None
     if not assignment.reviewed and result.status != "failed":
@@ -50,12 +50,12 @@ async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) 
             text += f"\n\n{step}:\n\n{wording.fenced(str(error))}"
     if unpushed:
         saved = _save(unpushed, patch_folder, assignment.discussion.thread.number)
-        text += f"\n\n{_patch_as_text(unpushed, saved, COMMENT_LIMIT - len(text))}"
+        text += f"\n\n{_patch_as_text(unpushed, saved, COMMENT_LIMIT - len(text), postable)}"
     answered = [post.id for post in assignment.requests]  # a watcher must not try a failure for ever
     if not refusal and result.status != "failed":  # but the command line may try it again
         answered.append(assignment.fingerprint)
     try:
-        await assignment.discussion.report(text.replace(token, "[token]"), answered)
+        await assignment.discussion.report(text, answered)
     except ForgeError:
         answer(words)
         raise
@@ -74,7 +74,7 @@ async def _propose(assignment: Assignment, attempt: Attempt, text: str) -> str:
     pull = await own_pull()
     if pull is None or attempt.patch:
         title = visible(assignment.discussion.opening.title)
-        body = f"{text}\n\nCloses #{assignment.discussion.thread.number}".replace(forge.token, "[token]")
+        body = f"{text}\n\nCloses #{assignment.discussion.thread.number}"
         is_draft = attempt.result.status != "done" or not attempt.patch  # with no patch, no check ran
         number = pull.number if pull else None
         await forge.propose(branch, forge.repository.default_branch, title, body, is_draft, number)
@@ -114,12 +114,12 @@ def _save(patch: bytes, folder: Path, number: int) -> str:
     return f"It is saved as `{folder.name}/{path.name}` where the bot ran."
 
 
-def _patch_as_text(patch: bytes, saved: str, room: int) -> str:
+def _patch_as_text(patch: bytes, saved: str, room: int, postable: Callable[[str], str]) -> str:
     """A patch for a comment: as a diff where that survives copying and fits `room`, else compressed."""
     forms = []
-    if b"\r" not in patch and b"\nGIT binary patch\n" not in patch:
-        with contextlib.suppress(UnicodeDecodeError):
-            forms.append(f"The patch, for `git apply`:\n\n{wording.fenced(patch.decode(), 'diff')}")
+    text = patch.decode(errors="replace")
+    if postable(text).encode() == patch and b"\nGIT binary patch\n" not in patch:
+        forms.append(f"The patch, for `git apply`:\n\n{wording.fenced(text, 'diff')}")
     packed = base64.encodebytes(gzip.compress(patch)).decode()
     forms.append(f"The patch, for `base64 -d | gunzip | git apply`:\n\n{wording.fenced(packed)}")
     return next(

@@ -13,7 +13,6 @@ from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Event, Undone
 from handrail.core.text import printable
 from handrail.project.journals import Journals
-from handrail.settings import project
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
 from handrail.shells.cli.options import with_settings
@@ -209,10 +208,10 @@ def memory(load: Load, action: str, text: tuple[str, ...], user: bool) -> None:
 @click.option("--revoke", is_flag=True, help="Ignore them again.")
 def trust(load: Load, revoke: bool) -> None:
     """Accept this project's .handrail.toml, .env and .mcp.json."""
-    settings = load(trust=False)
-    if not revoke:
-        load(trust=True)  # a broken file is named now, and not accepted
-    names = project.trust(settings.workdir, settings.project_dir, revoke=revoke)
+    from handrail.settings.trust import trust as accept
+
+    settings = load(trust=not revoke)  # a broken file is named now, and not accepted
+    names = accept(settings.workdir, settings.project_dir, revoke=revoke)
     answer(
         f"Trusted, until they change: {', '.join(names)}"
         if names

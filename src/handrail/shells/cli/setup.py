@@ -8,23 +8,22 @@ from handrail.core.errors import HandrailError
 from handrail.doctor import ollama_models, try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
-from handrail.settings import project
 from handrail.settings.files import save_settings
 from handrail.settings.load import Load
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
+from handrail.settings.trust import trust
 from handrail.text.printing import say
+from handrail.text.privacy import trust_question
 
 
 def settle(load: Load) -> Settings:
     settings = load()
     if settings.untrusted:
-        say(
-            f"This project has {', '.join(settings.untrusted)}, which can choose the model, run programs and lift the sandbox."
-        )
+        say(trust_question(settings.untrusted))
         if click.confirm("Trust them as they are now?", default=False, err=True):
             load(trust=True)
-            project.trust(settings.workdir, settings.project_dir)
+            trust(settings.workdir, settings.project_dir)
             settings = load()
     try:
         resolve(settings)

@@ -119,7 +119,8 @@ class McpTools(Hook):
             reads = any(
                 each.name == tool and _effect(each) is Effect.READ for each in self._servers[server].tools
             )
-            return [Use(self._names.get((server, tool)) or tool_name(server, tool), writes=not reads)]
+            name = self._names.get((server, tool)) or tool_name(server, tool)
+            return [Use(name, writes=not reads, is_outside=True)]
         if not tool and (resource or prompt):
             return [Use(tool_name(server, "resource" if resource else "prompt"), writes=False)]
         return []
@@ -164,7 +165,8 @@ class McpTools(Hook):
                 server.name, tool.name, self._names.values()
             )
             if schema := portable_schema(name, tool):
-                tools.append(Tool(schema, functools.partial(_run, server, tool.name), _effect(tool)))
+                run = functools.partial(_run, server, tool.name)
+                tools.append(Tool(schema, run, _effect(tool), functools.partial(_access, name, tool)))
             if _size(tools) > room:
                 return []
         return tools
@@ -176,6 +178,10 @@ def _size(tools: Sequence[Tool]) -> int:
 
 def _effect(tool: "types.Tool") -> Effect:
     return Effect.READ if tool.annotations and tool.annotations.read_only_hint else Effect.WRITE
+
+
+def _access(name: str, tool: "types.Tool", _: Arguments) -> list[Access]:
+    return [Use(name, writes=_effect(tool) is Effect.WRITE, is_outside=True)]
 
 
 def _mcp_effect(arguments: Arguments) -> Effect:

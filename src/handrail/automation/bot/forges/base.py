@@ -12,7 +12,11 @@ from typing import Any, ClassVar, NamedTuple
 import httpx2
 
 from handrail.core.errors import HandrailError
+from handrail.core.redaction import Redactor, map_strings
+from handrail.core.secrets import Secret, secrets_in_table
+from handrail.core.text import printable
 from handrail.llm.http import open_client
+from handrail.workspace.jobs.output import plain
 
 ATTEMPTS = 5
 LONGEST_WAIT = 900
@@ -94,6 +98,8 @@ class Forge(abc.ABC):
         self.api, self.repo, self.token = api.rstrip("/"), repo, token
         self._client = open_client(api, environ, 60)
         self._me = ""
+        own = [Secret("token", token), Secret("token", self.git_credential)]
+        self.redact = Redactor([*own, *secrets_in_table(environ)])
 
     @property
     @abc.abstractmethod
@@ -158,6 +164,10 @@ class Forge(abc.ABC):
     ) -> None:
         """Open a pull request, or bring the one with `number` up to date."""
 
+    def postable(self, text: str) -> str:
+        """Return the text without escape codes and secrets. All that is sent to the forge passes here."""
+        return self.redact(printable(plain(text)))
+
     async def locate(self) -> None:
         """Read `repository`, and use its present name: GitLab refuses writes to a former one."""
         self.repository = await self._repository()
@@ -184,6 +194,7 @@ class Forge(abc.ABC):
 
     async def request(self, method: str, url: httpx2.URL, body: Json | None) -> Any:
         """Make a request, waiting out rate limits, and return the reply's JSON."""
+        body = map_strings(self.postable, body)
         for attempt in itertools.count(1):
             response = await self._send(method, url, body)
             wait = _wait(response, method, attempt)
@@ -193,7 +204,7 @@ class Forge(abc.ABC):
         with contextlib.suppress(ValueError):
             if response.is_success:
                 return response.json() if response.content else None
-        said = " ".join(response.text.replace(self.token, "[token]")[:200].split())
+        said = " ".join(self.redact(response.text)[:200].split())
         raise ForgeError(f"{method} {url} gave HTTP {response.status_code}: {said}", response.status_code)
 
     async def _send(self, method: str, url: httpx2.URL, body: Json | None) -> httpx2.Response:

@@ -1,0 +1,171 @@
+"""Putting masks in the place of secrets."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from handrail.core.secrets import SHORTEST, Secret, is_distinctive, is_stock_password, url_passwords
+
+T = TypeVar("T")
+Span = tuple[int, int, str]
+"""Where a secret starts and ends, and its name."""
+
+MASK = re.compile(r"\[masked:[\w.-]+\]")
+URL_PASSWORD = "password"
+_BETWEEN = r"""[\\"'`\]]{0,3}[ \t]*(?:=>|[=:,|\t ])[ \t]*"""
+
+
+def mask(name: str) -> str:
+    return f"[masked:{re.sub(r'[^0-9A-Za-z_.-]', '_', name) or 'secret'}]"
+
+
+class Redactor:
+    """Masks the secrets that it knows, and any password in a URL.
+
+    `discover` returns the secrets that have turned up since it was last called. None is ever forgotten.
+    """
+
+    def __init__(
+        self, secrets: Iterable[Secret] = (), discover: Callable[[], Iterable[Secret]] = tuple
+    ) -> None:
+        self._discover = discover
+        self._known: set[Secret] = set()
+        self._anywhere: dict[str, str] = {}
+        """Each spelling of a distinctive value, with its name."""
+        self._by_name: dict[str, set[str]] = {}
+        """Each spelling of any other value, with its names."""
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[Secret]) -> None:
+        for secret in secrets:
+            if secret in self._known or not secret.value:
+                continue
+            self._known.add(secret)
+            if is_distinctive(secret.value) and not secret.only_by_name:
+                for spelling in _spellings(secret.value):
+                    self._anywhere.setdefault(spelling, secret.name)
+                continue
+            for spelling in _spellings(secret.value):
+                self._by_name.setdefault(spelling, set()).add(secret.name)
+
+    def refresh(self) -> None:
+        """Learn of new secrets. Call it when files may have changed."""
+        self.add(self._discover())
+
+    def __call__(self, text: str) -> str:
+        spans = [*self._values(text), *self._named(text), *self._passwords(text)]
+        if not spans:
+            return text
+        pieces, position = [], 0
+        for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if start >= position:
+                pieces += [text[position:start], mask(name)]
+            position = max(position, end)
+        return "".join([*pieces, text[position:]])
+
+    def throughout(self, value: T) -> T:
+        """Mask every string in an event or in plain data."""
+        return map_strings(self, value)
+
+    def names_in(self, text: str) -> set[str]:
+        """Name the known secrets that the text gives away. A stock password gives nothing away."""
+        names = {name for spelling, name in self._anywhere.items() if spelling in text}
+        names |= {name for start, end, name in self._named(text) if not is_stock_password(text[start:end])}
+        for found in url_passwords(text):
+            if not is_stock_password(found["password"]):
+                names |= self._by_name.get(found["password"], set())
+        return names
+
+    def _values(self, text: str) -> Iterator[Span]:
+        """Find whole values, and the start or the end of one that a cut went through."""
+        for value, name in self._anywhere.items():
+            for start in _places(value[:SHORTEST], text):
+                end = start + _shared(value, text[start : start + len(value)])
+                if end - start == len(value) or _is_fragment(text[start:end], text[end : end + 1]):
+                    yield start, end, name
+            for place in _places(value[-SHORTEST:], text):
+                end = place + SHORTEST
+                start = end - _shared(value[::-1], text[max(end - len(value), 0) : end][::-1])
+                if _is_fragment(text[start:end], text[max(start - 1, 0) : start]):
+                    yield start, end, name
+
+    def _named(self, text: str) -> Iterator[Span]:
+        """Find `NAME=value` and its like. In another letter case it needs quotes, since code has `key=key`."""
+        for value, names in self._by_name.items():
+            for name in names if value in text else ():
+                key = re.escape(name)
+                before = rf"""(?:{key}{_BETWEEN}\\*["'`]?|(?i:\b{key}){_BETWEEN}\\*["'])"""
+                for found in re.finditer(rf"{before}({re.escape(value)})(?![\w(\[]|[.-]\w)", text):
+                    yield *found.span(1), name
+
+    def _passwords(self, text: str) -> Iterator[Span]:
+        for found in url_passwords(text):
+            password = found["password"]
+            if password in self._by_name or not (password == found["user"] or is_stock_password(password)):
+                yield *found.span("password"), URL_PASSWORD
+
+
+class Unmasked(Redactor):
+    """For an agent whose tools are all its programmer's own."""
+
+    def __call__(self, text: str) -> str:
+        return text
+
+
+def map_strings(change: Callable[[str], str], value: T) -> T:
+    """Apply `change` to every string in structs, lists and tables. What it leaves alone stays the same object."""
+    old: Any = value
+    new: Any = value
+    if isinstance(old, str):
+        new = change(old)
+    elif isinstance(old, Struct):
+        new = replace(
+            old, **{name: map_strings(change, getattr(old, name)) for name in old.__struct_fields__}
+        )
+    elif isinstance(old, dict):
+        new = {key: map_strings(change, each) for key, each in old.items()}
+    elif isinstance(old, list | tuple):
+        new = type(old)(map_strings(change, each) for each in old)
+    return value if new == old else new
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as JSON, Python, a shell and a URL write it, and each long line of it."""
+    as_json = json.dumps(value)[1:-1]
+    encoded = value.encode(errors="replace")
+    lines = [line.strip() for line in value.splitlines() if not line.startswith("-----")]
+    return {
+        value,
+        as_json,
+        as_json.replace("/", "\\/"),
+        json.dumps(as_json)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        re.sub(r'([$`"\\])', r"\\\1", value),
+        quote(encoded, safe=""),
+        quote_plus(encoded),
+        *filter(is_distinctive, lines),
+    }
+
+
+def _places(part: str, text: str) -> Iterator[int]:
+    place = text.find(part)
+    while place >= 0:
+        yield place
+        place = text.find(part, place + 1)
+
+
+def _shared(first: str, second: str) -> int:
+    """How many characters the two start with alike."""
+    differing = (index for index, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(first), len(second)))
+
+
+def _is_fragment(part: str, neighbour: str) -> bool:
+    """Whether a cut left this part of a secret. Code that tests for `"sk_live_"` holds none."""
+    return (neighbour in ("", "…") or neighbour.isspace()) and is_distinctive(part)

@@ -1,0 +1,127 @@
+"""Telling a secret from an ordinary value, by its name and its shape."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import unquote
+
+SHORTEST = 8
+LONG = 16
+
+_SECRET_NAME = re.compile(
+    r"(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|CREDENTIALS?|(API|APP|ACCESS|SECRET|PRIVATE)KEY)\d*(_|$)"
+    r"|(^|_)(KEYS?|COOKIE|WEBHOOK|AUTHORIZATION)\d*(_|$)"
+    r"|(^|_|SSH)(PASS|PAT|AUTH|SALT|JWT|AK|SK)$|_PWD?$"
+)
+_ABOUT_A_SECRET = re.compile(
+    r"(^|_)(PUBLIC|PUBLISHABLE)_|^GIT_CONFIG_KEY_"
+    r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDER|HELPER|BACKEND"
+    r"|MODE|VARIABLE|ENABLED|LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRATION|IN|SECONDS|MINUTES|HOURS|DAYS)$"
+)
+_NO_VALUE = re.compile(
+    r"|[01]|true|false|yes|no|on|off|none|null|\$\{?[A-Z_]+(:-)?\}?|\$\(.*\)", re.IGNORECASE
+)
+_WORDS = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([-_. ]([A-Z]?[a-z]+|[A-Z]+))*[-_]?|\d+")
+_PLACEHOLDER = re.compile(
+    r"your|change|replace|example|placeholder|required|needed|insecure|xxx", re.IGNORECASE
+)
+_RANDOM = re.compile(rf"(?<![A-Za-z\d])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{{{LONG}}}")
+_ISSUED = re.compile(
+    r"sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[abp]-|hf_|npm_|pypi-|(Authorization: )?B(earer|asic) ", re.I
+)
+_IDENTIFIER = re.compile(
+    r"(^|_)(PUBLIC|PUBLISHABLE)_|(^|_)(ID|SHA|COMMIT|VERSION|IMAGE|MODEL|PATH|DIR|HOST)$"
+)
+
+_IN_URL = (
+    re.compile(
+        r""":(?:\\?/){2}(?P<user>[^\s:/"'`]{0,200}):(?!\d+[,;|)])(?P<password>[^\s/?#"'`]{1,2000})@"""
+    ),
+    re.compile(r"""://(?P<user>)(?P<password>[\w-]{20,2000})(?::x-oauth-basic)?@"""),
+    re.compile(r"""[?&](?P<user>)(?:password|passwd|pwd)=(?P<password>[^\s&#"'`\\]{1,2000})"""),
+)
+_TEMPLATE = re.compile(r"[{<\[(]|^\$[A-Za-z_]+$|^\$\d$|^%[a-z]$|^%\w+%$|^[*.x…]+$")
+_STOCK_PASSWORD = re.compile(
+    r"(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme",
+    re.IGNORECASE,
+)
+
+
+class Secret(NamedTuple):
+    """A value to mask. With `only_by_name`, it is masked only beside its name, however it looks."""
+
+    name: str
+    value: str
+    only_by_name: bool = False
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether ordinary text is unlikely to hold the value, as it may hold `postgres` or `lm-studio`."""
+    if len(value) < SHORTEST:
+        return False
+    if not _WORDS.fullmatch(value):
+        return True
+    return len(value) >= LONG and not _PLACEHOLDER.search(value)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Whether the whole value is a secret: its name says so, or it starts as issued tokens do."""
+    if _NO_VALUE.fullmatch(value) or (value.startswith(("/", "./", "~/")) and _is_path(value)):
+        return False
+    if _ISSUED.match(value) and _RANDOM.search(value):
+        return True
+    name = _in_capitals(name)
+    if name.endswith(("_URL", "_URI")) and not _RANDOM.search(value):
+        return False
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+
+
+def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[Secret]:
+    """Yield the secrets in a named value. In a private file, whatever looks random is one."""
+    value = value.strip()
+    passwords = [found["password"] for found in url_passwords(value)]
+    if not passwords and (found := re.match(r"[\w+]+://[^\s:/]*:(?!\d+[/?#])(\S+)@", value)):
+        passwords = [found[1]]  # one with / or #, which should have been escaped
+    for password in passwords:
+        yield from {Secret(name, password), Secret(name, unquote(password))}
+    is_random = is_private and not passwords and _RANDOM.search(value)
+    if looks_secret(name, value) or (is_random and not _IDENTIFIER.search(_in_capitals(name))):
+        yield Secret(name, value)
+        if credentials := re.search(r"\b(?:bearer|basic|token) (\S+)$", value, re.IGNORECASE):
+            yield Secret(name, credentials[1])
+
+
+def secrets_in_table(values: object, name: str = "", *, is_private: bool = False) -> Iterator[Secret]:
+    """Yield the secrets among variables or nested settings. In a list, a value is named by the one before it."""
+    if isinstance(values, str):
+        yield from secrets_in(name, values, is_private=is_private)
+    elif isinstance(values, Mapping):
+        for key, value in values.items():
+            yield from secrets_in_table(value, key, is_private=is_private)
+    elif isinstance(values, list | tuple):
+        flag = ""
+        for value in values:
+            yield from secrets_in_table(value, flag or name, is_private=is_private)
+            flag = value.lstrip("-") if isinstance(value, str) and value.startswith("--") else ""
+
+
+def url_passwords(text: str) -> Iterator[re.Match[str]]:
+    """Find the passwords in URLs, as the group `password`. A template's field is none."""
+    if ":/" in text or ":\\/" in text:
+        for pattern in _IN_URL:
+            yield from (found for found in pattern.finditer(text) if not _TEMPLATE.search(found["password"]))
+
+
+def is_stock_password(password: str) -> bool:
+    """Whether it is one that examples use, as in `user:password@`."""
+    return bool(_STOCK_PASSWORD.fullmatch(password))
+
+
+def _in_capitals(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", "_", name).upper()
+
+
+def _is_path(value: str) -> bool:
+    """A key in base64 may start with a slash too."""
+    return not value.startswith("/") or not _RANDOM.search(value) or os.path.lexists(value)

@@ -1,0 +1,22 @@
+"""Gathering the secrets that a workspace's conversations must not show."""
+
+from handrail.core.redaction import Redactor
+from handrail.core.secrets import secrets_in_table
+from handrail.safety.env_files import EnvFiles
+from handrail.safety.environment import model_keys
+from handrail.safety.places import within
+from handrail.safety.repositories import enclosing_repository
+from handrail.safety.rules import Rules
+from handrail.settings.table import Settings
+
+
+def redactor_for(settings: Settings) -> Redactor:
+    """Make what masks the secrets of the variables, the settings and the `.env` files. It reads no file yet."""
+    root, deny = settings.workdir, Rules(settings.deny, settings)
+    repository = enclosing_repository(root)
+    parents = [folder for folder in root.parents if repository and within(folder, [repository.parent])]
+    files = EnvFiles(
+        [root, *settings.add_dirs, *settings.read_dirs], parents, lambda path: deny.match_path("read", path)
+    )
+    tables = [settings.environ, settings.mcp_servers, settings.base_url]
+    return Redactor([*secrets_in_table(tables), *model_keys(settings)], files.new_secrets)

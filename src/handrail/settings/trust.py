@@ -1,0 +1,133 @@
+"""Which version of a project's settings files is in force."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from handrail.core.errors import SettingsError
+from handrail.core.redaction import map_strings
+from handrail.core.secrets import secrets_in_table
+from handrail.settings.files import mentions, read_dotenv, read_table
+from handrail.settings.project import Choices
+from handrail.settings.table import Settings, Standing
+
+DOTENV, MCP_JSON, TOML = ".env", ".mcp.json", ".handrail.toml"
+NAMES = (DOTENV, MCP_JSON, TOML)
+"""A later one overrides an earlier one."""
+SEALED = "sealed-sha256:"
+Values = dict[str, Any]
+
+
+class ProjectFile(NamedTuple):
+    name: str
+    standing: Standing
+    in_force: Values
+    unaccepted: Values
+    """What it holds now, if that is not trusted."""
+
+
+def read_project(workdir: Path, folder: Path, *, trust_all: bool) -> list[ProjectFile]:
+    """Read the project's settings files against the choices that are stored in `folder`."""
+    choices, marks = Choices.load(folder), _fingerprints(workdir)
+    files = []
+    for name in NAMES:
+        mark, accepted = marks.get(name), choices.trusted.get(name)
+        version = choices.versions.get(accepted or "")
+        if mark and (trust_all or mark == accepted):
+            values = _read(workdir / name)
+            files.append(ProjectFile(name, "trusted", values, {}))
+            if mark == accepted and version is None:
+                with contextlib.suppress(OSError), Choices.editing(folder) as stored:
+                    stored.versions[mark] = _sealed(values)
+        elif mark and not accepted:
+            files.append(ProjectFile(name, "new", {}, _read_untrusted(workdir / name)))
+        elif accepted and not trust_all and (mark or _may_narrow(name, version)):
+            now = _read_untrusted(workdir / name) if mark else {}
+            earlier = _unsealed(version, now)
+            files.append(ProjectFile(name, "unknown" if earlier is None else "changed", earlier or {}, now))
+    return files
+
+
+def trust(workdir: Path, folder: Path, *, revoke: bool = False) -> list[str]:
+    """Accept the project's settings files as they are now, and name them."""
+    with Choices.editing(folder) as choices:
+        choices.trusted = {} if revoke else _fingerprints(workdir)
+        choices.versions = {mark: _sealed(_read(workdir / name)) for name, mark in choices.trusted.items()}
+    return list(choices.trusted)
+
+
+def require_known_versions(settings: Settings) -> None:
+    """Stop a run that nobody watches if it might lack rules or checks that the user had accepted."""
+    if names := [name for name, standing in settings.untrusted.items() if standing == "unknown"]:
+        raise SettingsError(
+            f"{', '.join(names)} changed since you trusted it, and the trusted version is not known. "
+            "Look it over, then run `handrail trust`, or `handrail trust --revoke` to go on without it."
+        )
+
+
+def _fingerprints(workdir: Path) -> dict[str, str]:
+    """Of the project's files that would change how handrail runs."""
+    found = {}
+    for name in (TOML, MCP_JSON):
+        if (workdir / name).is_file():
+            with (workdir / name).open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+    if (workdir / DOTENV).is_file() and (variables := read_dotenv(workdir / DOTENV)):
+        found[DOTENV] = hashlib.sha256(msgspec.json.encode(variables, order="sorted")).hexdigest()
+    return found
+
+
+def _read(path: Path) -> Values:
+    return read_dotenv(path) if path.name == DOTENV else read_table(path)
+
+
+def _read_untrusted(path: Path) -> Values:
+    """Only its deny rules count, so a broken file is an error only if it may hold one."""
+    try:
+        return _read(path)
+    except SettingsError:
+        if mentions(path, "deny"):
+            raise
+        return {}
+
+
+def _may_narrow(name: str, version: Values | None) -> bool:
+    """Whether a file that is gone may have held rules or checks. A new worktree has no `.env`, and needs none."""
+    return name == TOML or bool({"HANDRAIL_DENY", "HANDRAIL_CHECK"} & set(version or ()))
+
+
+def _sealed(values: Values) -> Values:
+    """Put a digest in the place of each string that holds a secret."""
+    secrets = {secret.value for secret in secrets_in_table(values, is_private=True)}
+    return map_strings(lambda text: _digest(text) if _may_hold(text, secrets) else text, values)
+
+
+def _may_hold(text: str, secrets: set[str]) -> bool:
+    is_table = text.lstrip().startswith("{")  # as a variable gives headers or providers
+    return is_table or text.strip() in secrets or any(secrets_in_table(text))
+
+
+def _unsealed(version: Values | None, now: Values) -> Values | None:
+    """Take a stored version's secrets from the file as it is now. None if one is no longer there."""
+    texts = {_digest(text): text for text in _strings(now)}
+    if version is None or any(text.startswith(SEALED) and text not in texts for text in _strings(version)):
+        return None
+    return map_strings(lambda text: texts.get(text, text), version)
+
+
+def _strings(values: Values) -> list[str]:
+    found: list[str] = []
+
+    def note(text: str) -> str:
+        found.append(text)
+        return text
+
+    map_strings(note, values)
+    return found
+
+
+def _digest(text: str) -> str:
+    return SEALED + hashlib.sha256(text.encode(errors="replace")).hexdigest()
