@@ -74,7 +74,8 @@ async def test_reading_outside_or_a_secret_asks_first(project, tools_with, path)
 
     assert "hunter2" not in (await call("grep", pattern="hunter")).output
     assert "hunter2" not in (await call("read", path=path)).output
-    assert "hunter2" in (await call("read", path=path)).output
+    approved = await call("read", path=path)
+    assert approved.ok and ("hunter2" in approved.output) == (path != ".env")
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,8 @@ async def test_with_no_sandbox_only_what_provably_reads_runs_unasked(tools_with)
 async def test_keys_stay_out_of_commands_unless_they_are_passed(project, tools_with, mode):
     project.env |= {"DEEPSEEK_API_KEY": KEY, "COPY": KEY, "GITHUB_TOKEN": "forge-1", "GH_TOKEN": "passed-1"}
 
-    output = (await tools_with(mode=mode, pass_env=["GH_TOKEN"])("bash", command="env")).output
+    await tools_with(mode=mode, pass_env=["GH_TOKEN"])("bash", command="env > seen")
+    output = project.read("seen")
 
     assert (KEY in output, "forge-1" in output, "passed-1" in output) == (False, False, True)
 
@@ -135,7 +137,9 @@ def test_a_cloned_repository_grants_itself_nothing(project, server):
     assert mode_and_warning() == ("auto", True)
     project.handrail("trust")
     assert mode_and_warning() == ("full", False)
-    project.write(".handrail.toml", 'mode = "full"\nnetwork = true')
+    project.write(".handrail.toml", 'mode = "ask"')
+    assert mode_and_warning() == ("full", False)
+    project.handrail("trust", "--revoke")
     assert mode_and_warning() == ("auto", True)
 
 
