@@ -234,12 +234,32 @@ async def test_no_part_of_a_result_costs_the_others(talk):
             image(b"II*", "image/tiff"),
             image(PNG, "image/png"),
             {"type": "resource_link", "uri": "file:///data.csv", "name": "data"},
+            {"type": "json", "json": {"rows": 3}},
         ]
         await run_turn(agent := talk(calls("mcp__s__find"), mcp_servers=server.settings))
 
     (result,) = agent.llm.results
-    assert all(text in result.output for text in ("A chart.", "<svg/>", "image/tiff", "file:///data.csv"))
+    assert all(text in result.output for text in ("A chart.", "<svg/>", "image/tiff", "data.csv", "rows"))
     assert (result.ok, len(result.images)) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"inputSchema": {}},
+        {"inputSchema": None},
+        {"inputSchema": {"anyOf": [{"type": "object", "properties": {"a": {"type": "string"}}}]}},
+        {"outputSchema": {"type": "array"}},
+        {"outputSchema": {"type": "object", "required": ["rows"]}},
+    ],
+    ids=str,
+)
+async def test_a_tool_that_strays_from_the_protocol_still_works(talk, slip):
+    with SessionServer("odd", "plain") as server:
+        server.tools[0] |= slip
+        await run_turn(agent := talk(calls("mcp__s__odd"), mcp_servers=server.settings))
+
+    assert (offered(agent), agent.llm.results[0].output) == (["mcp__s__odd", "mcp__s__plain"], "odd")
 
 
 async def test_tools_whose_names_would_collide_stay_apart(talk):

@@ -6,12 +6,13 @@ import importlib
 import logging
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.text import clip_middle
 from handrail.llm.http import open_client
 from handrail.safety.environment import command_environment, own_program
 from handrail.settings.table import Settings
@@ -45,6 +46,32 @@ async def load_sdk() -> None:
         logging.getLogger(name).addHandler(logging.NullHandler())  # a failure is reported once, in words
     for module in ("mcp", "jsonschema"):
         await asyncio.to_thread(importlib.import_module, module)
+
+
+async def _mend(message: Any, send: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    """Mend the slips that servers make, for one of which the SDK would discard a whole list or result."""
+    result = await send(message)
+    if message.method == "tools/list":
+        for tool in result.get("tools") or ():
+            schema = {
+                key: value for key, value in (tool.get("inputSchema") or {}).items() if value is not None
+            }
+            tool["inputSchema"] = schema | {"type": "object"}
+            tool.pop("outputSchema", None)
+    elif message.method == "tools/call" and result.get("resultType", "complete") == "complete":
+        result["content"] = list(map(_known_part, result.get("content") or ()))
+    return result
+
+
+def _known_part(part: Any) -> Any:
+    """A part of a result or, if the SDK cannot read it, its JSON as text."""
+    from mcp.types import CallToolResult
+
+    try:
+        CallToolResult.model_validate({"content": [part]})
+    except ValueError:
+        return {"type": "text", "text": clip_middle(msgspec.json.encode(part).decode(), 10_000)}
+    return part
 
 
 class Connection:
@@ -91,7 +118,9 @@ class Connection:
                     transport = await self._transport(
                         msgspec.convert(self._expanded(config), ServerConfig), log, stack
                     )
-                    self.client = await stack.enter_async_context(Client(transport))
+                    # Only the model reads a result, so one that strays from its schema is still of use.
+                    client = Client(transport, middleware=[_mend], validate_tool_results=False)
+                    self.client = await stack.enter_async_context(client)
                     deadline.reschedule(None)
                     self.settled.set()
                     await asyncio.Future()
