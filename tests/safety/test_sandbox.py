@@ -94,7 +94,8 @@ def test_only_the_workspace_its_helpers_and_caches_are_writable(project, run):
     results = run(*allowed, *refused, flags=["--add-dir", "../added"])
 
     assert passed(results) == [True] * len(allowed) + [False] * len(refused)
-    assert "unsandboxed: true" in results[-1]["output"]
+    assert "unsandboxed: true" in results[len(allowed)]["output"]
+    assert not (project.home / ".npm/a").exists()
 
 
 def test_rg_searches_the_folder_and_a_prompt_still_gets_its_answer(project, run):
@@ -122,14 +123,18 @@ def test_a_check_runs_and_can_fail(project, server, backend):
     assert [check["passed"] for check in run.result["checks"]] == [True, False]
 
 
-def test_credentials_cannot_be_read(project, run):
-    names = [".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", "handrail/config.toml", "notes"]
+def test_the_home_folder_is_absent_until_it_is_opened(project, run):
+    names = [".ssh/id_ed25519", "handrail/config.toml", ".cache/app/login", "Documents/notes"]
     for name in names:
         project.write(f"../home/{name}", "# hunter2")
+    reads = [f"python3 -c 'print(open(\"{project.home}/{name}\").read())'" for name in names]
 
-    results = run(*(f"python3 -c 'print(open(\"{project.home}/{name}\").read())'" for name in names))
+    closed = run(*reads, f"ls -aR ~ {project.home}")
+    opened = run(*reads[:2], "cat ~/Documents/notes", flags=["--read-dir", "~"])
 
-    assert ["hunter2" in result["output"] for result in results] == [False] * 4 + [True]
+    assert not any("hunter2" in result["output"] for result in closed)
+    assert "Documents" not in closed[-1]["output"]
+    assert ["hunter2" in result["output"] for result in opened] == [False, False, True]
 
 
 def test_the_key_cannot_be_read_from_handrail_s_own_process(project, run):

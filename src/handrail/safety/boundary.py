@@ -29,17 +29,17 @@ class Boundary:
         self.root = settings.workdir
         self._settings = settings
         self._repository = enclosing_repository(self.root)
+        top = self._repository.parent if self._repository else self.root
+        if top != self.root and within(settings.user_home, [top]):  # it keeps the user's dotfiles
+            self._repository, top = None, self.root
+        self.checkout = top
+        """The top of the workspace's repository, which commands may read."""
         self.git_dirs = git_folders(self._repository) if self._repository else ()
         self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
         self.readable = resolved([*self.writable, *settings.read_dirs])
         self._nested = NestedRepositories([self.root, *settings.add_dirs])
         self._scratch: TemporaryFolder | None = None
         self._lock = threading.Lock()
-
-    @cached_property
-    def caches(self) -> tuple[Path, ...]:
-        """Package caches, existing or not. Commands may write to them; the file tools may not."""
-        return places.package_caches(self._settings)
 
     @property
     def scratch_folder(self) -> TemporaryFolder:
@@ -122,7 +122,8 @@ class Boundary:
     def _hidden(self) -> tuple[Path, ...]:
         settings = self._settings
         keyed = self._files_behind("api_key", "headers", "providers")
-        found = resolved([*places.credentials(settings), settings.config_dir / "config.toml"])
+        stores = [settings.user_home / name for name in sorted(places.KEY_STORES)]
+        found = resolved([*stores, settings.config_dir / "config.toml"])
         # Hiding a project's own file would make git take it for deleted.
         found += tuple(path for path in resolved(keyed) if not within(path, [self.root]))
         return tuple(path for path in found if not within(self.root, [path]))

@@ -1,9 +1,10 @@
-"""Well-known places: package caches, credentials, secrets, and what a build can make again."""
+"""Well-known places: home folders, secrets, and what a build can make again."""
 
 import os
+import pwd
 import re
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from handrail.settings.table import Settings
@@ -21,26 +22,19 @@ REBUILDABLE = names("""
     .cache __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .import_linter_cache
     coverage htmlcov .nyc_output test-results playwright-report storybook-static
 """)
-HOME_CACHES = names("""
-    .npm .pnpm-store .yarn/berry/cache .bun/install/cache .cargo/registry .cargo/git go/pkg/mod go/pkg/sumdb
-    .gradle/caches .gradle/wrapper .m2/repository .ivy2/cache .nuget/packages .bundle/cache .hex/packages
-""")
-NAMED_CACHES = names("uv pip pypoetry pdm pnpm yarn node/corepack node-gyp deno go-build composer ccache")
-CACHE_VARIABLES = names("""
-    UV_CACHE_DIR PIP_CACHE_DIR POETRY_CACHE_DIR npm_config_cache NPM_CONFIG_CACHE npm_config_store_dir
-    pnpm_config_store_dir YARN_CACHE_FOLDER BUN_INSTALL_CACHE_DIR GOCACHE GOMODCACHE CCACHE_DIR
-""")
-HOME_CREDENTIALS = names("""
+HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
+SYSTEM = names("/ /bin /sbin /usr /usr/bin /usr/sbin /etc /opt /var /dev /tmp /private/tmp")
+"""What the accounts of services and containers have as a home folder, and which cannot be hidden."""
+KEY_STORES = names("""
     .ssh .gnupg .netrc .git-credentials .pypirc .password-store .vault-token .cargo/credentials.toml
     .aws .azure .kube .oci .aliyun .tccli .hcloud .ossutilconfig .s3cfg .boto .docker/config.json
     .terraform.d/credentials.tfrc.json .cache/huggingface/token .local/share/keyrings Library/Keychains
+    .config/gh .config/hub .config/glab-cli .config/tea .config/gcloud .config/rclone
 """)
-CONFIG_CREDENTIALS = names("gh hub glab-cli tea git/credentials gcloud doctl rclone github-copilot")
-CREDENTIAL_VARIABLES = names(
-    "GOOGLE_APPLICATION_CREDENTIALS AWS_SHARED_CREDENTIALS_FILE KUBECONFIG GH_CONFIG_DIR GLAB_CONFIG_DIR"
-)
+"""Hidden even when the user opens the whole home folder. Nothing else rests on this list."""
+ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env")
 SECRET_NAME = re.compile(
-    r"\.env(\..+)?|.+\.env|\.envrc|\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
+    rf"{ENV_FILE.pattern}|\.envrc|\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
     r"|.+\.(p12|pfx|jks|keystore|ppk)"
 )
 SAMPLE_NAME = re.compile(r"\b(example|sample|template|dist|defaults)\b")
@@ -54,43 +48,39 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
 def resolved(paths: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+    return tuple(dict.fromkeys(map(real, paths)))
 
 
-def package_caches(settings: Settings) -> tuple[Path, ...]:
-    """Download caches alone: a tool's `bin` folder and config would run outside the sandbox later."""
-    home = settings.user_home
-    cache = _folder(settings, "XDG_CACHE_HOME", ".cache")
-    cargo = _folder(settings, "CARGO_HOME", ".cargo")
-    pnpm = _folder(settings, "XDG_DATA_HOME", ".local/share") / "pnpm"
-    caches = [home / name for name in HOME_CACHES] + [cache / name for name in NAMED_CACHES]
-    if sys.platform == "darwin":
-        caches += [home / "Library/Caches" / name for name in NAMED_CACHES]
-        pnpm = home / "Library/pnpm"
-    caches += [cargo / "registry", cargo / "git", _folder(settings, "GOPATH", "go") / "pkg/mod"]
-    caches += [_folder(settings, "PNPM_HOME", pnpm) / "store", *_named_by(settings, CACHE_VARIABLES)]
-    return tuple(path for path in resolved(sorted(caches)) if not within(home, [path]))
+def private_folders(settings: Settings) -> list[Path]:
+    """Everyone's home folders."""
+    homes = [*map(Path, HOMES), settings.user_home]
+    with suppress(KeyError):
+        homes.append(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    return [home for home in resolved(homes) if str(home) not in SYSTEM and os.path.isdir(home)]
 
 
-def credentials(settings: Settings) -> list[Path]:
-    config = user_config(settings)
-    return sorted(
-        [settings.user_home / name for name in HOME_CREDENTIALS]
-        + [config / name for name in CONFIG_CREDENTIALS]
-        + _named_by(settings, CREDENTIAL_VARIABLES)
-    )
+def package_caches(settings: Settings) -> list[Path]:
+    """The projects' own package caches, which commands write."""
+    return [settings.home / "caches"]
 
 
 def user_config(settings: Settings) -> Path:
-    return _folder(settings, "XDG_CONFIG_HOME", ".config")
+    return folder_of(settings, "XDG_CONFIG_HOME", ".config")
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(SECRET_NAME.fullmatch(name.lower())) and not SAMPLE_NAME.search(name.lower())
 
 
 def is_secret(path: Path) -> bool:
     """Whether `path` is an existing `.env` file or private key."""
-    name = path.name.lower()
-    if SECRET_NAME.fullmatch(name):
-        return not SAMPLE_NAME.search(name) and os.path.isfile(path)
+    if SECRET_NAME.fullmatch(path.name.lower()):
+        return is_secret_name(path.name) and os.path.isfile(path)
     if path.suffix.lower() not in KEY_SUFFIXES or not os.path.isfile(path) or path.parts[1] == "proc":
         return False
     try:
@@ -108,10 +98,11 @@ def is_rebuildable(folder: Path) -> bool:
     )
 
 
-def _folder(settings: Settings, variable: str, default: str | Path) -> Path:
-    return next(iter(_named_by(settings, [variable])), settings.user_home / default)
+def folder_of(settings: Settings, variable: str, default: str | Path) -> Path:
+    """The folder that a variable names, or else `default` in the home folder."""
+    return next(iter(named_by(settings.environ, [variable])), settings.user_home / default)
 
 
-def _named_by(settings: Settings, variables: Iterable[str]) -> list[Path]:
-    values = (value for name in variables for value in settings.environ.get(name, "").split(os.pathsep))
+def named_by(environ: Mapping[str, str], variables: Iterable[str]) -> list[Path]:
+    values = (value for name in variables for value in environ.get(name, "").split(os.pathsep))
     return [Path(value) for value in values if os.path.isabs(value)]

@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,6 +49,12 @@ def control_files(entry: Path) -> Iterator[Path]:
         yield from filter(os.path.exists, (folder / "config.worktree", folder / "commondir"))
         for hooks in HOOKS_PATH.findall(_text(folder / "config")):
             yield from (path for path in resolved([entry.parent / hooks.strip()]) if path != entry.parent)
+
+
+def config_entries(fields: Iterable[bytes]) -> list[tuple[str, str]]:
+    """The keys and values that `git config --list -z` printed, split at its NULs."""
+    split = (os.fsdecode(field).partition("\n") for field in fields if field)
+    return [(key, value if has_value else "true") for key, has_value, value in split]
 
 
 class NestedRepositories:

@@ -52,6 +52,11 @@ class Rules:
             subjects.append(parts.hostname or "")
         return self.match("fetch", *subjects) or self.match(tool, *subjects)
 
+    def path_patterns(self, kind: str) -> list[str]:
+        """The patterns of the `read` or `write` rules, made absolute."""
+        patterns = [rule.pattern for rule in self._rules if _wildcard(rule.kind).fullmatch(kind)]
+        return [anchored for pattern in patterns if pattern for anchored in self._anchored(pattern)]
+
     @staticmethod
     def for_path(kind: str, path: Path) -> str:
         """Write the rule that names exactly this path."""
@@ -64,6 +69,9 @@ class Rules:
         return None
 
     def _covers(self, pattern: str, path: Path) -> bool:
+        return _gitignore(self._anchored(pattern))(str(path))
+
+    def _anchored(self, pattern: str) -> tuple[str, ...]:
         pattern = pattern.removesuffix("/**") + "/." if pattern.endswith("/**") else pattern.rstrip("/")
         root = _escaped(str(self._root))
         if pattern.startswith("~/"):
@@ -74,7 +82,7 @@ class Rules:
             anchored = [f"{root}/{pattern}"]
         else:
             anchored = [f"{root}/**/{pattern}"]
-        return _gitignore(tuple(map(os.path.normpath, anchored)))(str(path))
+        return tuple(map(os.path.normpath, anchored))
 
 
 def spellings(part: Part) -> list[str]:

@@ -64,17 +64,17 @@ def _remove_if_abandoned(folder: Path) -> None:
     try:
         if os.fstat(lock).st_uid == os.getuid():
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _remove_tree(folder)
+            remove_tree(folder)
     finally:
         os.close(lock)
 
 
 def _remove(folder: Path, lock: int) -> None:
-    _remove_tree(folder)
+    remove_tree(folder)
     os.close(lock)
 
 
-def _remove_tree(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     for parent, children, _ in os.walk(folder):  # Go and others leave read-only folders behind
         for child in (os.path.join(parent, name) for name in children):
             if not os.path.islink(child) and not os.access(child, os.R_OK | os.W_OK | os.X_OK):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 from handrail.core.access import Access, Bash, Read, Use, Write
@@ -69,6 +70,8 @@ class CommandTools:
             lines += [f"[exit code {code}; ran in {cwd}]", HINTS.get(self._jobs.blocked_by(text, grant), "")]
         elif code == 0:
             lines.append("[exit code 0]")
+        if missed := self._jobs.missed(job, text, cwd):
+            lines.append(_hidden_hint(missed))
         if job.id:
             lines.append(_still_running(job))
         return Output("\n".join(filter(None, lines)), ok=not code, exit_code=code)
@@ -150,6 +153,11 @@ def _process_effect(arguments: Arguments) -> Effect:
 
 def _live(invocation: Invocation) -> Callable[[str], None]:
     return lambda text: invocation.emit(ToolOutput(invocation.call.id, text))
+
+
+def _hidden_hint(paths: list[Path]) -> str:
+    rules = ", ".join(f'"read({path})"' for path in paths[:3])
+    return f"[The sandbox hides private paths. If the command needs them, call again with access: [{rules}].]"
 
 
 def _still_running(job: Job) -> str:

@@ -14,4 +14,4 @@ class Workspace:
         self.sandbox = choose_sandbox(settings, self.boundary)
         self.gate = Gate(settings, self.boundary, self.sandbox)
         self.jobs = Jobs(settings, self.boundary, self.sandbox)
-        self.paths = Paths(settings, self.boundary, self.sandbox.private_tmp)
+        self.paths = Paths(settings, self.boundary, self.sandbox.can_mount)

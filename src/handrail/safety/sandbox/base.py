@@ -1,26 +1,23 @@
 """What a sandbox is, and the one that confines nothing."""
 
-import contextlib
-import os
-import re
-import shutil
 import socket
 import subprocess
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
-from handrail.safety.places import within
+from handrail.safety.policy import Policy
 from handrail.settings.table import Settings
 
-CACHE_OWNERS = {"m2": "mvn", "pypoetry": "poetry", "nuget": "dotnet", "hex": "mix"}
+if TYPE_CHECKING:
+    from handrail.safety.caches import CacheFolder
 
 
 class Confined(NamedTuple):
     argv: list[str]
+    variables: dict[str, str] = {}
+    """What the back end itself needs in the environment."""
     ruleset: int | None = None
     """A Landlock ruleset to enter first. The caller closes it."""
     private_network: bool = False
@@ -32,8 +29,8 @@ class Sandbox:
     """Why no better back end is in use."""
     gaps: tuple[str, ...] = ()
     """What this back end does not enforce here."""
-    private_tmp = False
-    """Commands see the conversation's temporary folder as /tmp."""
+    can_mount = False
+    """It can show one path at another's place, such as the conversation's temporary folder at /tmp."""
     can_guard = False
     """It can keep a path read-only inside a writable folder."""
 
@@ -45,48 +42,16 @@ class Sandbox:
         """Try it for real, and say why it cannot be used."""
         return None
 
-    def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
-        """Wrap a command. `ports` are the loopback ports that it may reach without the network."""
+    def confine(self, argv: list[str], cwd: Path, policy: Policy, folder: "CacheFolder") -> Confined:
+        """Wrap a command. In `folder` the back end may keep files that no command can replace."""
         return Confined(argv)
 
     def netns_socket(self) -> socket.socket | None:
         """The socket that hands out sockets of the commands' network namespace, if they have one."""
         return None
 
-    def tidy(self) -> None:
-        """Remove a `commondir` file that a command left: it would send git to unprotected hooks and config."""
-        for folder in self.boundary.git_dirs[-1:]:
-            if folder.name == ".git":
-                with contextlib.suppress(OSError):
-                    (folder / "commondir").unlink()
-
     def close(self) -> None:
         pass
-
-    def writable(self, grant: Grant) -> list[Path]:
-        if not grant.write:
-            return [self.boundary.scratch]
-        return [*self._caches, *self.boundary.writable, *grant.writes, self.boundary.scratch]
-
-    def unmovable(self, grant: Grant) -> list[Path]:
-        """The writable folders above guarded paths, outermost first. Renaming one would free what is in it."""
-        parents = {parent for path in grant.read_only for parent in path.parents}
-        return sorted(parent for parent in parents if within(parent, self.writable(grant)))
-
-    @cached_property
-    def _caches(self) -> list[Path]:
-        """The package caches. An installed manager's is made first, since it could not make it inside."""
-        home, path = self.settings.user_home, self.settings.environ.get("PATH")
-        for cache in self.boundary.caches:
-            words = re.findall(r"[a-z0-9]+", str(cache).removeprefix(str(home)))
-            tools = [
-                CACHE_OWNERS.get(word, word) for word in words if word not in ("install", "git", "build")
-            ]
-            is_named = str(cache) in self.settings.environ.values()
-            if not cache.exists() and (is_named or any(shutil.which(tool, path=path) for tool in tools)):
-                with contextlib.suppress(OSError):
-                    cache.mkdir(parents=True)
-        return list(filter(os.path.isdir, self.boundary.caches))
 
 
 WRITE_PROBE = [

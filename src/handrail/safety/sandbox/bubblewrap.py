@@ -4,40 +4,63 @@ import contextlib
 import os
 import socket
 import subprocess
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from handrail.core.access import Grant
 from handrail.core.errors import ToolError
-from handrail.safety.environment import SHIMS, own_program
-from handrail.safety.places import resolved, within
+from handrail.safety.environment import own_program
+from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 from handrail.safety.sidecar import Sidecar
 
-NAMESPACES = ("--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc")
-ISOLATION = (*NAMESPACES, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
-NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
-TMP, RUN = Path("/tmp"), Path("/run")
+if TYPE_CHECKING:
+    from handrail.safety.caches import CacheFolder
 
-# It keeps the conversation's network alive, and hands out sockets that belong to it.
-HOLDER = """
-import os, socket
-channel = socket.socket(fileno=0)
-channel.send(b"%d" % os.getpid())
-while family := channel.recv(1):
-    with socket.socket(family[0]) as made:
-        socket.send_fds(channel, [b"."], [made.fileno()])
-"""
+NAMESPACES = ("--unshare-user", "--cap-drop", "ALL", "--unshare-pid", "--unshare-ipc")
+SYSTEM = ("--dev", "/dev", "--proc", "/proc")
+HOLDER_NAMESPACES = ("--unshare-user", "--unshare-net", "--cap-add", "ALL", "--dev-bind", "/", "/")
+
+
+class Holder:
+    """Our side of `holder.py`. An overlay is mounted once, since two mounts must not share a layer."""
+
+    def __init__(self, bwrap: str, lock: int) -> None:
+        self._mounts, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._overlays: dict[Path, bool] = {}
+        with theirs:
+            arguments = [str(Path(__file__).with_name("holder.py")), str(theirs.fileno())]
+            self.sidecar = Sidecar(
+                arguments, wrapper=[bwrap, *HOLDER_NAMESPACES], pass_fds=[theirs.fileno(), lock]
+            )
+        if not (pid := self.sidecar.socket.recv(20)):
+            cause = self.sidecar.cause_of_death()
+            self.close()
+            raise ToolError(f"The sandbox's network could not be set up ({cause}).")
+        self.pid = int(pid)
+
+    def overlay(self, lower: Path, layer: Path) -> Path:
+        """The folder that shows `layer` over `lower`. Where there are no overlays, it starts empty."""
+        if layer not in self._overlays:
+            for name in ("upper", "work", "merged", "plain"):
+                (layer / name).mkdir(parents=True, exist_ok=True)
+            self._mounts.send(bytes(lower) + b"\0" + bytes(layer))
+            self._overlays[layer] = self._mounts.recv(1) == b"\1"
+        return layer / ("merged" if self._overlays[layer] else "plain")
+
+    def close(self) -> None:
+        self._mounts.close()
+        self.sidecar.close()
 
 
 class Bubblewrap(Sandbox):
     name = "bubblewrap"
-    private_tmp = True
+    can_mount = True
     can_guard = True
-    _holder: Sidecar | None = None
-    _holder_pid = 0
-    """That of the Python inside, whose namespaces commands join."""
+    _holder: Holder | None = None
+    _lock = threading.Lock()
 
     def probe(self) -> str | None:
         for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
@@ -46,18 +69,25 @@ class Bubblewrap(Sandbox):
         # As in a container with a mounted project.
         if os.getuid() == 0 and self.boundary.root.stat().st_uid != 0:
             return "in it, root cannot write to a workspace that another user owns; run handrail as that user"
-        return run_probe([self._bwrap, *ISOLATION, "--unshare-net"], self.boundary.scratch)
+        trial = [self._bwrap, *NAMESPACES, "--unshare-net", "--ro-bind", "/", "/", *SYSTEM]
+        return run_probe(trial, self.boundary.scratch)
 
-    def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
-        inside = [self._bwrap, *ISOLATION, *self._mounts(grant), "--chdir", str(cwd), "--", *argv]
-        if grant.network:
-            return Confined(inside)
-        self._start_holder()
-        joining = [self._nsenter, f"--target={self._holder_pid}", "--user", "--net", "--preserve-credentials"]
-        return Confined([*joining, *inside], private_network=True)
+    def confine(self, argv: list[str], cwd: Path, policy: Policy, folder: "CacheFolder") -> Confined:
+        with self._lock:
+            holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
+            mounts = [word for mount in policy.mounts[1:] for word in _options(mount, policy, holder, folder)]
+        for mount in policy.mounts:
+            if mount.kind is Kind.ABSENT:  # only now, since the mounts in it needed places
+                mounts += ["--remount-ro", str(mount.path)]
+        joining = [self._nsenter, f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
+        if not policy.network:
+            joining.append("--net")
+        root = ["--bind" if policy.mounts[0].kind is Kind.WRITE else "--ro-bind", "/", "/"]
+        inside = [self._bwrap, *NAMESPACES, *root, *SYSTEM, *mounts, "--chdir", str(cwd), "--", *argv]
+        return Confined([*joining, *inside], private_network=not policy.network)
 
-    def netns_socket(self) -> socket.socket:
-        return self._start_holder().socket
+    def netns_socket(self) -> socket.socket | None:
+        return self._holder.sidecar.socket if self._holder else None
 
     def close(self) -> None:
         holder, self._holder = self._holder, None
@@ -65,10 +95,10 @@ class Bubblewrap(Sandbox):
             return
         holder.close()
         if self.settings.keep_jobs:
-            holder.detach()  # it ends when the keeper of the jobs does
+            holder.sidecar.detach()  # it ends when the keeper of the jobs does
         else:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                holder.process.wait(2)
+                holder.sidecar.process.wait(2)
 
     @cached_property
     def _bwrap(self) -> str:
@@ -78,57 +108,44 @@ class Bubblewrap(Sandbox):
     def _nsenter(self) -> str:
         return str(own_program("nsenter", self.settings))
 
-    def _start_holder(self) -> Sidecar:
-        """The process that holds the network namespace, started at first use."""
-        if self._holder is None:
-            namespaces = [self._bwrap, "--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
-            holder = Sidecar(["-c", HOLDER], wrapper=namespaces)
-            if not (pid := holder.socket.recv(20)):
-                cause = holder.cause_of_death()
-                holder.close()
-                raise ToolError(f"The sandbox's network could not be set up ({cause}).")
-            self._holder, self._holder_pid = holder, int(pid)
-        return self._holder
 
-    def _mounts(self, grant: Grant) -> Iterator[str]:
-        """bwrap's mount options. A later mount covers an earlier one."""
-        boundary = self.boundary
-        if RUN.is_dir():
-            yield from ("--tmpfs", "/run")  # sockets there, such as Docker's, work even when read-only
-        yield from ("--bind", str(boundary.temporary), "/tmp")
-        yield from _binds("--ro-bind", [*self._covered_but_needed, *grant.reads])
-        yield from _binds("--bind", self.writable(grant))
-        if grant.write:
-            # A mount point cannot be renamed, which would free its hooks.
-            yield from _binds(
-                "--bind", [entry for entry in boundary.repositories() if boundary.can_write(entry)]
-            )
-            yield from _binds("--bind", self.unmovable(grant))
-            yield from _binds("--ro-bind", list(grant.read_only))
-            yield from _binds("--bind", [path for path in grant.writes if within(path, grant.read_only)])
-            protected = boundary.protected()
-            for folder in (path for path in protected if path.name == "hooks" or path == self.settings.home):
-                with contextlib.suppress(OSError):
-                    folder.mkdir(0o700, parents=True)
-            yield from _binds("--ro-bind", protected)
-        for path in boundary.hidden:
-            yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", "/dev/null", str(path))
-
-    @cached_property
-    def _covered_but_needed(self) -> list[Path]:
-        """Programs and folders that the private /tmp and /run may cover."""
-        programs = [
-            Path(folder) for folder in self.settings.environ.get("PATH", "").split(os.pathsep) if folder
-        ]
-        needed = resolved([*self.boundary.readable, self.settings.user_home, *programs])
-        tops = [Path(*path.parts[:3]) for path in needed if within(path, [TMP])]
-        system = [
-            Path(os.path.realpath(name) if name.startswith("/etc") else name) for name in NEEDED_FROM_RUN
-        ]
-        under_run = [path for path in (*system, *needed) if within(path, [RUN])]
-        return list(dict.fromkeys([*tops, *under_run, SHIMS]))
+def _options(mount: Mount, policy: Policy, holder: Holder, folder: "CacheFolder") -> Iterator[str]:
+    path, source = str(mount.path), mount.source or mount.path
+    if mount.kind is Kind.LINK:
+        yield from ("--symlink", str(source), path)
+    elif not os.path.exists(source) or not _has_place(mount, policy):
+        return
+    elif mount.kind is Kind.ABSENT:
+        yield from ("--tmpfs", path)
+    elif mount.kind is Kind.DENIED:
+        yield from ("--ro-bind", str(_blank(source, folder.part("blanks", source))), path)
+    elif mount.layer:
+        yield from ("--bind", str(holder.overlay(source, mount.layer)), path)
+    else:
+        yield from ("--bind" if mount.kind is Kind.WRITE else "--ro-bind", str(source), path)
 
 
-def _binds(option: str, paths: list[Path]) -> Iterator[str]:
-    for path in filter(os.path.exists, paths):
-        yield from (option, str(path), str(path))
+def _has_place(mount: Mount, policy: Policy) -> bool:
+    """bubblewrap cannot make a mount point in a read-only folder, so a cache's folder is made here."""
+    outer = policy.around(mount)
+    if mount.source is None or outer.source or outer.kind is not Kind.READ:
+        return True
+    if mount.source.is_dir():
+        with contextlib.suppress(OSError):
+            mount.path.mkdir(parents=True)
+    return os.path.exists(mount.path)
+
+
+def _blank(original: Path, blank: Path) -> Path:
+    """An unreadable stand-in. A file's has its size and time, by which git sees that it is unchanged."""
+    status, is_folder = original.stat(), original.is_dir()
+    blank = blank.with_name(f"{blank.name}-{'folder' if is_folder else 'file'}")
+    if is_folder:
+        blank.mkdir(0, exist_ok=True)
+        return blank
+    blank.touch(0)
+    blank.chmod(0o200)
+    os.truncate(blank, status.st_size)
+    blank.chmod(status.st_mode & 0o100)
+    os.utime(blank, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return blank

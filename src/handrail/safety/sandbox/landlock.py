@@ -2,19 +2,24 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
-from handrail.core.access import Grant
-from handrail.safety.places import within
+from handrail.safety.policy import VISIBLE, Kind, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
+from handrail.safety.sandbox.stand_in import stand_in_home
+
+if TYPE_CHECKING:
+    from handrail.safety.caches import CacheFolder
 
 READ = AccessFS.EXECUTE | AccessFS.READ_FILE
 DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
+FILE = DEVICE | AccessFS.EXECUTE | AccessFS.RESOLVE_UNIX
 EVERYTHING = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx")
 SINCE = {3: "truncating files", 4: "TCP", 6: "signals", 9: "Unix sockets", 10: "UDP"}
@@ -27,7 +32,7 @@ class Landlock(Sandbox):
         if not landlockpy.supported() or (version := landlockpy.abi_version()) < 2:
             return "this kernel does not have it"
         self.gaps = (
-            "commands can change git hooks and config inside the workspace, and any file's mode",
+            "git hooks and config are put back after a command, and a program can change any file's mode",
             "the network is filtered by port, not address",
             *(f"this kernel does not confine {what}" for since, what in SINCE.items() if version < since),
         )
@@ -43,30 +48,50 @@ class Landlock(Sandbox):
         with ThreadPoolExecutor(1) as thread:  # a ruleset binds only the thread that enters it
             return thread.submit(confined_probe).result()
 
-    def confine(self, argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]) -> Confined:
-        outgoing = AccessNet.NONE if grant.network else AccessNet.CONNECT_TCP | AccessNet.CONNECT_SEND_UDP
+    def confine(self, argv: list[str], cwd: Path, policy: Policy, folder: "CacheFolder") -> Confined:
+        home = folder.path / "home"
+        variables = stand_in_home(policy, self.settings.user_home, home, self.settings.environ)
+        outgoing = AccessNet.NONE if policy.network else AccessNet.CONNECT_TCP | AccessNet.CONNECT_SEND_UDP
         with Ruleset(handled_net=outgoing, scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
             granted = [
-                (Path("/"), AccessFS.READ_DIR),
-                *((path, READ) for path in _all_but(Path("/"), self.boundary.hidden)),
-                *((Path(device), DEVICE) for device in DEVICES),
-                *((folder, EVERYTHING) for folder in (*self.writable(grant), Path("/dev/shm"))),
+                *_rights(policy),
+                *((device, DEVICE) for device in DEVICES),
+                (str(home), AccessFS.READ_DIR),
+                ("/dev/shm", EVERYTHING),
             ]
             for path, access in granted:
                 with contextlib.suppress(OSError):
-                    rules.allow_path(path, access)
+                    rules.allow_path(path, access if os.path.isdir(path) else access & FILE)
             if rules.handled_net:
-                for port in ports:
+                for port in policy.ports:
                     rules.allow_port(port, AccessNet.CONNECT_TCP)
-            return Confined(argv, os.dup(rules.fileno()))
+            return Confined(argv, variables, os.dup(rules.fileno()))
 
 
-def _all_but(folder: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """The paths that make up `folder` without `hidden`, since Landlock can only allow."""
-    if not any(within(path, [folder]) for path in hidden):
+def _rights(policy: Policy) -> Iterator[tuple[str, AccessFS]]:
+    """Landlock can only allow, and a folder's rights hold for all that is in it."""
+    for mount in policy.mounts:
+        if mount.kind not in VISIBLE:
+            continue
+        source = str(mount.source or mount.path)
+        inner = [] if mount.source else list(policy.beneath(mount.path))
+        absent = [str(each.path) for each in inner if each.kind is Kind.ABSENT or each.source]
+        denied = [str(each.path) for each in inner if each.kind is Kind.DENIED]
+        yield from ((path, AccessFS.READ_DIR) for path in _all_but(source, absent))
+        yield from ((path, READ) for path in _all_but(source, absent + denied))
+        if mount.kind is Kind.WRITE:
+            yield source, EVERYTHING & ~READ
+
+
+def _all_but(folder: str, hidden: Sequence[str]) -> Iterator[str]:
+    """The paths that make up `folder` without `hidden`."""
+    if folder in hidden:
+        return
+    inside = [path for path in hidden if path.startswith(folder.rstrip("/") + "/")]
+    if not inside:
         yield folder
-    elif folder not in hidden:
-        with contextlib.suppress(OSError):
-            for child in folder.iterdir():
-                if not child.is_symlink():
-                    yield from _all_but(child, hidden)
+        return
+    with contextlib.suppress(OSError), os.scandir(folder) as children:
+        for child in children:
+            if not child.is_symlink():
+                yield from _all_but(child.path, inside)

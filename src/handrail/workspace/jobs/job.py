@@ -26,6 +26,7 @@ class Job:
         """Given once it outlasts its call."""
         self.command = command
         self.output = capture
+        self.policy = process.policy
         self.ports: dict[int, int] = {}
         """Each port that it listens on, with the host's port that reaches it."""
         self.awaits_input = False

@@ -11,15 +11,21 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
 
 from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import SHIMS, command_environment, own_program
+from handrail.safety.policy import Policy
 from handrail.safety.sandbox import Confined, Sandbox
 from handrail.safety.sidecar import Sidecar
 from handrail.settings.table import Settings
+
+if TYPE_CHECKING:
+    from handrail.safety.planner import Planner
 
 MARK = "HANDRAIL_COMMAND"
 """A variable by which a command's processes are known even after they have left its session."""
@@ -51,6 +57,7 @@ class Process(NamedTuple):
     exited: asyncio.Future[Exit]
     mark: str
     private_network: bool
+    policy: Policy | None
 
 
 class Launcher:
@@ -59,6 +66,7 @@ class Launcher:
         self._boundary = boundary
         self._sandbox = sandbox
         self._keeper: Sidecar | None = None
+        self._planner: Planner | None = None
         self._answers: deque[asyncio.Future[Any]] = deque()
         self._exits: dict[int, asyncio.Future[Exit]] = {}
         self._unread = b""
@@ -74,9 +82,12 @@ class Launcher:
     async def spawn(
         self, command: str, cwd: Path, grant: Grant, ports: Collection[int], *, takes_input: bool = True
     ) -> Process:
-        self._connect()
         argv, mark = self._shell_words(command), os.urandom(6).hex()
-        confined = self._sandbox.confine(argv, cwd, grant, ports) if grant.sandboxed else Confined(argv)
+        self._connect()
+        policy, confined = None, Confined(argv)
+        if grant.sandboxed and self._sandbox.name != "none":
+            policy, confined = await asyncio.to_thread(self._confine, self._plan(), argv, cwd, grant, ports)
+            self._connect()  # the keeper may have gone meanwhile
         if confined.private_network and not self.has_private_network:
             self._join_network()
         # Not a terminal: vitest would watch, and npx, rm and git revert would ask, with nobody there.
@@ -86,6 +97,8 @@ class Launcher:
         if confined.ruleset is not None:
             to_close.append(confined.ruleset)
         variables = self._environment(cwd, grant)
+        if policy:
+            variables |= policy.variables
         variables |= {MARK: mark, "HANDRAIL_STDIN": str(os.fstat(their_stdin).st_ino)}
         order = {"do": "spawn", "argv": confined.argv, "cwd": str(cwd), "env": variables}
         self.idle.clear()
@@ -100,7 +113,12 @@ class Launcher:
         finally:
             for descriptor in to_close:
                 os.close(descriptor)
-        return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network)
+        return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network, policy)
+
+    def tidy(self) -> None:
+        """Leave the workspace as the user's own tools expect it."""
+        if self._planner:
+            self._planner.tidy()
 
     def forget(self, process: Process) -> None:
         self._exits.pop(process.pid, None)
@@ -122,6 +140,24 @@ class Launcher:
             while keeper.process.poll() is None:
                 await asyncio.sleep(0.002)
         self._sandbox.close()
+        if planner := self._planner:
+            self._planner = None
+            planner.tidy()
+            planner.folder.release()
+
+    def _plan(self) -> "Planner":
+        if self._planner is None:
+            from handrail.safety.planner import Planner
+
+            self._planner = Planner(self._settings, self._boundary, self._sandbox.can_mount)
+        return self._planner
+
+    def _confine(
+        self, planner: "Planner", argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]
+    ) -> tuple[Policy, Confined]:
+        policy = planner.policy(grant, cwd, ports)
+        confined = self._sandbox.confine(argv, cwd, policy, planner.folder)
+        return replace(policy, variables=policy.variables | confined.variables), confined
 
     def _join_network(self) -> None:
         """Give the keeper the sandbox's network, and have it relay the host's named ports into it."""
@@ -156,16 +192,7 @@ class Launcher:
         if shutil.which("rg", path=path):
             path = os.pathsep.join([str(SHIMS), path])
         variables["PATH"] = path
-        # Inside, pnpm would move its store, and break the user's next install.
-        if grant.sandboxed and self._pnpm_store:
-            variables.setdefault("pnpm_config_store_dir", self._pnpm_store)
         return variables
-
-    @cached_property
-    def _pnpm_store(self) -> str:
-        return next(
-            (str(cache) for cache in self._boundary.caches if cache.parts[-2:] == ("pnpm", "store")), ""
-        )
 
     def _connect(self) -> None:
         if self._keeper is None:

@@ -10,13 +10,16 @@ from msgspec.structs import replace
 
 from handrail.core.access import Grant
 from handrail.core.errors import ToolError
-from handrail.core.events import Event, JobInfo, TurnResult
+from handrail.core.events import Event, JobInfo, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.text import clip_middle
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
+from handrail.safety.controls import Controls, Reverted
+from handrail.safety.missed import missed_paths
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
+from handrail.text.sandbox import reverted_text
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.output import Capture
@@ -45,6 +48,8 @@ class Jobs(Hook):
         self._unreported: list[Job] = []
         self._logs = itertools.count(1)
         self._lost_at_exit = False
+        self._controls = Controls(settings, boundary, sandbox.can_guard)
+        self._reverted: list[Reverted] = []
 
     async def run(
         self,
@@ -57,6 +62,11 @@ class Jobs(Hook):
         may_stay: bool = True,
     ) -> Job:
         """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
+        if not grant.sandboxed:
+            self._revert()
+            self._controls.release()
+        elif grant.write:
+            await asyncio.to_thread(self._controls.watch)
         starting = asyncio.ensure_future(self._start(command, cwd, grant, takes_input=may_stay))
         try:
             job = await asyncio.shield(starting)
@@ -69,13 +79,14 @@ class Jobs(Hook):
             await (await starting).stop(INTERRUPT_GRACE)
             raise
         finally:
-            if grant.sandboxed:
-                self._sandbox.tidy()
+            self._revert()
         job.on_output = None
         if job.exit_code is None:
             self._numbered.append(job)
             self._unreported.append(job)
             job.id = len(self._numbered)
+        elif grant.write and not self.running():
+            self._controls.release()
         return job
 
     def get(self, id: int | None) -> Job:
@@ -110,6 +121,13 @@ class Jobs(Hook):
                 return job.ports.get(port, port)
         return port if port in self._settings.host_ports else None
 
+    def missed(self, job: Job, output: str, cwd: Path) -> list[Path]:
+        """The paths that the job looked for and its sandbox hid, but for those that cannot be asked for."""
+        if job.policy is None:
+            return []
+        paths = missed_paths(job.policy, job.command, output, cwd, self._settings.user_home)
+        return [path for path in paths if not self._boundary.is_hidden(path)]
+
     def blocked_by(self, output: str, grant: Grant) -> str:
         """The flag that would lift what seems to have stopped a failed command."""
         if not grant.sandboxed or self._sandbox.name == "none":
@@ -128,6 +146,7 @@ class Jobs(Hook):
         ended = [job for job in self._unreported if job.exit_code is not None]
         self._unreported = [job for job in self._unreported if job not in ended]
         notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
+        notes += self._report_reverted(turn)
         if self._lost_at_exit:
             self._lost_at_exit = False
             notes.append("The jobs of earlier turns are gone; numbers start at 1 again.")
@@ -138,6 +157,8 @@ class Jobs(Hook):
         self._lost_at_exit = bool(results and results[-1].jobs) and not self._numbered
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        self._report_reverted(turn)
+        self._controls.release()
         return replace(result, jobs=tuple(self.running()))
 
     def pinned_notes(self) -> Sequence[str]:
@@ -150,6 +171,17 @@ class Jobs(Hook):
             job.abandon()
             await job.wait(1)
         self._boundary.close(keep_scratch=is_needed)
+
+    def _revert(self) -> None:
+        self._reverted += self._controls.revert()
+        self._launcher.tidy()
+
+    def _report_reverted(self, turn: Turn) -> list[str]:
+        self._revert()  # a job may have been at work since its call
+        texts, self._reverted = [reverted_text(*each) for each in self._reverted], []
+        for text in texts:
+            turn.emit(Notice(text, "warning"))
+        return texts
 
     async def _start(self, command: str, cwd: Path, grant: Grant, takes_input: bool) -> Job:
         own_ports = [port for job in self._numbered for port in job.host_ports()]

@@ -1,0 +1,166 @@
+"""Putting back the git hooks and config that a command changed where the sandbox could not stop it.
+
+Git would run them later, outside the sandbox. No sandbox can protect a repository that a command makes, and
+Landlock protects none.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.safety.boundary import Boundary
+from handrail.safety.environment import own_program
+from handrail.safety.places import real, within
+from handrail.safety.repositories import config_entries, control_files
+from handrail.settings.table import Settings
+
+HARMLESS = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
+    r"|autocrlf|eol|safecrlf|quotepath|worktree|sparsecheckout\w*)|user\.(name|email)|init\.defaultbranch"
+    r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|(commit|tag)\.gpgsign|gc\.auto"
+    r"|pull\.(rebase|ff)|push\.(default|autosetupremote)|submodule\.(.+\.)?(url|active|branch)"
+    r"|remote\..+\.(url|pushurl|fetch|push|tagopt|mirror|promisor|partialclonefilter)"
+    r"|branch\..+\.(remote|pushremote|merge|rebase|description|vscode-merge-base)"
+)
+"""The settings that cannot make git run a program."""
+CONFIGS = ("config", "config.worktree")
+DISABLED = ".disabled"
+
+
+class Reverted(NamedTuple):
+    path: Path
+    settings: tuple[str, ...] = ()
+    """Those that were put back, if `path` is a config."""
+
+
+class _File(NamedTuple):
+    content: bytes
+    """Or where it leads, for a link."""
+    mode: int
+
+
+class Controls:
+    """`can_guard` says that the sandbox protects the repositories that a command finds."""
+
+    def __init__(self, settings: Settings, boundary: Boundary, can_guard: bool) -> None:
+        self._settings = settings
+        self._boundary = boundary
+        self._can_guard = can_guard
+        self._known: set[Path] = set()
+        self._before: dict[Path, _File] | None = None
+
+    def watch(self) -> None:
+        """Note how things stand, unless they are being watched already."""
+        if self._before is None:
+            self._known = set(self._boundary.repositories())
+            self._before = {path: file for entry in self._known for path, file in self._files(entry)}
+
+    def release(self) -> None:
+        """From now on, changes are the user's."""
+        self._before = None
+
+    def revert(self) -> list[Reverted]:
+        """Undo what changed since `watch`. A hook that a command wrote is kept, under a name that git ignores."""
+        if (before := self._before) is None:
+            return []
+        reverted: list[Reverted] = []
+        for entry in dict.fromkeys([*self._known, *self._boundary.repositories()]):
+            for configs_only in (True, False):  # a config says where the hooks are
+                for path, file in list(self._files(entry)):
+                    if (path.name in CONFIGS) == configs_only and self._is_changed(entry, path, file):
+                        with suppress(OSError):
+                            reverted += self._revert(path, file, before)
+        standing = [entry.parent for entry in self._known if os.path.exists(entry / "HEAD")]
+        for path, file in before.items():
+            if not (self._can_guard or os.path.lexists(path)) and within(path, standing):
+                with suppress(OSError):
+                    _write(path, file)
+                    reverted.append(Reverted(path))
+        self.release()
+        self.watch()
+        return reverted
+
+    def _is_changed(self, entry: Path, path: Path, file: _File) -> bool:
+        before = self._before or {}
+        if file == before.get(path):
+            return False
+        if path.name == "commondir":  # it sends git to other hooks, unless it is a worktree's own
+            return file.content.strip() != b"../.." or path.parents[1].name != "worktrees"
+        if entry in self._known:
+            return not self._can_guard or (path not in before and path.name in CONFIGS)
+        # A repository that was moved or copied brings along what the user had.
+        return not any(file == each and path.name == known.name for known, each in before.items())
+
+    def _revert(self, path: Path, file: _File, before: dict[Path, _File]) -> list[Reverted]:
+        old = before.get(path)
+        if path.name not in CONFIGS or path.is_symlink():
+            path.replace(path.with_name(path.name + DISABLED))
+            if old:
+                _write(path, old)
+            return [Reverted(path)]
+        changed = self._risky(file)
+        if old:
+            changed ^= self._risky(old)
+        if not (keys := tuple(sorted({key for key, _ in changed}))):
+            return []
+        if old:
+            _write(path, old)
+        else:
+            for key in keys:
+                self._git("--file", str(path), "--unset-all", key)
+        return [Reverted(path, keys)]
+
+    def _files(self, entry: Path) -> Iterator[tuple[Path, _File]]:
+        """The hooks and config of one repository, where a command could write them."""
+        places = [path for path in control_files(entry) if path != entry or entry in self._known]
+        if os.path.isfile(entry):  # git follows it even where the folder does not name it in return
+            with suppress(OSError):
+                folder = real(entry.parent / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip())
+                places += [folder / "hooks", folder / "config"]
+        else:
+            places += [entry / "hooks", entry / "config"]
+        for place in dict.fromkeys(places):
+            paths = [place]
+            if os.path.isdir(place) and not os.path.islink(place):
+                paths = sorted(place.iterdir())
+            for path in paths:
+                is_inert = path.name.endswith((".sample", DISABLED))
+                if not is_inert and self._boundary.can_write(path) and (file := _read(path)):
+                    yield path, file
+
+    def _risky(self, config: _File) -> set[tuple[str, str]]:
+        listing = self._git("--file", "-", "--list", "-z", given=config.content)
+        return {entry for entry in config_entries(listing.split(b"\0")) if not HARMLESS.fullmatch(entry[0])}
+
+    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
+        git = own_program("git", self._settings) or "git"
+        command = [str(git), "config", "--no-includes", *arguments]
+        return subprocess.run(command, cwd="/", env={}, input=given, capture_output=True).stdout
+
+
+def _read(path: Path) -> _File | None:
+    with suppress(OSError):
+        if path.is_symlink():
+            return _File(bytes(path.readlink()), 0)
+        if path.is_file():
+            return _File(path.read_bytes(), path.stat().st_mode)
+    return None
+
+
+def _write(path: Path, file: _File) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.parent.mkdir(exist_ok=True)
+    if real(path.parent) != path.parent:
+        raise OSError(f"{path.parent} has become a link")
+    path.unlink(missing_ok=True)
+    if file.mode:
+        path.write_bytes(file.content)
+        path.chmod(file.mode)
+    else:
+        path.symlink_to(os.fsdecode(file.content))

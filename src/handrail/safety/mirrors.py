@@ -1,0 +1,131 @@
+"""The user's git identity, package mirrors and proxies, without the tokens that are kept beside them."""
+
+import re
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from handrail.safety.environment import own_program
+from handrail.safety.places import folder_of, named_by, names, user_config
+from handrail.safety.repositories import config_entries
+from handrail.settings.table import Settings
+
+IN_HOME = names("""
+    .npmrc .yarnrc .yarnrc.yml .bunfig.toml .pip/pip.conf .condarc .mambarc .gemrc
+    Library/Preferences/pnpm/rc
+""")
+IN_CONFIG = names(
+    "pip/pip.conf uv/uv.toml pypoetry/config.toml pdm/config.toml pnpm/rc pnpm/config.yaml go/env"
+)
+VARIABLES = names("NPM_CONFIG_USERCONFIG npm_config_userconfig PIP_CONFIG_FILE UV_CONFIG_FILE CONDARC GOENV")
+CREDENTIAL = re.compile(
+    r"token|pass|secret|auth|cred|key|user(name)?\b|login|otp|header|^env\b", re.IGNORECASE
+)
+URL_CREDENTIAL = re.compile(r"(?<=://)[^/\s\"']*@|/t/[\w-]{16,}(?=/)|(?<=[\w/])\?\w+=[^\s\"'<]*")
+SETTING = re.compile(r"\s*(?:- +)?(?P<name>[^\s=]+?)\s*(?:=|:\s|:$|\s\")")
+GRADLE_PROPERTY = re.compile(
+    r"\s*(systemProp\.\w+\.(proxyHost|proxyPort|nonProxyHosts)|org\.gradle\.(?!project))"
+)
+MAVEN_PRIVATE = names("servers username password properties")
+GIT_SETTING = re.compile(
+    r"(user|author|committer)\.(name|email|signingkey|useconfigonly)|init\.defaultbranch|safe\.directory"
+    r"|core\.(autocrlf|eol|safecrlf|quotepath|whitespace|excludesfile|attributesfile|hookspath)"
+    r"|https?\.(.+\.)?(proxy|sslverify|sslcainfo|version|postbuffer)|url\..+\.(push)?insteadof"
+    r"|(commit|tag)\.gpgsign|gpg\.format|filter\.lfs\..+|(pull|push|fetch|rebase|merge|i18n)\.\w+"
+)
+GIT_PATHS = names("core.excludesfile core.attributesfile core.hookspath http.sslcainfo")
+
+
+def package_settings(settings: Settings, prefixes: list[Path]) -> Iterator[tuple[Path, str]]:
+    """Each package manager's file that exists, with the text that commands get in its place."""
+    home, gradle = settings.user_home, folder_of(settings, "GRADLE_USER_HOME", ".gradle")
+    cargo = folder_of(settings, "CARGO_HOME", ".cargo")
+    plain = [home / name for name in IN_HOME] + named_by(settings.environ, VARIABLES)
+    for folder in (user_config(settings), home / "Library/Application Support"):
+        plain += [folder / name for name in IN_CONFIG]
+    plain += [cargo / "config.toml", cargo / "config"]
+    plain += [prefix / name for prefix in prefixes for name in (".condarc", "etc/npmrc", "pip.conf")]
+    filters: dict[Path, Callable[[str], str]] = dict.fromkeys(sorted(plain), _without_credentials)
+    filters |= {home / ".m2/settings.xml": _maven, gradle / "gradle.properties": _gradle_properties}
+    filters |= dict.fromkeys([*gradle.glob("init.gradle*"), *gradle.glob("init.d/*")], _gradle_script)
+    for path, keep in filters.items():
+        with suppress(OSError, SyntaxError):  # a file that cannot be understood stays absent
+            if path.is_file():
+                yield path, URL_CREDENTIAL.sub("", keep(path.read_text("utf-8-sig", "replace")))
+
+
+def git_settings(settings: Settings) -> tuple[str, list[Path]]:
+    """The harmless part of the user's git config as it applies to the workspace, and the files that it names."""
+    listing, lines = b"", []
+    files = [user_config(settings) / "git" / name for name in ("ignore", "attributes")]
+    if git := own_program("git", settings):
+        command = [str(git), "config", "--list", "--show-scope", "-z"]
+        with suppress(OSError, subprocess.SubprocessError):
+            listing = subprocess.check_output(
+                command, cwd=settings.workdir, env=settings.environ, stderr=subprocess.DEVNULL, timeout=10
+            )
+    fields = listing.split(b"\0")
+    own = [entry for scope, entry in zip(fields[::2], fields[1::2], strict=False) if scope == b"global"]
+    for key, value in config_entries(own):
+        if GIT_SETTING.fullmatch(key):
+            section, _, name = without_password(key).rpartition(".")
+            section, dot, subsection = section.partition(".")
+            lines.append(f"[{section} {_quoted(subsection)}]" if dot else f"[{section}]")
+            lines.append(f"\t{name} = {_quoted(without_password(value))}")
+        if key in GIT_PATHS and value.startswith(("/", "~/")):
+            files.append(settings.user_home / value.removeprefix("~/"))
+    return "".join(f"{line}\n" for line in lines), files
+
+
+def without_password(text: str) -> str:
+    """Also of a proxy that is written with no scheme. The `git@` of an SSH address is no secret."""
+    if "ssh://" in text:
+        return text
+    return re.sub(r"^[^\s/:@]+:[^\s/]*@", "", URL_CREDENTIAL.sub("", text))
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text).replace("\n", "\\n") + '"'
+
+
+def _without_credentials(text: str) -> str:
+    """An INI, TOML or YAML file without its comments, and without the settings and tables that log in."""
+    kept, in_private_table = [], False
+    dropped_at: int | None = None
+    for line in text.splitlines():
+        line = re.sub(r"(^|\s)[#;].*", "", line)
+        indent, setting = len(line) - len(line.lstrip()), SETTING.match(line)
+        if table := re.fullmatch(r"\s*\[+([^=,]+?)\]+\s*", line):
+            in_private_table, dropped_at = bool(CREDENTIAL.search(table[1]) or "basic" in table[1]), None
+        elif dropped_at is not None and (indent > dropped_at or not setting):
+            continue  # the rest of a value that was dropped
+        elif setting:
+            inline = re.findall(r"[{,]\s*([\w\"-]+)\s*[=:]", line)
+            keys = [setting["name"].rpartition(":")[2], *inline]
+            dropped_at = indent if any(map(CREDENTIAL.search, keys)) else None
+        if line.strip() and dropped_at is None and not in_private_table:
+            kept.append(re.sub(r"(?<=[=\s])[^\s/:@=]+:[^\s/]*@", "", line) + "\n")
+    return "".join(kept)
+
+
+def _gradle_properties(text: str) -> str:
+    """Any name can hold a password here, so only Gradle's own are kept."""
+    lines = filter(GRADLE_PROPERTY.match, text.splitlines())
+    return "".join(f"{line}\n" for line in lines if not CREDENTIAL.search(line))
+
+
+def _gradle_script(text: str) -> str:
+    """A script cannot be taken apart, so one that logs in is left out."""
+    return "" if CREDENTIAL.search(URL_CREDENTIAL.sub("", text)) else text
+
+
+def _maven(text: str) -> str:
+    from xml.etree import ElementTree
+
+    root = ElementTree.fromstring(text.strip())
+    for element in list(root.iter()):
+        element.attrib.clear()
+        element.tag = element.tag.rpartition("}")[2]
+        element[:] = [child for child in element if child.tag.rpartition("}")[2] not in MAVEN_PRIVATE]
+    return ElementTree.tostring(root, encoding="unicode")

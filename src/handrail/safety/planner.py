@@ -1,0 +1,217 @@
+"""From what the gate granted a command to the policy under which it runs."""
+
+import os
+import re
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from handrail.core.access import Grant
+from handrail.safety import mirrors
+from handrail.safety.boundary import Boundary
+from handrail.safety.caches import CacheFolder, package_caches, pnpm_store
+from handrail.safety.denied import Matches
+from handrail.safety.environment import SHIMS
+from handrail.safety.mounts import Mounts
+from handrail.safety.places import ENV_FILE, is_secret_name, private_folders, real, within
+from handrail.safety.pnpm import switch_store
+from handrail.safety.policy import VISIBLE, Kind, Mount, Policy
+from handrail.safety.rules import Rules
+from handrail.safety.toolchains import Toolchains
+from handrail.settings.table import Settings
+
+ROOT, TMP, RUN = Path("/"), Path("/tmp"), Path("/run")
+NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
+MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror", re.IGNORECASE)
+CACHE_LIMIT = 10**10
+
+
+class Planner:
+    """`can_mount` says that the back end can show one path at another's place."""
+
+    def __init__(self, settings: Settings, boundary: Boundary, can_mount: bool) -> None:
+        self._settings = settings
+        self._boundary = boundary
+        self._can_mount = can_mount
+        self._home = settings.user_home
+        self._toolchains = Toolchains(self._home, settings.environ, boundary.writable)
+        deny = Rules(settings.deny, settings)
+        self._unreadable = Matches(deny, "read", self._home)
+        self._unwritable = Matches(deny, "write", self._home)
+        self._cwds: set[Path] = set()
+        self._lock = threading.Lock()
+        self.folder = CacheFolder(settings.home / "caches", settings.project_dir.name, CACHE_LIMIT)
+
+    def policy(self, grant: Grant, cwd: Path, ports: Collection[int]) -> Policy:
+        with self._lock:
+            mounts, boundary = Mounts(self._standing), self._boundary
+            for path in (*boundary.readable, *self._toolchains.of_project(boundary.root, cwd)):
+                mounts.reveal(path)
+            self._grant(mounts, grant)
+            if grant.write:
+                self._protect(mounts, grant)
+                self._lock_down(mounts, grant)
+            denied = self._hide(mounts, grant)
+            mounts.link(cwd)
+            if grant.write and self._moved_store:
+                self._cwds.add(cwd)
+                switch_store(boundary.root, self._cwds, *self._moved_store)
+        return Policy(mounts.ordered(), self._variables(denied), grant.network, tuple(ports))
+
+    def tidy(self) -> None:
+        """Take back what was changed in the workspace for the sake of commands."""
+        with self._lock:
+            if self._cwds and self._moved_store:
+                usual, own = self._moved_store
+                switch_store(self._boundary.root, self._cwds, own, usual)
+
+    @cached_property
+    def _moved_store(self) -> tuple[Path, Path] | None:
+        """pnpm's usual store and the project's own, if commands know the latter by another path."""
+        usual = pnpm_store(self._settings)
+        mount = self._standing.get(real(usual))
+        return (usual, mount.source) if mount and mount.source and not self._can_mount else None
+
+    @cached_property
+    def _standing(self) -> Mounts:
+        """What every command of the conversation sees."""
+        settings, boundary, mounts = self._settings, self._boundary, Mounts()
+        toolchains = [SHIMS, *self._toolchains.of_user()]
+        private = private_folders(settings)
+        mounts.put(ROOT, Kind.READ)
+        if self._can_mount:
+            mounts.put(TMP, Kind.WRITE, boundary.temporary)
+            for path in map(real, (*boundary.readable, self._home, *toolchains)):
+                if within(path.parent, [TMP]):
+                    mounts.put(Path(*path.parts[:3]), Kind.READ)
+            if RUN.is_dir():  # sockets there, such as Docker's, work even when read-only
+                mounts.put(RUN, Kind.ABSENT)
+                toolchains += map(Path, NEEDED_FROM_RUN)
+        for folder in private:
+            if not boundary.can_read(folder):
+                mounts.put(folder, Kind.ABSENT)
+        for folder in (*boundary.readable, boundary.checkout):
+            mounts.put(folder, Kind.READ)
+        if os.path.isdir(state := real(settings.home)) and not within(self._home, [state]):
+            mounts.setdefault(state, Mount(state, Kind.ABSENT))  # it holds other projects' conversations
+        mounts.put(boundary.scratch, Kind.WRITE)
+        mounts.put(boundary.temporary, Kind.WRITE)
+        mounts.link(Path(settings.environ.get("HOME", "/")))
+        self._add_caches(mounts)
+        self._add_toolchains(mounts, toolchains)
+        return mounts
+
+    def _add_caches(self, mounts: Mounts) -> None:
+        for cache in package_caches(self._settings):
+            folder = real(cache.folder)
+            holds_more = any(within(path, [folder]) for path in (self._home, TMP))
+            if holds_more or self._boundary.can_write(folder):
+                continue
+            mounts.link(cache.folder)
+            (own := self.folder.part("own", folder)).mkdir(exist_ok=True)
+            mounts.put(folder, Kind.WRITE, own)
+            shared = ["."] if self._boundary.can_read(folder) else cache.shared.split()
+            for part in (folder / name for name in shared):
+                if self._can_mount and os.path.isdir(part) and not self._boundary.can_write(part):
+                    source = real(part) if os.path.islink(part) else None
+                    mounts.put(part, Kind.LAYER, source, self.folder.part("layers", part))
+
+    def _add_toolchains(self, mounts: Mounts, toolchains: list[Path]) -> None:
+        git, named = mirrors.git_settings(self._settings)
+        before = set(mounts)
+        for path in (*toolchains, *named):
+            if not within(self._home, [real(path)]):
+                mounts.reveal(path)
+        opened = [path for path in mounts if path not in before and mounts[path].kind is Kind.READ]
+        for folder in filter(os.path.isdir, opened):
+            with suppress(OSError):
+                for name in filter(is_secret_name, os.listdir(folder)):
+                    self._deny(mounts, real(folder / name))
+        files = [*mirrors.package_settings(self._settings, opened), (self._home / ".gitconfig", git)]
+        for path, text in files:
+            place = real(path.parent) / path.name
+            if mounts.kind_at(place) not in VISIBLE or within(place, opened):
+                (copy := self.folder.part("settings", place)).write_text(text, "utf-8", "surrogateescape")
+                mounts.link(path.parent)
+                mounts.put(place, Kind.READ, copy)
+
+    def _grant(self, mounts: Mounts, grant: Grant) -> None:
+        for path in (*grant.reads, *grant.writes):
+            if mounts.kind_at(path) not in (Kind.READ, Kind.WRITE):
+                mounts.put(path, Kind.READ)
+            for inner in mounts.inside(path):
+                if inner.kind is Kind.ABSENT and inner.path in private_folders(self._settings):
+                    mounts.put(inner.path, Kind.READ)
+        if grant.write:
+            for path in (*self._boundary.writable, *grant.writes):
+                for inner in mounts.inside(path):
+                    if inner.kind is Kind.READ and not inner.source:
+                        del mounts[inner.path]
+                mounts.put(path, Kind.WRITE)
+
+    def _protect(self, mounts: Mounts, grant: Grant) -> None:
+        """Make read-only what lies in writable folders and yet may not be written."""
+        for entry in map(real, self._boundary.repositories()):
+            if mounts.kind_at(entry) is Kind.WRITE:
+                mounts.put(entry, Kind.WRITE)  # renaming it would free its hooks
+        for path in grant.read_only:
+            if mounts.kind_at(path) is Kind.WRITE:
+                mounts.pin_parents(path)
+                mounts.put(path, Kind.READ)
+        for path in grant.writes:
+            mounts.put(path, Kind.WRITE)
+
+    def _lock_down(self, mounts: Mounts, grant: Grant) -> None:
+        """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""
+        for path in self._boundary.protected():
+            if mounts.kind_at(path) is Kind.WRITE:
+                if path.name == "hooks":  # a mount needs something to cover
+                    with suppress(OSError):
+                        path.mkdir()
+                mounts.put(path, Kind.READ)
+        for path in self._unwritable.existing([*self._boundary.writable, *grant.writes]):
+            for inner in mounts.inside(path):
+                if inner.kind is Kind.WRITE and not inner.source:
+                    mounts.put(inner.path, Kind.READ)
+            if mounts.kind_at(path) is Kind.WRITE:
+                mounts.pin_parents(path)
+                mounts.put(path, Kind.READ)
+
+    def _hide(self, mounts: Mounts, grant: Grant) -> bool:
+        """Deny what the rules name and what handrail hides. Returns whether a rule named anything."""
+        named = self._unreadable.existing([*self._boundary.readable, *grant.reads, *grant.writes])
+        # Programs need their `.env`, so its values are masked instead.
+        ruled = [path for path in named if not (ENV_FILE.fullmatch(path.name) and path.is_file())]
+        for path in (*ruled, *self._boundary.hidden):
+            self._deny(mounts, path)
+        return bool(ruled)
+
+    def _deny(self, mounts: Mounts, path: Path) -> None:
+        is_seen = mounts.kind_at(path) in VISIBLE
+        for inner in mounts.inside(path):
+            del mounts[inner.path]
+        if is_seen:
+            mounts.pin_parents(path)
+            mounts.put(path, Kind.DENIED)
+
+    def _variables(self, has_denied: bool) -> dict[str, str]:
+        environ = self._settings.environ
+        # uv would try hard links across mounts, and pnpm would move its store and break the user's next install.
+        variables = {"UV_LINK_MODE": "copy", "pnpm_config_store_dir": str(pnpm_store(self._settings))}
+        variables["npm_config_store_dir"] = variables["pnpm_config_store_dir"]
+        variables = {name: value for name, value in variables.items() if name not in environ}
+        for name, value in environ.items():
+            if MIRROR_VARIABLE.search(name) and name not in self._settings.pass_env:
+                clean = mirrors.without_password(value)
+                if clean != value and "@" in value:
+                    variables[name] = clean
+        if "GIT_CONFIG_GLOBAL" in environ and (self._home / ".gitconfig") in self._standing:
+            variables["GIT_CONFIG_GLOBAL"] = str(self._home / ".gitconfig")
+        if has_denied and self._can_mount:  # what covers a denied file has only its size and time
+            given = environ.get("GIT_CONFIG_PARAMETERS", "")
+            variables["GIT_CONFIG_PARAMETERS"] = (
+                f"{given} 'core.checkstat=minimal' 'core.trustctime=no'".strip()
+            )
+        return variables
