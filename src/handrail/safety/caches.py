@@ -110,7 +110,8 @@ def trim(parent: Path, limit: int) -> None:
 
 
 def _claim(parent: Path, project: str, limit: int) -> tuple[Path, int]:
-    parent.mkdir(0o700, parents=True, exist_ok=True)
+    for each in (parent.parent, parent):
+        each.mkdir(0o700, parents=True, exist_ok=True)
     for number in itertools.count(1):
         folder = parent / f"{project}-{number}"
         folder.mkdir(exist_ok=True)

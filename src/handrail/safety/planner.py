@@ -165,6 +165,7 @@ class Planner:
 
     def _lock_down(self, mounts: Mounts, grant: Grant) -> None:
         """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""
+        mounts.pin_parents(real(self._settings.home))
         for path in self._boundary.protected():
             if mounts.kind_at(path) is Kind.WRITE:
                 if path.name == "hooks":  # a mount needs something to cover
