@@ -133,6 +133,18 @@ class JobInfo(Struct, frozen=True):
 Direction = Literal["undo", "redo"]
 
 
+class Remainder(Struct, frozen=True):
+    """Something that a turn changed and undo does not take back.
+
+    - `uncovered`: no checkpoint holds the path `name`. `disposable`: none does, but a tool can make it again.
+    - `shared`: the user changed the file too. `unrecorded`: the turn had no checkpoint at all.
+    - `ref`: a branch, tag or stash was made or moved. `staged`: the index of the git folder `name` changed.
+    """
+
+    kind: Literal["uncovered", "disposable", "shared", "unrecorded", "ref", "staged"]
+    name: str = ""
+
+
 class Undone(Struct, frozen=True, tag="undo"):
     """A turn's changes to files were taken back, or made again. `turn` is its `Turn.id`."""
 
@@ -143,12 +155,34 @@ class Undone(Struct, frozen=True, tag="undo"):
     removed: tuple[str, ...] = ()
     left: tuple[str, ...] = ()
     """Paths that have changed since, which only `force` overwrites."""
-    uncovered: tuple[str, ...] = ()
-    """Paths that the turn changed and no checkpoint holds."""
+    remainders: tuple[Remainder, ...] = ()
     lost: tuple[str, ...] = ()
-    """Those of them that are gone. They may only have been renamed, so the turn's new files are left."""
+    """Uncovered paths that are gone. They may only have been renamed, so the turn's new files are left."""
     git_moved: tuple[str, str] | None = None
     """The branch and commit when the turn began, and now, if they differ."""
+    replaced: str = ""
+    """The checkpoint that holds the files which this overwrote or removed."""
+
+
+class Restored(Struct, frozen=True):
+    """Files were put back from a checkpoint. The fields are those of `Undone`."""
+
+    checkpoint: str
+    restored: tuple[str, ...]
+    left: tuple[str, ...]
+    replaced: str
+
+
+class CheckpointInfo(Struct, frozen=True):
+    """The files from before a turn, or before an undo, redo or restore, with what that then changed."""
+
+    id: str
+    kind: Literal["turn", "undo", "redo", "restore"]
+    title: str
+    time: float
+    undone: bool
+    changes: tuple[FileChange, ...]
+    remainders: tuple[Remainder, ...]
 
 
 class Queued(Struct, frozen=True, tag="queued"):
@@ -199,6 +233,7 @@ class TurnResult(Struct, frozen=True, tag="result"):
     changes: tuple[FileChange, ...] = ()
     jobs: tuple[JobInfo, ...] = ()
     suggested_check: str = ""
+    remainders: tuple[Remainder, ...] = ()
 
 
 Transient = TextDelta | ReasoningDelta | ToolOutput

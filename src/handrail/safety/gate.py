@@ -1,6 +1,7 @@
 """The one place that decides whether a call runs, is asked about, or is denied."""
 
 import asyncio
+import os
 from pathlib import Path
 from typing import Literal, NoReturn
 from urllib.parse import urlsplit
@@ -13,7 +14,9 @@ from handrail.core.approval import Question
 from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.hooks import Hook
+from handrail.core.text import encodable
 from handrail.core.tools import Invocation
+from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.judge import Concern, Judge
 from handrail.safety.places import within
@@ -23,6 +26,10 @@ from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
 
 OUTSIDE = "it is outside the workspace"
+NO_CHECKPOINT = "no-checkpoint"
+"""The rule that lets calls write in a turn that has no checkpoint."""
+MAX_GUARDED = 200
+"""Each guarded path slows the start of a command."""
 
 
 def is_command(invocation: Invocation) -> bool:
@@ -39,6 +46,14 @@ class Gate(Hook):
         self._deny = Rules(settings.deny, settings)
         self._allow = Rules([*settings.allow, *Choices.load(settings.project_dir).allow], settings)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
+        self._can_guard = sandbox.can_guard
+        self._accepted: set[str] = set()
+        """The risks of loss that the user has accepted in this turn."""
+        self.guarded: tuple[Path, ...] = ()
+        """What the turn's checkpoint does not hold, and commands may therefore not change."""
+
+    async def begin(self, turn: Turn) -> None:
+        self._accepted.clear()
 
     async def before_call(self, invocation: Invocation) -> None:
         self._enforce_deny(invocation, self._deny.match(invocation.call.name))
@@ -80,7 +95,33 @@ class Gate(Hook):
 
     def standing_grant(self) -> Grant:
         """How the user's own checks and set-up run."""
-        return Grant(self.mode != "read-only", self._settings.network, self.mode != "full")
+        read_only = tuple(self._unapproved()[:MAX_GUARDED])
+        return Grant(
+            self.mode != "read-only", self._settings.network, self.mode != "full", read_only=read_only
+        )
+
+    async def guard(self, invocation: Invocation) -> None:
+        """Keep the guarded paths from a call, or ask about those that it wants or that nothing can keep from it."""
+        guarded, grant = self._unapproved(), invocation.grant
+        for path in grant.writes:
+            if any(within(path, [each]) or within(each, [path]) for each in guarded):
+                await self._accept_loss(
+                    invocation, [path], "undo cannot bring back {}, which no checkpoint can hold"
+                )
+        guarded = [path for path in guarded if not within(path, grant.writes)]
+        if is_command(invocation) and grant.sandboxed and self._can_guard and len(guarded) <= MAX_GUARDED:
+            invocation.grant = replace(grant, read_only=tuple(guarded))
+        elif guarded:
+            await self._accept_loss(invocation, guarded, "it could change {}, which no checkpoint can hold")
+
+    async def require_without_checkpoint(self, invocation: Invocation, why: str) -> None:
+        """Ask before a call writes in a turn that has no checkpoint."""
+        reason = f"no checkpoint could be taken ({why}), so undo cannot bring back anything in {self._boundary.root}"
+        await self._accept(
+            invocation,
+            Concern(reason, f"--allow {NO_CHECKPOINT}", (NO_CHECKPOINT,)),
+            self._allow.match(NO_CHECKPOINT),
+        )
 
     def may_reach(self, tool: str, url: str) -> bool:
         """Whether the tool may reach the address without asking."""
@@ -142,6 +183,28 @@ class Gate(Hook):
         where = "" if access.cwd == self._boundary.root else f"# in {access.cwd}\n"
         await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
         invocation.grant = verdict.grant
+
+    def _unapproved(self) -> list[Path]:
+        if self.mode == "full":
+            return []
+        return [path for path in self.guarded if not self._allow.match_path("write", path)]
+
+    async def _accept_loss(self, invocation: Invocation, paths: list[Path], reason: str) -> None:
+        names = ", ".join(os.path.relpath(path, self._boundary.root) for path in paths[:5])
+        if len(paths) > 5:
+            names += f" and {len(paths) - 5} more"
+        rules = tuple(self._allow.for_path("write", path) for path in paths)
+        remedy = f"--allow '{rules[0]}'" if len(rules) == 1 else "a higher --checkpoint-limit"
+        rule = self._allow.match_path("write", paths[0]) if len(paths) == 1 else None
+        await self._accept(invocation, Concern(encodable(reason.format(names)), remedy, rules), rule)
+
+    async def _accept(self, invocation: Invocation, concern: Concern, rule: str | None) -> None:
+        """Ask about a risk of loss once in a turn."""
+        if concern.reason in self._accepted:
+            return
+        commands = [access.command for access in invocation.access if isinstance(access, Bash)]
+        await self._decide(invocation, concern, rule, "".join(commands), "command" if commands else "text")
+        self._accepted.add(concern.reason)
 
     def _grant_paths(self, invocation: Invocation) -> None:
         """Pass the paths that were approved for a command on to the sandbox."""

@@ -1,4 +1,4 @@
-"""Well-known places: home folders, secrets, and what a build can make again."""
+"""Well-known places: home folders and secrets."""
 
 import os
 import pwd
@@ -15,13 +15,6 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-REBUILDABLE = names("""
-    node_modules bower_components .pnpm-store .yarn .venv venv env .tox .nox .eggs site-packages vendor Pods
-    build _build dist out target bin obj deps _site .build .gradle .dart_tool .terraform DerivedData
-    .next .nuxt .output .svelte-kit .astro .angular .vite .turbo .parcel-cache .docusaurus .expo
-    .cache __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .import_linter_cache
-    coverage htmlcov .nyc_output test-results playwright-report storybook-static
-""")
 HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
 SYSTEM = names("/ /bin /sbin /usr /usr/bin /usr/sbin /etc /opt /var /dev /tmp /private/tmp")
 """What the accounts of services and containers have as a home folder, and which cannot be hidden."""
@@ -88,14 +81,6 @@ def is_secret(path: Path) -> bool:
             return bool(PRIVATE_KEY.search(file.read(16_384)))
     except OSError:
         return False
-
-
-def is_rebuildable(folder: Path) -> bool:
-    """Whether a folder, given relative to the workspace, is build output or dependencies."""
-    return any(
-        name in REBUILDABLE or name.endswith(".egg-info") or name.startswith(("cmake-build-", ".venv"))
-        for name in folder.parts
-    )
 
 
 def folder_of(settings: Settings, variable: str, default: str | Path) -> Path:

@@ -1,15 +1,13 @@
-"""Commands whose effect reaches past the sandbox, or past what undo can bring back."""
+"""Commands whose effect reaches past the sandbox, or that discard what the user would seldom give up."""
 
 import glob
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from handrail.safety.boundary import Boundary
-from handrail.safety.environment import own_program
-from handrail.safety.places import is_rebuildable, names, within
+from handrail.safety.places import names, within
 from handrail.safety.reading import git_subcommand
 from handrail.safety.shell import SHELLS, UNKNOWN, Part, Script
 from handrail.settings.table import Settings
@@ -98,24 +96,6 @@ class Risks:
             ".git" in path.parts and path.suffix != ".lock" for path in paths
         ):
             return "it deletes a git repository's data"
-        if ignored := self._ignored_folder([path for path in paths if within(path, [self._boundary.root])]):
-            return f"it deletes from {ignored}, an ignored folder that undo cannot bring back"
-        return None
-
-    def _ignored_folder(self, paths: list[Path]) -> str | None:
-        root, git = self._boundary.root, own_program("git", self._settings)
-        paths = [path for path in paths if not is_rebuildable(path.relative_to(root))]
-        if not (paths and git):
-            return None
-        listing = ["status", "--porcelain", "-z", "--ignored=matching", "--no-renames", "."]
-        command = [str(git), "--no-optional-locks", "-c", "core.fsmonitor=false", *listing]
-        found = subprocess.run(command, cwd=root, env=self._settings.environ, capture_output=True).stdout
-        top = next(iter(self._boundary.repositories()), root / ".git").parent
-        for entry in os.fsdecode(found).split("\0"):
-            if entry.startswith("!! ") and entry.endswith("/") and not is_rebuildable(Path(entry[3:])):
-                folder = top / entry[3:]
-                if within(folder, paths) or any(within(path, [folder]) for path in paths):
-                    return entry[3:]
         return None
 
 

@@ -101,6 +101,9 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = ()
     check_timeout: Annotated[Amount, about("Seconds that one check may take.")] = 600
     checkpoints: Annotated[bool, about("Keep checkpoints, so that turns can be undone.")] = True
+    checkpoint_limit: Annotated[
+        Count, about("What a checkpoint may copy beyond what git holds: 500MB.", metavar="SIZE")
+    ] = 1_000_000_000
     keep_jobs: Annotated[bool, about("Leave servers and other jobs running at exit.")] = False
     encodings: Annotated[
         tuple[str, ...], about("Tried in order on files with no BOM.", "--encoding", metavar="NAME")

@@ -133,6 +133,8 @@ def _parsed(setting: Setting, text: str) -> Any:
     """Flags and variables are text: lists and tables are written there as JSON."""
     if setting.choices:
         return text.lower().replace("_", "-")
+    if setting.metavar == "SIZE" and (size := re.fullmatch(r"([\d.]+) *([kmgt]?)(i?)b?", text.lower())):
+        return round(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
     if setting.plain_type is bool:
         return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
     if setting.name == "price" and not text.startswith("{"):

@@ -1,8 +1,21 @@
-"""Undo and redo in words."""
+"""Undo, redo and checkpoints in words."""
 
-from handrail.core.events import Undone
+import time
+from collections.abc import Sequence
+
+from handrail.core.events import CheckpointInfo, Remainder, Restored, Undone
 
 LISTED_PATHS = 50
+NAMES_IN_A_LINE = 8
+REMAINDERS = {
+    "unrecorded": "no checkpoint was taken, so what the turn changed stays",
+    "uncovered": "not covered, so it stays as the turn left it: {}",
+    "shared": "you changed it during the turn too, so the turn's part may stay: {}",
+    "ref": "commits stay, since undo moves no branch: {}",
+    "staged": "what was staged stays, in {}",
+    "disposable": "not kept, since a tool can make it again: {}",
+}
+NO_CHECKPOINTS = "There are no checkpoints in this folder."
 
 
 def undo_lines(event: Undone) -> list[str]:
@@ -14,17 +27,56 @@ def undo_lines(event: Undone) -> list[str]:
             f"Git has moved since that turn began, from {then or 'no commit'} to {now or 'no commit'}."
             " Only files are put back, not commits."
         )
-    lines.append(f"{'Undid' if event.direction == 'undo' else 'Redid'}: {event.title}")
+    if event.remainders and not (event.restored or event.removed):
+        lines.append(f"Could not undo: {event.title}")
+    else:
+        lines.append(f"{'Undid' if event.direction == 'undo' else 'Redid'}: {event.title}")
     lines += _listed("restored", event.restored)
     lines += _listed("removed", event.removed)
     lines += _listed("left alone", event.left)
-    lines += _listed("not covered", event.uncovered)
+    lines += [f"  {line}" for line in remainder_lines(event.remainders)]
     if event.left:
         why = "has changed since"
         if event.lost:
             why += f", or may be the only copy of {', '.join(event.lost[:5])}"
         lines.append(f"What was left alone {why}. `{event.direction} --force` overrides that.")
+    return lines + _way_back(event.replaced)
+
+
+def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
+    """What undo does not take back, a line for each reason."""
+    lines = []
+    for kind, text in REMAINDERS.items():
+        names = [each.name for each in remainders if each.kind == kind]
+        if len(names) > NAMES_IN_A_LINE:
+            names[NAMES_IN_A_LINE:] = [f"and {len(names) - NAMES_IN_A_LINE} more"]
+        if names:
+            lines.append(text.format(", ".join(names)))
     return lines
+
+
+def restore_lines(event: Restored) -> list[str]:
+    if not (event.restored or event.left):
+        return [f"The files are already as checkpoint {event.checkpoint} has them."]
+    lines = [f"From checkpoint {event.checkpoint}:", *_listed("restored", event.restored)]
+    lines += _listed("left alone", event.left)
+    if event.left:
+        lines.append("Something is in the way of what was left alone. Move it, and try again.")
+    return lines + _way_back(event.replaced)
+
+
+def checkpoint_line(info: CheckpointInfo) -> str:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.time))
+    count = "1 change" if len(info.changes) == 1 else f"{len(info.changes)} changes"
+    state = f"{count}, undone" if info.undone else count
+    what = "before" if info.kind == "turn" else f"before {info.kind} of"
+    return f"{info.id}  {when}  {what}: {info.title[:60]} ({state})"
+
+
+def _way_back(checkpoint: str) -> list[str]:
+    if not checkpoint:
+        return []
+    return [f"`handrail checkpoints restore {checkpoint}` brings back what this replaced."]
 
 
 def _listed(label: str, paths: tuple[str, ...]) -> list[str]:

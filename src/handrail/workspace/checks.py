@@ -90,8 +90,8 @@ class Checks(Hook):
 
     async def _run(self, command: str, turn: Turn) -> CheckRun:
         turn.emit(Notice(f"Checking: {command}"))
-        grant, seconds = self._gate.standing_grant(), self._settings.check_timeout
         async with self._recorder.writing(turn):
+            grant, seconds = self._gate.standing_grant(), self._settings.check_timeout
             job = await self._jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
         output, passed = clip_middle(job.output.everything(), 8000), job.exit_code == 0 and not job.timed_out
         if job.timed_out:

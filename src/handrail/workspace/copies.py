@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handrail.core.errors import HandrailError
-from handrail.workspace.checkpoints.git import ALWAYS_IGNORED
 
 SECONDS = 900
 AUTHOR = {"NAME": "handrail", "EMAIL": "handrail@localhost"}
+
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+ALWAYS_IGNORED = ("node_modules", ".venv", ".pnpm-store", *CACHES)
 
 
 class Origin:

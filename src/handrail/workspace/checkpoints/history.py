@@ -1,27 +1,23 @@
-"""Undo, redo, and each turn's diff."""
+"""Undo, redo, and looking at past turns."""
 
 import contextlib
-import itertools
 import os
-import re
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
-from handrail.core.events import Direction, FileChange, Undone
+from handrail.core.events import CheckpointInfo, Direction, FileChange, Restored, Undone
 from handrail.core.text import encodable
-from handrail.safety.places import is_rebuildable
 from handrail.settings.table import Settings
-from handrail.workspace.checkpoints.recorder import file_change
-from handrail.workspace.checkpoints.snapshot import LINK, Change, Version, versions, wide_diff
-from handrail.workspace.checkpoints.store import Record, Store
-from handrail.workspace.textfile import write_atomically
+from handrail.workspace.checkpoints import diffs
+from handrail.workspace.checkpoints.records import Record, Timeline
+from handrail.workspace.checkpoints.replacement import Replacement
+from handrail.workspace.checkpoints.snapshot import Trees, Version, enclosing
+from handrail.workspace.checkpoints.store import Store
 
 
 class PastTurn(NamedTuple):
-    """A turn that changed files. `id` names its checkpoint, and `turn` is its `Turn.id`."""
+    """A turn that changed something. `id` names its checkpoint, and `turn` is its `Turn.id`."""
 
     id: str
     conversation: str
@@ -29,6 +25,7 @@ class PastTurn(NamedTuple):
     title: str
     undone: bool
     changes: list[FileChange]
+    time: float
 
 
 class Checkpoints:
@@ -36,44 +33,47 @@ class Checkpoints:
 
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings)
-        self._git = self._store.git
+        self._root = settings.workdir
         self._encodings = settings.encodings
 
     def turns(self, most: int | None = None) -> list[PastTurn]:
         """List the turns that can be undone or redone, the latest first."""
-        if not self._store.folder.exists():
-            return []
-        with self._store.locked() as timeline:
-            records = map(self._store.record, [*timeline.undone, *reversed(timeline.done)][:most])
-            return [
-                PastTurn(
-                    record.id,
-                    record.conversation,
-                    record.turn,
-                    record.title,
-                    record.id in timeline.undone,
-                    list(map(file_change, record.changes)),
-                )
-                for record in records
-            ]
+        with _explained("The checkpoints cannot be read"):
+            timeline = self._store.read()
+        return [
+            PastTurn(
+                record.id,
+                record.conversation,
+                record.turn,
+                encodable(record.title),
+                record.id in timeline.undone,
+                record.file_changes(),
+                record.time,
+            )
+            for record in map(self._store.record, [*timeline.undone, *reversed(timeline.done)][:most])
+        ]
+
+    def all(self) -> list[CheckpointInfo]:
+        """List every checkpoint, the latest first."""
+        with _explained("The checkpoints cannot be read"):
+            timeline = self._store.read()
+        return [_info(self._store.record(id), timeline) for id in reversed(timeline.kept)]
+
+    def show(self, id: str) -> CheckpointInfo:
+        with _explained("The checkpoints cannot be read"):
+            timeline = self._store.read()
+        return _info(self._named(timeline, id), timeline)
 
     def diff(self, id: str | None = None) -> dict[str, str]:
-        """Each file's unified diff, for the turn `id` or for the one that undo would take back."""
-        with self._store.locked() as timeline:
-            if (id := id or next(reversed(timeline.done), "")) not in (*timeline.done, *timeline.undone):
+        """Each file's unified diff, for the checkpoint `id` or for the turn that undo would take back."""
+        with _explained("The checkpoints cannot be read"), self._store.objects:
+            timeline = self._store.read()
+            if (id := id or next(reversed(timeline.done), "")) not in timeline.kept:
                 return {}
             record = self._store.record(id)
-            assert record.after
-            trees = ("-r", "--no-renames", record.before.tree, record.after.tree)
-            paths = os.fsdecode(self._git("diff-tree", "-z", "--name-only", *trees)).split("\0")
-            chunks = re.split(rb"(?m)^(?=diff --git )", self._git("diff-tree", "-p", *trees))[1:]
-        files = (
-            b"".join(same) for _, same in itertools.groupby(chunks, lambda chunk: chunk.partition(b"\n")[0])
-        )
-        patches = dict(zip(paths, files, strict=False))
-        return {
-            encodable(change.path): self._shown(change, patches.get(change.path)) for change in record.changes
-        }
+            patches = diffs.patches(self._store.objects, record.own_changes, self._encodings)
+        paths = (change.path for change in record.file_changes())
+        return {path: patches.get(path, f"{path}: the repository changed\n") for path in paths}
 
     def undo(self, turns: Collection[str] | None = None, force: bool = False) -> Undone:
         """Take back the latest of `turns`, or the folder's last turn."""
@@ -83,110 +83,117 @@ class Checkpoints:
         """Make again the last undone of `turns`, or of all turns."""
         return self._move("redo", turns, force)
 
+    def restore(self, id: str, paths: Sequence[str] = ()) -> Restored:
+        """Put back the given paths as a checkpoint has them, or all that was changed after it. It removes nothing."""
+        if not self._store.folder.exists():
+            self._named(Timeline(), id)
+        with _explained("The restore was cut short"), self._store.locked() as timeline, self._store.objects:
+            record = self._named(timeline, id)
+            replacement = Replacement(self._store, Record(record.title, kind="restore"))
+            for path, version in self._held(record, paths).items():
+                replacement.want(path, version)
+            replacement.apply(timeline)
+            self._store.save_timeline(timeline)
+        _raise_failure(replacement, "The restore")
+        return Restored(
+            record.id,
+            _shown(replacement.paths(restored=True)),
+            _shown(replacement.left),
+            replacement.kept.id if replacement.has_replaced else "",
+        )
+
     def _move(self, direction: Direction, turns: Collection[str] | None, force: bool) -> Undone:
         def latest(ids: list[str]) -> Record | None:
             records = map(self._store.record, reversed(ids))
             return next((record for record in records if turns is None or record.turn in turns), None)
 
-        with self._store.locked() as timeline:
-            if timeline.open:
-                raise HandrailError("A turn is still changing this folder. Let it end, or stop it, first.")
+        where, what = "folder" if turns is None else "conversation", f"The {direction}"
+        nothing = HandrailError(f"There is nothing to {direction} in this {where}.")
+        if not self._store.folder.exists():
+            raise nothing
+        with _explained(f"{what} was cut short"), self._store.locked() as timeline, self._store.objects:
             source, target = timeline.done, timeline.undone
             if direction == "redo":
                 source, target = target, source
-            if force and timeline.unfinished == direction and (record := latest(target[-1:])):
-                event = self._apply(record, direction, force)
-            elif record := latest(source):
-                event = self._apply(record, direction, force)
+            unfinished = latest(target[-1:]) if force and timeline.unfinished == direction else None
+            if not (record := unfinished or latest(source)):
+                raise nothing
+            replacement = Replacement(self._store, Record(record.title, kind=direction))
+            replacement.move(record, direction, force)
+            self._store.save(record)
+            replacement.apply(timeline)
+            if not force:
+                _raise_failure(replacement, what)
+            if not unfinished:
                 source.remove(record.id)
                 target.append(record.id)
-            else:
-                where = "folder" if turns is None else "conversation"
-                raise HandrailError(f"There is nothing to {direction} in this {where}.")
-            timeline.unfinished = direction if event.left and not force else ""
-        return event
-
-    def _apply(self, record: Record, direction: Direction, force: bool) -> Undone:
-        paths = [change.path for change in record.changes]
-        now = self._store.take(*paths)
-        present = versions(self._git, now, paths)
-        wanted: dict[str, Version | None] = {}
-        left = []
-        origin, goal = ("after", "before") if direction == "undo" else ("before", "after")
-        lost = _lost(record) if direction == "undo" else []
-        for change in record.changes:
-            there = present[change.path]
-            if there == getattr(change, goal):
-                continue
-            is_users = there != getattr(change, origin) or (change.by_user and direction == "undo")
-            if change.path in now.uncovered or ((is_users or (lost and not change.before)) and not force):
-                left.append(change.path)
-                continue
-            setattr(change, origin, there)  # so that going the other way brings back what was forced out
-            wanted[change.path] = getattr(change, goal)
-        self._store.keep(record.id, now.tree)
-        self._store.save(record)
-        failed = self._put(wanted)
-        head = self._git.head()
+            timeline.unfinished = direction if replacement.left and not force else ""
+            self._store.save_timeline(timeline)
+        head = self._store.head()
         return Undone(
             direction,
             record.turn,
             encodable(record.title),
-            restored=tuple(encodable(path) for path in wanted if wanted[path] and path not in failed),
-            removed=tuple(encodable(path) for path in wanted if not wanted[path] and path not in failed),
-            left=tuple(map(encodable, [*left, *failed])),
-            uncovered=tuple(map(encodable, record.uncovered)),
-            lost=tuple(map(encodable, lost)),
-            git_moved=None if head == record.head else (record.head, head),
+            restored=_shown(replacement.paths(restored=True)),
+            removed=_shown(replacement.paths(restored=False)),
+            left=_shown([*replacement.left, *replacement.failed]),
+            remainders=tuple(record.remainders) if direction == "undo" else (),
+            lost=_shown(record.lost) if direction == "undo" else (),
+            git_moved=(record.head, head) if direction == "undo" and record.head not in ("", head) else None,
+            replaced=replacement.kept.id if replacement.has_replaced else "",
         )
 
-    def _put(self, wanted: dict[str, Version | None]) -> list[str]:
-        """Returns the paths that failed. Removals come first: a file may be in the way of a folder."""
-        failed = []
-        kept = {path: version for path, version in wanted.items() if version}
-        removals = ((path, None, b"") for path in wanted if path not in kept)
-        contents = self._git.blobs(version.blob for version in kept.values())
-        for path, version, data in itertools.chain(removals, zip(kept, kept.values(), contents, strict=True)):
-            try:
-                self._put_one(self._git.root / path, version, data)
-            except OSError:
-                failed.append(path)
-        return failed
+    def _named(self, timeline: Timeline, id: str) -> Record:
+        """The checkpoint whose id starts with `id`."""
+        found = [each for each in timeline.kept if id and each.startswith(id.lower())]
+        if len(found) != 1:
+            problem = "More than one checkpoint starts with" if found else "There is no checkpoint"
+            raise HandrailError(f"{problem} {id}. `handrail checkpoints list` shows them.")
+        return self._store.record(found[0])
 
-    def _put_one(self, path: Path, version: Version | None, data: bytes) -> None:
-        if os.path.realpath(path.parent) != str(path.parent):
-            raise OSError("a link now stands where its folder was")
-        if version is None:
-            path.unlink()
-            with contextlib.suppress(OSError):
-                for folder in itertools.takewhile(lambda folder: folder != self._git.root, path.parents):
-                    folder.rmdir()
-            return
-        if path.is_dir() and not path.is_symlink():
-            for empty, _, _ in os.walk(path, topdown=False):
-                os.rmdir(empty)
-        if version.mode == LINK:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            path.symlink_to(os.fsdecode(data))
-        else:
-            write_atomically(path, data, version.mode)
-
-    def _shown(self, change: Change, patch: bytes | None) -> str:
-        header, mark, hunks = (patch or b"").partition(b"\n@@")
-        if not mark:
-            return encodable(
-                (b"Binary" in header and wide_diff(self._git, change))
-                or f"{change.path}: {'binary content' if b'Binary' in header else 'its mode or existence'} changed\n"
-            )
-        names = [
-            line for line in header.decode(errors="replace").split("\n") if line.startswith(("--- ", "+++ "))
-        ]
-        return "\n".join(names) + decode(mark + hunks, self._encodings).text
+    def _held(self, record: Record, given: Sequence[str]) -> dict[str, Version]:
+        whole = (change for each in record.repositories if each.whole for change in each.changes)
+        changed = {each.path: each.before for each in (*record.own_changes, *whole) if each.before}
+        held = {} if given else changed
+        for name in given:
+            file = os.path.normpath(self._root / os.path.expanduser(name))
+            path = file.removeprefix(f"{self._root}/") if file != str(self._root) else ""
+            found = Trees(self._store.objects).versions(record.before, path)
+            found |= {each: changed[each] for each in changed if not path or enclosing(each, [path])}
+            if not any(version.is_kept for version in found.values()):
+                raise HandrailError(f"Checkpoint {record.id} does not hold {encodable(name)}.")
+            held |= found
+        return {path: version for path, version in held.items() if version.is_kept}
 
 
-def _lost(record: Record) -> list[str]:
-    """What the turn removed that no checkpoint holds. It may only have been renamed."""
-    assert record.after
-    gone = record.before.uncovered.keys() - record.after.uncovered.keys()
-    return sorted(path for path in gone if not is_rebuildable(Path(path)))
+def _info(record: Record, timeline: Timeline) -> CheckpointInfo:
+    is_undone = record.kind == "turn" and record.id not in timeline.done
+    changes, remainders = tuple(record.file_changes()), tuple(record.remainders)
+    return CheckpointInfo(
+        record.id, record.kind, encodable(record.title), record.time, is_undone, changes, remainders
+    )
+
+
+def _raise_failure(replacement: Replacement, what: str) -> None:
+    if not replacement.failed:
+        return
+    path, error = next(iter(replacement.failed.items()))
+    more = f" and {len(replacement.failed) - 1} more" if len(replacement.failed) > 1 else ""
+    text = f"{what} was cut short at {encodable(path)}{more}: {error.strerror}. Run it again once that is mended."
+    if replacement.has_replaced:
+        text += f" `handrail checkpoints restore {replacement.kept.id}` brings back what it has replaced."
+    raise HandrailError(text)
+
+
+@contextlib.contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HandrailError(
+            f"{problem}: {encodable(str(error))}. Run it again once that is mended."
+        ) from None
+
+
+def _shown(paths: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(encodable, paths))

@@ -1,44 +1,45 @@
-"""Checkpoints a turn before its first change and at its end."""
+"""The hook that checkpoints a turn before its first change and at its end."""
 
 import asyncio
 import contextlib
-import os
 import re
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
-from handrail.core.access import Write
-from handrail.core.events import FileChange, Notice, TurnResult
+from handrail.core.access import Use, Write
+from handrail.core.errors import ToolError
+from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
 from handrail.core.turn import Turn
-from handrail.safety.gate import Gate
+from handrail.safety.gate import Gate, is_command
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
-from handrail.workspace.checkpoints.snapshot import Change
-from handrail.workspace.checkpoints.store import Record, Store
+from handrail.workspace.checkpoints.recording import Recording
+from handrail.workspace.checkpoints.records import Record
+from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
 
-TEST_PATH = re.compile(
-    r"(^|/)(tests?|__tests__|specs?)/|(^|/)(test_|conftest\.)|[._-](test|spec)\.\w+$|Tests?\.\w+$"
-)
-
-
-def file_change(change: Change) -> FileChange:
-    path = encodable(change.path)
-    is_test = bool(change.before and TEST_PATH.search(path))
-    if change.before and change.after:
-        return FileChange(path, "changed", change.added, change.removed, is_test)
-    return FileChange(path, "added" if change.after else "deleted", change.added, change.removed, is_test)
+LONGEST_WAIT = 600
+SHOWN_BYTES = 50_000_000
+PINNED_PATHS = 60
+WRITE_NO_FILES = ("browser", "remember")
+REFUSED_WRITE = re.compile(r"read-?only|resource busy|not permitted|EROFS|EBUSY|cross-device", re.IGNORECASE)
+FAILURES = (CheckpointError, OSError, EOFError)
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 class Recorder(Hook):
+    """`conversation` gives the conversation's id, and `is_scratch` tells its temporary files."""
+
     def __init__(
         self,
         settings: Settings,
@@ -48,145 +49,238 @@ class Recorder(Hook):
         conversation: Callable[[], str],
     ) -> None:
         self._enabled = settings.checkpoints
+        self._root = settings.workdir
         self._store = Store(settings)
-        self._job_may_write = jobs.may_write
+        self._gate = gate
+        self._jobs = jobs
+        self._is_scratch = is_scratch
         self._conversation = conversation
+        self._changed: dict[str, None] = {}
+        self._told_of: tuple[Path, ...] = ()
+        self._last_with_jobs = ""
         self._reset()
 
     def _reset(self) -> None:
         self._opening: asyncio.Future[None] | None = None
-        self._record: Record | None = None
-        self._times: BinaryIO | None = None
+        self._stopping = threading.Event()
+        self._lock: BinaryIO | None = None
+        self._recording: Recording | None = None
+        self._failure = ""
         self._heartbeat: asyncio.TimerHandle | None = None
-        self._edited: set[str] = set()
-        self._writes = self._writing_since = 0
-        self._is_measured = False
+        self._writes = self._depth = self._job_count = self._since = 0
 
     async def fingerprint(self) -> object:
-        """None if the turn has changed nothing; otherwise a value that changes when the files do."""
-        if record := await self._measured():
-            assert record.after
-            # Other ignored folders change whenever a build or a server runs.
-            worked_in = [
-                (path, record.after.uncovered.get(path))
-                for path in record.uncovered
-                if os.path.isabs(path) or any(edited.startswith(path) for edited in self._edited)
-            ]
-            return [*((change.path, change.after) for change in self._own(record)), *worked_in] or None
+        """None if the turn has changed nothing; otherwise a value that changes when any of its files does."""
+        if self._recording:
+            with contextlib.suppress(*FAILURES):
+                changes = await _uninterrupted(self._recording.changes, self._has_jobs)
+                return [(change.path, change.after) for change in changes] or None
         return self._writes or None
-
-    async def before_call(self, invocation: Invocation) -> None:
-        if invocation.effect is Effect.WRITE:
-            await self._before_write(invocation.turn)
-
-    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
-        if invocation.effect is Effect.WRITE:
-            self._after_write()
-        for access in invocation.access:
-            if isinstance(access, Write) and result.ok:
-                self._edited.add(os.path.relpath(access.path, self._store.git.root))
-        return result
 
     @contextlib.asynccontextmanager
     async def writing(self, turn: Turn) -> AsyncIterator[None]:
-        """Count what changes meanwhile as the turn's, as during a call that writes."""
-        await self._before_write(turn)
+        """Count what changes meanwhile as the turn's, as during a command."""
+        await self._open(turn)
+        self._start(is_command=True)
         try:
             yield
         finally:
-            self._after_write()
+            await self._stop(is_command=True)
 
-    async def before_step(self, turn: Turn) -> Sequence[str]:
-        self._after_write()
-        return ()
+    def observe(self, event: Event) -> None:
+        if isinstance(event, TurnResult):
+            self._changed |= dict.fromkeys(event.changed_files)
 
-    async def _before_write(self, turn: Turn) -> None:
-        self._writes += 1
-        if self._enabled and self._opening is None:
-            self._opening = asyncio.ensure_future(self._open(turn))
-        if self._opening:
-            await asyncio.shield(self._opening)
-        self._is_measured = False
-        if self._times and not self._writing_since:
-            self._start_span()
+    def restore(self, events: Sequence[Event]) -> None:
+        self._changed = {}
+        for event in events:
+            self.observe(event)
 
-    def _after_write(self) -> None:
-        if self._writing_since and not self._job_may_write():
-            self._end_span()
+    def pinned_notes(self) -> Sequence[str]:
+        if self._recording:
+            with contextlib.suppress(*FAILURES):
+                files = (change for change in self._recording.changes() if not change.is_folder)
+                self._changed |= dict.fromkeys(encodable(change.path) for change in files)
+        paths = list(self._changed)
+        if len(paths) > PINNED_PATHS:
+            paths = [*paths[-PINNED_PATHS:], f"and {len(paths) - PINNED_PATHS} more"]
+        return [f"Files changed in this conversation: {', '.join(paths)}"] if paths else ()
+
+    async def before_call(self, invocation: Invocation) -> None:
+        if not _may_write(invocation):
+            return
+        await self._open(invocation.turn)
+        if self._failure:
+            await self._gate.require_without_checkpoint(invocation, self._failure)
+        elif self._recording and not _is_file_tool(invocation) and invocation.call.name != "process":
+            await self._gate.guard(invocation)
+            self._recording.note_exposed(invocation.grant.writes, invocation.grant.read_only)
+        elif self._recording:
+            try:
+                for file in self._files_of(invocation):
+                    await _uninterrupted(self._recording.save_original, file)
+            except FAILURES as error:
+                await self._gate.require_without_checkpoint(invocation, str(error))
+        self._start(is_command=not _is_file_tool(invocation))
+
+    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
+        if not _may_write(invocation):
+            return result
+        for file in self._files_of(invocation):
+            if result.ok:
+                self._changed[self._shown(file)] = None
+            if self._recording:
+                with contextlib.suppress(*FAILURES):
+                    self._recording.save_edited(file)
+        await self._stop(is_command=not _is_file_tool(invocation))
+        guarded = invocation.grant.read_only
+        if guarded and (guarded != self._told_of or not result.ok or REFUSED_WRITE.search(result.output)):
+            self._told_of = guarded
+            note = (
+                f"[No checkpoint can hold {', '.join(map(self._shown, guarded[:10]))}, so commands cannot change,"
+                ' move or delete it. If that is needed, call again with access: ["write(PATH)"].]'
+            )
+            return replace(result, output=f"{result.output}\n{note}")
+        return result
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
         try:
             if self._opening:
-                await self._opening
-            self._end_span()
-            if record := await self._measured(turn):
-                await asyncio.to_thread(self._seal, record)
-                changes = tuple(file_change(change) for change in self._own(record))
-                result = replace(result, changes=changes, changed_files=tuple(each.path for each in changes))
-                if record.uncovered:
-                    names = encodable(", ".join(record.uncovered[:10]))
-                    turn.emit(
-                        Notice(f"Undo does not cover the changes in {names} (ignored, huge or outside).")
-                    )
+                self._stopping.set()
+                await asyncio.wait([self._opening])
+            if self._heartbeat:
+                self._heartbeat.cancel()
+            if self._recording:
+                return await self._finish(turn, result, self._recording)
+            if self._writes and (self._enabled or self._store.folder.exists()):
+                self._store.note_missed(self._new_record(turn))
+            return result
         finally:
-            if self._times:
-                self._times.close()
+            if self._lock:
+                self._lock.close()
+            self._gate.guarded = ()
             self._reset()
-        return result
 
-    def _own(self, record: Record) -> list[Change]:
-        return [change for change in record.changes if not change.by_user or change.path in self._edited]
+    async def aclose(self) -> None:
+        """The jobs have stopped, so whatever is written from now on is not theirs."""
+        with contextlib.suppress(*FAILURES):
+            if self._last_with_jobs and not self._has_jobs and (lock := self._store.try_lock()):
+                with lock:
+                    record = self._store.record(self._last_with_jobs)
+                    record.jobs_until = min(record.jobs_until, time.time_ns())
+                    self._store.save(record)
+
+    @property
+    def _has_jobs(self) -> bool:
+        return bool(self._jobs.running())
 
     async def _open(self, turn: Turn) -> None:
+        if not self._enabled:
+            return
+        if self._opening is None:
+            await self._wait_for_lock(turn)
+            self._opening = asyncio.ensure_future(self._take_first_snapshot(turn))
+        await asyncio.shield(self._opening)
+
+    async def _wait_for_lock(self, turn: Turn) -> None:
         try:
-            self._record, self._times = await asyncio.to_thread(
-                self._store.open, " ".join(turn.text[:200].split()), self._conversation(), turn.id
+            for tries in range(LONGEST_WAIT * 20):
+                if lock := self._store.try_lock():
+                    self._lock = lock
+                    return
+                if tries == 10:
+                    turn.emit(Notice("Waiting for another turn that is changing this folder."))
+                await asyncio.sleep(0.05)
+        except OSError as error:
+            self._failure = str(error)
+            return
+        raise ToolError("Another conversation is still changing this folder, so nothing was changed.")
+
+    async def _take_first_snapshot(self, turn: Turn) -> None:
+        loop, stopping, shown_at = asyncio.get_running_loop(), self._stopping, 0.0
+
+        def progress(done: int, total: int) -> None:
+            nonlocal shown_at
+            if stopping.is_set():
+                raise CheckpointError("the turn was stopped")
+            if total > SHOWN_BYTES and time.monotonic() > shown_at + 2:
+                shown_at = time.monotonic()
+                text = f"Saving files for undo, only this once: {done // 10**6:,} of {total // 10**6:,} MB."
+                loop.call_soon_threadsafe(turn.emit, Notice(text))
+
+        try:
+            if self._lock:
+                self._recording = await asyncio.to_thread(
+                    Recording, self._store, self._new_record(turn), progress
+                )
+                self._gate.guarded = tuple(self._recording.guarded)
+                self._beat()
+        except FAILURES as error:
+            self._failure = str(error)
+        if self._failure and not stopping.is_set():
+            turn.emit(
+                Notice(f"This turn cannot be undone: no checkpoint was taken ({self._failure}).", "warning")
             )
-        except (CheckpointError, OSError) as error:
-            turn.emit(Notice(f"This turn cannot be undone: no checkpoint was taken ({error}).", "warning"))
 
-    async def _measured(self, turn: Turn | None = None) -> Record | None:
-        def measure(record: Record) -> None:
-            with self._store.locked():
-                self._store.measure(record)
+    def _start(self, is_command: bool) -> None:
+        self._writes += 1
+        self._depth += 1
+        if self._recording and self._depth == 1:
+            self._job_count, self._since = len(self._jobs.all()), self._recording.log.now()
+            self._recording.start(is_command, self._has_jobs)
 
-        if self._record and not self._is_measured:
-            try:
-                await asyncio.to_thread(measure, self._record)
-            except (CheckpointError, OSError) as error:
-                if turn:
-                    turn.emit(Notice(f"The turn's changes could not be recorded ({error}).", "warning"))
-                    await asyncio.to_thread(self._seal, self._record)
-                return None
-            self._is_measured = not self._writing_since
-        return self._record
+    async def _stop(self, is_command: bool) -> None:
+        self._depth -= 1
+        if self._recording and not self._depth:
+            self._recording.stop(is_command, self._has_jobs)
+            if len(self._jobs.all()) > self._job_count:
+                with contextlib.suppress(*FAILURES):
+                    await _uninterrupted(self._recording.claim_for_new_job, self._since)
 
-    def _seal(self, record: Record) -> None:
-        with self._store.locked() as timeline:
-            self._store.seal(timeline, record)
-
-    def _start_span(self) -> None:
-        self._beat()
-        assert self._times
-        self._writing_since = os.fstat(self._times.fileno()).st_mtime_ns  # by the clock that stamps files
-        self._note(str(self._writing_since))
-
-    def _end_span(self) -> None:
-        if self._writing_since:
-            self._note(f"{self._writing_since} {time.time_ns()}")
-            self._writing_since = 0
-        if self._heartbeat:
-            self._heartbeat.cancel()
+    async def _finish(self, turn: Turn, result: TurnResult, recording: Recording) -> TurnResult:
+        try:
+            await _uninterrupted(recording.finish, self._has_jobs)
+        except FAILURES as error:
+            text = f"The turn's changes could not be listed ({error}). Its first checkpoint is kept for undo."
+            turn.emit(Notice(text, "warning"))
+            return result
+        record = recording.record
+        self._last_with_jobs = record.id if record.jobs_until else ""
+        changes = tuple(record.file_changes())
+        paths = tuple(change.path for change in changes)
+        return replace(result, changes=changes, changed_files=paths, remainders=tuple(record.remainders))
 
     def _beat(self) -> None:
-        """After a crash, the last beat tells the turn's changes from the user's later ones."""
-        if self._heartbeat:
-            self._heartbeat.cancel()
-        if self._times:
-            os.utime(self._times.fileno())
+        if self._recording:
+            self._recording.log.beat()
             self._heartbeat = asyncio.get_running_loop().call_later(1, self._beat)
 
-    def _note(self, line: str) -> None:
-        assert self._times
-        with contextlib.suppress(OSError):
-            self._times.write(line.encode() + b"\n")
+    def _new_record(self, turn: Turn) -> Record:
+        return Record(" ".join(turn.text[:200].split()), conversation=self._conversation(), turn=turn.id)
+
+    def _files_of(self, invocation: Invocation) -> list[Path]:
+        """The files that a file tool is to change."""
+        paths = (access.path for access in invocation.access if isinstance(access, Write))
+        return [path for path in paths if not self._is_scratch(path)] if _is_file_tool(invocation) else []
+
+    def _shown(self, path: Path) -> str:
+        return encodable(str(path.relative_to(self._root) if path.is_relative_to(self._root) else path))
+
+
+def _may_write(invocation: Invocation) -> bool:
+    return invocation.effect is Effect.WRITE and invocation.call.name not in WRITE_NO_FILES
+
+
+def _is_file_tool(invocation: Invocation) -> bool:
+    """Whether the call declares every path that it writes."""
+    return not is_command(invocation) and not any(isinstance(access, Use) for access in invocation.access)
+
+
+async def _uninterrupted(work: Callable[[A], T], argument: A) -> T:
+    """Run `work` in a thread, and let it finish even if the turn is stopped: two must not use the store at once."""
+    working = asyncio.ensure_future(asyncio.to_thread(work, argument))
+    try:
+        return await asyncio.shield(working)
+    except asyncio.CancelledError:
+        await asyncio.wait([working])
+        raise

@@ -1,53 +1,47 @@
-"""The workspace as it is at one moment, and what differs between two such moments."""
+"""The files as they were at one moment, and what differs between two such moments.
 
-import contextlib
-import itertools
+A path is relative to the workspace, or absolute if it lies outside. Each folder is stored as a listing, named by
+its hash, so a snapshot shares all that has not changed with the one before.
+"""
+
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
+import msgspec
 from msgspec import Struct
 
-from handrail.core.decoding import decode
-from handrail.safety.places import is_rebuildable
-from handrail.workspace.checkpoints.git import CACHES, CheckpointError, Git, joined, split
-from handrail.workspace.review import unified_diff
-from handrail.workspace.textfile import WIDE_MARKS
+from handrail.workspace.checkpoints.objects import Objects
 
-MAX_FILES = 300_000
-MAX_FILE_BYTES = 20_000_000
-MAX_IGNORED_FILE_BYTES = 1_000_000
-MAX_NEW_BYTES = 1_000_000_000
-LINK = 0o120000
-EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+LINK = stat.S_IFLNK
+UNKEPT = "?"
+"""Starts the id of what was too large to keep, or unreadable. A stamp follows, which changes when it does."""
 
-
-class Snapshot(Struct, frozen=True):
-    tree: str
-    usual_modes: tuple[int, int]
-    """Of a plain and of an executable file. Git records only which of the two a file is."""
-    modes: dict[str, int]
-    uncovered: dict[str, int]
-    """Ignored folders (with a slash) and huge files, each with a stamp that changes when it does."""
-    new_bytes: int
-
-    def covers(self, path: str) -> bool:
-        return path not in self.uncovered and not any(
-            f"{folder}/" in self.uncovered for folder in Path(path).parents
-        )
-
-    def version(self, path: str, git_mode: str, blob: str) -> "Version | None":
-        if not (kind := int(git_mode, 8)):
-            return None
-        return Version(
-            blob, LINK if kind == LINK else self.modes.get(path, self.usual_modes[bool(kind & 0o100)])
-        )
+Entry = tuple[int, str]
+"""A mode, with the id of a file's content or of a folder's listing."""
+Listing = dict[bytes, Entry]
+_LISTING = msgspec.msgpack.Decoder(Listing)
 
 
 class Version(Struct, frozen=True, array_like=True):
+    """One state of a path. The mode of a file is its permissions alone, and a folder has no `blob`."""
+
     blob: str
     mode: int
+
+    @staticmethod
+    def of(mode: int, id: str) -> "Version":
+        if stat.S_ISDIR(mode):
+            return Version("", mode)
+        return Version(id, LINK if stat.S_ISLNK(mode) else stat.S_IMODE(mode))
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_kept(self) -> bool:
+        return not self.blob.startswith(UNKEPT)
 
 
 class Change(Struct, omit_defaults=True):
@@ -57,145 +51,121 @@ class Change(Struct, omit_defaults=True):
     added: int = 0
     removed: int = 0
     by_user: bool = False
-    """It was last saved while no writing tool ran."""
+    """It was made during the turn, but not by it."""
+    shared: bool = False
+    """The user changed the file after the turn did, before the turn was over."""
+    by_job: bool = False
+    """A job that outlived the turn may go on writing to it."""
+
+    @property
+    def is_folder(self) -> bool:
+        return all(version.is_folder for version in (self.before, self.after) if version)
+
+    @property
+    def is_covered(self) -> bool:
+        """Whether undo can take it back. A new file that is too large to keep is never removed."""
+        version = self.before or self.after
+        return version is None or version.is_kept
 
 
-def take(git: Git, also: Iterable[str] = (), outside: Sequence[Path] = ()) -> Snapshot:
-    """`also` names files to take even if ignored. `outside` are folders to watch but not keep."""
-    states = dict.fromkeys([*git.prepare(), *also], "??") | _states(git)
-    if len(states) > MAX_FILES:
-        raise CheckpointError(f"the workspace has over {MAX_FILES:,} files")
-    root, modes, uncovered = f"{git.root}/", {}, {f"{folder}/": _stamp(folder) for folder in outside}
-    fresh, gone, new_bytes = [], [], 0
-    for path, state in states.items():
-        try:
-            status = os.lstat(root + path)
-        except OSError:
-            status = None
-        if path.endswith("/"):
-            uncovered[path] = _stamp(git.root / path, deep=not is_rebuildable(Path(path)))
-        elif state[1] == " " and status:
-            modes[path] = status.st_mode
-        elif not (status and _is_keepable(root + path, status)):
-            gone.append(path)
-        elif status.st_size > (MAX_IGNORED_FILE_BYTES if state == "!!" else MAX_FILE_BYTES):
-            uncovered[path] = status.st_ctime_ns
-            gone.append(path)
-        else:
-            modes[path], new_bytes = status.st_mode, new_bytes + status.st_size
-            fresh.append(path)
-    if new_bytes > MAX_NEW_BYTES:
-        raise CheckpointError(f"it would take over {MAX_NEW_BYTES // 10**9} GB")
-    git.update_index(gone, "--force-remove")
-    git.update_index(fresh, "--add", "--remove", "--replace")
-    usual = _usual_modes(list(modes.values()))
-    expected = {stat.S_IFREG | mode for mode in usual}
-    unusual = {
-        path: stat.S_IMODE(mode)
-        for path, mode in modes.items()
-        if mode not in expected and stat.S_ISREG(mode)
-    }
-    return Snapshot(git("write-tree").decode().strip(), usual, unusual, uncovered, new_bytes)
+class Snapshot(Struct, frozen=True):
+    """It is empty in a checkpoint of format 1."""
+
+    roots: dict[str, str] = {}
+    """The listing of the workspace, under "", and of each writable folder outside it."""
+    disposable: list[str] = []
+    guarded: list[str] = []
+    """The files and folders that did not fit."""
+    unread: list[str] = []
+    """The guarded folders that were not even listed."""
+    repositories: list[str] = []
+    """The git folders."""
 
 
-def versions(git: Git, snapshot: Snapshot, paths: Iterable[str]) -> dict[str, Version | None]:
-    found: dict[str, Version | None] = dict.fromkeys(paths)
-    for line in split(git("ls-tree", "-rz", snapshot.tree)) if found else ():
-        about, _, path = line.partition("\t")
-        if path in found:
-            mode, _, blob = about.split()
-            found[path] = snapshot.version(path, mode, blob)
-    return found
+def stamp_of(status: os.stat_result) -> int:
+    """A number that changes whenever the file does."""
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
-def compare(git: Git, before: Snapshot, after: Snapshot) -> list[Change]:
-    """A file that only came into or went out of cover was neither created nor deleted."""
-    changes: dict[str, Change] = {}
-    arguments = ("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", before.tree, after.tree)
-    fields = iter(split(git(*arguments)) if before.tree != after.tree else ())
-    for field in fields:
-        if field.startswith(":"):
-            path, (old_mode, new_mode, old, new, _) = next(fields), field[1:].split()
-            changes[path] = Change(
-                path, before.version(path, old_mode, old), after.version(path, new_mode, new)
-            )
-        else:
-            added, removed, path = field.split("\t", 2)
-            if added == "-":
-                marks = [line[:1] for line in wide_diff(git, changes[path]).split("\n")[2:]]
-                changes[path].added, changes[path].removed = marks.count("+"), marks.count("-")
-            else:
-                changes[path].added, changes[path].removed = int(added), int(removed)
-    if (before.modes, before.usual_modes) != (after.modes, after.usual_modes):
-        odd = (before.modes.keys() | after.modes.keys()) - changes.keys()
-        old_versions, new_versions = versions(git, before, odd), versions(git, after, odd)
-        changes |= {path: Change(path, old_versions[path], new_versions[path]) for path in odd}
-    return [
-        change
-        for path, change in sorted(changes.items())
-        if change.before != change.after
-        and (change.before or before.covers(path))
-        and (change.after or after.covers(path))
-    ]
+def lineage(path: str) -> Iterator[str]:
+    """The path, and then each folder above it."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
-def wide_diff(git: Git, change: Change) -> str:
-    """The diff of an edited UTF-16 file, which git takes for binary. Empty for any other."""
-    if not (change.before and change.after):
-        return ""
-    old, new = git.blobs([change.before.blob, change.after.blob])
-    is_wide = old.startswith(WIDE_MARKS) and new.startswith(WIDE_MARKS)
-    return unified_diff(change.path, decode(old).text, decode(new).text) if is_wide else ""
+def enclosing(path: str, folders: Collection[str]) -> str | None:
+    """The nearest of `folders` that is the path or holds it."""
+    return next((each for each in lineage(path) if each in folders), None)
 
 
-def touched_uncovered(before: Snapshot, after: Snapshot) -> list[str]:
-    paths = sorted(before.uncovered.keys() | after.uncovered.keys())
-    return [
-        path
-        for path in paths
-        if before.uncovered.get(path) != after.uncovered.get(path) and Path(path).name not in CACHES
-    ]
+def joined(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
-def _states(git: Git) -> dict[str, str]:
-    """Every path with its two status letters. The second is a space if the index has it as it is."""
-    markers: list[str] = []
-    while True:
-        listing = split(git("status", "--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames"))
-        nested = [line[3:] + ".handrail-marker" for line in listing if line[0] == "?" and line[-1] == "/"]
-        if not (nested := [marker for marker in nested if marker not in markers]):
-            return {line[3:]: line[:2] for line in listing}
-        # Git looks into a nested repository only once the index has a path in it.
-        # The marker leaves again as any deleted file does.
-        markers += nested
-        git(
-            "update-index",
-            "-z",
-            "--replace",
-            "--index-info",
-            stdin=joined(f"100644 {EMPTY_BLOB}\t{path}" for path in nested),
-        )
+class Trees:
+    """Reads snapshots. It remembers the listings that `lookup` reads, so it is made for one job."""
 
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self._listings: dict[str, Listing] = {}
 
-def _is_keepable(path: str, status: os.stat_result) -> bool:
-    is_file = stat.S_ISLNK(status.st_mode) or (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK))
-    return is_file and os.path.realpath(folder := os.path.dirname(path)) == folder
+    def covers(self, snapshot: Snapshot, path: str) -> bool:
+        """Whether the snapshot tells what was at the path, if only that nothing was."""
+        if os.path.isabs(path) and enclosing(path, snapshot.roots) is None:
+            return False
+        if enclosing(path, snapshot.disposable) or enclosing(path, snapshot.unread):
+            return False
+        version = self.version(snapshot, path)
+        return version is None or version.is_kept
 
+    def version(self, snapshot: Snapshot, path: str) -> Version | None:
+        entry = self.lookup(snapshot, path)
+        return Version.of(*entry) if entry else None
 
-def _usual_modes(modes: list[int]) -> tuple[int, int]:
-    return (0o664, 0o775) if modes.count(stat.S_IFREG | 0o664) > len(modes) / 2 else (0o644, 0o755)
+    def lookup(self, snapshot: Snapshot, path: str) -> Entry | None:
+        if path in snapshot.roots:
+            return stat.S_IFDIR | 0o755, snapshot.roots[path]
+        folder, _, name = path.rpartition("/")
+        if not path or (path.startswith("/") and not folder):
+            return None
+        if not (parent := self.lookup(snapshot, folder)):
+            return None
+        if parent[1] not in self._listings:
+            self._listings[parent[1]] = self._listing(parent)
+        return self._listings[parent[1]].get(os.fsencode(name))
 
+    def versions(self, snapshot: Snapshot, path: str = "") -> dict[str, Version]:
+        """Everything at or under the path."""
+        changes = self._compare(path, None, self.lookup(snapshot, path))
+        return {each.path: each.after for each in changes if each.after and each.path not in snapshot.roots}
 
-def _stamp(folder: Path, deep: bool = True) -> int:
-    """The latest change among a folder's first few thousand entries."""
+    def compare(self, before: Snapshot, after: Snapshot) -> Iterator[Change]:
+        for root in before.roots:
+            yield from self._compare(root, self.lookup(before, root), self.lookup(after, root))
 
-    def entries() -> Iterator[str]:
-        yield str(folder)
-        for parent, folders, files in os.walk(folder) if deep else ():
-            yield from (os.path.join(parent, name) for name in (*folders, *files))
+    def mark(self, snapshot: Snapshot, live: set[str], listings: set[str]) -> None:
+        """Add the snapshot's objects to `live`, skipping the `listings` that were seen before."""
+        folders = [(stat.S_IFDIR, id) for id in snapshot.roots.values()]
+        while folders:
+            if (folder := folders.pop())[1] not in listings:
+                listings.add(folder[1])
+                entries = [folder, *self._listing(folder).values()]
+                live.update(id for _, id in entries)
+                folders += [entry for entry in entries[1:] if stat.S_ISDIR(entry[0])]
 
-    latest = 0
-    for entry in itertools.islice(entries(), 3000):
-        with contextlib.suppress(OSError):
-            latest = max(latest, os.lstat(entry).st_ctime_ns)
-    return latest
+    def _compare(self, path: str, old: Entry | None, new: Entry | None) -> Iterator[Change]:
+        before, after = Version.of(*old) if old else None, Version.of(*new) if new else None
+        if before != after:
+            yield Change(path, before, after)
+        if old == new:
+            return
+        olds, news = self._listing(old), self._listing(new)
+        for name in sorted(olds.keys() | news.keys()):
+            if olds.get(name) != news.get(name):
+                yield from self._compare(joined(path, os.fsdecode(name)), olds.get(name), news.get(name))
+
+    def _listing(self, entry: Entry | None) -> Listing:
+        if entry is None or not stat.S_ISDIR(entry[0]) or entry[1].startswith(UNKEPT):
+            return {}
+        return _LISTING.decode(self._objects.read_own(entry[1]))

@@ -1,186 +1,223 @@
-"""The folder's history of turns, shared by every handrail that works in it."""
+"""The workspace's checkpoints, shared by every handrail that works in it.
+
+One lock is held by whoever writes to the workspace: a turn from its first change to its end, or an undo. Files are
+replaced whole, so reading needs no lock.
+"""
 
 import contextlib
 import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO
 
-import msgspec
+from msgspec.structs import replace
 
-from handrail.settings.storage import private_dir, write_private
+from handrail.core.errors import HandrailError
+from handrail.core.events import Remainder
+from handrail.safety.environment import own_program
+from handrail.safety.places import credentials, resolved, within
+from handrail.safety.repositories import enclosing_repository, git_folders
+from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
-from handrail.workspace.checkpoints import snapshot
-from handrail.workspace.checkpoints.git import CheckpointError, Git
-from handrail.workspace.checkpoints.snapshot import Change, Snapshot
+from handrail.workspace.checkpoints import records
+from handrail.workspace.checkpoints.authorship import Authorship
+from handrail.workspace.checkpoints.capture import Cache, Scope
+from handrail.workspace.checkpoints.disk import Disk
+from handrail.workspace.checkpoints.disposable import is_cache
+from handrail.workspace.checkpoints.git import SECONDS, Git
+from handrail.workspace.checkpoints.measure import Measure
+from handrail.workspace.checkpoints.migration import migrate
+from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.records import FORMAT, Record, Timeline
+from handrail.workspace.checkpoints.snapshot import Trees
+from handrail.workspace.user_repo import user_repo
 
-FORMAT = 1
 MAX_TURNS = 100
-MAX_STORE_BYTES = 2_000_000_000
-T = TypeVar("T")
-
-
-class Record(msgspec.Struct):
-    """One turn. Until it is sealed it has no `after`."""
-
-    id: str
-    title: str
-    time: float
-    head: str
-    before: Snapshot
-    after: Snapshot | None = None
-    changes: list[Change] = []
-    uncovered: list[str] = []
-    conversation: str = ""
-    turn: str = ""
-
-
-class Timeline(msgspec.Struct):
-    format: int = FORMAT
-    done: list[str] = []
-    undone: list[str] = []
-    """The next to redo is last."""
-    open: list[str] = []
-    sizes: dict[str, int] = {}
-    unfinished: str = ""
-    """"undo" or "redo", if the last one left files alone: --force then completes it."""
+MIN_STORE_BYTES = 2_000_000_000
+MEASURED_EVERY = 20
+BUSY = "A turn is still changing this folder. Let it end, or stop it, first."
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    """Making one touches nothing on the disk."""
+
+    def __init__(self, settings: Settings, cap: int | None = None) -> None:
         self.folder = settings.workspace_dir / "checkpoints"
-        self.git = Git(settings, self.folder / "git")
-        self._outside = [
-            folder for folder in settings.add_dirs if not folder.is_relative_to(settings.workdir)
-        ]
+        self.objects = Objects(Git(own_program("git", settings), self.folder / "git"))
+        self._settings = settings
+        self._cap = cap or max(MIN_STORE_BYTES, 2 * settings.checkpoint_limit)
+
+    @property
+    def scope(self) -> Scope:
+        settings, root = self._settings, self._settings.workdir
+        repository = enclosing_repository(root)
+        others = resolved([*settings.add_dirs, *(git_folders(repository) if repository else ())])
+        outside = [each for each in others if not within(each, [root, *set(others) - {each}])]
+        skipped = resolved([settings.home, settings.config_dir, *credentials(settings)])
+        return Scope(root, outside, skipped, settings.checkpoint_limit)
+
+    def disk(self) -> Disk:
+        return Disk(self._settings.workdir, self.objects, self._settings.checkpoint_limit)
+
+    def head(self) -> str:
+        """The user's branch and commit, in words."""
+        answer = user_repo(self._settings, "rev-parse", "HEAD", "--abbrev-ref", "HEAD")
+        commit, _, branch = answer.decode(errors="replace").partition("\n")
+        return f"{branch.strip()} at {commit[:10]}" if commit else ""
+
+    def try_lock(self) -> BinaryIO | None:
+        """Take the lock if it is free. Closing the file gives it up."""
+        lock = (private_dir(self.folder) / "lock").open("ab")
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            lock.close()
+            if isinstance(error, BlockingIOError):
+                return None
+            raise
+        return lock
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[Timeline]:
-        """The timeline, saved on the way out. Turns that a crash left open are sealed first."""
-        with (private_dir(self.folder) / "lock").open("wb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            path = self.folder / "timeline.json"
-            timeline = _load(path, Timeline) if path.exists() else Timeline()
-            for id in [id for id in timeline.open if self._is_abandoned(id)]:
-                self.seal(timeline, self.measure(self.record(id)))
-            try:
-                yield timeline
-            finally:
-                _save(path, timeline)
+        """Hold the lock, unless a turn has it."""
+        started = time.monotonic()
+        while not (lock := self.try_lock()):
+            if time.monotonic() - started > (2 if self._timeline().open else SECONDS):
+                raise HandrailError(BUSY)
+            time.sleep(0.02)
+        with lock:
+            yield self.recover()
 
-    def take(self, *also: str) -> Snapshot:
-        return snapshot.take(self.git, also, self._outside)
+    def read(self) -> Timeline:
+        """The timeline, brought up to date if that is needed and nobody is writing."""
+        timeline = self._timeline()
+        is_behind = timeline.open or timeline.format < FORMAT or any(self.folder.glob("*.missed"))
+        if is_behind and (lock := self.try_lock()):
+            with lock:
+                return self.recover()
+        return timeline
+
+    def recover(self) -> Timeline:
+        """With the lock held, finish whatever a kill or a full disk cut short, and return the timeline."""
+        timeline, root = self._timeline(), self._settings.workdir
+        for pattern in (".*", "git/.cache.*", "git/drafts/*"):
+            for draft in self.folder.glob(pattern):
+                draft.unlink(missing_ok=True)
+        if timeline.format < FORMAT:
+            migrate(self.folder, timeline, self.objects, self.disk(), root)
+            self.save_timeline(timeline)
+        if timeline.replacing:
+            self.disk().remove_drafts(change.path for change in self.record(timeline.replacing).changes)
+            timeline.replacing = ""
+        for record in map(self.record, list(timeline.open)):
+            authorship = Authorship.recovered(root, record.began, self.log_path(record.id))
+            Measure(self.objects, self.scope, record, authorship).fill()
+            record.jobs_until = int(authorship.jobs_until)
+            self.seal(timeline, record)
+        for marker in sorted(self.folder.glob("*.missed")):
+            self.seal(timeline, _missed(marker))
+            marker.unlink()
+        return timeline
 
     def record(self, id: str) -> Record:
-        return _load(self.folder / f"{id}.json", Record)
+        return records.load(self.folder / f"{id}.json", Record)
 
     def save(self, record: Record) -> None:
-        _save(self.folder / f"{record.id}.json", record)
+        records.save(self.folder / f"{record.id}.json", record)
 
-    def open(self, title: str, conversation: str = "", turn: str = "") -> tuple[Record, BinaryIO]:
-        """Start a turn. The file, locked while the turn lives, takes the times at which its tools write."""
-        with self.locked() as timeline:
-            record = Record(os.urandom(6).hex(), title, time.time(), self.git.head(), self.take())
-            record.conversation, record.turn = conversation, turn
-            self.keep(record.id, record.before.tree)
-            self.save(record)
-            times = (self.folder / f"{record.id}.times").open("ab", buffering=0)
-            fcntl.flock(times, fcntl.LOCK_EX)
-            timeline.open.append(record.id)
-        return record, times
+    def save_timeline(self, timeline: Timeline) -> None:
+        timeline.size += self.objects.written
+        self.objects.written = 0
+        records.save(self.folder / "timeline.json", timeline)
 
-    def measure(self, record: Record) -> Record:
-        """Fill in what the turn has changed so far."""
-        record.after = self.take()
-        record.changes = snapshot.compare(self.git, record.before, record.after)
-        record.uncovered = snapshot.touched_uncovered(record.before, record.after)
-        spans = self._writing_spans(record.id)
-        for change in record.changes:
-            with contextlib.suppress(OSError):
-                saved = self._arrival(change.path, min(spans, default=(0, 0))[0])
-                slack = 0 if saved % 10**9 else 2 * 10**9  # some file systems count whole seconds
-                change.by_user = bool(change.after) and not any(
-                    start - slack <= saved <= end for start, end in spans
-                )
-        return record
+    def log_path(self, id: str) -> Path:
+        return self.folder / f"{id}.log"
+
+    def note_missed(self, record: Record) -> None:
+        """Leave word of a turn that had no checkpoint. An empty file will do, so it works on a full disk."""
+        with contextlib.suppress(OSError):
+            about = json.dumps([record.title, record.conversation])
+            (private_dir(self.folder) / f"{time.time_ns()}-{record.turn}.missed").write_text(about)
 
     def seal(self, timeline: Timeline, record: Record) -> None:
-        timeline.open.remove(record.id)
-        (self.folder / f"{record.id}.times").unlink(missing_ok=True)
-        if not (record.after and record.changes):
-            return self._drop(timeline, record.id)
-        self.keep(record.id, record.after.tree)
-        self.save(record)
-        timeline.done.append(record.id)
-        timeline.sizes[record.id] = record.before.new_bytes + record.after.new_bytes
-        stale = [id for id in timeline.undone if self.record(id).conversation == record.conversation]
-        timeline.undone = [id for id in timeline.undone if id not in stale]
-        timeline.unfinished = ""
-        if len(timeline.done) > MAX_TURNS or sum(timeline.sizes.values()) > MAX_STORE_BYTES:
-            while len(timeline.done) > 1 and not self._is_roomy(timeline):
-                stale.append(timeline.done.pop(0))
-        for id in stale:
-            self._drop(timeline, id)
-        if stale:
-            self.git("prune", "--expire=now")
-        return None
+        """End a turn. One that changed nothing is dropped."""
+        lasting = [
+            each for each in record.remainders if not (each.kind == "disposable" and is_cache(each.name))
+        ]
+        is_kept = bool(record.own_changes or record.repositories or lasting)
+        if is_kept:
+            self.save(record)
+            undone = map(self.record, timeline.undone)
+            timeline.undone = [each.id for each in undone if each.conversation != record.conversation]
+            timeline.kept.append(record.id)
+            timeline.done.append(record.id)
+            timeline.unfinished = ""
+        timeline.open = [id for id in timeline.open if id != record.id]
+        timeline.unmeasured += 1
+        self.save_timeline(timeline)
+        self.log_path(record.id).unlink(missing_ok=True)
+        if not is_kept:
+            (self.folder / f"{record.id}.json").unlink(missing_ok=True)
 
-    def keep(self, id: str, tree: str) -> None:
-        (self.git.folder / "refs" / f"{id}-{tree}").write_text(tree + "\n")
+    def trim(self, timeline: Timeline) -> None:
+        """Drop the oldest checkpoints if the store is past a cap: well below it, so that it is seldom needed."""
+        packs = _own_size(self.objects.linked.glob("pack/*"))
+        is_full = timeline.size + packs > self._cap or len(timeline.done) > MAX_TURNS
+        if not is_full and timeline.unmeasured < MEASURED_EVERY:
+            return
+        if len(timeline.done) > MAX_TURNS:
+            self._drop_before(timeline, timeline.kept.index(timeline.done[-MAX_TURNS * 4 // 5]))
+        elif (size := _own_size(self.folder.rglob("*"))) <= self._cap:
+            timeline.size, timeline.unmeasured = size - packs, 0
+            self.save_timeline(timeline)
+            return
+        while (size := self._sweep(timeline)) > self._cap * 0.8 and len(timeline.kept) > 1:
+            self._drop_before(timeline, max(len(timeline.kept) // 4, 1))
+        timeline.size, timeline.unmeasured = size - _own_size(self.objects.linked.glob("pack/*")), 0
+        self.save_timeline(timeline)
 
-    @staticmethod
-    def _is_roomy(timeline: Timeline) -> bool:
-        """Pruning goes well below the caps, so that it is seldom needed."""
-        size = sum(timeline.sizes[id] for id in timeline.done)
-        return len(timeline.done) <= MAX_TURNS * 0.8 and size <= MAX_STORE_BYTES * 0.8
+    def _drop_before(self, timeline: Timeline, index: int) -> None:
+        timeline.kept = timeline.kept[index:]
+        timeline.done = [id for id in timeline.done if id in timeline.kept]
+        timeline.undone = [id for id in timeline.undone if id in timeline.kept]
+        self.save_timeline(timeline)
 
-    def _drop(self, timeline: Timeline, id: str) -> None:
-        timeline.sizes.pop(id, None)
-        for path in (self.folder / f"{id}.json", *(self.git.folder / "refs").glob(f"{id}-*")):
-            path.unlink(missing_ok=True)
+    def _sweep(self, timeline: Timeline) -> int:
+        """Delete what no checkpoint needs, and return the size of the rest."""
+        trees, listings = Trees(self.objects), set[str]()
+        live = {blob for _, blobs, _ in Cache.load(self.objects).folders.values() for blob in blobs}
+        for record in map(self.record, timeline.kept):
+            for snapshot in filter(None, (record.before, record.after)):
+                trees.mark(snapshot, live, listings)
+            for change in (
+                *record.changes,
+                *(change for each in record.repositories for change in each.changes),
+            ):
+                live.update(version.blob for version in (change.before, change.after) if version)
+        self.objects.sweep(live)
+        for path in self.folder.glob("*.*"):
+            if path.stem not in (*timeline.kept, "timeline") and path.suffix != ".missed":
+                path.unlink()
+        return _own_size(self.folder.rglob("*"))
 
-    def _is_abandoned(self, id: str) -> bool:
-        with contextlib.suppress(BlockingIOError), (self.folder / f"{id}.times").open("ab") as times:
-            fcntl.flock(times, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        return False
-
-    def _arrival(self, path: str, turn_start: int) -> int:
-        """When the file took its place. One that is older than the turn came with a renamed folder."""
-        times = (
-            os.lstat(self.git.root / each).st_ctime_ns for each in (Path(path), *Path(path).parents[:-1])
-        )
-        return next((stamp for stamp in times if stamp >= turn_start), 0)
-
-    def _writing_spans(self, id: str) -> list[tuple[int, int]]:
-        """A span that was never closed ends soon after the turn's last sign of life."""
-        path = self.folder / f"{id}.times"
-        last = path.stat().st_mtime_ns + 3 * 10**9
-        rows = [[int(word) for word in line.split()] for line in path.read_text().splitlines() if line]
-        return list({row[0]: row[1] if len(row) > 1 else last for row in rows}.items())
-
-
-def _save(path: Path, value: object) -> None:
-    """Through the standard library's JSON, which can hold a file name that is not UTF-8."""
-    write_private(path, json.dumps(value, default=_fields).encode())
-
-
-def _fields(value: Any) -> object:
-    return (
-        msgspec.structs.astuple(value)
-        if value.__struct_config__.array_like
-        else msgspec.structs.asdict(value)
-    )
+    def _timeline(self) -> Timeline:
+        path = self.folder / "timeline.json"
+        return records.load(path, Timeline) if path.exists() else Timeline()
 
 
-def _load(path: Path, kind: type[T]) -> T:
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored.get("format", FORMAT) > FORMAT:
-            raise CheckpointError("These checkpoints were made by a newer handrail. Upgrade to use them.")
-        return msgspec.convert(stored, kind)
-    except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise CheckpointError(f"{path} is damaged ({error}). Delete its folder to start afresh.") from None
+def _missed(marker: Path) -> Record:
+    stamp, _, turn = marker.stem.partition("-")
+    record = Record("", time=int(stamp) / 1e9, turn=turn, remainders=[Remainder("unrecorded")])
+    with contextlib.suppress(ValueError):
+        title, conversation = json.loads(marker.read_text())
+        return replace(record, title=title, conversation=conversation)
+    return record
+
+
+def _own_size(paths: Iterable[Path]) -> int:
+    """The room that these take, leaving out links to files that the project has too."""
+    statuses = ((os.lstat(path), path.is_dir()) for path in paths)
+    return sum(status.st_blocks * 512 for status, is_folder in statuses if is_folder or status.st_nlink == 1)

@@ -102,10 +102,6 @@ class Jobs(Hook):
     def running(self) -> list[JobInfo]:
         return [info for info in self.all() if info.exit_code is None]
 
-    def may_write(self) -> bool:
-        """Whether something other than a server is at work in the background."""
-        return any(not info.urls for info in self.running())
-
     def listing(self) -> str:
         return "\n".join(map(describe, self.all())) or "There are no jobs."
 

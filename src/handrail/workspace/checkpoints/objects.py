@@ -1,0 +1,185 @@
+"""The content of checkpoints, in git's object format.
+
+`objects/` holds copies, each named by its hash. `linked/` holds hard links to the project's own git objects: they
+cost no room, outlive its `gc` or its removal, and let a tracked file be kept without a copy.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import subprocess
+import zlib
+from collections.abc import Iterable, Iterator, Set
+from pathlib import Path
+from typing import BinaryIO
+
+from handrail.workspace.checkpoints.git import CheckpointError, Git
+
+CHUNK = 1 << 20
+BLOCK = 4096
+
+
+def is_linked(id: str) -> bool:
+    """Whether the id is the path of a file in `linked/`, and not a hash."""
+    return "/" in id
+
+
+def blob_id(chunks: Iterable[bytes], size: int) -> str:
+    digest = hashlib.sha1(_header(size), usedforsecurity=False)
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """Exactly `size` bytes of a file, which may be growing."""
+    while size:
+        if not (chunk := file.read(min(size, CHUNK))):
+            raise EOFError
+        size -= len(chunk)
+        yield chunk
+
+
+class Objects:
+    """Use it in a `with` block to read content, which starts a git process."""
+
+    def __init__(self, git: Git) -> None:
+        self.git = git
+        self.linked = git.folder / "linked"
+        self.written = 0
+        """The bytes that this instance has added to the disk."""
+        self._own = f"{git.folder}/objects"
+        self._reader: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        if reader := self._reader:
+            self._reader = None
+            with reader:
+                reader.kill()
+
+    def has(self, id: str) -> bool:
+        return os.path.exists(self._path(id))
+
+    def add(self, data: bytes, compress: bool = True) -> str:
+        if not self.has(id := blob_id([data], len(data))):
+            self._write([data], len(data), compress)
+        return id
+
+    def add_file(self, file: BinaryIO, size: int, compress: bool = False) -> str:
+        """Raises `EOFError` if the file has shrunk."""
+        if size <= CHUNK:
+            return self.add(file.read(size), compress)
+        return self._write(chunks_of(file, size), size, compress)
+
+    def link(self, path: str | bytes, id: str) -> bool:
+        """Keep a file that is never written in place, if it is on the store's disk."""
+        target = f"{self.linked}/{id}"
+        try:
+            if not os.path.isdir(folder := os.path.dirname(target)):
+                os.mkdir(folder)
+            os.link(path, target, follow_symlinks=False)
+        except FileExistsError:
+            return os.lstat(target).st_size == os.lstat(path).st_size
+        except OSError:
+            return False
+        return True
+
+    def read_own(self, id: str) -> bytes:
+        """Read what `add` stored, without git."""
+        try:
+            with open(self._path(id), "rb") as file:
+                return zlib.decompress(file.read()).partition(b"\0")[2]
+        except (FileNotFoundError, zlib.error):
+            raise self._damaged() from None
+
+    def read(self, id: str) -> bytes:
+        return b"".join(self.chunks(id))
+
+    def chunks(self, id: str) -> Iterator[bytes]:
+        """Yield an object's content, and raise at the end if it is not what was stored."""
+        if is_linked(id):
+            with (self.linked / id).open("rb") as file:
+                yield from iter(lambda: file.read(CHUNK), b"")
+            return
+        reader, self._reader = self._reader or self.git.start("cat-file", "--batch"), None
+        assert reader.stdin and reader.stdout
+        with contextlib.ExitStack() as unfinished:  # a reader that was left half way cannot be asked again
+            unfinished.enter_context(reader)
+            unfinished.callback(reader.kill)
+            reader.stdin.write(f"{id}\n".encode())
+            reader.stdin.flush()
+            if not (size := reader.stdout.readline().rpartition(b" ")[2].strip()).isdigit():
+                raise self._damaged()
+            digest = hashlib.sha1(_header(int(size)), usedforsecurity=False)
+            with contextlib.suppress(EOFError):
+                for chunk in chunks_of(reader.stdout, int(size)):  # type: ignore[arg-type]
+                    digest.update(chunk)
+                    yield chunk
+            if digest.hexdigest() != id or not reader.stdout.read(1):
+                raise self._damaged()
+            unfinished.pop_all()
+        self._reader = reader
+
+    def sweep(self, live: Set[str]) -> None:
+        """Delete all but the `live` objects."""
+        self._sweep_packs(live)
+        for top in (Path(self._own), self.linked):
+            for folder in (folder for folder in top.iterdir() if folder.name not in ("info", "pack")):
+                for name in os.listdir(folder):
+                    if folder.name + name not in live and f"{folder.name}/{name}" not in live:
+                        (folder / name).unlink()
+
+    def _sweep_packs(self, live: Set[str]) -> None:
+        """A pack that the project has dropped may hold the only copy of a file, which is taken out first."""
+        packs = list(self.linked.glob("pack/*.pack"))
+        dropped = [pack for pack in packs if pack.stat().st_nlink == 1 and f"pack/{pack.name}" not in live]
+        needed = {id for pack in dropped for id in self._packed(pack) if id in live}
+        for pack in (pack for pack in packs if needed and pack not in dropped):
+            needed.difference_update(self._packed(pack))
+        with self:
+            for id, size in zip(needed, self.git.sizes(list(needed)) if needed else (), strict=True):
+                if size is not None and not self.has(id):
+                    self._write(self.chunks(id), size, compress=True)
+        for pack in dropped:
+            for path in sorted(pack.parent.glob(f"{pack.stem}.*")):
+                path.unlink()
+
+    def _packed(self, pack: Path) -> list[str]:
+        try:
+            listing = self.git("show-index", stdin=pack.with_suffix(".idx").read_bytes())
+        except FileNotFoundError:
+            return []
+        return [line.split()[1] for line in listing.decode().splitlines()]
+
+    def _write(self, chunks: Iterable[bytes], size: int, compress: bool) -> str:
+        digest, packer = hashlib.sha1(usedforsecurity=False), zlib.compressobj(1 if compress else 0)
+        draft = f"{self.git.folder}/drafts/{os.urandom(8).hex()}"
+        try:
+            with open(draft, "wb") as file:
+                for chunk in itertools.chain([_header(size)], chunks):
+                    digest.update(chunk)
+                    file.write(packer.compress(chunk))
+                file.write(packer.flush())
+                self.written += file.tell() + BLOCK
+            target = self._path(digest.hexdigest())
+            if not os.path.isdir(folder := os.path.dirname(target)):
+                os.makedirs(folder, exist_ok=True)
+            os.replace(draft, target)
+        except BaseException:
+            Path(draft).unlink(missing_ok=True)
+            raise
+        return digest.hexdigest()
+
+    def _path(self, id: str) -> str:
+        return f"{self._own}/{id[:2]}/{id[2:]}"
+
+    def _damaged(self) -> CheckpointError:
+        return CheckpointError(f"The checkpoint store {self.git.folder} is damaged.")
+
+
+def _header(size: int) -> bytes:
+    return b"blob %d\0" % size

@@ -1,0 +1,139 @@
+"""Listing every writable folder, which is most of what a checkpoint costs."""
+
+import contextlib
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Iterator, Set
+
+from msgspec import Struct
+
+from handrail.workspace.checkpoints.disposable import is_disposable
+from handrail.workspace.checkpoints.git import SECONDS, CheckpointError
+from handrail.workspace.checkpoints.snapshot import joined
+
+MAX_FOLDER_FILES = 300_000
+MAX_FILES = 600_000
+MAX_DEPTH = 200
+GIT_FOLDER = {b"HEAD", b"objects", b"refs"}
+OBJECTS_FOLDER = re.compile(r"/objects/([0-9a-f]{2}|pack)")
+
+File = tuple[bytes, int, int, int]
+"""A name, mode, size and stamp."""
+
+
+class Folder(Struct):
+    path: str
+    location: bytes
+    mode: int
+    stamp: int
+    files: list[File] = []
+    folders: list["Folder"] = []
+    is_read: bool = True
+    work_tree: bytes = b""
+    """The location of the nearest folder that has a `.git`."""
+    repository: str | None = None
+    """The path of the git folder that this is, or is in."""
+    blobs: list[str] = []
+    """The id of each file, or "" until it is known."""
+    free: list[bool] = []
+    """Whether git holds each file, so that it takes no room."""
+
+    @property
+    def holds_objects(self) -> bool:
+        if self.repository is None:
+            return False
+        return bool(OBJECTS_FOLDER.fullmatch(self.path.removeprefix(self.repository)))
+
+    def path_of(self, name: bytes) -> str:
+        return joined(self.path, os.fsdecode(name))
+
+    def walk(self) -> Iterator["Folder"]:
+        """This folder and all in it, the shallowest first."""
+        queue = [self]
+        for folder in queue:
+            yield folder
+            queue += folder.folders
+
+
+class Scanner:
+    """`decide(path, evidence)` says whether a folder is disposable, given whether it looks so."""
+
+    def __init__(
+        self,
+        skipped: Set[bytes],
+        crowded: dict[bytes, int],
+        decide: Callable[[str, bool], bool],
+        heartbeat: Callable[[], None],
+    ) -> None:
+        self.disposable: list[str] = []
+        self.crowded = dict(crowded)
+        """The stamp of each folder that has too many files, so that they are counted only once."""
+        self._skipped = skipped
+        self._decide = decide
+        self._heartbeat = heartbeat
+        self._deadline = time.monotonic() + SECONDS
+        self._count = 0
+
+    def scan(self, path: str, location: bytes, work_tree: bytes) -> Folder:
+        root = Folder(path, location, 0, 0, work_tree=work_tree)
+        with contextlib.suppress(FileNotFoundError):
+            self._read(root, _entries(location), 0)
+        return root
+
+    def _read(self, folder: Folder, entries: dict[bytes, os.DirEntry[bytes]], depth: int) -> None:
+        self._heartbeat()
+        if time.monotonic() > self._deadline:
+            raise CheckpointError(f"listing the workspace took over {SECONDS} s")
+        if b".git" in entries:
+            folder.work_tree = folder.location
+        if entries.keys() >= GIT_FOLDER:
+            folder.repository = folder.path
+        first, holds_objects, files = self._count, folder.holds_objects, folder.files
+        self._count += len(entries)
+        for name in sorted(entries):
+            try:
+                status = entries[name].stat(follow_symlinks=False)
+            except FileNotFoundError:
+                continue
+            mode = status.st_mode
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
+                stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
+                files.append((name, mode, status.st_size, stamp))
+            elif stat.S_ISDIR(mode) and entries[name].path not in self._skipped:
+                child = Folder(folder.path_of(name), entries[name].path, mode, status.st_mtime_ns)
+                child.work_tree, child.repository = folder.work_tree, folder.repository
+                self._enter(folder, child, entries.keys(), depth + 1)
+                if depth and self._count - first > MAX_FOLDER_FILES:
+                    return
+                if not depth and self._count > MAX_FILES:
+                    raise CheckpointError(f"the workspace has over {MAX_FILES:,} files")
+
+    def _enter(self, parent: Folder, folder: Folder, siblings: Set[bytes], depth: int) -> None:
+        first, location = self._count, folder.location
+        folder.is_read = False
+        try:
+            if self.crowded.get(location) != folder.stamp and depth <= MAX_DEPTH:
+                entries = _entries(location)
+                if self._decide(folder.path, is_disposable(location, entries.keys(), siblings)):
+                    self.disposable.append(folder.path)
+                    return
+                if len(entries) <= MAX_FOLDER_FILES:
+                    self._read(folder, entries, depth)
+                folder.is_read = max(len(entries), self._count - first) <= MAX_FOLDER_FILES
+                if not folder.is_read:
+                    self.crowded[location] = folder.stamp
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except OSError:
+            pass
+        if not folder.is_read:
+            folder.files, folder.folders, self._count = [], [], first
+        parent.folders.append(folder)
+
+
+def _entries(location: bytes) -> dict[bytes, os.DirEntry[bytes]]:
+    with os.scandir(location) as entries:
+        return {entry.name: entry for entry in entries}
