@@ -1,105 +1,50 @@
+"""Undo and redo, and whose changes they touch."""
+
+import asyncio
 import os
-import random
 import shutil
-import stat
 
 import pytest
 
 from handrail import HandrailError, Notice
+from handrail.conversation.session import LATEST
+from handrail.core.events import Remainder
 from handrail.text.undo import undo_lines
 from handrail.workspace.checkpoints import store
-from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.workspace.checkpoints.disk import DRAFT
 from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
+from support.trees import meanwhile, tree
 
-NAMES = ["a.txt", "b.py", "sub/c.txt", "sub/deep/d", "中文 名.md", ".env", "nested/e.txt", "-dash"]
-CONTENTS = [b"", b"one\n", b"crlf\r\nlines\r\n", "中文".encode("gbk"), b"\0\1\2", b"$Id$\n"]
-CHANGES = [
-    "echo more >> {a}",
-    "rm -f {a}",
-    "chmod 600 {a}",
-    "chmod +x {a}",
-    "mv {a} {b}",
-    "mv sub lib",
-    "mv sub/deep deep",
-    "ln -sf nowhere {a}",
-    "rm -f {a}; mkdir -p {a}; echo inside > {a}/f",
-    "rm -rf sub; echo file > sub",
-    "(echo b.py; echo '!*/') > .gitignore",
-]
+TICKER = "while :; do echo tick >> logs/job.txt; sleep .005; done"
 
 
-def tree(folder):
-    """Every file's mode and content, and every link's target."""
-    return {
-        str(path.relative_to(folder)): os.readlink(path)
-        if path.is_symlink()
-        else (stat.S_IMODE(path.stat().st_mode), path.read_bytes())
-        for path in folder.rglob("*")
-        if ".git" not in path.parts and (path.is_symlink() or path.is_file())
-    }
-
-
-@pytest.fixture
-def checkpoints(project):
-    return Checkpoints(project.settings())
-
-
-@pytest.fixture
-def turn(talk):
-    return lambda command: run_turn(talk(calls("bash", command=command)))
-
-
-@pytest.mark.parametrize("seed", range(12))
-async def test_undo_gives_the_same_tree_and_redo_the_changed_one(project, talk, checkpoints, seed):
-    chance = random.Random(seed)
-    for name in NAMES:
-        project.write(name, chance.choice(CONTENTS)).chmod(chance.choice([0o644, 0o600, 0o755]))
-    project.write(".gitignore", ".env\n!*/\n")  # no folder is ignored, since those are not covered
-    project.write(".gitattributes", "*.txt text eol=lf ident\n")
-    if seed % 3:
-        project.commit()
-    if seed % 2:
-        project.git("init", "-q", cwd=project.dir / "nested")
-    trees = [tree(project.dir)]
-    for number in range(2):
-        changes = [
-            chance.choice(CHANGES).format(a=f"'./{chance.choice(NAMES)}'", b=f"'./{chance.choice(NAMES)}'")
-            for _ in range(5)
-        ]
-        steps = [calls("bash", command=change) for change in changes]
-        await run_turn(talk(*steps, calls("write", path=f"new/{number}", content="new")))
-        trees.append(tree(project.dir))
-
-    for direction, expected in (("undo", 1), ("undo", 0), ("redo", 1), ("redo", 2)):
-        assert not getattr(checkpoints, direction)().left
-        assert tree(project.dir) == trees[expected]
-
-
-async def test_the_user_s_git_is_never_touched_nor_needed(project, turn, checkpoints):
-    project.write("a", "committed")
-    project.commit()
-    project.write("staged", "x")
-    project.git("add", "staged")
-    git = {path: path.read_bytes() for path in (project.dir / ".git").rglob("*") if path.is_file()}
-
-    await turn("echo changed > a")
-
-    assert git == {path: path.read_bytes() for path in (project.dir / ".git").rglob("*") if path.is_file()}
-    shutil.rmtree(project.dir / ".git")
-    checkpoints.undo()
-    assert project.read("a") == "committed"
+def edit(old, new):
+    return calls("edit", path="a", old_string=old, new_string=new)
 
 
 async def test_a_turn_that_only_reads_stores_nothing_and_is_skipped(project, turn, checkpoints):
     await turn("ls")
-    assert [path.name for path in project.settings().project_dir.iterdir()] == ["conversations"]
+    assert checkpoints.turns() == []
+    assert not (project.settings().workspace_dir / "checkpoints").exists()
     await turn("touch a")
     await turn("touch b; rm b")
 
     assert checkpoints.undo().removed == ("a",)
     with pytest.raises(HandrailError, match="nothing to undo"):
         checkpoints.undo()
+
+
+async def test_a_chosen_turn_is_undone_and_other_conversations_keep_its_redo(project, turn, checkpoints):
+    await turn("touch first")
+    await turn("touch second")
+    first = {checkpoints.turns()[1].turn}
+
+    assert checkpoints.undo(first).removed == ("first",)
+    with pytest.raises(HandrailError, match="nothing to undo"):
+        checkpoints.undo(first)
+    await turn("touch third")
+    assert checkpoints.redo(first).restored == ("first",)
 
 
 async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_redone(project, turn):
@@ -114,17 +59,105 @@ async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_
     assert (project.handrail("redo").code, project.read("a")) == (0, "user")
 
 
-async def test_what_the_user_saved_in_mid_turn_is_theirs(project, talk, checkpoints):
-    def user_saves(_):
-        stamp = project.write("mine", "user").stat().st_ctime_ns
-        wait_until(lambda: project.write("mine", "user").stat().st_ctime_ns > stamp + 50e6)
-        return says("done")
+async def test_what_undo_replaced_outlasts_later_turns(project, talk, checkpoints):
+    agent = talk(calls("bash", command="echo agent > a"), says("done"), calls("bash", command="touch b"))
+    await run_turn(agent)
+    project.write("a", "user")
+    undone = checkpoints.undo(force=True)
+    await run_turn(agent)
 
-    result = (await run_turn(talk(calls("bash", command="touch agent"), user_saves)))[-1]
+    checkpoints.restore(undone.replaced[:6], ["./a"])
+
+    assert project.read("a") == "user"
+    assert f"checkpoints restore {undone.replaced}" in str(undo_lines(undone))
+
+
+async def test_what_the_user_does_between_steps_is_theirs(project, turn, checkpoints):
+    for name in ("saved", "deleted", "sub/deleted", "removed"):
+        project.write(name, "old")
+
+    def user():
+        project.write("saved", "user")
+        project.write("created", "user")
+        (project.dir / "deleted").unlink()
+        shutil.rmtree(project.dir / "sub")
+
+    result = await turn("rm removed", meanwhile(user, calls("bash", command="touch agent")))
+    undone = checkpoints.undo()
+
+    assert (result.changed_files, undone.left) == (("agent", "removed"), ())
+    assert {name: data for name, (_, data) in tree(project.dir).items()} == {
+        "saved": b"user",
+        "created": b"user",
+        "removed": b"old",
+    }
+
+
+async def test_a_save_that_a_command_then_destroys_is_what_undo_brings_back(project, turn, checkpoints):
+    project.write("a", "old")
+
+    def user():
+        project.write("a", "user")
+        project.write("new", "user")
+
+    await turn("touch b", meanwhile(user, calls("bash", command="rm a new")))
     checkpoints.undo()
 
-    assert result.changed_files == ("agent",)
-    assert list(tree(project.dir)) == ["mine"]
+    assert (project.read("a"), project.read("new")) == ("user", "user")
+
+
+async def test_undo_takes_back_only_the_agent_s_lines(project, turn, checkpoints):
+    project.write("a", "one\n\ntwo\n\nthree\n")
+    saving = meanwhile(
+        lambda: project.write("a", project.read("a").replace("two", "user")), edit("three", "3")
+    )
+
+    result = await turn(edit("one", "1"), saving)
+
+    assert (result.changes[0].added, result.remainders) == (2, ())
+    checkpoints.undo()
+    assert project.read("a") == "one\n\nuser\n\nthree\n"
+    checkpoints.redo()
+    assert project.read("a") == "1\n\nuser\n\n3\n"
+
+
+@pytest.mark.parametrize("change", [edit("one", "1"), "sed -i s/one/1/ a"], ids=["tool", "command"])
+async def test_a_file_that_the_user_saved_after_the_agent_is_left_and_named(
+    project, turn, checkpoints, change
+):
+    project.write("a", "one\n")
+
+    result = await turn(change, meanwhile(lambda: project.write("a", "1\nuser\n"), says("done")))
+
+    assert result.remainders == (Remainder("shared", "a"),)
+    assert (checkpoints.undo().left, project.read("a")) == (("a",), "1\nuser\n")
+
+
+async def test_a_job_s_later_writes_are_the_turn_s_and_a_save_meanwhile_is_not(project, talk, checkpoints):
+    project.write("logs/job.txt", "old\n")
+    project.write("notes", "old")
+    agent = talk(
+        calls("bash", command=TICKER, timeout=1),
+        meanwhile(lambda: project.write("notes", "user"), says("done")),
+    )
+    await run_turn(agent)
+    size = len(project.read("logs/job.txt"))
+    wait_until(lambda: len(project.read("logs/job.txt")) > size)
+    await agent.aclose()
+
+    assert not checkpoints.undo().left
+    assert (project.read("logs/job.txt"), project.read("notes")) == ("old\n", "user")
+
+
+async def test_two_conversations_take_turns_to_write(project, talk, checkpoints):
+    slow = asyncio.create_task(run_turn(talk(calls("bash", command="touch a; sleep 1.5; echo a >> both"))))
+    await asyncio.to_thread(wait_until, (project.dir / "a").exists)
+
+    events = await run_turn(talk(calls("bash", command="touch b; echo b >> both")))
+
+    assert "Waiting" in only(Notice, events)[0].text
+    assert ((await slow)[-1].changed_files, events[-1].changed_files) == (("a", "both"), ("b", "both"))
+    assert (checkpoints.undo().removed, project.read("both")) == (("b",), "a\n")
 
 
 def test_a_turn_that_was_killed_can_be_undone(project, server):
@@ -132,6 +165,7 @@ def test_a_turn_that_was_killed_can_be_undone(project, server):
     server.play(calls("bash", command="echo second > a; touch started; sleep 60"))
     process = project.start("--mode", "full", "Change it.")
     wait_until((project.dir / "started").exists)
+    assert "still changing" in project.handrail("undo").stderr
     process.kill()
     process.wait()
 
@@ -139,60 +173,94 @@ def test_a_turn_that_was_killed_can_be_undone(project, server):
     assert (project.handrail("undo").code, project.read("a")) == (0, "first")
 
 
-async def test_undo_says_that_git_moved_and_what_it_does_not_cover(project, turn, checkpoints):
-    project.write(".gitignore", "cache/\n")
-    project.commit()
-    events = await turn("touch a; mkdir cache; touch cache/x; truncate -s 30M huge")
-    project.git("checkout", "-qb", "other")
+async def test_an_undo_that_was_killed_can_be_repeated_and_leaves_no_draft(project, turn):
+    for number in range(4):
+        project.write(str(number), os.urandom(8_000_000))
+    before = tree(project.dir)
+    await turn("rm ?")
+    process = project.start("undo")
+    while process.poll() is None and not (project.dir / DRAFT).exists():
+        pass
+    process.kill()
+    process.wait()
 
-    told = "\n".join(undo_lines(checkpoints.undo()))
+    project.handrail("undo")
 
-    assert "cache/, huge" in only(Notice, events)[-1].text
-    assert told.startswith("Git has moved") and "not covered cache/" in told
+    assert tree(project.dir) == before
 
 
-async def test_the_oldest_turns_are_pruned(talk, checkpoints):
+async def test_a_turn_with_no_checkpoint_is_not_passed_over(project, turn, checkpoints):
+    await turn("touch good")
+    await turn("touch bad", checkpoints=False)
+
+    assert checkpoints.undo().remainders == (Remainder("unrecorded"),)
+    assert checkpoints.undo().removed == ("good",)
+
+
+async def test_the_oldest_turns_are_pruned(project, talk, checkpoints):
+    count = store.MAX_TURNS + 2
     agent = talk(
-        *(
-            step
-            for number in range(store.MAX_TURNS + 2)
-            for step in (calls("write", path=str(number), content="x"), says("done"))
-        )
+        *(step for n in range(count) for step in (calls("write", path="a", content=str(n)), says("done")))
     )
-    for number in range(store.MAX_TURNS + 2):
+    for number in range(count):
         await run_turn(agent, f"turn {number}")
 
-    kept = checkpoints.turns(1000)
-    assert len(kept) <= store.MAX_TURNS
-    assert kept[0].title == f"turn {store.MAX_TURNS + 1}"
+    kept = checkpoints.turns()
+    assert 50 < len(kept) <= store.MAX_TURNS and kept[0].title == f"turn {count - 1}"
+    for _ in kept:
+        checkpoints.undo()
+    assert project.read("a") == str(count - 1 - len(kept))
 
 
-def test_two_handrails_in_one_folder_leave_a_sound_history(project, server):
-    def step(request):
-        name = "left" if "left" in request.text.rpartition("Make ")[2] else "right"
-        return says("done") if request.results else calls("bash", command=f"touch {name}; sleep .5")
+async def test_the_cap_counts_what_undo_replaced_and_packs_that_only_the_store_holds(
+    project, turn, checkpoints
+):
+    project.write("tracked", data := os.urandom(1_000_000))
+    project.write("dropped", os.urandom(3_000_000))
+    project.commit()
+    project.git("gc", "-q")
+    await turn("touch a", checkpoint_limit=10_000_000)
+    project.write("a", os.urandom(3_000_000))
+    checkpoints.undo(force=True)
+    project.shell("rm -rf .git dropped")
+    await turn("rm tracked")
 
-    server.play(*[step] * 4)
-    processes = [project.start("--mode", "full", f"Make {name}") for name in ("left", "right")]
-    assert [project.finish(process).code for process in processes] == [0, 0]
+    small = store.Store(project.settings(), cap=3_000_000)
+    with small.locked() as timeline:
+        small.trim(timeline)
 
-    assert [project.handrail("undo").code for _ in processes] == [0, 0]
-    assert not tree(project.dir)
-
-
-async def test_a_renamed_file_that_no_checkpoint_held_is_not_deleted(project, turn, checkpoints):
-    project.write(".gitignore", "*.db\n")
-    project.write("app.db", b"x" * 2_000_000)
-    await turn("mv app.db app.sqlite")
-
-    assert "may be the only copy of app.db" in "\n".join(undo_lines(checkpoints.undo()))
-    assert (project.dir / "app.sqlite").exists()
+    assert int(project.shell(f"du -sk {small.folder}").split()[0]) < 3000
+    checkpoints.undo()
+    assert (project.dir / "tracked").read_bytes() == data
 
 
-async def test_a_utf_16_file_has_line_counts_and_a_diff(project, talk, checkpoints):
-    project.write("a.txt", "旧\r\nsame\r\n".encode("utf-16"))
+async def test_a_utf_16_file_has_line_counts_and_a_diff(project, turn, checkpoints):
+    project.write("a", "旧\r\nsame\r\n".encode("utf-16"))
 
-    result = (await run_turn(talk(calls("edit", path="a.txt", old_string="旧", new_string="新\n行"))))[-1]
+    result = await turn(edit("旧", "新\n行"))
 
     assert (result.changes[0].added, result.changes[0].removed) == (2, 1)
-    assert "+新" in checkpoints.diff()["a.txt"]
+    assert "+新" in checkpoints.diff()["a"]
+
+
+async def test_a_name_that_is_not_utf_8_comes_back(project, turn, checkpoints):
+    name = os.fsdecode("目录/文件".encode("gbk"))
+    project.write(name, "kept")
+
+    await turn("rm -r ./*")
+    checkpoints.undo()
+
+    assert project.read(name) == "kept"
+
+
+async def test_changed_files_are_pinned_in_mid_turn_and_after_resuming(project, talk):
+    def pinned(agent):
+        return str([hook.pinned_notes() for hook in agent.tools.hooks])
+
+    agent = talk(calls("bash", command="mkdir a; touch a/made.py"), lambda _: says(pinned(agent)))
+    result = (await run_turn(agent))[-1]
+
+    await agent.aclose()
+
+    assert "a/made.py" in result.answer
+    assert "a/made.py" in pinned(talk(resume=LATEST))

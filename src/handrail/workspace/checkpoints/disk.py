@@ -110,7 +110,9 @@ class Disk:
         if file.parent not in self._names:
             try:
                 self._names[file.parent] = set(os.listdir(_real(file).parent))
-            except (FileNotFoundError, NotADirectoryError):
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    raise
                 self._names[file.parent] = set()
         return file.name in self._names[file.parent]
 

@@ -53,9 +53,7 @@ class Measure:
         record, examiner = self._record, Examiner(self._root, self._objects, self._before, self._after)
         with self._objects:
             for path, changes in self._in_repositories.items():
-                by_user = [each.by_user for each in changes if each.path != f"{path}/index" or not each.after]
-                is_new = path not in self._before.repositories
-                if not (by_user and all(by_user)) and not (is_new and any(by_user)):
+                if not self._is_users_repository(path, changes):
                     examiner.examine(path, changes)
             record.after, record.repositories = self._after, examiner.repositories
             record.changes = sorted(self.changes + examiner.ordinary, key=lambda change: change.path)
@@ -74,6 +72,19 @@ class Measure:
         found = [Remainder(kind, self._shown(path)) for kind in names for path in names[kind]]  # type: ignore[arg-type]
         found += [Remainder(each.kind, encodable(each.name)) for each in examiner.remainders]
         record.remainders = list(dict.fromkeys([*record.remainders, *found]))
+
+    def _is_users_repository(self, path: str, changes: list[Change]) -> bool:
+        """Whether it was the user who worked in the git folder, or who made it."""
+        by_user = {
+            change.path.removeprefix(f"{path}/"): change.by_user
+            for change in changes
+            if change.after is None or not (change.is_folder or change.path.startswith(f"{path}/objects/"))
+        }
+        if path not in self._before.repositories:
+            return any(by_user[name] for name in by_user if name.startswith(("HEAD", "refs/heads/")))
+        if len(by_user) > 1:
+            by_user.pop("index", None)  # even `git status` writes it
+        return bool(by_user) and all(by_user.values())
 
     def _differences(self) -> Iterator[Change]:
         """What differs between the snapshots, and the paths that were saved in between."""

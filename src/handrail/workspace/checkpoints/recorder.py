@@ -28,6 +28,8 @@ from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
 
 LONGEST_WAIT = 600
+JOB_START = 0.6
+"""A call that leaves a job lasts at least so many seconds, for the job to open the files that it writes."""
 SHOWN_BYTES = 50_000_000
 PINNED_PATHS = 60
 WRITE_NO_FILES = ("browser", "remember")
@@ -231,11 +233,17 @@ class Recorder(Hook):
 
     async def _stop(self, is_command: bool) -> None:
         self._depth -= 1
-        if self._recording and not self._depth:
+        if not self._recording or self._depth:
+            return
+        left_job = len(self._jobs.all()) > self._job_count
+        try:
+            if left_job:
+                await asyncio.sleep(JOB_START - (time.time_ns() - self._since) / 1e9)
+        finally:
             self._recording.stop(is_command, self._has_jobs)
-            if len(self._jobs.all()) > self._job_count:
-                with contextlib.suppress(*FAILURES):
-                    await _uninterrupted(self._recording.claim_for_new_job, self._since)
+        if left_job:
+            with contextlib.suppress(*FAILURES):
+                await _uninterrupted(self._recording.claim_for_new_job, self._since)
 
     async def _finish(self, turn: Turn, result: TurnResult, recording: Recording) -> TurnResult:
         try:
