@@ -3,12 +3,12 @@
 import functools
 import random
 import subprocess
+import time
 from statistics import median
 
 from rig import megabytes, milliseconds, scratch, timed_run
 
 from handrail import Memory
-from handrail.workspace.checkpoints.store import Store
 from support.fakes import calls
 from support.project import SERVE
 
@@ -25,13 +25,15 @@ def measure(installed):
         yield "Keyword search of 10,000 facts", f"{_memory_search(project):.0f} ms", "50 ms"
     with scratch() as (project, model):
         _grow(project, range(1000))
-        yield "A checkpoint, 1,000 files", f"{_checkpoints(project)[2]:.0f} ms", "50 ms"
+        yield from _turns(project, model, installed, "1,000 files", "100 ms")
         _grow(project, range(1000, 50_000))
         yield from _searches(project, model, installed)
         _grow(project, range(50_000, 75_000))
-        first, size, later = _checkpoints(project)
-        yield "The first checkpoint, 75,000 files", f"{first / 1000:.1f} s, {size:.0f} MB", "3 s, 20 MB"
-        yield "A checkpoint, 75,000 files", f"{later:.0f} ms", "1 s"
+        _install_packages(project, 100_000)
+        yield from _turns(project, model, installed, "75,000 files and 100,000 in `node_modules`", "1.5 s")
+    with scratch() as (project, model):
+        _add_ignored_data(project)
+        yield from _turns(project, model, installed, "500 MB of ignored data", "5 s, then 0.1 s")
 
 
 def _grow(project, numbers):
@@ -45,17 +47,36 @@ def _grow(project, numbers):
     project.git("gc", "-q")
 
 
-def _checkpoints(project):
-    settings = project.settings()
-    project.shell(f"rm -rf {settings.project_dir}")
-    store = Store(settings)
+def _install_packages(project, count):
+    project.write("package.json", "{}")
+    project.write(".gitignore", "node_modules/\n")
+    for number in range(count):
+        project.write(f"node_modules/p{number % 1000}/lib{number % 7}/m{number}.js", "")
 
-    def checkpoint():
-        project.write("changed.txt", str(random.random()))
-        with store.locked():
-            store.take()
 
-    return milliseconds(checkpoint), megabytes(settings.project_dir), milliseconds(checkpoint, 9)
+def _add_ignored_data(project):
+    project.write(".gitignore", "data/\n")
+    project.commit()
+    for number in range(500):
+        project.write(f"data/{number}.bin", random.randbytes(1_000_000))
+
+
+def _turns(project, model, installed, size, limit):
+    """What checkpoints add to a turn with one command, the first time and later, and what a further step takes."""
+
+    def turn(*flags, count=1):
+        steps = [calls("bash", command=f"echo {random.random()} > changed.txt") for _ in range(count)]
+        started = time.monotonic()
+        run = timed_run(project, model, installed, "--mode", "full", *flags, "Go.", steps=steps)
+        return (time.monotonic() - started) * 1000 - run.launch, run.steps
+
+    project.shell(f"rm -rf {project.state}")
+    bare = median(turn("--no-checkpoints")[0] for _ in range(5))
+    first, stored = turn()[0] - bare, megabytes(project.state)
+    later = median(turn()[0] for _ in range(5)) - bare
+    measured = f"{first:,.0f} ms and {stored:.0f} MB at first, then {later:,.0f} ms"
+    yield f"A turn's checkpoints, {size}", measured, limit
+    yield f"A step that writes, {size}", f"{median(turn(count=30)[1]):.1f} ms", "flat"
 
 
 def _searches(project, model, installed):

@@ -21,7 +21,7 @@ from handrail.workspace.checkpoints.snapshot import Version, joined, lineage
 SECOND = 10**9
 LEASE = 3 * SECOND
 """How long after its last sign of life a killed turn may still have been writing."""
-MAX_WATCHED = 600
+MAX_WATCHED = 400
 
 
 class Gap(Struct, tag="gap", array_like=True):

@@ -17,7 +17,7 @@ from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
 
-WATCHED = 150
+WATCHED = 64
 """So many folders, and as many files."""
 WATCHED_NAMES = 1000
 WATCHED_BYTES = 2_000_000

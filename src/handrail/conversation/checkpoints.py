@@ -1,0 +1,33 @@
+"""Listing the folder's checkpoints, showing one, and restoring files from one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from handrail.core.errors import SettingsError
+from handrail.settings.table import Settings
+from handrail.text import undo as says
+from handrail.workspace.checkpoints.history import Checkpoints
+
+USAGE = "list | show ID | restore ID [PATH...]"
+
+
+class Report(NamedTuple):
+    lines: list[str]
+    diffs: tuple[str, ...] = ()
+    ok: bool = True
+
+
+def manage_checkpoints(settings: Settings, words: Sequence[str]) -> Report:
+    """Do what follows `handrail checkpoints` or `/checkpoints`."""
+    checkpoints = Checkpoints(settings)
+    match words:
+        case [] | ["list"]:
+            return Report([says.checkpoint_line(info) for info in checkpoints.all()] or [says.NO_CHECKPOINTS])
+        case ["show", id]:
+            info = checkpoints.show(id)
+            lines = [says.checkpoint_line(info), *says.remainder_lines(info.remainders)]
+            return Report(lines, tuple(checkpoints.diff(info.id).values()))
+        case ["restore", id, *paths]:
+            restored = checkpoints.restore(id, paths)
+            return Report(says.restore_lines(restored), ok=not restored.left)
+    raise SettingsError(f"checkpoints takes: {USAGE}")

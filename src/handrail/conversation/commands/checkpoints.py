@@ -1,0 +1,23 @@
+"""/checkpoints, which reaches all of the folder's checkpoints."""
+
+import asyncio
+import shlex
+
+from handrail.conversation.checkpoints import USAGE, manage_checkpoints
+from handrail.conversation.commands.command import Command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.updates import Shown
+from handrail.core.errors import SettingsError
+from handrail.text.lines import Line
+
+
+async def checkpoints(conversation: Conversation, argument: str) -> None:
+    try:
+        words = shlex.split(argument)
+    except ValueError:
+        raise SettingsError("/checkpoints: a quotation mark is not closed.") from None
+    report = await asyncio.to_thread(manage_checkpoints, conversation.settings, words)
+    conversation.publish(Shown(tuple(map(Line, report.lines)), report.diffs))
+
+
+COMMANDS = [Command("checkpoints", "list checkpoints, or have files back from one", checkpoints, USAGE)]
