@@ -7,9 +7,11 @@ import shutil
 import pytest
 
 from handrail import HandrailError, Notice
-from handrail.conversation.session import LATEST
+from handrail.conversation.resuming import LATEST
 from handrail.core.events import Remainder
+from handrail.text.lines import joined
 from handrail.text.undo import undo_lines
+from handrail.text.wording import receipt
 from handrail.workspace.checkpoints import store
 from handrail.workspace.checkpoints.disk import DRAFT
 from support.fakes import calls, only, run_turn, says
@@ -70,6 +72,31 @@ async def test_what_undo_replaced_outlasts_later_turns(project, talk, checkpoint
 
     assert project.read("a") == "user"
     assert f"checkpoints restore {undone.replaced}" in str(undo_lines(undone))
+
+
+async def test_checkpoints_are_listed_shown_and_restored_from_the_command_line(project, turn):
+    project.write("data/a b", "first\n")
+    project.write("other", "first\n")
+    await turn("echo second > 'data/a b'; touch new")
+    project.write("other", "user")
+    id = project.handrail("checkpoints").stdout.split()[0]
+
+    assert "-first\n+second" in project.handrail("checkpoints", "show", id).stdout
+    assert "does not hold new" in project.handrail("checkpoints", "restore", id, "new").stderr
+    way_back = project.handrail("checkpoints", "restore", id, "data", "other").stdout.split("`")[1]
+    assert (project.read("data/a b"), project.read("other")) == ("first\n", "first\n")
+    project.handrail(*way_back.split()[1:])
+    assert (project.read("data/a b"), project.read("other")) == ("second\n", "user")
+
+
+async def test_the_receipt_promises_undo_only_when_nothing_stays(project, turn):
+    project.write("package.json", "{}")
+
+    whole = joined(receipt(await turn("touch a"), "/undo"))
+    part = joined(receipt(await turn("touch b; mkdir node_modules"), "/undo"))
+
+    assert "/undo takes it back" in whole
+    assert "takes it back" not in part and "a tool can make it again: node_modules/" in part
 
 
 async def test_what_the_user_does_between_steps_is_theirs(project, turn, checkpoints):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from handrail.core.events import CheckpointInfo, Remainder, Restored, Undone
+from handrail.core.events import CheckpointInfo, Remainder, Restored, TurnResult, Undone
 
 LISTED_PATHS = 50
 NAMES_IN_A_LINE = 8
@@ -53,6 +53,11 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
         if names:
             lines.append(text.format(", ".join(names)))
     return lines
+
+
+def undo_offer(result: TurnResult, undo: str) -> str:
+    """Promise that the command `undo` takes the turn back, only if it takes back all of it."""
+    return f"{undo} reverts only the rest" if result.remainders else f"{undo} takes it back"
 
 
 def restore_lines(event: Restored) -> list[str]:

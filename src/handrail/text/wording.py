@@ -23,7 +23,7 @@ from handrail.core.events import (
 )
 from handrail.core.messages import Usage
 from handrail.text.lines import Line
-from handrail.text.undo import undo_lines
+from handrail.text.undo import remainder_lines, undo_lines, undo_offer
 
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
 LISTED_FILES = 20
@@ -113,13 +113,14 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     lines = [Line(change_line(each), "warning" if each.is_test else "dim") for each in changes[:LISTED_FILES]]
     if len(changes) > LISTED_FILES:
         lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
+    lines += [Line(text, "warning") for text in remainder_lines(result.remainders)]
     lines += map(check_line, result.checks)
     if changes and not result.checks:
         lines.append(Line(f"not checked ({_why_unchecked(result)})", "warning"))
     lines += [Line(job_line(job), "dim") for job in result.jobs]
     if result.steps:
         text = spent(result.usage, result.cost_usd)
-        lines.append(Line(f"{text}; {undo} takes it back" if changes and undo else text, "dim"))
+        lines.append(Line(f"{text}; {undo_offer(result, undo)}" if changes and undo else text, "dim"))
     return lines
 
 

@@ -1,6 +1,14 @@
 """The registry of slash commands. A skill is called like one."""
 
-from handrail.conversation.commands import changes, choices, conversations, knowledge, rewinding, status
+from handrail.conversation.commands import (
+    changes,
+    checkpoints,
+    choices,
+    conversations,
+    knowledge,
+    rewinding,
+    status,
+)
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import Typed
@@ -23,6 +31,7 @@ COMMANDS = [
     *rewinding.COMMANDS,
     *choices.COMMANDS,
     *changes.COMMANDS,
+    *checkpoints.COMMANDS,
     *status.COMMANDS,
     *knowledge.COMMANDS,
 ]

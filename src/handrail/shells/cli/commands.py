@@ -180,6 +180,17 @@ def diff(load: Load) -> None:
 
 
 @with_settings(handrail)
+@click.argument("words", nargs=-1, metavar="list | show ID | restore ID [PATH...]")
+def checkpoints(load: Load, words: tuple[str, ...]) -> int:
+    """List checkpoints, or have files back from one."""
+    from handrail.conversation.checkpoints import manage_checkpoints
+
+    report = manage_checkpoints(load(), words)
+    answer("\n".join([*report.lines, "".join(report.diffs)]).rstrip("\n"))
+    return int(not report.ok)
+
+
+@with_settings(handrail)
 @click.argument("id", required=False)
 def log(load: Load, id: str | None) -> None:
     """List this folder's conversations, or replay one."""

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from handrail.core.errors import HandrailError
 from handrail.core.events import Remainder
 from handrail.safety.environment import own_program
-from handrail.safety.places import credentials, resolved, within
+from handrail.safety.places import KEY_STORES, resolved, within
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
@@ -56,7 +56,9 @@ class Store:
         repository = enclosing_repository(root)
         others = resolved([*settings.add_dirs, *(git_folders(repository) if repository else ())])
         outside = [each for each in others if not within(each, [root, *set(others) - {each}])]
-        skipped = resolved([settings.home, settings.config_dir, *credentials(settings)])
+        skipped = resolved(
+            [settings.home, settings.config_dir, *(settings.user_home / name for name in KEY_STORES)]
+        )
         return Scope(root, outside, skipped, settings.checkpoint_limit)
 
     def disk(self) -> Disk:
