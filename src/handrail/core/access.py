@@ -51,6 +51,16 @@ class Use(Struct, frozen=True):
 Access = Read | Write | Bash | Host | Use
 
 
+class StandIn(Struct, frozen=True):
+    """A copy that a command gets in the workspace's place. The paths that it shares are relative."""
+
+    path: Path
+    layers: Path
+    """Where writes to the `layered` folders are kept."""
+    layered: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = ()
+
+
 class Grant(Struct, frozen=True):
     """What the gate allowed a call. A command without `write` can write only to the temporary folder."""
 
@@ -64,3 +74,4 @@ class Grant(Struct, frozen=True):
     """With `reads`, the paths that were approved for this command, wherever they are."""
     read_only: tuple[Path, ...] = ()
     """Guarded paths: they lie in writable folders, but no checkpoint holds them. `writes` inside them win."""
+    stand_in: StandIn | None = None

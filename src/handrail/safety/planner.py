@@ -14,6 +14,7 @@ from handrail.safety.boundary import Boundary
 from handrail.safety.caches import CacheFolder, package_caches, pnpm_store
 from handrail.safety.denied import Matches
 from handrail.safety.environment import SHIMS
+from handrail.safety.in_copy import move_to_copy
 from handrail.safety.mounts import Mounts
 from handrail.safety.places import ENV_FILE, is_secret_name, private_folders, real, within
 from handrail.safety.pnpm import switch_store
@@ -55,7 +56,9 @@ class Planner:
                 self._lock_down(mounts, grant)
             denied = self._hide(mounts, grant)
             mounts.link(cwd)
-            if grant.write and self._moved_store:
+            if grant.stand_in:
+                move_to_copy(mounts, boundary.root, boundary.git_dirs, grant.stand_in, self._can_mount)
+            elif grant.write and self._moved_store:
                 self._cwds.add(cwd)
                 switch_store(boundary.root, self._cwds, *self._moved_store)
         return Policy(mounts.ordered(), self._variables(denied), grant.network, tuple(ports))

@@ -46,6 +46,10 @@ class Sandbox:
         """Wrap a command. In `folder` the back end may keep files that no command can replace."""
         return Confined(argv)
 
+    def can_layer(self, place: Path, folder: "CacheFolder") -> bool:
+        """Whether a layer that is kept in the folder `place` can show what lies under it."""
+        return False
+
     def netns_socket(self) -> socket.socket | None:
         """The socket that hands out sockets of the commands' network namespace, if they have one."""
         return None

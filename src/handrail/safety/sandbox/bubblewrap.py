@@ -86,6 +86,12 @@ class Bubblewrap(Sandbox):
         inside = [self._bwrap, *NAMESPACES, *root, *SYSTEM, *mounts, "--chdir", str(cwd), "--", *argv]
         return Confined([*joining, *inside], private_network=not policy.network)
 
+    def can_layer(self, place: Path, folder: "CacheFolder") -> bool:
+        (lower := place / "trial/lower").mkdir(parents=True, exist_ok=True)
+        with self._lock:
+            holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
+            return holder.overlay(lower, place / "trial").name == "merged"
+
     def netns_socket(self) -> socket.socket | None:
         return self._holder.sidecar.socket if self._holder else None
 

@@ -115,6 +115,9 @@ class Launcher:
                 os.close(descriptor)
         return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network, policy)
 
+    def can_layer(self, place: Path) -> bool:
+        return self._sandbox.can_layer(place, self._plan().folder)
+
     def tidy(self) -> None:
         """Leave the workspace as the user's own tools expect it."""
         if self._planner:
