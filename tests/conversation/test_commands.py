@@ -2,7 +2,8 @@ import pytest
 
 from handrail import Compacted, Failed, Shown, UserMessage
 from handrail.conversation.commands import COMMANDS
-from handrail.conversation.conversation import Conversation, is_command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import is_command
 from handrail.core.events import OwnCommand
 from handrail.text.lines import joined
 from support.fakes import calls, only, says, submit
@@ -75,6 +76,7 @@ async def test_memory_and_init(conversation, run):
         ("/rewind two", "Write /rewind [N]"),
         ("/fork", "nothing to fork"),
         ("!", "Write a command"),
+        (" \n", "is empty"),
     ],
 )
 async def test_a_mistake_is_explained(conversation, line, explanation):
@@ -112,3 +114,27 @@ async def test_an_own_command_is_in_the_journal_with_no_message_after_it(project
     assert "7007" in project.handrail("log", id).stdout
     project.handrail("-c", "What did I run?")
     assert "7007" in server.requests[0].text
+
+
+@pytest.mark.parametrize("line", ["/cost", "!echo hello"])
+async def test_no_command_ignores_what_came_attached(conversation, line):
+    conversation.subscribe((updates := []).append)
+
+    conversation.submit(line, notes=["Piped in."])
+    await conversation.idle()
+
+    assert "no attachment" in str(only(Failed, updates)[0].error)
+
+
+async def test_going_back_to_the_first_model_brings_back_its_price(conversation):
+    first = conversation.settings
+
+    await submit(conversation, "/model other", f"/model {first.model}")
+
+    assert conversation.settings.price == first.price is not None
+
+
+def test_what_a_command_says_goes_to_the_output_file(project, server):
+    run = project.handrail("-o", "out.txt", "/mode")
+
+    assert not run.stdout and project.read("out.txt").startswith("Mode ")

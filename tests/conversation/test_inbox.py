@@ -12,7 +12,9 @@ from handrail import (
     UserMessage,
     open_conversation,
 )
+from handrail.conversation.inbox import draft_of
 from handrail.conversation.resuming import LATEST
+from handrail.conversation.updates import Draft
 from handrail.core.events import Withdrawn
 from support.fakes import ScriptedUser, calls, only, says, submit
 from support.model_server import Stalls
@@ -111,3 +113,24 @@ async def test_the_step_limit_offers_to_go_on(converse):
     results = only(TurnResult, await submit(conversation, "Look."))
 
     assert [result.status for result in results] == ["limit", "done"]
+
+
+async def test_a_message_that_waits_behind_a_fork_is_sent_once_and_only_there(converse):
+    conversation = converse()
+    origin = conversation.id
+
+    await submit(conversation, "First.", "/fork Side road.", "Later.")
+
+    assert said(conversation) == ["First.", "Side road.", "Later."]
+    assert converse(resume=origin).state.queued == ()
+
+
+async def test_a_rewind_gives_back_the_messages_that_joined_the_turn_too(converse):
+    conversation = converse(meanwhile(lambda: conversation.submit("Also this."), calls("list_dir")))
+    await submit(conversation, "First.")
+
+    assert only(Draft, await submit(conversation, "/rewind 1")) == [Draft("First.\nAlso this.")]
+
+
+def test_unsent_words_never_become_part_of_a_command():
+    assert draft_of(map(UserMessage, ["!ls", "rm the old files", "/undo"])) == "rm the old files"

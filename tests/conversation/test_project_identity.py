@@ -69,3 +69,14 @@ def test_a_folder_cannot_make_itself_a_worktree(project):
     shutil.copytree(linked, stranger := project.root / "stranger")
 
     assert knows(project, stranger) == (False, False)
+
+
+def test_naming_a_conversation_elsewhere_does_not_take_it_from_its_renamed_folder(project, server):
+    project.handrail("First.")
+    id = project.handrail("log").stdout.split()[0]
+    renamed = project.dir.rename(project.root / "renamed")
+    project.dir = project.root / "other"
+    project.dir.mkdir()
+
+    assert "First." in project.handrail("log", id).stdout
+    assert id in project.handrail("log", "-C", str(renamed)).stdout

@@ -3,7 +3,7 @@ import pytest
 from handrail import UserMessage
 from handrail.conversation.resuming import LATEST
 from handrail.conversation.updates import Draft, Menu
-from handrail.core.events import Undone
+from handrail.core.events import Notice, Rewound, Undone
 from support.fakes import calls, only, says, submit
 
 
@@ -122,3 +122,13 @@ def test_rewind_and_fork_from_the_command_line(project, server):
 
     assert "First." in server.requests[-1].text and "Second." not in server.requests[-1].text
     assert project.handrail("log").stdout.count("\n") == 2
+
+
+async def test_changes_that_were_undone_long_ago_are_not_said_to_stay(converse):
+    steps = calls("write", path="a", content="x"), says("One."), calls("write", path="b", content="x")
+    conversation = converse(*steps)
+    await submit(conversation, "First.", "/undo", "Second.")
+
+    updates = await submit(conversation, "/rewind 2")
+
+    assert not only(Notice, updates) and only(Rewound, updates)[0].staying == ()

@@ -83,3 +83,32 @@ async def test_a_failure_reaches_the_editor_in_words(project, server):
         id = (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
         with pytest.raises(acp.RequestError, match="key"):
             await agent.prompt(session_id=id, prompt=[text_block("Hello.")])
+
+
+async def test_a_session_that_was_cleared_loads_as_it_was_left(project, server):
+    async with connected(project) as (_, agent):
+        id = (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
+        for line in ("First.", "/clear", "Second.", "/mode read-only"):
+            await agent.prompt(session_id=id, prompt=[text_block(line)])
+
+    async with connected(project) as (_, agent):
+        loaded = await agent.load_session(cwd=str(project.dir), session_id=id, mcp_servers=[])
+        await agent.prompt(session_id=id, prompt=[text_block("Third.")])
+
+    assert loaded.modes.current_mode_id == "read-only"
+    assert "Second." in server.requests[-1].text and "First." not in server.requests[-1].text
+
+
+async def test_a_mistake_made_during_a_turn_is_shown(project, server):
+    server.play(Stalls(says("Half a thought")))
+    async with connected(project) as (editor, agent):
+        id = (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
+        turn = asyncio.create_task(agent.prompt(session_id=id, prompt=[text_block("Explain.")]))
+        await editor.hears("Half a thought")
+        mistakes = [agent.prompt(session_id=id, prompt=[text_block(line)]) for line in ("/mode x", "/cost")]
+        prompts = asyncio.gather(turn, *mistakes)
+        await editor.hears("This conversation:")
+        await agent.cancel(session_id=id)
+
+        await editor.hears("The modes are")
+        await prompts

@@ -7,6 +7,8 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from handrail import CheckRun, TurnResult
+from handrail.project.journals import Journals
+from handrail.project.stored import Stored
 from handrail.shells.web.routes import WebApp
 from handrail.shells.web.transcript import Transcript
 from support.fakes import calls, says
@@ -214,3 +216,21 @@ async def test_a_mode_chosen_on_the_page_outlasts_its_closing_even_against_a_fla
         await app.close_conversations()
 
     assert "the mode is read-only" in server.requests[1].results[-1]
+
+
+@pytest.mark.parametrize("command", ["/fork", "/clear"])
+async def test_the_mode_the_model_and_what_waits_go_along_to_the_next_conversation(project, server, command):
+    app = WebApp(project.settings(mode="auto", model="scripted"))
+    async with httpx2.AsyncClient(
+        transport=httpx2.ASGITransport(app.app("t")), base_url="http://web/t/"
+    ) as client:
+        first = (await client.post("conversations")).json()
+        for text in ("/mode read-only", "/model other", "First.", command, "Second."):
+            await client.post(f"conversations/{first}/messages", json={"text": text})
+        await asyncio.to_thread(wait_until, lambda: any("Second." in each.text for each in server.requests))
+        await app.close_conversations()
+
+    journals = Journals(project.settings().project_dir)
+    (second,) = [Stored(journals.path(each.id)) for each in journals.list() if each.id != first]
+    assert (second.started.mode, second.started.picked_model) == ("read-only", "other")
+    assert second.turns[-1].text == "Second."

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,9 +18,10 @@ from handrail.workspace.pages import read_page
 from handrail.workspace.pictures import is_picture, load_picture, picture
 from handrail.workspace.workspace import Workspace
 
-LINES = r"(?::|：|#L)(\d{1,9})(?:-L?(\d{1,9}))?"
-MENTION = re.compile(rf'(?<![A-Za-z0-9_])@(?:"([^"\n]{{1,500}})"({LINES})?|([^\s@"][^\s"]{{0,500}}))')
+LINES = re.compile(r"(?::|：|#L)(\d{1,9})(?:[-~～–]L?(\d{1,9}))?")
+MENTION = re.compile(r'(?<![A-Za-z0-9_])[@＠](?:["“]([^"”\n]{1,500})["”]|((?:\\ |[^\s"]){1,500}))')
 NAME_GOES_ON = re.compile(r"[A-Za-z0-9_/]|[.\-+~]+[A-Za-z0-9_]")
+CHINESE_FILE_NAME = re.compile(r"[^\x00-\x7f\W]+\d*(\.[A-Za-z]|/)")
 CODE = re.compile(r"```.*?```", re.DOTALL)
 MAX_MENTIONS = 100
 MAX_BYTES = 40_000
@@ -56,7 +57,9 @@ def attach_mentions(
     """
     notes, images = [], list(message.images)
     mentions, unmatched = _find(message.text, workspace)
-    for mention in mentions:
+    if len(mentions) > MAX_MENTIONS:
+        emit(Notice(f"Only the first {MAX_MENTIONS} mentions were attached.", "warning"))
+    for mention in mentions[:MAX_MENTIONS]:
         try:
             attached = _load(mention, workspace, encodings)
         except (HandrailError, OSError) as error:
@@ -88,31 +91,43 @@ def fit_notes(message: UserMessage, window: int, workspace: Workspace) -> UserMe
 
 def _find(text: str, workspace: Workspace) -> tuple[list[Mention], list[str]]:
     """Return the mentions that name something, and the words that look like one and do not."""
-    mentions: dict[Mention, None] = {}
+    mentions: dict[Mention, Mention] = {}
     unmatched: dict[str, None] = {}
-    code = [block.span() for block in CODE.finditer(text)] if "@" in text else []
+    code = [block.span() for block in CODE.finditer(text)]
     position = 0
     for _ in range(10 * MAX_MENTIONS):
-        if len(mentions) == MAX_MENTIONS or not (found := MENTION.search(text, position)):
+        if not (found := MENTION.search(text, position)):
             break
-        quoted, lines, _, _, bare = found.groups()
-        names = [quoted] if quoted else _names(bare)
-        name = next((name for name in names if os.path.lexists(_path(name, workspace))), None)
-        position = found.end() if quoted else found.start() + 1 + len(name or "")
-        if name is not None:
-            numbers = re.match(LINES, (lines or "") if quoted else bare[len(name) :])
-            first, last = (int(numbers[1]), int(numbers[2] or numbers[1])) if numbers else (None, None)
-            mentions[Mention(name, first, last)] = None
-        elif not any(start < position < end for start, end in code):
-            unmatched[quoted or re.split("[，。；：！？、]", bare)[0].rstrip(".,;:!?)")] = None
-    return list(mentions), list(filter(None, unmatched))
+        if named := _name_in(found, workspace):
+            name, position = named
+            mention = Mention(name)
+            if lines := LINES.match(text, position):
+                mention = Mention(name, int(lines[1]), int(lines[2] or lines[1]))
+            mentions.setdefault(mention._replace(name=os.path.normpath(name)), mention)
+            continue
+        position = found.start() + 1
+        word = found[1] or re.split("[，。；：！？、@]", found[2])[0].rstrip(".,;:!?)")
+        if re.search(r"\w", word) and not any(start < position < end for start, end in code):
+            unmatched[word] = None
+    return list(mentions.values()), list(unmatched)
 
 
-def _names(word: str) -> Iterator[str]:
-    """Where a name could end in `word`, the longest first. Chinese puts no space after it."""
+def _name_in(found: re.Match[str], workspace: Workspace) -> tuple[str, int] | None:
+    """Return the longest existing name that a mention starts with, and where in the text it ends.
+
+    Chinese puts no space after a name, so any character but those of `NAME_GOES_ON` may end it.
+    """
+    quoted, word = found.groups()
+    if quoted:
+        return (quoted, found.end()) if os.path.lexists(_path(quoted, workspace)) else None
     for end in range(len(word), 0, -1):
-        if not NAME_GOES_ON.match(word, end) and word[:end].strip("./~"):
-            yield word[:end]
+        name = word[:end].replace("\\ ", " ")
+        if NAME_GOES_ON.match(word, end) or not (name.strip("./~") or name == "./" or word == "."):
+            continue
+        if os.path.lexists(path := _path(name, workspace)):
+            is_missing_file = os.path.isdir(path) and CHINESE_FILE_NAME.match(word, end)
+            return None if is_missing_file else (name, found.start(2) + end)
+    return None
 
 
 def _path(name: str, workspace: Workspace) -> Path:

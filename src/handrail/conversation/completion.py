@@ -23,6 +23,8 @@ class Completion(NamedTuple):
 
 
 class Completer:
+    """Completes what is being typed in one conversation."""
+
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._files: list[str] = []
@@ -37,7 +39,7 @@ class Completer:
                 for name, about in commands
                 if name.startswith(typed[1:])
             ]
-        if not (mention := re.search(r"(?<![A-Za-z0-9_])@([^\s@]*)$", typed[-300:])):
+        if not (mention := re.search(r"(?<![A-Za-z0-9_])[@＠]([^\s@]*)$", typed[-300:])):
             return []
         wanted = mention[1].lower()
         names = sorted((name for name in await self._names() if wanted in name.lower()), key=len)

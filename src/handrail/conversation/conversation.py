@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -11,14 +10,14 @@ from msgspec.structs import replace
 
 from handrail.build import Runtime
 from handrail.conversation.attachments import attach_mentions, fit_notes
-from handrail.conversation.inbox import Inbox, Typed
-from handrail.conversation.own_command import is_own_command, run_own_command
+from handrail.conversation.inbox import Inbox, Typed, is_command, is_message
+from handrail.conversation.own_command import run_own_command
 from handrail.conversation.questions import Questions
 from handrail.conversation.resuming import find_journal, resumed_mode, resumed_model, with_model
 from handrail.conversation.updates import Failed, Shown, State, Switched, Update
 from handrail.conversation.warnings import opening_warnings
 from handrail.core.approval import Answer, Approve, Question, nobody
-from handrail.core.errors import SettingsError
+from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
 from handrail.core.messages import Image, UserMessage
 from handrail.core.model import Model
@@ -35,11 +34,6 @@ from handrail.text.privacy import MESSAGE_MASKED
 T = TypeVar("T")
 Subscriber = Callable[[Update], None]
 GO_ON = Question("Go on?", "the step limit was reached")
-
-
-def is_command(line: str) -> bool:
-    """Whether the line is a slash command. `/etc/hosts` is not."""
-    return bool(re.match(r"/[\w:-]+(\s|$)", line))
 
 
 class Conversation:
@@ -66,8 +60,8 @@ class Conversation:
         self.is_attended = approve is not nobody
         if not self.is_attended:
             require_known_versions(settings)
-        self.navigate: Callable[[str | None, str], None] | None = None
-        """Set by a shell that opens other conversations beside this one, not in its place. It gets an id and a task."""
+        self.navigate: Callable[[str | None], Conversation] | None = None
+        """Set by a shell that opens other conversations beside this one, not in its place. None asks for a new one."""
         self._given, self._llm = settings, llm
         self._subscribers: list[Subscriber] = []
         self._questions = Questions(approve, self.publish)
@@ -126,7 +120,10 @@ class Conversation:
     def submit(self, text: str, images: Sequence[Image] = (), notes: Sequence[str] = ()) -> None:
         """Take what the user typed: a message with its @mentions, a /command or a !command. It never blocks."""
         text = encodable(text)
-        if not (is_command(text) or is_own_command(text)):
+        if not (text.strip() or images or notes):
+            self.publish(Failed(HandrailError("The message is empty.")))
+            return
+        if is_message(text):
             self.send(UserMessage(text, tuple(images), tuple(notes)), mentions=True)
             return
         from handrail.conversation.commands import runs_at_once
@@ -151,6 +148,7 @@ class Conversation:
         message = fit_notes(message, agent.llm.context_window, workspace)
         if first:
             self._inbox.put_back([message])
+            self._wake()
             return
         if self.is_busy:
             message = replace(message, id=new_id())
@@ -226,28 +224,39 @@ class Conversation:
         self.publish(event)
 
     async def set_model(self, model: str) -> None:
-        settings = with_model(self.settings, model)
+        settings = with_model(replace(self._given, mode=self.settings.mode), model)
         await self.runtime.switch_model(settings)
         self.settings = settings
         self.record(self.runtime.started)
 
-    async def switch(self, path: Path | None, *, keep_choices: bool, task: str = "") -> None:
-        """Put another conversation, or a new one, in this one's place. If that fails, this one stays open."""
+    async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
+        """Go on in another conversation, or a new one, and return it. All that waits goes there too.
+
+        With `keep_choices` it gets this one's mode and model. If it cannot be opened, this one stays open.
+        """
+        old, target = self.runtime, self
         if self.navigate:
-            self.navigate(path.stem if path else None, task)
-            return
-        old = self.runtime
-        if keep_choices:
+            target = self.navigate(path.stem if path else None)
+            if keep_choices:
+                target.set_mode(old.workspace.gate.mode)
+            if keep_choices and old.picked_model:
+                await target.set_model(old.picked_model)
+        elif keep_choices:
             self._open(self.settings, path, picked_model=old.picked_model)
         else:
-            careful = resumed_mode(self._given, old.started, obey_flags=False)
-            self._open(careful, path)
+            self._open(resumed_mode(self._given, old.started, obey_flags=False), path)
         if moving := self._inbox.messages:
             old.agent.record(Withdrawn(tuple(moving)))
-        await old.agent.aclose()
-        self.publish(Switched(self.id))
-        if task:
-            self.send(UserMessage(task), mentions=True, first=True)
+        if target is self:
+            self.publish(Switched(self.id))
+        for item in self._inbox.take_all():
+            if isinstance(item, Typed):
+                target.submit(*item)
+            else:
+                target.send(item)
+        if target is self:
+            await old.agent.aclose()
+        return target
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> TurnResult:
         """Publish a turn's events, and return its result."""
@@ -324,7 +333,7 @@ class Conversation:
         if is_command(typed.text):
             await run_command(self, typed)
         else:
-            await self._until_interrupted(run_own_command(self, typed.text[1:]))
+            await self._until_interrupted(run_own_command(self, typed))
 
     async def _turn(self) -> None:
         agent = self.runtime.agent
@@ -349,7 +358,10 @@ class Conversation:
         if self._is_closing:
             return
         self._inbox.put_back(self.runtime.agent.take_queued())
-        if unsent := self._inbox.clear():
+        unsent = [
+            UserMessage(item.text) if isinstance(item, Typed) else item for item in self._inbox.take_all()
+        ]
+        if unsent:
             self.record(Withdrawn(tuple(unsent)))
 
 

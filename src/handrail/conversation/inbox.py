@@ -1,10 +1,31 @@
 """What the user has sent and the conversation has yet to take up."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from handrail.core.messages import Image, UserMessage
+
+
+def is_command(line: str) -> bool:
+    """Whether the line is a slash command. `/etc/hosts` is not."""
+    return bool(re.match(r"/[\w:-]+(\s|$)", line))
+
+
+def is_own_command(line: str) -> bool:
+    """Whether the line is a `!command`. A picture in Markdown is not."""
+    return line.startswith("!") and not line.startswith("![")
+
+
+def is_message(line: str) -> bool:
+    """Whether the line is words for the model, and no command of either kind."""
+    return not (is_command(line) or is_own_command(line))
+
+
+def draft_of(unsent: Iterable[UserMessage]) -> str:
+    """Join the unsent messages for the input box. A command is left out, since it would swallow the lines after it."""
+    return "\n".join(message.text for message in unsent if is_message(message.text))
 
 
 class Typed(NamedTuple):
@@ -38,8 +59,7 @@ class Inbox:
     def put_back(self, messages: Iterable[UserMessage]) -> None:
         self.waiting.extendleft(reversed(list(messages)))
 
-    def clear(self) -> list[UserMessage]:
-        """Take all that waits, with command lines as the text that was typed."""
-        taken = [UserMessage(item.text) if isinstance(item, Typed) else item for item in self.waiting]
+    def take_all(self) -> list[UserMessage | Typed]:
+        taken = list(self.waiting)
         self.waiting.clear()
         return taken

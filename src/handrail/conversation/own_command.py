@@ -3,9 +3,10 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from handrail.conversation.inbox import Typed
 from handrail.conversation.updates import Progress
 from handrail.core.access import Grant
-from handrail.core.errors import HandrailError
+from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import OwnCommand
 
 if TYPE_CHECKING:
@@ -16,13 +17,11 @@ KEPT_WHEN_STOPPED = 8000
 INTERRUPTED = 130
 
 
-def is_own_command(line: str) -> bool:
-    """Whether the line is a `!command`. A picture in Markdown is not."""
-    return line.startswith("!") and not line.startswith("![")
-
-
-async def run_own_command(conversation: "Conversation", command: str) -> None:
+async def run_own_command(conversation: "Conversation", typed: Typed) -> None:
     """Run it as in the user's shell. With no user present, the text may be anyone's, so it gets the sandbox."""
+    command = typed.text.removeprefix("!")
+    if typed.images or typed.notes:
+        raise SettingsError("A !command takes no attachment or piped input.")
     if not command.strip():
         raise HandrailError("Write a command after the !, such as !git status.")
     runtime, tail = conversation.runtime, ""

@@ -70,7 +70,7 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
     """The files go first, so that the words stay if that fails."""
     held = checkpoints_of(turns, checkpoints)
     done = [past for past in held.values() if not past.undone]
-    lost = [turn for turn in turns if turn.changes and turn.id not in held]
+    lost = [turn for turn in turns if turn.changes and not turn.undone and turn.id not in held]
     if not (how.words or done or lost):
         raise HandrailError("Those turns have no changes to take back.")
     staying = [change.path for turn in lost for change in turn.changes]
@@ -89,4 +89,4 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
 def _was_made_in(past: PastTurn, turn: StoredTurn) -> bool:
     """A checkpoint of format 1 names no turn, and is known by its time and title."""
     is_then = not past.conversation and tuple(past.changes) == turn.changes
-    return is_then and past.title == " ".join(turn.text[:200].split())
+    return is_then and " ".join(turn.text[:200].split()).startswith(past.title)

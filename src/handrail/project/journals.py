@@ -1,13 +1,15 @@
 """Finding, listing and forking a project's journals."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from handrail.core.errors import SettingsError
-from handrail.core.events import OwnCommand, Started
+from handrail.core.events import OwnCommand, Queued, Started
 from handrail.core.messages import UserMessage
 from handrail.project.journal import encode, read_entries
 
@@ -46,24 +48,43 @@ class Journals:
         return found[0]
 
     def fork(self, origin: Path) -> Path:
-        """Copy a conversation to a new id. The origin is only read, so it may be open elsewhere."""
-        entries = [encode(entry.event, entry.time) for entry in read_entries(origin)]
+        """Copy a conversation, but not its queue, to a new id. The origin may be open elsewhere."""
+        entries = (entry for entry in read_entries(origin) if not isinstance(entry.event, Queued))
+        data = b"".join(encode(entry.event, entry.time) for entry in entries)
         path = self.new()
         path.touch(0o600)
-        path.write_bytes(b"".join(entries))
+        path.write_bytes(data)
         return path
 
+    def set_alias(self, alias: str, id: str) -> None:
+        """Have `resolve` give `id` for `alias`, as when an editor's thread goes on in another conversation."""
+        self._alias_path(alias).write_text(id, "utf-8")
+
+    def resolve(self, alias: str) -> str:
+        """Return the id that `alias` stands for, which is itself unless another was set."""
+        try:
+            return self._alias_path(alias).read_text("utf-8") or alias
+        except OSError:
+            return alias
+
+    def _alias_path(self, alias: str) -> Path:
+        return self._folder / f"{quote(alias, safe='')}.alias"
+
     def _adopt(self, id: str) -> list[Path]:
-        """Take over a conversation whose folder is gone, as after a move to another disk."""
+        """Copy in a conversation whose folder is gone, as after a move to another disk.
+
+        The original stays, since its folder may only have been renamed.
+        """
         elsewhere = _matching(self._folder.parent.parent.glob("*/conversations/*.jsonl"), id)
-        if len(elsewhere) != 1:
+        if len({path.name for path in elsewhere}) != 1:
             return []
-        started = _last_start(elsewhere[0])
+        latest = max(elsewhere, key=os.path.getmtime)
+        started = _last_start(latest)
         if started is None or os.path.exists(started.workspace):
             return []
         for folder in (self._folder.parent, self._folder):
             folder.mkdir(0o700, exist_ok=True)
-        return [elsewhere[0].rename(self._folder / elsewhere[0].name)]
+        return [Path(shutil.copy2(latest, self._folder))]
 
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("*.jsonl"), key=lambda path: -path.stat().st_mtime_ns)

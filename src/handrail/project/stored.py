@@ -11,6 +11,7 @@ from handrail.core.events import (
     Started,
     TurnResult,
     TurnStarted,
+    Undone,
     Withdrawn,
 )
 from handrail.core.messages import UserMessage
@@ -19,11 +20,14 @@ from handrail.project.journal import read_entries
 
 
 class StoredTurn(NamedTuple):
+    """`text` is all that the user said in the turn. `undone` is whether its changes were all taken back."""
+
     id: str
     began: float
     ended: float
     text: str = ""
     changes: tuple[FileChange, ...] = ()
+    undone: bool = False
 
 
 class Stored:
@@ -54,6 +58,12 @@ class Stored:
                 self.all_turns.append(StoredTurn(id, time, time))
             case Queued(message):
                 self.queued[message.id] = message
+                return  # it enters the history once it is read
+            case Undone(direction, id):
+                undone = direction == "undo" and not event.left
+                self.all_turns = [
+                    turn._replace(undone=undone) if turn.id == id else turn for turn in self.all_turns
+                ]
             case Withdrawn(messages):
                 for message in messages:
                     self.queued.pop(message.id, None)
@@ -68,8 +78,8 @@ class Stored:
 
 
 def _updated(turn: StoredTurn, event: Event, time: float) -> StoredTurn:
-    if isinstance(event, UserMessage) and not turn.text:
-        return turn._replace(text=event.text, ended=time)
+    if isinstance(event, UserMessage) and event.text:
+        return turn._replace(text=f"{turn.text}\n{event.text}" if turn.text else event.text, ended=time)
     if isinstance(event, TurnResult) and event.changes:
         return turn._replace(changes=event.changes, ended=time)
     return turn._replace(ended=time)

@@ -4,13 +4,14 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Leave, Menu, Option
 from handrail.core.errors import HandrailError
+from handrail.core.messages import UserMessage
 from handrail.project.journals import Journals
 from handrail.text import commands as says
 
 
 async def clear(conversation: Conversation, _: str) -> None:
-    await conversation.switch(None, keep_choices=True)
-    conversation.show(says.NEW_CONVERSATION)
+    new = await conversation.switch(None, keep_choices=True)
+    new.show(says.NEW_CONVERSATION)
 
 
 async def resume(conversation: Conversation, id: str) -> None:
@@ -31,8 +32,10 @@ async def fork(conversation: Conversation, task: str) -> None:
     if not origin.exists():
         raise HandrailError("There is nothing to fork yet.")
     copy = Journals(conversation.settings.project_dir).fork(origin)
-    await conversation.switch(copy, keep_choices=True, task=task)
-    conversation.show(says.forked(origin.stem, copy.stem))
+    forked = await conversation.switch(copy, keep_choices=True)
+    forked.show(says.forked(origin.stem, copy.stem))
+    if task:
+        forked.send(UserMessage(task), mentions=True, first=True)
 
 
 async def compact(conversation: Conversation, _: str) -> None:

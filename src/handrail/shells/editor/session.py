@@ -24,6 +24,7 @@ from handrail.core.events import (
     TurnResult,
 )
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
+from handrail.project.journals import Journals
 from handrail.settings.modes import MODES
 from handrail.settings.table import Settings
 from handrail.text import wording
@@ -47,8 +48,10 @@ class Session:
 
     def __init__(self, client: acp.Client, settings: Settings, resume: str | None) -> None:
         self._client = client
-        self.conversation = Conversation(settings, self._approve, resume)
-        self.id = self.conversation.id
+        self._journals = Journals(settings.project_dir)
+        self.conversation = Conversation(settings, self._approve, resume and self._journals.resolve(resume))
+        self.id = resume or self.conversation.id
+        self._stands_for = self.conversation.id
         self._warnings = list(self.conversation.warnings)
         self._output: dict[str, str] = {}
         self._outcome: TurnResult | Failed | None = None
@@ -82,7 +85,9 @@ class Session:
         """Submit the prompt, and return the protocol's stop reason once all is done and shown."""
         while self._warnings:
             self._unsent.put_nowait(self._warnings.pop(0))
-        self._outcome, self._was_cancelled = None, False
+        if not self.conversation.is_busy:
+            self._outcome = None
+        self._was_cancelled = False
         self.conversation.submit(text, images, notes)
         await self.conversation.idle()
         await self._unsent.join()
@@ -111,11 +116,21 @@ class Session:
     async def _send_updates(self) -> None:
         while True:
             update = await self._unsent.get()
-            if isinstance(update, TurnResult | Failed):
-                self._outcome = update
             with contextlib.suppress(Exception):  # an editor that has gone must not leave a prompt waiting
+                if isinstance(update, TurnResult | Failed):
+                    earlier, self._outcome = self._outcome, update
+                    if isinstance(earlier, Failed):  # no prompt will return it as its error now
+                        await self._show(Shown(tuple(lines_of(earlier))))
                 await self._show(update)
+                self._keep_alias()
             self._unsent.task_done()
+
+    def _keep_alias(self) -> None:
+        """Have the session's id load the conversation that took its place, once that one is stored."""
+        current = self.conversation.id
+        if current != self._stands_for and self._journals.path(current).exists():
+            self._journals.set_alias(self.id, current)
+            self._stands_for = current
 
     async def _show(self, update: Update) -> None:
         match update:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from handrail.conversation.conversation import Conversation, is_command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import is_command
 from handrail.conversation.updates import (
     Answered,
     Asked,
@@ -81,6 +82,7 @@ class OneShot:
         self._stopped = asyncio.Event()
         self._error: Exception | None = None
         self._code = 0
+        self._answers: list[str] = []
 
     async def run(self, notes: tuple[str, ...]) -> int:
         conversation, task = self._conversation, self._task
@@ -97,12 +99,10 @@ class OneShot:
             else:
                 conversation.submit(task.text, task.images, notes)
             await conversation.idle()
+            if isinstance(self._error, HandrailError):
+                raise self._error
             if self._error:
-                raise (
-                    self._error
-                    if isinstance(self._error, HandrailError)
-                    else HandrailError(explained(self._error))
-                )
+                raise HandrailError(explained(self._error))
             await self._see_jobs_out()
         return self._code
 
@@ -126,12 +126,20 @@ class OneShot:
         elif self._task.as_json:
             _print_json(self._conversation.started if isinstance(update, Switched) else update)
         elif isinstance(update, Shown) and update.diffs:
-            answer("".join(update.diffs).removesuffix("\n"))
+            self._answer("".join(update.diffs).removesuffix("\n"))
         elif isinstance(update, Event) and not isinstance(update, Undone | OwnCommand):
             print_progress(update)
         elif lines := lines_of(update):
-            answer(joined(lines))
+            self._answer(joined(lines))
         self._note_outcome(update)
+
+    def _answer(self, text: str) -> None:
+        """Print what a command says, or write it to the file that -o names."""
+        if output := self._task.output:
+            self._answers.append(text)
+            output.write_text("\n".join(self._answers) + "\n", "utf-8")
+        else:
+            answer(text)
 
     def _note_outcome(self, update: Update) -> None:
         match update:

@@ -11,8 +11,8 @@ from pathlib import Path
 from prompt_toolkit.history import FileHistory
 
 from handrail.conversation.completion import Completer
-from handrail.conversation.conversation import Conversation, is_command
-from handrail.conversation.own_command import is_own_command
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import draft_of, is_message
 from handrail.conversation.updates import Draft, Leave, Menu, Switched, Update
 from handrail.core.approval import Answer, Question
 from handrail.core.events import Queued, TurnStarted, Withdrawn
@@ -101,11 +101,10 @@ class Terminal:
         self._close_picker()
         if not self.is_busy:
             self._since = time.monotonic()
-        if is_command(text) or is_own_command(text):
-            self._conversation.submit(text)
-        else:
+        images: Sequence[Image] = ()
+        if is_message(text):
             images, self._images = self._images, ()
-            self._conversation.submit(text, images)
+        self._conversation.submit(text, images)
 
     def interrupt(self) -> None:
         self._conversation.interrupt()
@@ -128,7 +127,8 @@ class Terminal:
             case Draft(text) if screen:
                 screen.prepend_input(text)
             case Withdrawn(messages) if screen:
-                screen.prepend_input("\n".join(message.text for message in messages))
+                screen.prepend_input(draft_of(messages))
+                self._view.show(Withdrawn(tuple(each for each in messages if not is_message(each.text))))
             case Queued():
                 pass  # it was echoed as it was typed
             case _:

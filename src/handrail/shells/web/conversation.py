@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import draft_of
 from handrail.conversation.resuming import resumed_mode, resumed_model
 from handrail.conversation.updates import Draft, Menu, State, Update
 from handrail.core.events import Rewound, TurnResult, TurnStarted, Undone, Withdrawn
@@ -37,7 +38,7 @@ class WebConversation:
         id: str | None,
         model: str,
         obey_flags: bool,
-        navigate: Callable[["WebConversation", str | None, str], None],
+        navigate: Callable[["WebConversation", str | None], Conversation],
     ) -> None:
         self.transcript = Transcript()
         self.is_closed = False
@@ -109,7 +110,7 @@ class WebConversation:
         if resume:
             self._read_journal()
         conversation = Conversation(self._settings, None, resume, obey_flags=self._obey_flags)
-        conversation.navigate = lambda id, task: self._navigate(self, id, task)
+        conversation.navigate = lambda id: self._navigate(self, id)
         conversation.subscribe(self._draw)
         for warning in conversation.warnings:
             self.transcript.apply(warning)
@@ -127,7 +128,7 @@ class WebConversation:
             case _:
                 self.transcript.apply(update)
         if isinstance(update, Withdrawn):
-            self.signal("draft", "\n".join(message.text for message in update.messages))
+            self.signal("draft", draft_of(update.messages))
         if isinstance(update, TurnStarted):
             self.close_menu()
         if isinstance(update, TurnResult | Undone):

@@ -15,9 +15,9 @@ from starlette.staticfiles import StaticFiles
 from handrail.conversation import records
 from handrail.conversation.attachments import as_image
 from handrail.conversation.commands.changes import undo_own_turn
+from handrail.conversation.conversation import Conversation
 from handrail.core.approval import Answer
 from handrail.core.errors import HandrailError
-from handrail.core.messages import UserMessage
 from handrail.core.text import encodable
 from handrail.llm.endpoint import resolve
 from handrail.project.journals import Journals
@@ -33,12 +33,12 @@ T = TypeVar("T")
 MOST_DIFFS = 100
 
 
-class Said(msgspec.Struct):
+class MessageRequest(msgspec.Struct):
     text: str
     images: list[bytes] = []
 
 
-class Answered(msgspec.Struct):
+class AnswerRequest(msgspec.Struct):
     question: str
     allowed: bool
     always: bool = False
@@ -105,24 +105,23 @@ class WebApp:
             self._open[id] = WebConversation(self._settings, id, self._model, obey_flags, self._navigate)
         return self._open[id]
 
-    def _start(self, settings: Settings) -> WebConversation:
-        new = WebConversation(settings, None, self._model, True, self._navigate)
+    def _start(self) -> WebConversation:
+        new = WebConversation(self._settings, None, self._model, True, self._navigate)
         self._open[new.id] = new
         return new
 
-    def _navigate(self, origin: WebConversation, id: str | None, task: str) -> None:
-        """Have the tabs of `origin` open another conversation, or a new one with the same mode and model."""
-        target = self._find(id) if id else self._start(origin.conversation.settings)
-        if task:
-            target.conversation.send(UserMessage(task), mentions=True)
+    def _navigate(self, origin: WebConversation, id: str | None) -> Conversation:
+        """Have the tabs of `origin` open another conversation, or a new one, and return it."""
+        target = (self._find(id) if id else self._start()).conversation
         origin.signal("open", target.id)
+        return target
 
     async def _list(self, _: Request) -> Response:
         listed = [listing._asdict() for listing in await asyncio.to_thread(self._journals.list)]
         return _json({"workspace": encodable(self._settings.workdir.name), "conversations": listed})
 
     async def _new(self, _: Request) -> Response:
-        return _json(self._start(self._settings).id)
+        return _json(self._start().id)
 
     async def _frames(self, request: Request) -> Response:
         shown = self._shown(request)
@@ -145,9 +144,7 @@ class WebApp:
         return _json(None)
 
     async def _say(self, request: Request) -> Response:
-        said, shown = await _body(request, Said), self._shown(request)
-        if not (said.text.strip() or said.images):
-            raise HandrailError("The message is empty.")
+        said, shown = await _body(request, MessageRequest), self._shown(request)
         shown.close_menu()
         shown.conversation.submit(said.text, [as_image(data) for data in said.images])
         return _json(None)
@@ -161,7 +158,7 @@ class WebApp:
         return _json(None)
 
     async def _answer(self, request: Request) -> Response:
-        given = await _body(request, Answered)
+        given = await _body(request, AnswerRequest)
         self._shown(request).conversation.answer(
             given.question, Answer(given.allowed, given.always, given.advice)
         )
