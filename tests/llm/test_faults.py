@@ -16,8 +16,8 @@ from handrail import (
     Usage,
 )
 from handrail.llm.faults import Fault, fault_from
-from handrail.llm.http import proxy_for
 from handrail.llm.sender import RATE_LIMIT_BACKOFF
+from handrail.settings.proxies import proxy_for
 from handrail.tools.gateway import Gateway
 from support.fakes import only, run_turn, says, tool_call
 from support.model_server import PROTOCOLS, BreaksOff, Endless, Fails, HangsUp, Raw, Stalls, Torn, stream

@@ -15,6 +15,8 @@ class Question(Struct, frozen=True):
     kind: Literal["command", "diff", "text"] = "text"
     always: str = ""
     call_id: str = ""
+    everywhere: bool = False
+    """Whether the rule may also be stored for all projects."""
 
 
 class Answer(Struct, frozen=True):
@@ -24,6 +26,8 @@ class Answer(Struct, frozen=True):
     always: bool = False
     advice: str = ""
     by_user: bool = True
+    everywhere: bool = False
+    """With `always`, the rule is stored for all projects, if the question offers that."""
 
 
 Approve = Callable[[Question], Awaitable[Answer | bool]]

@@ -1,7 +1,6 @@
-"""HTTP for the whole program: proxies from the environment, and a model's reply as a stream of objects."""
+"""HTTP for the whole program: a client that obeys the proxy variables, and a model's reply as a stream of objects."""
 
 import contextlib
-import ipaddress
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import msgspec
 
 from handrail.core.errors import SettingsError
 from handrail.llm.faults import Fault, fault_from
+from handrail.settings.proxies import proxy_for
 
 if TYPE_CHECKING:
     import httpx2
@@ -19,29 +19,6 @@ CONNECT_SECONDS = 20
 MAX_EVENT_BYTES = 64_000_000
 MAX_ERROR_BYTES = 1_000_000
 USER_AGENT = "handrail"
-
-
-def is_loopback(host: str) -> bool:
-    with contextlib.suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host == "localhost" or host.endswith(".localhost")
-
-
-def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
-    def variable(name: str) -> str:
-        return (environ.get(name) or environ.get(name.upper(), "")).strip()
-
-    parts = urlsplit(url)
-    proxy = variable(f"{parts.scheme}_proxy") or variable("all_proxy")
-    if not proxy or is_loopback(parts.hostname or ""):
-        return None
-    import urllib.request
-
-    if urllib.request.proxy_bypass_environment(parts.netloc, {"no": variable("no_proxy")}):  # type: ignore[attr-defined]
-        return None
-    # Common proxy tools export socks://, which names no version.
-    return proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"
 
 
 def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2.AsyncClient":

@@ -7,8 +7,9 @@ from urllib.parse import urljoin, urlsplit, urlunsplit
 from handrail.core.access import Host
 from handrail.core.decoding import decode
 from handrail.core.errors import ToolError
+from handrail.core.hosts import is_loopback
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
-from handrail.llm.http import is_loopback, open_client
+from handrail.llm.http import open_client
 from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.workspace.jobs.table import Jobs

@@ -28,7 +28,7 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from handrail.core.approval import Answer, Question
 from handrail.core.text import printable
-from handrail.shells.tty.approval import ANSWERS, PAUSE_SECONDS
+from handrail.shells.tty.approval import PAUSE_SECONDS, answers
 from handrail.shells.tty.styles import choices
 
 STYLE = Style.from_dict({"dim": "ansibrightblack", "prompt": "ansicyan bold", "question": "ansiyellow bold"})
@@ -205,9 +205,9 @@ class Screen:
         (question, answered), key = self._question, event.data.lower()
         if self._is_armed and key == "t":
             self._advising, self._draft, self.input.text = True, self.input.text, ""
-        elif self._is_armed and key in ANSWERS and (key != "a" or question.always):
+        elif self._is_armed and key in answers(question):
             self._question = None
-            answered.set_result(ANSWERS[key])
+            answered.set_result(answers(question)[key])
         else:
             self._last_key = time.monotonic()
             self.input.insert_text(event.data if event.data.isprintable() else "")

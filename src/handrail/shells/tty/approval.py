@@ -10,8 +10,17 @@ import tty
 from handrail.core.approval import Answer, Question
 from handrail.shells.tty.styles import choices, question_card, rendered
 
-ANSWERS = {"y": Answer(True), "a": Answer(True, always=True), "n": Answer(False)}
 PAUSE_SECONDS = 0.4
+
+
+def answers(question: Question) -> dict[str, Answer]:
+    """The keys that answer the question at once."""
+    keys = {"y": Answer(True), "n": Answer(False)}
+    if question.always:
+        keys["a"] = Answer(True, always=True)
+    if question.everywhere:
+        keys["g"] = Answer(True, always=True, everywhere=True)
+    return keys
 
 
 async def read_input() -> str:
@@ -31,9 +40,7 @@ async def ask(question: Question) -> Answer:
     before = termios.tcgetattr(0)
     try:
         tty.setcbreak(0)
-        key, keys = "?", ["y", "n", "t", ""]
-        if question.always:
-            keys.append("a")
+        key, keys = "?", [*answers(question), "t", ""]
         while key not in keys:
             # Whatever is typed before a pause was not meant as an answer.
             with contextlib.suppress(TimeoutError):
@@ -43,6 +50,6 @@ async def ask(question: Question) -> Answer:
     finally:
         termios.tcsetattr(0, termios.TCSAFLUSH, before)
     if key != "t":
-        return ANSWERS[key or "n"]
+        return answers(question)[key or "n"]
     print("What should it do instead? ", end="", file=sys.stderr, flush=True)
     return Answer(False, advice=(await read_input()).strip())

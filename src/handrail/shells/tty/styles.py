@@ -57,6 +57,8 @@ def question_card(question: Question) -> list[RenderableType]:
 
 def choices(question: Question) -> str:
     always = "[a] always  " if question.always else ""
+    if question.everywhere:
+        always = "[a] always here  [g] in all projects  "
     return f"[y] yes  {always}[n] no  [t] no, and tell it why"
 
 

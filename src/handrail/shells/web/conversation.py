@@ -158,7 +158,12 @@ class WebConversation:
         if asked := state.question:
             if self._card[0] != asked.id:
                 self._card = asked.id, question_card(asked.question)
-            question = {"id": asked.id, "html": self._card[1], "always": bool(asked.question.always)}
+            question = {
+                "id": asked.id,
+                "html": self._card[1],
+                "always": bool(asked.question.always),
+                "everywhere": asked.question.everywhere,
+            }
         if self._conversation:
             status = f"{state.context_used:.0%} context · {wording.money(state.cost_usd)}"
         return {

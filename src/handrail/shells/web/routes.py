@@ -43,6 +43,7 @@ class AnswerRequest(msgspec.Struct):
     allowed: bool
     always: bool = False
     advice: str = ""
+    everywhere: bool = False
 
 
 class UndoRequest(msgspec.Struct):
@@ -160,7 +161,7 @@ class WebApp:
     async def _answer(self, request: Request) -> Response:
         given = await _body(request, AnswerRequest)
         self._shown(request).conversation.answer(
-            given.question, Answer(given.allowed, given.always, given.advice)
+            given.question, Answer(given.allowed, given.always, given.advice, everywhere=given.everywhere)
         )
         return _json(None)
 

@@ -51,6 +51,7 @@ function drawState(next) {
   if (next.question && next.question.id !== before.question?.id) {
     $("question-text").innerHTML = next.question.html;
     $("always").hidden = !next.question.always;
+    $("everywhere").hidden = !next.question.everywhere;
     $("advice").value = "";
   }
   if (JSON.stringify(next.menu) !== JSON.stringify(before.menu)) drawMenu(next.menu);
@@ -104,6 +105,7 @@ const answer = (fields) => post(`${base}/answer`, { question: state.question.id,
 
 $("yes").onclick = () => answer({ allowed: true });
 $("always").onclick = () => answer({ allowed: true, always: true });
+$("everywhere").onclick = () => answer({ allowed: true, always: true, everywhere: true });
 $("no").onclick = () => answer({ allowed: false, advice: $("advice").value });
 $("advice").onkeydown = (event) => void (isEnter(event) && $("no").click());
 $("stop").onclick = () => post(`${base}/stop`);

@@ -1,0 +1,100 @@
+"""Hosts in words: the question about one, and why a connection was not made."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from handrail.core.approval import Question
+from handrail.core.events import Decision
+from handrail.core.hosts import Address, Cause, Obstacle
+
+LISTED = 10
+REASONS: dict[Cause, str] = {
+    "unattended": "no rule allows that host, and nobody is here to approve it",
+    "between_turns": "a job connected between turns, when nobody can be asked",
+    "declined": "the user declined",
+    "rule": "the rule {detail} forbids it",
+    "read_only": "the mode is read-only",
+    "address": "it leads to {detail}, a loopback, link-local or reserved address",
+}
+DECIDERS: dict[Cause, Literal["mode", "rule", "user", "nobody"]] = {
+    "unattended": "nobody",
+    "between_turns": "nobody",
+    "declined": "user",
+    "rule": "rule",
+}
+NOTES: dict[Cause, str] = {
+    "unreachable": "{address} is allowed, but could not be reached: {detail}.",
+    "late": "The user allowed {address} only after the command had ended. Run it again if it needed that host.",
+    "closed_port": (
+        "This machine listens on {address}, but the sandbox keeps commands from it. "
+        'To reach it, call again with access: ["host({address})"].'
+    ),
+    "own_localhost": (
+        "A connection to localhost was refused. The sandbox has a localhost of its own: if the server runs "
+        'outside it, call again with access: ["host(localhost:PORT)"].'
+    ),
+    "no_proxy": (
+        "A program tried the network without the proxy in $HTTPS_PROXY, which is the sandbox's only way out. "
+        "If it needs that, call again with network: true."
+    ),
+}
+
+
+def title(address: Address | None) -> str:
+    return f"connect to {address}"
+
+
+def question(address: Address, command: str, call_id: str, *, is_waiting: bool) -> Question:
+    """`is_waiting` says that the command has connected already, and has not just asked for access."""
+    if is_waiting:
+        reason = f"the command is waiting to reach {address}; a yes holds for this conversation"
+    elif address.is_local:
+        reason = "it asks for a port of this machine"
+    else:
+        reason = "it asks for that host"
+    return Question(title(address), reason, command, "command", address.rule, call_id, everywhere=True)
+
+
+def remedy(obstacle: Obstacle) -> str:
+    """The flag that would let the connection through, if one would."""
+    cause, address = obstacle.cause, obstacle.address
+    if address and cause in ("unattended", "between_turns", "declined"):
+        return f"--allow '{address.rule}'"
+    if address and cause == "closed_port":
+        return f"--host-port {address.port}"
+    return "--network" if cause in ("read_only", "address", "no_proxy") else ""
+
+
+def remedies(obstacles: Sequence[Obstacle]) -> str:
+    return " ".join(dict.fromkeys(filter(None, map(remedy, obstacles[:LISTED]))))
+
+
+def denial(obstacle: Obstacle, call_id: str) -> Decision | None:
+    """The record of a refusal. None if nothing was refused, as when the host is down."""
+    if obstacle.cause not in REASONS:
+        return None
+    by = DECIDERS.get(obstacle.cause, "mode")
+    return Decision(call_id, title(obstacle.address), False, by, _reason(obstacle), remedy(obstacle))
+
+
+def explain(obstacle: Obstacle) -> str:
+    """What the model is told."""
+    if obstacle.cause in NOTES:
+        return NOTES[obstacle.cause].format(address=obstacle.address, detail=obstacle.detail)
+    refused = f"The sandbox refused the connection to {obstacle.address}: {_reason(obstacle)}."
+    if obstacle.cause == "declined":
+        return f"{refused} {obstacle.detail or 'Do not try it another way.'}"
+    flag = remedy(obstacle)
+    return f"{refused} The user can allow it with {flag}." if flag else refused
+
+
+def notes(obstacles: Sequence[Obstacle]) -> list[str]:
+    """The lines that follow a command's output."""
+    lines = [f"[{explain(obstacle)}]" for obstacle in obstacles[:LISTED]]
+    if len(obstacles) > LISTED:
+        lines.append(f"[And {len(obstacles) - LISTED} more hosts.]")
+    return lines
+
+
+def _reason(obstacle: Obstacle) -> str:
+    return REASONS[obstacle.cause].format(detail=obstacle.detail)
