@@ -85,6 +85,17 @@ def test_a_github_app_knows_its_comment_from_that_of_a_user_of_the_same_name(pro
     assert (len(server.requests), len(forge.comments)) == (1, 4)
 
 
+def test_a_rate_limit_does_not_make_a_user_s_token_pass_for_an_app_s(project, server):
+    project.commit()
+    with GitHub(project.dir.as_uri()) as forge:
+        connect(project, forge)
+        viewer = {"data": {"viewer": {"login": forge.login}}}
+        forge.changed = {"GET /user": Status(403, is_throttled=True), "POST /graphql": viewer}
+        forge.add_comment("writer", "@handrail why?")
+
+        assert (poll(project).code, server.requests) == (1, [])
+
+
 @pytest.mark.parametrize(
     ("kind", "path"),
     [

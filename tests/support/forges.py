@@ -51,6 +51,7 @@ class Status:
 
     code: int
     location: str = ""
+    is_throttled: bool = False
 
 
 class GitHub(StandIn):
@@ -220,6 +221,8 @@ class _Handler(QuietHandler):
         self.send_response(status)
         if status == 429:
             self.send_header("retry-after", "0")
+        if getattr(routes.get(route), "is_throttled", False):
+            self.send_header("retry-after", "3600")
         if location:
             self.send_header("location", location)
         self.end_headers()

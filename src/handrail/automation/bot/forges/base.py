@@ -205,7 +205,8 @@ class Forge(abc.ABC):
             if response.is_success:
                 return response.json() if response.content else None
         said = " ".join(self.redact(response.text)[:200].split())
-        raise ForgeError(f"{method} {url} gave HTTP {response.status_code}: {said}", response.status_code)
+        status = 429 if _is_throttled(response) else response.status_code
+        raise ForgeError(f"{method} {url} gave HTTP {response.status_code}: {said}", status)
 
     async def _send(self, method: str, url: httpx2.URL, body: Json | None) -> httpx2.Response:
         """Follow redirects within the API's origin. The method stays, since Gitea answers a POST with 301."""
@@ -237,12 +238,22 @@ class Forge(abc.ABC):
         return found
 
 
+def _is_throttled(response: httpx2.Response) -> bool:
+    """Whether a rate limit refused the request. GitHub says so with 403, as it does for a lack of rights."""
+    if response.status_code != 403:
+        return response.status_code == 429
+    headers = response.headers
+    return (
+        headers.get("x-ratelimit-remaining") == "0"
+        or "retry-after" in headers
+        or "rate limit" in response.text
+    )
+
+
 def _wait(response: httpx2.Response, method: str, attempt: int) -> float | None:
     """How long to wait before sending again. A POST that may have been carried out is never repeated."""
     status, headers = response.status_code, response.headers
-    is_throttled = status == 429 or (
-        status == 403 and (headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers)
-    )
+    is_throttled = _is_throttled(response)
     if not (is_throttled or (status >= 500 and method != "POST")):
         return None
     with contextlib.suppress(KeyError, ValueError):
