@@ -193,6 +193,28 @@ async def test_instructions_are_never_withheld(server, connect):
     assert len(server.requests) == 6
 
 
+@pytest.mark.parametrize("refusal", [UNKNOWN, DASHSCOPE])
+async def test_a_refused_summary_is_replaced_by_an_extract(server, connect, refusal):
+    server.play(*[refusal] * 20)
+    messages = [UserMessage("Go."), *(says(f"Step {number}. " + "word " * 2000) for number in range(6))]
+
+    shorter = await ContextManager(connect(), 16_000).compress(messages, summarise=True)
+
+    assert len(shorter) < len(messages)
+    assert "Step 4." in shorter[1].content
+
+
+async def test_a_picture_that_crashes_the_server_ends_one_turn_only(server, connect):
+    server.play(*filtering(Fails(500), base64.b64encode(BAD_PICTURE.data).decode()))
+    asked = UserMessage("See?", (BAD_PICTURE,))
+
+    with pytest.raises(ModelError, match="kept failing"):
+        await connect(retries=0).chat([asked])
+    await connect(retries=0).chat([asked, UserMessage("Go on.")])
+
+    assert all(words in server.requests[-1].text for words in ("See?", "Go on.", "A picture was withheld"))
+
+
 async def test_a_summary_loses_only_the_refused_line(server, connect):
     server.play(*filtering())
 

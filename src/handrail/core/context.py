@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from handrail.core import shrink
-from handrail.core.errors import ContextOverflow, ModelError
+from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
 from handrail.core.events import Charged, Compacted, Emit, Event, Notice, discard
 from handrail.core.messages import AssistantMessage, Message, ToolResult, ToolSchema, Usage, UserMessage
 from handrail.core.model import Model
@@ -103,19 +103,23 @@ class ContextManager:
             shrink.without_pinned_notes(messages), 0 if summarise else room // 5
         )
         ending = [*_pinned(keep, room // 4), *shrink.squeezed(recent, room // 2)]
-        shorter, dropped = shrink.cleared(older) + ending, 0
+        cleared = shrink.cleared(older)
+        shorter = cleared + ending
+        has_dropped_steps = False
         if summarise or estimate_messages(shorter) > room * 0.6:
             steps = sum(isinstance(message, AssistantMessage) for message in older)
             words, allowance = shrink.users_words(older, room // 5), max(room // 6, 100)
-            pays = estimate_messages(shrink.cleared(older)) > estimate_messages(words) + allowance
+            pays = estimate_messages(cleared) > estimate_messages(words) + allowance
             is_due = self._steps_dropped + steps >= STEPS_A_SUMMARY
             if steps and (summarise or (pays and is_due)):
                 summary = await self._summary(older, emit)
-                self._steps_dropped, dropped = -steps, steps
+                self._steps_dropped, has_dropped_steps = 0, True
                 shorter = [*words, _summary_note(summary, older, allowance), *ending]
             elif estimate_messages(shorter) > room:
                 summaries = [_summary_note("", older, allowance)] if len(older) > len(words) else []
-                shorter, dropped = [*words, *summaries, *ending], steps
+                shorter = [*words, *summaries, *ending]
+                self._steps_dropped += steps
+                has_dropped_steps = steps > 0
         freed = ratio * (estimate_messages(messages) - estimate_messages(shorter))
         after = int(before - freed)
         if freed <= 0 or after > self.window:
@@ -123,16 +127,15 @@ class ContextManager:
                 raise ModelError(self._too_small(prefix))
             return list(messages)
         is_pressing = before >= NEARLY_OVER * self.window
-        if freed < WORTHWHILE * self.window and not (is_pressing or summarise or dropped):
+        if freed < WORTHWHILE * self.window and not (is_pressing or summarise or has_dropped_steps):
             return list(messages)
-        self._steps_dropped += dropped
         shorter = [shrink.unsigned(each) if isinstance(each, AssistantMessage) else each for each in shorter]
         self._anchor(shorter, after)
         emit(Compacted(tuple(shorter), before, after))
         return shorter
 
     async def _summary(self, older: Sequence[Message], emit: Emit) -> str:
-        """The model's summary, or nothing if even a short record does not fit."""
+        """The model's summary, or nothing if the provider takes no record of `older`."""
 
         def report(event: Event) -> None:
             if isinstance(event, Charged | Notice):
@@ -145,6 +148,9 @@ class ContextManager:
                 reply = await self._llm.chat([record], system=SUMMARISE, emit=report)
             except ContextOverflow:
                 continue
+            except RequestRefused as refusal:
+                emit(Notice(f"An extract stands in for the summary. {refusal}", "warning"))
+                break
             emit(Charged("summary", reply.usage, reply.cost_usd))
             return "" if reply.stop == "refused" else reply.text.strip()
         return ""

@@ -26,6 +26,10 @@ class ContextOverflow(ModelError):
         self.limit = limit
 
 
+class RequestRefused(ModelError):
+    """The provider objects to this very request, so it will refuse it again."""
+
+
 class ToolError(HandrailError):
     """A call failed. The message goes to the model as the result."""
 

@@ -122,7 +122,9 @@ class Draft(Struct):
                 self._thinking, self._held = False, self._held.removeprefix("</think>")
                 self._show()
             return
-        if ready := ready if self._shown else ready.lstrip():
+        if not self._shown:
+            ready = ready.lstrip()
+        if ready:
             self._shown.append(ready)
             self.emit(TextDelta(encodable(ready)))
         self.quiet = self._held.startswith(inline_calls.OPENERS)
@@ -136,7 +138,9 @@ class Draft(Struct):
         if text.lstrip().startswith(shown) and (rest := text.lstrip()[len(shown) :]):
             self.emit(TextDelta(rest))
         calls: list[ToolCall] = []
-        for call in self.calls if self.stop != "refused" else ():
+        if self.stop == "refused":
+            self.calls = []
+        for call in self.calls:
             if not call.id or call.id in used_ids or any(call.id == made.id for made in calls):
                 call.id = f"call_{os.urandom(8).hex()}"
             calls.append(self._finished(call))

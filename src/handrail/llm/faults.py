@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from handrail.core.errors import ContextOverflow, ModelError
+from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
 from handrail.llm.endpoint import Endpoint
 from handrail.settings.providers import PROVIDERS
 
@@ -66,7 +66,10 @@ FILTERED = (
     r"|敏感|涉敏|违规|违禁|不合规|法律法规|内容.{0,4}(审核|安全|风险)|^(1026|1027|1301)\b"
 )
 UNLISTED_CLIENT = r"only (available|supported) for.{0,20}coding (agents|tools)"
-NEEDS_RESPONSES = r"not supported.*/chat/completions|(use|only supported in) (the )?/?(v1/)?responses"
+NEEDS_RESPONSES = (
+    r"not (supported|accessible).*/chat/completions|(use|only supported in) (the )?/?(v1/)?responses"
+    r"|chatcompletion operation does not work"
+)
 BAD_KEY = r"(invalid|incorrect).{0,3}(x-)?api.?key|api.?key.{0,12}(not valid|invalid)|authentication_"
 NO_MODEL = r"model.{0,80}(not.found|not exist)|(unknown|invalid|no such) model|模型不存在"
 NOT_IN_THE_PLAN = r"^1311\b"
@@ -99,6 +102,11 @@ class Fault(Exception):
     def may_pass(self) -> bool:
         return self.kind in ("transient", "rate_limit", "unreachable")
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether something in the request may be the cause."""
+        return self.kind in ("filtered", "pictures", "rejected")
+
     def explained(self, endpoint: Endpoint) -> ModelError:
         """One line with the next step."""
         said, host = str(self).rstrip("."), endpoint.host
@@ -106,6 +114,13 @@ class Fault(Exception):
             return ContextOverflow(
                 f"The request does not fit the model's context window: {said}.", self.limit
             )
+        if self.kind == "filtered":
+            return RequestRefused(
+                f"The content filter of {host} refuses this, whatever is withheld: {said}. The cause "
+                "is your last message or the instructions (AGENTS.md, skills). Reword it, or use another model."
+            )
+        if self.is_refusal:
+            return RequestRefused(f"{host} rejected the request: {said}.")
         kept_failing = f"{host} kept failing: {said}. Try again later; -c goes on from here."
         lines: dict[Kind, str] = {
             "transient": kept_failing,
@@ -117,10 +132,8 @@ class Fault(Exception):
             "money": f"{host} says that the balance or quota is used up: {said}. Top it up.",
             "model": f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url.",
             "protocol": f"{host} rejected the request: {said}. Use --protocol responses.",
-            "filtered": f"The content filter of {host} refuses this, whatever is withheld: {said}. The cause "
-            "is your last message or the instructions (AGENTS.md, skills). Reword it, or use another model.",
         }
-        return ModelError(lines.get(self.kind, f"{host} rejected the request: {said}."))
+        return ModelError(lines[self.kind])
 
 
 def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = None) -> Fault:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 20
 MAX_EVENT_BYTES = 64_000_000
+EVENT_TOO_LARGE = "one event of its reply is over 64 MB"
 MAX_ERROR_BYTES = 1_000_000
 USER_AGENT = "handrail"
 
@@ -75,7 +76,7 @@ async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]
         if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
             size = len(line) + (size if pending else 0)
             if size > MAX_EVENT_BYTES:
-                raise Fault("rejected", "one event of its reply is over 64 MB")
+                raise Fault("rejected", EVENT_TOO_LARGE)
             pending.append(line.removeprefix(b"data:"))
         if (
             pending
@@ -103,7 +104,7 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             partial.clear()
         partial += rest
         if len(partial) > MAX_EVENT_BYTES:
-            raise Fault("rejected", "one event of its reply is over 64 MB")
+            raise Fault("rejected", EVENT_TOO_LARGE)
     yield bytes(partial)
 
 

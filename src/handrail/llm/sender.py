@@ -131,7 +131,7 @@ class Sender:
         cost = draft.cost_usd
         if cost is None:
             cost = await self.prices.cost(usage, draft.cache_writes)
-        if wire.spells_arguments and reply.tool_calls:
+        if wire.spells_arguments and reply.tool_calls and reply.stop == "done":
             draft.replay["arguments"] = {call.id: str(call.arguments) for call in draft.calls}
         replay = {"for": wire.identity, **storable(draft.replay)} if draft.replay else None
         return replace(reply, cost_usd=cost, model=endpoint.name, replay=replay)

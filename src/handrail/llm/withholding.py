@@ -66,7 +66,8 @@ class Withholding:
         # An unknown error may pass by itself. Once it bars a second turn, anything may be its cause.
         is_unexplained = refusal.kind == "rejected" and _follows_a_failed_turn(history)
         suspects = self._suspects(history, refusal, is_unexplained or refusal.kind == "filtered")
-        for suspect in () if is_unexplained else suspects[:FIRST_GUESSES]:
+        guesses = [] if is_unexplained else suspects[:FIRST_GUESSES]
+        for suspect in guesses:
             outcome = await self._try(request, [suspect], emit)
             if not isinstance(outcome, Fault):
                 self._withhold([suspect], refusal, emit)
@@ -127,7 +128,9 @@ class Withholding:
                 repeated.after_output = True
                 raise repeated
         except Fault as fault:
-            if fault.kind not in ("filtered", "pictures", "rejected"):
+            if fault.status == 500 and fault.may_pass and _may_choke_on_a_picture(request):
+                fault.kind = "rejected"
+            if not fault.is_refusal:
                 raise
             if fault.after_output:
                 emit(Retrying(str(fault), 1, 0))
@@ -177,6 +180,11 @@ def _follows_a_failed_turn(history: Sequence[Message]) -> bool:
     unanswered = itertools.takewhile(lambda each: not isinstance(each, AssistantMessage), reversed(history))
     said = [each for each in unanswered if isinstance(each, ToolResult) or each.text]
     return any(isinstance(each, UserMessage) for each in said[:-1])
+
+
+def _may_choke_on_a_picture(request: Request) -> bool:
+    """Some servers answer a picture that they cannot decode with a bare 500, turn after turn."""
+    return request.has_recent_images and _follows_a_failed_turn(request.messages)
 
 
 def _halves(items: list[Item]) -> list[list[Item]]:

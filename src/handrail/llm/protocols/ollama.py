@@ -46,7 +46,9 @@ class Ollama(Wire):
             item: Json = {"role": "user", "content": text}
             if isinstance(message, ToolResult):
                 item |= {"role": "tool", "tool_call_id": self.call_id(message.id), "tool_name": message.name}
-            encoded.append(item | {"images": list(map(as_base64, images))} if images else item)
+            if images:
+                item["images"] = list(map(as_base64, images))
+            encoded.append(item)
         return encoded
 
     def read(self, event: Json, draft: Draft) -> None:
