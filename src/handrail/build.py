@@ -41,7 +41,7 @@ from handrail.tools.small_models import SMALL_PROMPT, SmallModelNudge, for_small
 from handrail.tools.task import TaskTool
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.recorder import Recorder
-from handrail.workspace.checks import Checks
+from handrail.workspace.checks.hook import Checks
 from handrail.workspace.workspace import Workspace
 
 SUB_AGENT_STEPS = 40
@@ -147,8 +147,8 @@ def coding_tools(
     recorder = Recorder(settings, gate, jobs, workspace.boundary.is_scratch, conversation)
     hooks: list[Hook] = [
         ModeNote(gate, settings.network),
+        Checks(settings, workspace, recorder),  # before the gate, to see the writes that it refuses
         gate,  # a hook that amends a call comes before it, so that the gate decides on what will run
-        Checks(settings, recorder, jobs, gate),
         recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it
         jobs,  # hooks close in reverse, and jobs must stop before the last checkpoint
     ]

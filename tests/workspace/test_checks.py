@@ -1,8 +1,9 @@
 import pytest
 
 from handrail.conversation.resuming import LATEST
+from handrail.text.lines import joined
 from handrail.text.wording import receipt
-from handrail.workspace.checks import find_check
+from handrail.workspace.checks.finding import find_check
 from support.fakes import ScriptedUser, calls, run_turn, says
 
 
@@ -82,7 +83,7 @@ async def test_the_obvious_check_is_named_when_alone_and_offered_once_to_a_user(
     alone = (await run_turn(talk(writes("a"))))[-1]
     results = [(await run_turn(talk(writes(name), user=user)))[-1] for name in "bc"]
 
-    assert "not checked (--check auto would run `make test`)" in receipt(alone)
+    assert "not checked (--check auto would run `make test`)" in joined(receipt(alone))
     assert [result.checks[0].command for result in results] == ["make test"] * 2
     assert len(user.questions) == 1
 

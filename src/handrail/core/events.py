@@ -104,6 +104,53 @@ class Planned(Struct, frozen=True, tag="plan"):
     items: tuple[PlanItem, ...]
 
 
+class Failure(Struct, frozen=True):
+    """A test that failed, and where, as far as its runner tells."""
+
+    name: str
+    file: str = ""
+    line: int = 0
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Outcomes(Struct, frozen=True):
+    """A check's tests. The lists of names hold only what a comparison has shown."""
+
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    fixed: tuple[str, ...] = ()
+    """They fail without the change, and pass with it."""
+    broken: tuple[str, ...] = ()
+    already_failing: tuple[str, ...] = ()
+    silenced: tuple[str, ...] = ()
+    """Earlier tests that fail on the new code, and no longer run."""
+    rewritten: tuple[str, ...] = ()
+    """Earlier tests that fail on the new code, and pass as the change has rewritten them."""
+    pass_either_way: tuple[str, ...] = ()
+    """New tests that pass without the change too."""
+    failures: tuple[Failure, ...] = ()
+
+
+Doubt = Literal["silenced", "rewritten", "no_tests"]
+"""Why a check proves nothing: tests were silenced, it passes only as rewritten, or no test ran."""
+Gap = Literal[
+    "off",
+    "interrupted",
+    "no_checkpoint",
+    "no_copy",
+    "uncovered",
+    "dependencies",
+    "unfaithful",
+    "timed_out",
+    "no_report",
+]
+"""Why a comparison with the earlier state could not be made."""
+
+
 class CheckRun(Struct, frozen=True, tag="check"):
     """`blocked` names the setting that would let through a check which the sandbox stopped."""
 
@@ -111,6 +158,30 @@ class CheckRun(Struct, frozen=True, tag="check"):
     passed: bool
     output: str = ""
     blocked: str = ""
+    tests: Outcomes | None = None
+    """None for an unknown runner."""
+    doubt: Doubt | None = None
+    look_at: tuple[str, ...] = ()
+    """The changed files behind the doubt."""
+    gap: Gap | None = None
+    voided: bool = False
+    """It passed, but a job changed files after it began."""
+    is_new: bool = False
+    """The change itself wrote the script that the command names."""
+    failed_before: bool | None = None
+    fails_without_change: bool | None = None
+    needs_new_tests: bool = False
+    """With the two before it, what the comparisons show of the check as a whole."""
+
+    @property
+    def is_failure(self) -> bool:
+        """Some runners exit with an error when they find no test, which is a doubt and no failure."""
+        ran_nothing = self.doubt and self.tests and not (self.tests.passed or self.tests.failed)
+        return not (self.passed or ran_nothing)
+
+    @property
+    def has_only_old_failures(self) -> bool:
+        return bool(self.tests and self.tests.already_failing and not self.tests.broken)
 
 
 class FileChange(Struct, frozen=True):
@@ -214,8 +285,8 @@ class Rewound(Struct, frozen=True, tag="rewound"):
     staying: tuple[str, ...] = ()
 
 
-Status = Literal["done", "failed", "limit", "checks_failed", "interrupted"]
-EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "interrupted": 130}
+Status = Literal["done", "failed", "limit", "checks_failed", "unproven", "interrupted"]
+EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "unproven": 5, "interrupted": 130}
 
 
 class TurnResult(Struct, frozen=True, tag="result"):
@@ -233,6 +304,8 @@ class TurnResult(Struct, frozen=True, tag="result"):
     changes: tuple[FileChange, ...] = ()
     jobs: tuple[JobInfo, ...] = ()
     suggested_check: str = ""
+    changed_nothing: bool = False
+    """The turn tried to write, and every file is as it was."""
     remainders: tuple[Remainder, ...] = ()
 
 

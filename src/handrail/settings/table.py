@@ -100,6 +100,10 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...], about("Must pass before a change is done; auto finds it.", metavar="CMD")
     ] = ()
     check_timeout: Annotated[Amount, about("Seconds that one check may take.")] = 600
+    junit: Annotated[
+        tuple[str, ...], about("JUnit XML files that the checks write, or globs.", metavar="FILE")
+    ] = ()
+    compare: Annotated[bool, about("Also run checks on copies of the earlier files, as proof.")] = True
     checkpoints: Annotated[bool, about("Keep checkpoints, so that turns can be undone.")] = True
     checkpoint_limit: Annotated[
         Count, about("What a checkpoint may copy beyond what git holds: 500MB.", metavar="SIZE")
@@ -133,6 +137,8 @@ class Settings(Options, frozen=True, kw_only=True):
     """Where each option that is not a default came from."""
     untrusted: dict[str, Standing] = {}
     """The project's files that the user has not accepted as they are now."""
+    check_is_required: bool = False
+    """The checks were given for this one task, so they run and must pass whatever the model did."""
 
     def __repr__(self) -> str:
         return f"<Settings for {self.workdir}>"  # the fields hold keys

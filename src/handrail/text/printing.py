@@ -6,6 +6,7 @@ from handrail.core.events import CheckRun, Event, ToolOutput, ToolStarted
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.text import printable
 from handrail.text import wording
+from handrail.text.checks import check_line
 from handrail.text.lines import joined
 
 
@@ -30,6 +31,6 @@ def print_progress(event: Event) -> None:
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())
         case CheckRun(passed=True):
-            say(wording.check_line(event).text)
+            say(check_line(event).text)
         case _ if lines := wording.remarks(event):
             say(joined(lines))

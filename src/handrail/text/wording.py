@@ -22,6 +22,7 @@ from handrail.core.events import (
     Withdrawn,
 )
 from handrail.core.messages import Usage
+from handrail.text.checks import check_line, check_lines
 from handrail.text.lines import Line
 from handrail.text.undo import remainder_lines, undo_lines, undo_offer
 
@@ -83,14 +84,6 @@ def denial(decision: Decision) -> str:
     return f"Denied {decision.action}: {decision.reason}.{remedy}"
 
 
-def check_line(check: CheckRun) -> Line:
-    if check.blocked:
-        return Line(f"✗ {check.command}: blocked by the sandbox; {check.blocked} would allow it", "bad")
-    if check.passed:
-        return Line(f"✓ {check.command}: passed", "good")
-    return Line(f"✗ {check.command}: failed", "bad")
-
-
 def change_line(change: FileChange) -> str:
     flag = f"  ⚠ test {change.kind}" if change.is_test else ""
     return f"{change.kind} {change.path} +{change.added} -{change.removed}{flag}"
@@ -114,7 +107,9 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     if len(changes) > LISTED_FILES:
         lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
     lines += [Line(text, "warning") for text in remainder_lines(result.remainders)]
-    lines += map(check_line, result.checks)
+    if result.changed_nothing and not lines:
+        lines.append(Line("No file changed.", "warning"))
+    lines += [line for check in result.checks for line in check_lines(check)]
     if changes and not result.checks:
         lines.append(Line(f"not checked ({_why_unchecked(result)})", "warning"))
     lines += [Line(job_line(job), "dim") for job in result.jobs]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from handrail.conversation.resuming import LATEST
 from handrail.core.errors import SettingsError, require_extra
@@ -106,6 +107,7 @@ def task(
     from handrail.shells.oneshot.main import Task, main
 
     is_literal = click.get_current_context().meta[IS_LITERAL]
+    settings = replace(settings, check_is_required=settings.origins.get("check") == "options")
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
 
 

@@ -32,11 +32,11 @@ class Measure:
         self._trees = Trees(objects)
         self._disk = Disk(scope.workspace, objects, scope.limit)
         self._before = record.before
-        self._after = Capture(objects, scope, record.before, lambda done, total: None).take()
+        self.after = Capture(objects, scope, record.before, lambda done, total: None).take()
         self._mixed: list[str] = []
         self._in_repositories: dict[str, list[Change]] = defaultdict(list)
         self.changes: list[Change] = []
-        repositories = {*self._before.repositories, *self._after.repositories}
+        repositories = {*self._before.repositories, *self.after.repositories}
         with objects:
             for change in self._differences():
                 if repository := enclosing(change.path, repositories):
@@ -50,23 +50,23 @@ class Measure:
                 change.by_user = False
 
     def fill(self) -> None:
-        record, examiner = self._record, Examiner(self._root, self._objects, self._before, self._after)
+        record, examiner = self._record, Examiner(self._root, self._objects, self._before, self.after)
         with self._objects:
             for path, changes in self._in_repositories.items():
                 if not self._is_users_repository(path, changes):
                     examiner.examine(path, changes)
-            record.after, record.repositories = self._after, examiner.repositories
+            record.after, record.repositories = self.after, examiner.repositories
             record.changes = sorted(self.changes + examiner.ordinary, key=lambda change: change.path)
             diffs.count_lines(self._objects, record.own_changes)
         in_git = (change for each in record.repositories for change in each.changes)
         uncovered = [change for change in (*record.own_changes, *in_git) if not change.is_covered]
-        guarded = {*self._before.guarded, *self._after.guarded}
+        guarded = {*self._before.guarded, *self.after.guarded}
         record.lost = [change.path for change in uncovered if change.after is None]
         record.lost += [path for path in self._before.unread if not stamp_at(self._root, path)]
-        unread = self._changed_folders(self._before.unread, self._after.unread)
+        unread = self._changed_folders(self._before.unread, self.after.unread)
         names = {
             "uncovered": [*(enclosing(each.path, guarded) or each.path for each in uncovered), *unread],
-            "disposable": self._changed_folders(self._before.disposable, self._after.disposable),
+            "disposable": self._changed_folders(self._before.disposable, self.after.disposable),
             "shared": [*self._mixed, *(change.path for change in self.changes if change.shared)],
         }
         found = [Remainder(kind, self._shown(path)) for kind in names for path in names[kind]]  # type: ignore[arg-type]
@@ -88,7 +88,7 @@ class Measure:
 
     def _differences(self) -> Iterator[Change]:
         """What differs between the snapshots, and the paths that were saved in between."""
-        trees, before, after = self._trees, self._before, self._after
+        trees, before, after = self._trees, self._before, self.after
         saved = {
             path: next(each.version for each in sightings if each.is_saved)
             for path, sightings in self._authorship.sightings.items()

@@ -22,7 +22,7 @@ from handrail.core.turn import Turn
 from handrail.safety.gate import Gate, is_command
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
-from handrail.workspace.checkpoints.recording import Recording
+from handrail.workspace.checkpoints.recording import Recording, Sofar
 from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
@@ -71,13 +71,12 @@ class Recorder(Hook):
         self._heartbeat: asyncio.TimerHandle | None = None
         self._writes = self._depth = self._job_count = self._since = 0
 
-    async def fingerprint(self) -> object:
-        """None if the turn has changed nothing; otherwise a value that changes when any of its files does."""
+    async def sofar(self, is_stale: bool) -> Sofar | None:
+        """The turn's files up to now. None if it has no checkpoint, as before its first call that may write."""
         if self._recording:
             with contextlib.suppress(*FAILURES):
-                changes = await _uninterrupted(self._recording.changes, self._has_jobs)
-                return [(change.path, change.after) for change in changes] or None
-        return self._writes or None
+                return await _uninterrupted(self._recording.sofar, is_stale)
+        return None
 
     @contextlib.asynccontextmanager
     async def writing(self, turn: Turn) -> AsyncIterator[None]:
@@ -109,7 +108,7 @@ class Recorder(Hook):
         return [f"Files changed in this conversation: {', '.join(paths)}"] if paths else ()
 
     async def before_call(self, invocation: Invocation) -> None:
-        if not _may_write(invocation):
+        if not may_write(invocation):
             return
         await self._open(invocation.turn)
         if self._failure:
@@ -126,7 +125,7 @@ class Recorder(Hook):
         self._start(is_command=not _is_file_tool(invocation))
 
     async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
-        if not _may_write(invocation):
+        if not may_write(invocation):
             return result
         for file in self._files_of(invocation):
             if result.ok:
@@ -275,7 +274,7 @@ class Recorder(Hook):
         return encodable(str(path.relative_to(self._root) if path.is_relative_to(self._root) else path))
 
 
-def _may_write(invocation: Invocation) -> bool:
+def may_write(invocation: Invocation) -> bool:
     return invocation.effect is Effect.WRITE and invocation.call.name not in WRITE_NO_FILES
 
 

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from handrail.core.events import Remainder
 from handrail.core.text import encodable
@@ -14,7 +14,7 @@ from handrail.workspace.checkpoints.authorship import SECOND, Claims, Command, L
 from handrail.workspace.checkpoints.capture import Capture, Progress
 from handrail.workspace.checkpoints.measure import Measure
 from handrail.workspace.checkpoints.records import Record
-from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
+from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
 
 WATCHED = 64
@@ -23,6 +23,15 @@ WATCHED_NAMES = 1000
 WATCHED_BYTES = 2_000_000
 JOB_LEASE = 10 * SECOND
 """For so long after the turn, a write to a file that its jobs were writing is still theirs."""
+
+
+class Sofar(NamedTuple):
+    """A turn that is still open. `changes` has the user's too."""
+
+    before: Snapshot
+    after: Snapshot
+    changes: list[Change]
+    began: int
 
 
 class Recording:
@@ -108,11 +117,15 @@ class Recording:
             with contextlib.suppress(OSError):
                 self._store.save(self.record)
 
-    def changes(self, is_stale: bool = False) -> list[Change]:
-        """The turn's own changes so far. They are worked out again after a call, or if they may be stale."""
+    def changes(self) -> list[Change]:
+        """The turn's own changes so far."""
+        return [change for change in self.sofar(is_stale=False).changes if not change.by_user]
+
+    def sofar(self, is_stale: bool) -> Sofar:
+        """It is worked out again after a call, or if it may be stale."""
         if self._measure is None or is_stale:
             self._measure = self._measured()
-        return [change for change in self._measure.changes if not change.by_user]
+        return Sofar(self.record.before, self._measure.after, self._measure.changes, self.record.began)
 
     def finish(self, has_jobs: bool) -> None:
         """Take the last snapshot. If that fails, the turn stays open and the next use of the store ends it."""

@@ -67,6 +67,12 @@ class Change(Struct, omit_defaults=True):
         version = self.before or self.after
         return version is None or version.is_kept
 
+    def fits_a_copy(self, snapshot: "Snapshot") -> bool:
+        """Whether a copy made from the snapshot can hold either side of it."""
+        is_kept = all(version.is_kept for version in (self.before, self.after) if version)
+        is_apart = os.path.isabs(self.path) or enclosing(self.path, [*snapshot.guarded, *snapshot.disposable])
+        return is_kept and not is_apart
+
 
 class Snapshot(Struct, frozen=True):
     """It is empty in a checkpoint of format 1."""
@@ -139,6 +145,16 @@ class Trees:
         """Everything at or under the path."""
         changes = self._compare(path, None, self.lookup(snapshot, path))
         return {each.path: each.after for each in changes if each.after and each.path not in snapshot.roots}
+
+    def walk(self, snapshot: Snapshot, skipped: Collection[str]) -> Iterator[tuple[str, Version]]:
+        """All that is in the workspace, each folder before its content."""
+        folders = [("", self.lookup(snapshot, ""))]
+        for folder, entry in folders:
+            for name, inner in self._listing(entry).items():
+                if (path := joined(folder, os.fsdecode(name))) not in skipped:
+                    yield path, Version.of(*inner)
+                    if stat.S_ISDIR(inner[0]):
+                        folders.append((path, inner))
 
     def compare(self, before: Snapshot, after: Snapshot) -> Iterator[Change]:
         for root in before.roots:

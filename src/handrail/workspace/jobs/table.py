@@ -89,6 +89,10 @@ class Jobs(Hook):
             self._controls.release()
         return job
 
+    def can_layer(self, place: Path) -> bool:
+        """Whether commands can get a writable view of a folder, with their writes kept in `place`."""
+        return self._launcher.can_layer(place)
+
     def get(self, id: int | None) -> Job:
         if id is None and len(self._numbered) == 1:
             id = 1

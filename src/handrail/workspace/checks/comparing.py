@@ -1,0 +1,210 @@
+"""What a change did to a check, found by running it on the earlier state and on mixtures of the two."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from handrail.core.events import CheckRun, Doubt, Emit, Failure, Notice, Outcomes
+from handrail.core.text import encodable
+from handrail.text import checks as says
+from handrail.workspace.checks.reports import Case
+from handrail.workspace.checks.running import CannotCompare, Run, Runner
+from handrail.workspace.checks.sorting import Sorted
+from handrail.workspace.copy import State
+
+
+def as_check(command: str, run: Run) -> CheckRun:
+    """What one run tells by itself."""
+    tests = None
+    if run.cases is not None:
+        failed = [Failure(case.name, case.file, case.line) for case in run.cases if case.outcome == "failed"]
+        tests = Outcomes(
+            len(run.named("passed")), len(failed), len(run.named("skipped")), failures=tuple(failed)
+        )
+    return CheckRun(
+        command, run.passed, run.output, run.blocked, tests, "no_tests" if run.found_no_tests else None
+    )
+
+
+class Comparison:
+    """`check` gains each finding as it is made, so it holds all that is known if a later run fails or is stopped."""
+
+    def __init__(
+        self, runner: Runner, check: CheckRun, now: Run, change: Sorted, may_run: bool, emit: Emit
+    ) -> None:
+        self.check = check
+        self._runner = runner
+        self._now = now
+        self._change = change
+        self._emit = emit
+        self._outcomes = {case.name: case.outcome for case in now.cases or ()}
+        self._is_faithful = runner.copies_stand_in
+        self._may_run = may_run
+        self._unloaded: list[Case] = []
+        if now.cases is not None:  # a script that is the tests themselves is judged test by test
+            files = {case.file for case in now.cases}
+            change.definition = [path for path in change.definition if path not in files]
+
+    async def make(self, require_earlier: Callable[[], None], is_final: bool = False) -> None:
+        """`require_earlier` raises `CannotCompare` if the earlier state cannot be had as it was.
+
+        Unless this `is_final`, a broken test ends the comparison: the model goes back to work, and outdates the rest.
+        """
+        self.check = replace(self.check, gap="interrupted", is_new=self._change.is_new_check)
+        try:
+            await self._compare(require_earlier, is_final)
+            gap = None
+        except CannotCompare as error:
+            gap = error.gap
+        change = self._change
+        look_at = [*change.definition, *change.configuration, *change.tests] if self.check.doubt else []
+        self.check = replace(self.check, gap=gap, look_at=tuple(map(encodable, dict.fromkeys(look_at))))
+
+    async def _compare(self, require_earlier: Callable[[], None], is_final: bool) -> None:
+        change = self._change
+        if not self._now.passed and not self._now.found_no_tests:
+            await asyncio.to_thread(require_earlier)
+            self._sort_failures(await self._run(change.before, says.ON_EARLIER_STATE))
+            if not (self.check.has_only_old_failures or (is_final and self._now.cases)):
+                return
+        elif remembered := await asyncio.to_thread(self._runner.recall, self.check.command, change.before):
+            self._note_silenced(self._gone(remembered.named("failed"), remembered))
+            if not (change.tests or change.configuration or change.definition):
+                self._note(fixed=self._passing(remembered.named("failed")))
+        old = None
+        if change.configuration or change.definition or any(map(self._may_silence, change.tests)):
+            old = await self._run(change.old_tests_on_new_code(), says.OLD_TESTS_ON_NEW_CODE)
+            await self._find_silenced(old)
+        if change.tests and not self.check.doubt and (self._now.cases is None or self._now.named("passed")):
+            await asyncio.to_thread(require_earlier)
+            await self._find_fixed(old)
+
+    def _sort_failures(self, before: Run) -> None:
+        if self._now.named("failed") and before.cases is None and not before.passed:
+            raise CannotCompare("no_report")
+        self.check = replace(self.check, failed_before=not before.passed)
+        failed, old = self._now.named("failed"), set(before.named("failed"))
+        self._note(
+            broken=tuple(name for name in failed if name not in old),
+            already_failing=tuple(name for name in failed if name in old),
+        )
+
+    async def _find_silenced(self, old: Run) -> None:
+        change, failed = self._change, old.named("failed")
+        if old.cases and self._now.cases is None:  # the runner has gone
+            self.check = replace(self.check, doubt="no_tests")
+        if any(case.covers is not None and case.name not in self._outcomes for case in old.cases or ()):
+            # Only the earlier state can name the tests of a file that does not load on the new code.
+            before = await self._run(change.before, says.ON_EARLIER_STATE)
+            self._unloaded = before.cases or []
+            failed = list(dict.fromkeys([*failed, *_covered(self._unloaded, old)]))
+        if self._now.cases is not None:
+            self._note_silenced(self._gone(failed, old))
+            self._note(rewritten=self._passing(failed))
+        if old.passed or not self._now.passed:
+            return
+        if change.definition and not self.check.doubt:
+            defined = await self._run(change.old_definition_on_new_code(), says.OLD_CHECK_ON_NEW_CODE)
+            if not defined.passed:
+                self.check = replace(self.check, doubt="rewritten")
+                self._note(silenced=tuple(defined.named("failed")), rewritten=())
+        if self._now.cases is None and not self.check.doubt:
+            # With only an exit code, an edited test cannot be told from one that was taken out.
+            doubt: Doubt | None = "silenced" if change.deleted or not change.tests else None
+            self.check = replace(self.check, doubt=doubt, needs_new_tests=True)
+        elif old.cases is None and not self.check.doubt:
+            raise CannotCompare("no_report")
+
+    async def _find_fixed(self, old: Run | None) -> None:
+        mixed = await self._run(self._change.new_tests_on_old_code(), says.NEW_TESTS_ON_OLD_CODE)
+        if self._now.cases is None:
+            self.check = replace(self.check, fails_without_change=not mixed.passed)
+            return
+        if mixed.cases is None:
+            raise CannotCompare("no_report")
+        passing = [case for case in self._now.cases if case.outcome == "passed"]
+        if old is None:
+            added = self._change.added.items()
+            new = [case for case in passing if any(_is_in(case, path, text) for path, text in added)]
+        else:
+            known = {case.name for case in (*(old.cases or ()), *self._unloaded)}
+            new = [case for case in passing if case.name not in known]
+        # A file that cannot load without the change fails all its tests, but only the new ones are about it.
+        fixed = {*mixed.named("failed"), *_covered(new, mixed)}
+        either_way = set(mixed.named("passed"))
+        self._note(
+            fixed=tuple(case.name for case in passing if case.name in fixed),
+            pass_either_way=tuple(case.name for case in new if case.name in either_way),
+        )
+
+    def _may_silence(self, path: str) -> bool:
+        """A new file that only brings tests leaves the earlier ones as they were."""
+        text = self._change.added.get(path)
+        return (
+            text is None
+            or "TestMain" in text
+            or not any(_is_in(case, path, text) for case in self._now.cases or ())
+        )
+
+    def _gone(self, names: Iterable[str], run: Run) -> list[str]:
+        """Those tests that no longer run. A file that did not load has gone only if none of its tests runs."""
+        ran = [name for name, outcome in self._outcomes.items() if outcome != "skipped"]
+        scopes = {case.name: case.covers for case in run.cases or () if case.covers is not None}
+        gone = [name for name in names if self._outcomes.get(name, "skipped") == "skipped"]
+        return [
+            name
+            for name in gone
+            if name not in scopes
+            or not any(each.startswith(scopes[name]) for each in (*ran, *gone) if each != name)
+        ]
+
+    def _passing(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if self._outcomes.get(name) == "passed")
+
+    def _note_silenced(self, names: list[str]) -> None:
+        if names and (tests := self.check.tests):
+            self._note(silenced=tuple(dict.fromkeys([*tests.silenced, *names])))
+            self.check = replace(self.check, doubt="silenced")
+
+    def _note(self, **findings: tuple[str, ...]) -> None:
+        if self.check.tests:
+            self.check = replace(self.check, tests=replace(self.check.tests, **findings))
+
+    async def _run(self, state: State, progress: str) -> Run:
+        runner, command = self._runner, self.check.command
+        if state.files == self._change.now.files:
+            return self._now
+        if run := await asyncio.to_thread(runner.recall, command, state):
+            return run
+        if not self._may_run:
+            raise CannotCompare("off")
+        self._emit(Notice(progress.format(command=command)))
+        run = await runner.in_copy(command, state)
+        if not run.passed and not self._is_faithful:
+            # At another path, a check may fail merely for being there.
+            self._emit(Notice(says.TRYING_A_COPY.format(command=command)))
+            control = await runner.in_copy(command, self._change.now)
+            if (control.passed, control.named("failed")) != (self._now.passed, self._now.named("failed")):
+                raise CannotCompare("unfaithful")
+            self._is_faithful = True
+        await asyncio.to_thread(runner.remember, command, state, run)
+        return run
+
+
+def _covered(cases: Iterable[Case], run: Run) -> list[str]:
+    """The names of those tests that are in what `run` could not load."""
+    scopes = tuple(
+        case.covers for case in run.cases or () if case.covers is not None and case.outcome == "failed"
+    )
+    return [case.name for case in cases if case.outcome != "skipped" and case.name.startswith(scopes)]
+
+
+def _is_in(case: Case, path: str, text: str) -> bool:
+    if case.file:
+        return case.file == path
+    function = re.split(r"::|\.", re.sub(r"(\.[A-Z]\w*)/.*", r"\1", case.name))[
+        -1
+    ]  # Go and Rust name no file
+    return f" {function}(" in text

@@ -1,0 +1,167 @@
+"""Running a check: in the workspace, or on another state of it in a copy. Results are remembered by state."""
+
+import asyncio
+import contextlib
+import hashlib
+import re
+import shlex
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from handrail.core.access import Grant
+from handrail.core.decoding import decode
+from handrail.core.errors import HandrailError
+from handrail.core.events import Gap
+from handrail.core.text import clip_middle
+from handrail.settings.storage import private_dir, write_private
+from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
+from handrail.workspace.checkpoints.git import CheckpointError
+from handrail.workspace.checkpoints.store import Store
+from handrail.workspace.checks.definition import Definition
+from handrail.workspace.checks.dependencies import install_stamps
+from handrail.workspace.checks.probe import Probe
+from handrail.workspace.checks.reports import NO_TESTS, Case
+from handrail.workspace.copy import Copy, State
+from handrail.workspace.workspace import Workspace
+
+REMEMBERED_SECONDS = 3600
+"""Past this, what no state records, such as a database or the date, may well have changed."""
+MAX_SCRIPT_BYTES = 200_000
+
+
+class CannotCompare(HandrailError):
+    def __init__(self, gap: Gap) -> None:
+        super().__init__(gap)
+        self.gap: Gap = gap
+
+
+class Run(Struct, frozen=True):
+    """`cases` is None for an unknown runner."""
+
+    passed: bool
+    cases: list[Case] | None = None
+    found_no_tests: bool = False
+    timed_out: bool = False
+    blocked: str = ""
+    output: str = ""
+
+    def named(self, outcome: str) -> list[str]:
+        return [case.name for case in self.cases or () if case.outcome == outcome]
+
+
+class Runner:
+    def __init__(self, settings: Settings, workspace: Workspace) -> None:
+        self.objects = Store(settings).objects
+        self._root = settings.workdir
+        self._seconds = settings.check_timeout
+        self._junit = settings.junit
+        self._memory = settings.workspace_dir / "checks"
+        self._workspace = workspace
+
+    @property
+    def copies_stand_in(self) -> bool:
+        """Whether a copy appears at the workspace's own path."""
+        return self._workspace.gate.standing_grant().sandboxed and self._workspace.sandbox.can_mount
+
+    async def here(self, command: str) -> Run:
+        return await self._run(command, self._root, self._workspace.gate.standing_grant())
+
+    async def in_copy(self, command: str, state: State) -> Run:
+        grant, folder = self._workspace.gate.standing_grant(), TemporaryFolder()
+        copy, stopping = Copy(self._root, folder.path), threading.Event()
+
+        def heartbeat() -> None:
+            if stopping.is_set():
+                raise CheckpointError("the turn was stopped")
+
+        def fill() -> Grant:
+            can_layer = self.copies_stand_in and self._workspace.jobs.can_layer(folder.path)
+            stand_in = copy.fill(self.objects, state, self.copies_stand_in, can_layer, heartbeat)
+            return replace(grant, stand_in=stand_in, read_only=())
+
+        filling = asyncio.ensure_future(asyncio.to_thread(fill))
+        try:
+            grant = await asyncio.shield(filling)
+            run = await self._run(command, self._root if self.copies_stand_in else copy.path, grant)
+        except (CheckpointError, OSError) as error:
+            raise CannotCompare("no_copy") from error
+        finally:
+            stopping.set()
+            await asyncio.gather(filling, return_exceptions=True)
+            await asyncio.to_thread(folder.remove)
+        if run.timed_out:
+            raise CannotCompare("timed_out")
+        return run
+
+    def recall(self, command: str, state: State) -> Run | None:
+        with contextlib.suppress(OSError, ValueError):
+            if _is_recent(file := self._file_for(command, state)):
+                return msgspec.json.decode(file.read_bytes(), type=Run)
+        return None
+
+    def remember(self, command: str, state: State, run: Run) -> None:
+        if run.timed_out or run.blocked:
+            return
+        with contextlib.suppress(OSError, ValueError):
+            for file in private_dir(self._memory).iterdir():
+                if not _is_recent(file):
+                    file.unlink()
+            write_private(self._file_for(command, state), msgspec.json.encode(replace(run, output="")))
+
+    def _file_for(self, command: str, state: State) -> Path:
+        grant = self._workspace.gate.standing_grant()
+        stamps = install_stamps(self._root, state.dependencies)
+        key = (command, state.id, stamps, self._junit, grant.write, grant.network, grant.sandboxed)
+        return self._memory / hashlib.sha256(ascii(key).encode()).hexdigest()
+
+    async def _run(self, command: str, cwd: Path, grant: Grant) -> Run:
+        jobs, probe = self._workspace.jobs, Probe(self._workspace.boundary.scratch / "check")
+        files = grant.stand_in.path if grant.stand_in else self._root
+        definition = Definition(command, lambda path: _text_of(files / path)).text
+        script = probe.wrap(
+            re.sub(rf"{re.escape(str(self._root))}(?![\w.-])", lambda _: str(cwd), command),
+            definition,
+            self._junit,
+        )
+        if cwd != self._root:
+            places = f"HANDRAIL_ORIGINAL={shlex.quote(str(self._root))} HANDRAIL_COPY={shlex.quote(str(cwd))}"
+            script = f'export {places}; PATH=${{PATH//"$HANDRAIL_ORIGINAL"/"$HANDRAIL_COPY"}}; {script}'
+        job = await jobs.run(script, cwd, grant, self._seconds, may_stay=False)
+        output = clip_middle(probe.tidy(job.output.everything()), 8000)
+        cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything())
+        if probe.has_strayed:
+            raise CannotCompare("unfaithful")
+        if job.timed_out:
+            return Run(
+                False,
+                None,
+                timed_out=True,
+                output=f"{output}\n[Stopped after {self._seconds:g} s (--check-timeout).]",
+            )
+        outcomes = {case.outcome for case in cases or ()}
+        # A script can swallow the exit code, but not the report.
+        passed = job.exit_code == 0 and "failed" not in outcomes
+        is_empty = cases is not None and outcomes <= {"skipped"}
+        found_no_tests = is_empty and (
+            job.exit_code in (0, 5) or (job.exit_code == 1 and bool(NO_TESTS.search(output)))
+        )
+        blocked = "" if passed else jobs.blocked_by(output, grant)
+        return Run(passed, cases, found_no_tests, False, blocked, output)
+
+
+def _is_recent(file: Path) -> bool:
+    return time.time() - file.stat().st_mtime < REMEMBERED_SECONDS
+
+
+def _text_of(file: Path) -> str | None:
+    with contextlib.suppress(OSError, ValueError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return decode(opened.read(MAX_SCRIPT_BYTES)).text
+    return None

@@ -1,0 +1,153 @@
+"""Sorting a change into code, tests and the check's definition, to mix the earlier of one with the later of another."""
+
+import contextlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+
+from handrail.core.decoding import decode
+from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.records import TEST_PATH
+from handrail.workspace.checkpoints.snapshot import LINK, Version
+from handrail.workspace.checks.definition import Definition, Read, package_of
+from handrail.workspace.copy import State
+
+MAX_READ_BYTES = 2_000_000
+TEST_SUPPORT = re.compile(r"(^|/)(__snapshots__|__mocks__|__fixtures__|testdata)/|(^|/)tests?\.\w+$|\.snap$")
+TEST_CONTENT = re.compile(r"""(?m)^\s*(async )?def test_|\bunittest\.TestCase\)|["'](node:test|vitest)["']""")
+CONFIGURATION = re.compile(
+    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|(pytest|unittest|sitecustomize)\.py|\.npmrc|\.rspec"
+    r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc\.\w+"
+    r"|phpunit\.xml(\.dist)?|\.cargo/config(\.toml)?)$"
+)
+PACKAGE_KEYS = ("jest", "vitest", "mocha", "ava")
+TEST_SECTIONS = {
+    "setup.cfg": re.compile(r"(?ms)^\[tool:pytest\].*?(?=^\[|\Z)"),
+    "Cargo.toml": re.compile(
+        r"(?m)^\s*(?:\[\[test\]\]|(?:test|doctest|autotests|harness|default-members)\s*=.*)"
+    ),
+}
+RUST_TESTS = re.compile(r"(?ms)^#\[cfg\(test\)\]\s*(?:#\[.*?\]\s*)*(?:pub )?mod \w+ \{.*?^\}\s*")
+"""Rust keeps unit tests in the file that they test."""
+
+
+class Sorted:
+    """A change, as `now` and the `earlier` version of each path that it changed, seen by one check."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        now: State,
+        earlier: Mapping[str, Version | None],
+        command: str,
+        by_checks: Collection[str] = (),
+    ) -> None:
+        self.now, self.before = now, now.with_versions(earlier)
+        self._objects = objects
+        with objects:
+            self._read_old, self._read_new = self._reader(self.before), self._reader(now)
+            old, new = Definition(command, self._read_old), Definition(command, self._read_new)
+            self.is_new_check = bool(new.parts) and not old.parts
+            paths = [path for path in earlier if path not in by_checks and self._differs(path)]
+            self.configuration = [path for path in paths if self._is_configuration(path)]
+            self.tests = [path for path in paths if path not in self.configuration and self._is_test(path)]
+            self.definition = [path for path in old.files_changed_in(new) if self._differs(path)]
+            self.added = {path: self._read_new(path) or "" for path in self.tests if not earlier[path]}
+            self.deleted = [path for path in self.tests if path not in now.files]
+
+    def old_tests_on_new_code(self) -> State:
+        return self._mixed(self.now, self.before, [*self.tests, *self.configuration, *self.definition])
+
+    def new_tests_on_old_code(self) -> State:
+        return self._mixed(self.before, self.now, [*self.tests, *self.configuration, *self.definition])
+
+    def old_definition_on_new_code(self) -> State:
+        return self._mixed(self.now, self.before, self.definition, ("scripts",))
+
+    def _mixed(
+        self, code: State, tests: State, paths: list[str], keys: tuple[str, ...] = ("scripts", *PACKAGE_KEYS)
+    ) -> State:
+        """`code`, with the tests' part of each path as `tests` has it."""
+        versions = {path: tests.files.get(path) for path in paths}
+        with self._objects:
+            for path in paths:
+                ours, theirs = self._reader(code)(path), self._reader(tests)(path)
+                if (mixed := _spliced(path, ours, theirs, keys)) is not None:
+                    versions[path] = self._stored(path, mixed, code, tests)
+        return code.with_versions(versions)
+
+    def _stored(self, path: str, text: str, *states: State) -> Version:
+        for state in states:  # a state that was run before must be known again
+            if path in state.files and _is_same(path, self._reader(state)(path), text):
+                return state.files[path]
+        return Version(self._objects.add(text.encode()), states[0].files[path].mode)
+
+    def _differs(self, path: str) -> bool:
+        old, new = self.before.files.get(path), self.now.files.get(path)
+        return old != new and any(version and not version.is_folder for version in (old, new))
+
+    def _is_configuration(self, path: str) -> bool:
+        if CONFIGURATION.search(path):
+            return True
+        if os.path.basename(path).startswith("vite.config."):
+            return any(
+                re.search(r"\btest\s*:", read(path) or "") for read in (self._read_old, self._read_new)
+            )
+        if os.path.basename(path) not in ("package.json", "pyproject.toml", *TEST_SECTIONS):
+            return False
+        return _test_settings(path, self._read_old(path)) != _test_settings(path, self._read_new(path))
+
+    def _is_test(self, path: str) -> bool:
+        if TEST_PATH.search(path) or TEST_SUPPORT.search(path):
+            return True
+        if not path.endswith((".rs", ".py", "js", "ts", "sx")):
+            return False
+        old, new = self._read_old(path) or "", self._read_new(path) or ""
+        if path.endswith(".rs"):
+            return RUST_TESTS.findall(old) != RUST_TESTS.findall(new)
+        return bool(TEST_CONTENT.search(old or new))
+
+    def _reader(self, state: State) -> Read:
+        def read(path: str) -> str | None:
+            version = state.files.get(path)
+            if version is None or version.is_folder or version.mode == LINK:
+                return None
+            data = b""
+            for chunk in self._objects.chunks(version.blob):
+                if len(data := data + chunk) > MAX_READ_BYTES:
+                    break
+            return decode(data).text
+
+        return read
+
+
+def _test_settings(path: str, text: str | None) -> object:
+    """The part of a manifest that configures the tests, or None if it has none."""
+    name = os.path.basename(path)
+    if name == "package.json":
+        return {key: value for key, value in package_of(text).items() if key in PACKAGE_KEYS} or None
+    if name in TEST_SECTIONS:
+        return TEST_SECTIONS[name].findall(text or "") or None
+    with contextlib.suppress(ValueError, AttributeError):
+        return tomllib.loads(text or "").get("tool", {}).get("pytest")
+    return None
+
+
+def _spliced(path: str, code: str | None, tests: str | None, keys: tuple[str, ...]) -> str | None:
+    """A file that holds both code and tests, with each from its own side. None for a file of one kind."""
+    if (
+        code is not None
+        and path.endswith(".rs")
+        and not (TEST_PATH.search(path) or TEST_SUPPORT.search(path))
+    ):
+        return RUST_TESTS.sub("", code) + "".join(RUST_TESTS.findall(tests or ""))
+    if code is not None and tests is not None and os.path.basename(path) == "package.json":
+        kept = {key: value for key, value in package_of(code).items() if key not in keys}
+        return json.dumps(kept | {key: value for key, value in package_of(tests).items() if key in keys})
+    return None
+
+
+def _is_same(path: str, first: str | None, second: str) -> bool:
+    return package_of(first) == package_of(second) if path.endswith(".json") else first == second

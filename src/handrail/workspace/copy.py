@@ -1,0 +1,163 @@
+"""A copy of the workspace, in any state that a checkpoint holds. Nothing done in it reaches the original."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from handrail.core.access import StandIn
+from handrail.workspace.checkpoints.capture import Cache
+from handrail.workspace.checkpoints.disposable import is_cache
+from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.snapshot import LINK, Snapshot, Trees, Version, enclosing, stamp_of
+
+CHUNK = 1 << 20
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class State(Struct, frozen=True):
+    """What a copy is to hold. Paths are relative to the workspace."""
+
+    files: dict[str, Version]
+    """Every file, link and folder that the checkpoint store holds."""
+    dependencies: tuple[str, ...] = ()
+    """Folders that come along as the workspace has them now: packages, build output and git folders."""
+    large: tuple[str, ...] = ()
+    """What no checkpoint could hold. It is shown read-only."""
+
+    @staticmethod
+    def of(objects: Objects, snapshot: Snapshot) -> "State":
+        inside = (path for path in (*snapshot.repositories, *snapshot.disposable) if not os.path.isabs(path))
+        dependencies = [path for path in inside if path and not is_cache(path)]
+        large = [path for path in snapshot.guarded if not os.path.isabs(path)]
+        files = dict(Trees(objects).walk(snapshot, {*dependencies, *large}))
+        large += [path for path, version in files.items() if not version.is_kept]
+        files = {path: version for path, version in files.items() if version.is_kept}
+        return State(files, _outermost(dependencies, large), _outermost(large, dependencies))
+
+    def with_versions(self, versions: Mapping[str, Version | None]) -> "State":
+        """The same state but for these paths. None takes a path away."""
+        merged = {**self.files, **versions}
+        return replace(self, files={path: version for path, version in merged.items() if version})
+
+    @property
+    def id(self) -> str:
+        """The same for all states with the same files."""
+        listed = sorted(f"{path}\0{each.blob}\0{each.mode}" for path, each in self.files.items() if each.blob)
+        return hashlib.sha256(os.fsencode("\0".join(listed))).hexdigest()
+
+
+class Copy:
+    """The copy of `original` that lives in `folder`. It keeps nothing elsewhere, so removing `folder` ends it."""
+
+    def __init__(self, original: Path, folder: Path) -> None:
+        self.original = original
+        self.path = folder / "files" / original.name
+        self._layers = folder / "layers"
+
+    def fill(
+        self, objects: Objects, state: State, can_mount: bool, can_layer: bool, heartbeat: Callable[[], None]
+    ) -> StandIn:
+        """Write the files, and return what a command's grant needs to run there. `heartbeat` may raise, to stop.
+
+        With `can_layer`, dependencies are not copied: the sandbox shows the original's, and keeps writes apart.
+        """
+        self.path.mkdir(parents=True)
+        with objects:
+            self._write_files(objects, state, heartbeat)
+        layered, large = [], []
+        for path in (*state.dependencies, *state.large):
+            source, target = self.original / path, self.path / path
+            if not source.exists() or os.path.lexists(target) or target.parent.resolve() != target.parent:
+                continue
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if path in state.dependencies and can_layer:
+                layered.append(path)
+            elif path in state.dependencies:
+                _copy_folder(source, target, heartbeat)
+            elif can_mount:
+                large.append(path)
+            else:
+                target.symlink_to(source)
+        return StandIn(self.path, self._layers, tuple(layered), tuple(large))
+
+    def _write_files(self, objects: Objects, state: State, heartbeat: Callable[[], None]) -> None:
+        """A file that the workspace still has keeps its time, and any other is newer, so builds redo just enough."""
+        top, original = str(self.path), str(self.original)
+        stamps = _stamps(objects)
+        links = {path: version for path, version in state.files.items() if version.mode == LINK}
+        folders = {""}
+        for path, version in state.files.items():
+            if version.mode == LINK:
+                continue
+            if (folder := path if version.is_folder else path.rpartition("/")[0]) not in folders:
+                heartbeat()
+                os.makedirs(f"{top}/{folder}", exist_ok=True)
+                folders.add(folder)
+            if version.is_folder:
+                continue
+            source, target = f"{original}/{path}", f"{top}/{path}"
+            stamp = stamps.get((source, version.blob))
+            if not (stamp and _copy_unchanged(source, target, version.mode, stamp)):
+                with open(os.open(target, NEW_FILE, version.mode), "wb") as file:
+                    file.writelines(objects.chunks(version.blob))
+        for path, version in links.items():  # last, so that nothing is written through one
+            link = self.path / path
+            if link.parent.resolve() == link.parent and not os.path.lexists(link):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                goal = Path(os.fsdecode(objects.read(version.blob)))
+                if goal.is_relative_to(self.original):
+                    goal = Path(os.path.relpath(goal, (self.original / path).parent))
+                link.symlink_to(goal)
+
+
+def _outermost(paths: list[str], others: list[str]) -> tuple[str, ...]:
+    every = {*paths, *others}
+    return tuple(path for path in sorted(set(paths)) if not enclosing(path.rpartition("/")[0], every))
+
+
+def _stamps(objects: Objects) -> dict[tuple[str, str], int]:
+    """The stamp that each file had when the last snapshot saw that content in it."""
+    return {
+        (os.fsdecode(folder + b"/" + file[0]), blob): file[3]
+        for folder, (files, blobs, _) in Cache.load(objects).folders.items()
+        for file, blob in zip(files, blobs, strict=True)
+    }
+
+
+def _copy_unchanged(source: str, target: str, mode: int, stamp: int) -> bool:
+    """Copy a file, unless its stamp shows that it has changed. This is much faster than asking the store."""
+    try:
+        reading = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        if stamp_of(status := os.fstat(reading)) != stamp:
+            return False
+        with open(os.open(target, NEW_FILE, mode), "wb", buffering=0) as file:
+            left = status.st_size
+            while left > 0 and (chunk := os.pread(reading, CHUNK, status.st_size - left)):
+                left -= file.write(chunk)
+            os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        if stamp_of(os.fstat(reading)) != stamp:
+            os.unlink(target)
+            return False
+        return True
+    finally:
+        os.close(reading)
+
+
+def _copy_folder(source: Path, target: Path, heartbeat: Callable[[], None]) -> None:
+    def copy_file(old: str, new: str) -> None:
+        heartbeat()
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISREG(os.lstat(old).st_mode):
+                shutil.copy2(old, new)
+
+    shutil.copytree(source, target, symlinks=True, copy_function=copy_file)
