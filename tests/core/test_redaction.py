@@ -107,6 +107,8 @@ def test_a_plain_word_is_masked_beside_its_name(text):
         "amqp://guest:${RABBIT_PASSWORD}@mq redis://:%s@cache https://me:$TOKEN@host",
         "postgres://user:<password>@host or mysql://user:pass@host",
         '["http://localhost:3000","me@example.com"] http://localhost:3000/@vite/client ssh://git@host:22/a',
+        r"re.match(r'mysql://([^:]+):([^@]+)@', url)",
+        "echo ${DB_PASS} and use https:// links from https://auth.example.com",
         "claude-sonnet-4-5-20250929 on http://localhost:8080",
     ],
 )
@@ -116,6 +118,9 @@ def test_ordinary_text_is_left_alone(text):
         PASSWORD="password",
         OPENAI_API_KEY="lm-studio",
         STRIPE=VALUE,
+        DATABASE_URL="mysql://app:${DB_PASS}@db",
+        WEBHOOK="https://hooks.example.com/T0a1b2c3d4e5f6g7h8",
+        TOKEN_ISSUER="https://auth.example.com",
         MODEL="claude-sonnet-4-5-20250929",
         APP_URL="http://localhost:8080",
     )
@@ -131,3 +136,10 @@ def test_a_password_in_any_url_is_masked_once(url, password):
     redact = Redactor()
 
     assert redact(redact(url.format(password))) == url.format(mask("password"))
+
+
+@pytest.mark.parametrize("password", ["postgres", "a(b1", "Xy7/k#q9Lm2"])
+def test_any_password_of_a_known_url_is_masked(password):
+    url = f"postgres://postgres:{password}@db/app"
+
+    assert password not in knowing(DATABASE_URL=url)(url).removeprefix("postgres://postgres")

@@ -9,7 +9,14 @@ from urllib.parse import quote, quote_plus
 from msgspec import Struct
 from msgspec.structs import replace
 
-from handrail.core.secrets import SHORTEST, Secret, is_distinctive, is_stock_password, url_passwords
+from handrail.core.secrets import (
+    SHORTEST,
+    Secret,
+    is_distinctive,
+    is_stock_password,
+    seems_real,
+    url_passwords,
+)
 
 T = TypeVar("T")
 Span = tuple[int, int, str]
@@ -106,7 +113,7 @@ class Redactor:
     def _passwords(self, text: str) -> Iterator[Span]:
         for found in url_passwords(text):
             password = found["password"]
-            if password in self._by_name or not (password == found["user"] or is_stock_password(password)):
+            if password in self._by_name or seems_real(found["user"], password):
                 yield *found.span("password"), URL_PASSWORD
 
 
@@ -168,4 +175,6 @@ def _shared(first: str, second: str) -> int:
 
 def _is_fragment(part: str, neighbour: str) -> bool:
     """Whether a cut left this part of a secret. Code that tests for `"sk_live_"` holds none."""
+    if part.startswith("http") and not re.search(r"\d", part):
+        return False  # the start of a webhook's address
     return (neighbour in ("", "…") or neighbour.isspace()) and is_distinctive(part)

@@ -19,9 +19,7 @@ _ABOUT_A_SECRET = re.compile(
     r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDER|HELPER|BACKEND"
     r"|MODE|VARIABLE|ENABLED|LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRATION|IN|SECONDS|MINUTES|HOURS|DAYS)$"
 )
-_NO_VALUE = re.compile(
-    r"|[01]|true|false|yes|no|on|off|none|null|\$\{?[A-Z_]+(:-)?\}?|\$\(.*\)", re.IGNORECASE
-)
+_NO_VALUE = re.compile(r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|\$\{\w+(:-)?\}|\$\(.*\)")
 _WORDS = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([-_. ]([A-Z]?[a-z]+|[A-Z]+))*[-_]?|\d+")
 _PLACEHOLDER = re.compile(
     r"your|change|replace|example|placeholder|required|needed|insecure|xxx", re.IGNORECASE
@@ -41,7 +39,8 @@ _IN_URL = (
     re.compile(r"""://(?P<user>)(?P<password>[\w-]{20,2000})(?::x-oauth-basic)?@"""),
     re.compile(r"""[?&](?P<user>)(?:password|passwd|pwd)=(?P<password>[^\s&#"'`\\]{1,2000})"""),
 )
-_TEMPLATE = re.compile(r"[{<\[(]|^\$[A-Za-z_]+$|^\$\d$|^%[a-z]$|^%\w+%$|^[*.x…]+$")
+_FIELD = re.compile(r"\$?(\{.*\}|<.*>|\[.*\]|\(.*\))|\$[A-Za-z_]+|\$\d|%[a-z]|%\w+%|[*.x…]+")
+"""What stands for a password in a template."""
 _STOCK_PASSWORD = re.compile(
     r"(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme",
     re.IGNORECASE,
@@ -72,7 +71,7 @@ def looks_secret(name: str, value: str) -> bool:
     if _ISSUED.match(value) and _RANDOM.search(value):
         return True
     name = _in_capitals(name)
-    if name.endswith(("_URL", "_URI")) and not _RANDOM.search(value):
+    if value.startswith(("http://", "https://")) and not _RANDOM.search(value):
         return False
     return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
 
@@ -84,7 +83,8 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
     if not passwords and (found := re.match(r"[\w+]+://[^\s:/]*:(?!\d+[/?#])(\S+)@", value)):
         passwords = [found[1]]  # one with / or #, which should have been escaped
     for password in passwords:
-        yield from {Secret(name, password), Secret(name, unquote(password))}
+        if not _FIELD.fullmatch(password):
+            yield from {Secret(name, password), Secret(name, unquote(password))}
     is_random = is_private and not passwords and _RANDOM.search(value)
     if looks_secret(name, value) or (is_random and not _IDENTIFIER.search(_in_capitals(name))):
         yield Secret(name, value)
@@ -107,10 +107,16 @@ def secrets_in_table(values: object, name: str = "", *, is_private: bool = False
 
 
 def url_passwords(text: str) -> Iterator[re.Match[str]]:
-    """Find the passwords in URLs, as the group `password`. A template's field is none."""
+    """Find what has the place of a password in a URL, as the group `password`."""
     if ":/" in text or ":\\/" in text:
         for pattern in _IN_URL:
-            yield from (found for found in pattern.finditer(text) if not _TEMPLATE.search(found["password"]))
+            yield from pattern.finditer(text)
+
+
+def seems_real(user: str, password: str) -> bool:
+    """Whether a URL in unknown text holds a password, and is no example, template or regular expression."""
+    is_code = _FIELD.fullmatch(password) or re.search(r"[{<\[(]", password)
+    return not (is_code or password == user or is_stock_password(password))
 
 
 def is_stock_password(password: str) -> bool:

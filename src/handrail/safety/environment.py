@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from handrail.core.secrets import LONG, Secret, is_distinctive, looks_secret, secrets_in_table
-from handrail.safety.places import package_caches, within
+from handrail.safety.places import within
 from handrail.settings.table import Settings
 
 OWN_TABLES = {"HANDRAIL_HEADERS", "HANDRAIL_PROVIDERS", "HANDRAIL_MCP_SERVERS"}
@@ -49,7 +49,7 @@ def own_program(name: str, settings: Settings) -> Path | None:
     def is_trusted(program: Path) -> bool:
         if program.parent in SYSTEM_FOLDERS:
             return True
-        writable = [settings.workdir, *settings.add_dirs, *package_caches(settings)]
+        writable = [settings.workdir, *settings.add_dirs]
         return not (within(program.parent.resolve(), writable) or within(program.resolve(), writable))
 
     folders = [Path(folder) for folder in settings.environ.get("PATH", os.defpath).split(os.pathsep)]

@@ -17,6 +17,7 @@ from handrail.automation.batch.tasks import read_tasks
 from handrail.core.errors import SettingsError
 from handrail.core.events import EXIT_CODES
 from handrail.llm.client import LLMClient
+from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
 from handrail.settings.trust import require_known_versions
 from handrail.text.printing import say
@@ -35,7 +36,7 @@ def run(
         from handrail.llm import embedded
 
         embedded.download(settings)
-    results, console = Results(out), Console(stderr=True)
+    results, console = Results(out, redactor_for(settings)), Console(stderr=True)
     waiting = [task for task in tasks if not results.is_finished(task.id)]
     bar = Progress(
         *Progress.get_default_columns(),

@@ -10,6 +10,7 @@ import msgspec
 
 from handrail.automation.batch.attempt import Report, Row
 from handrail.core.errors import HandrailError
+from handrail.core.redaction import Redactor
 from handrail.core.turn import Spending
 from handrail.workspace.textfile import write_atomically
 
@@ -22,9 +23,10 @@ class Results:
     While a batch runs, spending.jsonl holds the running tasks' totals, so that no kill can lose them.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, redact: Redactor) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
+        self._redact = redact
         self._path = folder / "results.jsonl"
         self._spending_path = folder / "spending.jsonl"
         try:
@@ -55,7 +57,7 @@ class Results:
 
     def add(self, report: Report) -> Row:
         """Store how a task ended, with all that was charged to it."""
-        row = report.row
+        row = self._redact.throughout(report.row)
         if total := self._totals.get(row.id) or self.rows.get(row.id):
             row.usage, row.cost_usd = total.usage, total.cost_usd
         write_atomically(self._folder / "patches" / f"{row.id}.patch", report.patch)
