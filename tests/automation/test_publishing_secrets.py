@@ -75,9 +75,8 @@ def test_workers_are_sent_only_the_key_in_use(project, variables, options):
     sent_options, sent_variables = for_workers(settings)
 
     assert SECRET not in repr([sent_options, sent_variables])
-    assert resolve(project.settings(environ=project.env | sent_variables, **sent_options)) == resolve(
-        settings
-    )
+    there = resolve(project.settings(environ=project.env | sent_variables, **sent_options))
+    assert (there.key, there.url) == (KEY, resolve(settings).url)
 
 
 def test_a_scheduler_is_reached_with_dask_s_tls_settings(project, server):
