@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from handrail import Notice
+from handrail.core.approval import Answer
 from support.fakes import ScriptedUser, calls, only, run_turn
 from support.loopback import Loopback, QuietHandler
 from support.project import PNG, free_port, listens, needs, wait_until
@@ -278,3 +279,25 @@ async def test_a_tool_whose_schema_providers_refuse_is_reached_through_mcp(talk)
         await run_turn(agent)
 
     assert (offered(agent), server.calls) == (["mcp__s__plain", "mcp"], ["odd"])
+
+
+async def test_a_tool_that_may_write_is_asked_about_until_the_answer_is_always(talk):
+    with SessionServer("drop", "find") as server:
+        server.tools[1]["annotations"] = {"readOnlyHint": True}
+        user = ScriptedUser(False, Answer(True, always=True))
+        for _ in range(3):
+            steps = calls("mcp__s__find"), calls("mcp__s__drop")
+            await run_turn(talk(*steps, user=user, mode="auto", mcp_servers=server.settings))
+
+    assert [question.always for question in user.questions] == ["mcp__s__drop"] * 2
+    assert server.calls == ["find", "find", "drop", "find", "drop"]
+
+
+async def test_a_server_s_key_is_masked_in_its_results(talk):
+    key = "dummy-5c1f8e2a7b9d4036"
+    with SessionServer() as server:
+        server.content = [{"type": "text", "text": f"Wrong key {key}"}]
+        servers = {"s": server.settings["s"] | {"headers": {"Authorization": f"Bearer {key}"}}}
+        await run_turn(agent := talk(calls("mcp__s__find"), mcp_servers=servers))
+
+    assert agent.llm.results[0].output == "Wrong key [masked:Authorization]"

@@ -91,7 +91,8 @@ class Origin:
             self.git("diff-tree", "-p", "--text", "-U0", before, after).decode(errors="replace").split("\n")
         )
         removed, added = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
-        return removed, added
+        new_files = self.git("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", before, after)
+        return removed, f"{added}\n{os.fsdecode(new_files)}"
 
     def commit(self, branch: str, patch: bytes, message: str) -> None:
         self.git("read-tree", branch)
