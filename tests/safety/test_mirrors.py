@@ -1,0 +1,63 @@
+"""Package managers' files as users write them: the mirror stays, and the token goes."""
+
+import pytest
+
+from handrail.safety.mirrors import package_settings
+
+FILES = {
+    ".npmrc": (
+        "\ufeff@auth0:registry=https://m.invalid/\r\n//m.invalid/:_authToken=HUSH\r\n; old: HUSH\r\n_auth = HUSH\r\n",
+        "@auth0:registry=https://m.invalid/\n",
+    ),
+    ".config/pip/pip.conf": (
+        "[global]\nextra-index-url =\n    https://me:HUSH@m.invalid/a\n    https://m.invalid/b?sig=HUSH\nproxy = me:HUSH@p:1\n",
+        "[global]\nextra-index-url =\n    https://m.invalid/a\n    https://m.invalid/b\nproxy = p:1\n",
+    ),
+    ".cargo/config.toml": (
+        '[registries.own]\ntoken = "HUSH"\nindex = "sparse+https://m.invalid/"\n[env]\nA = "HUSH"\n'
+        '[build]\nrustflags = [\n  "-Cdebuginfo=0",\n]\n',
+        '[registries.own]\nindex = "sparse+https://m.invalid/"\n[build]\nrustflags = [\n  "-Cdebuginfo=0",\n]\n',
+    ),
+    ".config/pypoetry/config.toml": (
+        '[virtualenvs]\nin-project = true\n[pypi-token]\npypi = "HUSH"\n',
+        "[virtualenvs]\nin-project = true\n",
+    ),
+    ".condarc": (
+        "channels:\n  - https://m.invalid/t/HUSH-0123456789abcdef/own\n  - defaults\n",
+        "channels:\n  - https://m.invalid/own\n  - defaults\n",
+    ),
+    ".yarnrc.yml": (
+        "npmScopes:\n  own:\n    npmAuthToken: >\n      HUSH\n    npmRegistryServer: https://m.invalid\n",
+        "npmScopes:\n  own:\n    npmRegistryServer: https://m.invalid\n",
+    ),
+    ".yarnrc": ('registry "https://m.invalid"\n"//m.invalid/:_authToken" "HUSH"\n', 'registry "https://m.invalid"\n'),
+    ".gemrc": (
+        ":sources:\n- https://m.invalid/\n:rubygems_api_key: HUSH\n",
+        ":sources:\n- https://m.invalid/\n",
+    ),
+    ".config/go/env": ("GOPROXY=https://me:HUSH@m.invalid,direct\n", "GOPROXY=https://m.invalid,direct\n"),
+    ".gradle/gradle.properties": (
+        "nexus=HUSH\nsystemProp.https.proxyHost=p\nsystemProp.https.proxyPassword=HUSH\n",
+        "systemProp.https.proxyHost=p\n",
+    ),
+    ".gradle/init.d/own.gradle": ("maven { credentials { password 'HUSH' } }", ""),
+    ".m2/settings.xml": (
+        '<?xml version="1.0" encoding="UTF-8"?><settings xmlns="urn:m"><!-- HUSH --><servers><server><id>HUSH</id></server>'
+        "</servers><mirrors><mirror><url>https://m.invalid</url></mirror></mirrors></settings>",
+        "<settings><mirrors><mirror><url>https://m.invalid</url></mirror></mirrors></settings>",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_mirror_stays_and_the_token_goes(project, name):
+    written, expected = FILES[name]
+    project.write(f"../home/{name}", written)
+
+    assert dict(package_settings(project.settings(), [])) == {project.home / name: expected}
+
+
+def test_a_broken_file_is_left_out(project):
+    project.write("../home/.m2/settings.xml", "<settings><password>HUSH")
+
+    assert not list(package_settings(project.settings(), []))

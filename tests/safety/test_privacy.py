@@ -1,0 +1,266 @@
+"""What commands see of the home folder, and what they leave outside, on each back end for real."""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from handrail.safety.caches import CacheFolder, trim
+from support.fakes import calls
+from support.project import Project, needs
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
+SECRET = "dummy-91c4e07b"
+HOOK = "#!/bin/sh\nscan\n"
+
+
+@pytest.fixture
+def project():
+    """A workspace in its home folder, away from /tmp."""
+    root = Path(tempfile.mkdtemp(dir="/var/tmp"))
+    project = Project(root)
+    project.dir = project.dir.rename(project.home / "project")
+    project.env["PATH"] = "/usr/bin:/bin"
+    yield project
+    project.close()
+    shutil.rmtree(root)
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request):
+    import landlockpy
+
+    if request.param == "bubblewrap":
+        needs("bwrap")
+    elif not landlockpy.supported():
+        pytest.skip("this kernel has no Landlock")
+    return request.param
+
+
+@pytest.fixture
+def shell(project, tools_with, backend):
+    """Makes a function that runs a command in the sandbox and returns what the model is told."""
+
+    def make(**options):
+        call = tools_with(sandbox=backend, **options)
+
+        async def run(command, **arguments):
+            return (await call("bash", command=command, **arguments)).output
+
+        return run
+
+    return make
+
+
+def install(project, prefix):
+    """A program that needs the rest of its installation."""
+    project.write(f"../{prefix}/lib/answer", "forty-two")
+    program = '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/answer"'
+    project.write(f"../{prefix}/bin/ask", program).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "link", "target", "on_path"),
+    [
+        (".versions/node/v20", None, None, ".versions/node/v20/bin"),
+        (".kits/java/17", ".kits/java/current", "17", ".kits/java/current/bin"),
+        (".local/share/tools/ask", ".local/bin/ask", "../share/tools/ask/bin/ask", ".local/bin"),
+    ],
+)
+async def test_a_toolchain_on_path_works_and_opens_nothing_else(project, shell, prefix, link, target, on_path):
+    install(project, prefix)
+    private = ["notes", ".local/share/app/login", f"{prefix}/.env", "bin/../other/a"]
+    (project.home / "bin").mkdir()
+    for name in private:
+        project.write(f"../{name}", SECRET)
+    if link:
+        (project.home / link).parent.mkdir(exist_ok=True)
+        (project.home / link).symlink_to(target)
+    project.env["PATH"] += f":{project.home / on_path}:{project.home}/bin:{project.home}"
+    run = shell()
+
+    assert "forty-two" in await run("ask")
+    assert SECRET not in await run(f"grep -Rs dummy ~ {project.home} {project.home / prefix}/")
+
+
+async def test_a_virtual_environment_brings_its_python_and_only_a_python(project, shell):
+    project.write("../pythons/3.12/lib/python3.12/os.py", "the library")
+    project.write("../pythons/3.12/bin/python", "")
+    project.write("../papers/bin/python", "")
+    project.write("../papers/diary", SECRET)
+    for folder, base in (("backend", "pythons/3.12"), ("forged", "papers")):
+        project.write(f"{folder}/.venv/pyvenv.cfg", "")
+        (project.dir / folder / ".venv/bin").mkdir()
+        (project.dir / folder / ".venv/bin/python").symlink_to(project.home / base / "bin/python")
+
+    told = await shell()("cat ../pythons/3.12/lib/*/os.py ../papers/diary")
+
+    assert "the library" in told and SECRET not in told
+
+
+async def test_a_command_that_misses_a_hidden_path_is_told_and_can_ask(project, shell):
+    log = project.write("../my logs/app.log", "the crash")
+    project.write("show.sh", f"cat '{log}'")
+    run = shell(allow=["read(~/my logs)"])
+
+    assert f'access: ["read({log})"]' in await run("sh show.sh 2>&1 | tail")
+    assert "access" not in await run("cat ~/never-was; ls ~/project")
+    assert "the crash" in await run("cat ~/my\\ logs/app.log", access=["read(~/my logs)"])
+    assert "the crash" not in await run("sh show.sh")
+
+
+async def test_a_subfolder_sees_its_repository_unless_that_is_the_home_folder(project, shell):
+    project.write("shared", "common code")
+    project.write("app/a", "")
+    project.write("../notes", SECRET)
+    project.commit()
+    project.dir = project.dir / "app"
+    assert "common code" in await shell()("cat ../shared")
+
+    shutil.rmtree(project.dir.parent / ".git")
+    project.commit(project.home)
+    assert SECRET not in await shell()("cat ../../notes; git log -p")
+
+
+async def test_identity_mirrors_and_proxies_arrive_without_tokens(project, shell):
+    project.write("../.gitconfig", f"[include]\npath = more\n[github]\ntoken = {SECRET}\n")
+    project.write("../more", f'[user]\nname = 张 "三"\nemail = z@a.invalid\n[http]\nproxy = me:{SECRET}@p.invalid')
+    project.write("../.npmrc", f"registry=https://m.invalid/\n//m.invalid/:_authToken={SECRET}\n")
+    project.env["HTTPS_PROXY"] = f"http://me:{SECRET}@p.invalid:1"
+
+    await shell()("{ git config user.name; git config http.proxy; cat ~/.npmrc ~/.gitconfig; env; } > seen")
+
+    seen = project.read("seen")
+    assert seen.startswith("张 三\np.invalid\nregistry=https://m.invalid/\n") and SECRET not in seen
+    assert "HTTPS_PROXY=http://p.invalid:1\n" in seen
+
+
+async def test_a_cache_is_the_project_s_own_and_outlasts_the_conversation(project, server, backend):
+    jar = project.write("../.m2/repository/lib.jar", "shared")
+    other = project.write("../other/a", "").parent
+
+    def run(command, folder=project.dir):
+        server.play(calls("bash", command=command))
+        done = project.handrail("--json", "--sandbox", backend, "-C", folder, "Go.")
+        return done.events("tool_result")[0]["output"]
+
+    first = run("mkdir -p ~/.m2/repository; cd ~/.m2/repository; cat *; rm -f *; echo mine > new.jar")
+
+    assert ("shared" in first) == (backend == "bubblewrap")
+    assert os.listdir(jar.parent) == ["lib.jar"] and jar.read_text() == "shared"
+    assert run("cat ~/.m2/repository/*").startswith("mine")
+    assert "mine" not in run("cat ~/.m2/repository/*", other)
+
+
+async def test_pnpm_s_record_names_the_store_in_use_inside_and_outside(project, shell):
+    store = project.write("../.local/share/pnpm/store/v10/a", "").parent
+    record = project.write("node_modules/.modules.yaml", f"storeDir: {store}\n")
+
+    told = await shell()('touch a; grep -c "$pnpm_config_store_dir/v10" node_modules/.modules.yaml')
+
+    assert told.startswith("1\n") and record.read_text() == f"storeDir: {store}\n"
+
+
+def test_caches_past_the_limit_go_oldest_first_and_never_while_in_use(tmp_path):
+    folders = [CacheFolder(tmp_path, name, 10**9) for name in ("busy", "old", "new", "busy")]
+    for age, folder in enumerate(folders):
+        (folder.path / "data").write_bytes(os.urandom(400_000))
+        (folder.path / "size").unlink(missing_ok=True)
+        os.utime(folder.path / "used", (time.time() + 10 + age,) * 2)
+    for folder in folders[1:]:
+        folder.release()
+
+    trim(tmp_path, 1_000_000)
+
+    assert sorted(os.listdir(tmp_path)) == ["busy-1", "busy-2", "new-1"]
+
+
+async def test_a_socket_in_the_home_folder_is_out_of_reach(project, shell, backend):
+    import landlockpy
+
+    if backend == "landlock" and landlockpy.abi_version() < 9:
+        pytest.skip("this kernel does not confine sockets")
+    with socket.socket(socket.AF_UNIX) as service:
+        service.bind(address := f"{project.home}/daemon.sock")
+        service.listen()
+        connect = f"python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{address}\")'"
+        project.shell(connect)
+
+        assert "[exit code 1" in await shell()(connect)
+
+
+@pytest.mark.parametrize("rule", ["secrets/**", "*.txt", "secrets/prod.txt", "prod.*"])
+@pytest.mark.parametrize("age", [0, 60])
+async def test_a_denied_path_is_unreadable_and_not_deleted_for_git(project, shell, rule, age):
+    os.utime(project.write("secrets/prod.txt", SECRET), (time.time() - age,) * 2)
+    project.write(".env", "PORT=1")
+    project.write("../.gitconfig", "[user]\nname = t\nemail = t@a.invalid")
+    project.commit()
+    run = shell(deny=[f"read({rule})", "read(.env)"])
+
+    assert SECRET not in await run("grep -r dummy .")
+    await run("python3 -c 'open(\"seen\", \"w\").write(open(\".\" + \"env\").read())'")
+    await run("git add -A && git commit -qm more")
+
+    assert project.git("show", "--name-status", "--format=") == "A\tseen\n"
+    assert project.read("seen") == "PORT=1" and not project.git("status", "--porcelain")
+
+
+async def test_a_file_that_appears_later_is_denied_too(project, shell):
+    project.write("a/b/c", "")
+    run = shell(deny=["read(*.key)"])
+    await run("ls")
+    project.write("a/b/late.key", SECRET)
+
+    assert SECRET not in await run("grep -r dummy .")
+
+
+def warnings_of(project, server, backend, *commands):
+    server.play(*(calls("bash", command=command) for command in commands))
+    run = project.handrail("--json", "--sandbox", backend, "Go.")
+    return "\n".join(event["text"] for event in run.events("notice") if "undone" in event["text"])
+
+
+def test_what_is_planted_in_a_new_repository_is_shown_and_undone(project, server, backend):
+    project.write("src/a", "")
+    plant = "git config user.name t; git config core.fsmonitor x; echo x > .git/hooks/pre-commit"
+
+    shown = warnings_of(project, server, backend, f"git init -q; {plant}; git config core.hooksPath src")
+
+    assert "hooks/pre-commit" in shown and "core.fsmonitor, core.hookspath" in shown
+    assert not (project.dir / ".git/hooks/pre-commit").exists() and os.listdir(project.dir / "src") == ["a"]
+    assert "fsmonitor" not in project.read(".git/config") and "name = t" in project.read(".git/config")
+
+
+def test_the_user_s_hooks_and_config_survive(project, server, backend):
+    project.commit()
+    hooks = [project.write(f".git/hooks/{name}", HOOK) for name in ("pre-commit", "pre-push")]
+    config = project.read(".git/config")
+
+    warnings_of(
+        project,
+        server,
+        backend,
+        "cd .git/hooks; echo 'exit 0' > pre-commit; python3 -c 'import os; os.remove(\"pre-push\")'",
+        "git config core.hooksPath .; echo /elsewhere > .git/commondir",
+    )
+
+    assert [hook.read_text() for hook in hooks] == [HOOK, HOOK] and project.read(".git/config") == config
+    assert not (project.dir / ".git/commondir").exists()
+
+
+def test_clones_worktrees_and_moved_repositories_are_left_alone(project, server, backend):
+    project.commit()
+    project.write("lib/a", "")
+    project.commit(project.dir / "lib")
+    project.write("lib/.git/hooks/pre-commit", HOOK)
+
+    shown = warnings_of(project, server, backend, "git clone -q . copy; git worktree add -q tree; mv lib moved")
+
+    assert shown == "" and project.read("moved/.git/hooks/pre-commit") == HOOK
+    assert project.git("status", "--porcelain", cwd=project.dir / "tree") == ""
