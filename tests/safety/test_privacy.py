@@ -104,7 +104,7 @@ async def test_a_virtual_environment_brings_its_python_and_only_a_python(project
 
 
 async def test_a_command_that_misses_a_hidden_path_is_told_and_can_ask(project, shell):
-    log = project.write("../my logs/app.log", "the crash")
+    log = project.write("../my logs/app.log", "the crash").resolve()
     project.write("show.sh", f"cat '{log}'")
     run = shell(allow=["read(~/my logs)"])
 
@@ -158,7 +158,7 @@ async def test_a_cache_is_the_project_s_own_and_outlasts_the_conversation(projec
 
 
 async def test_pnpm_s_record_names_the_store_in_use_inside_and_outside(project, shell):
-    store = project.write("../.local/share/pnpm/store/v10/a", "").parent
+    store = project.write("../.local/share/pnpm/store/v10/a", "").parent.resolve()
     record = project.write("node_modules/.modules.yaml", f"storeDir: {store}\n")
 
     told = await shell()('touch a; grep -c "$pnpm_config_store_dir/v10" node_modules/.modules.yaml')

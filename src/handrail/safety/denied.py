@@ -2,14 +2,18 @@
 
 import os
 import re
+import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from handrail.safety.environment import own_program
 from handrail.safety.places import within
 from handrail.safety.repositories import DEPENDENCIES
 from handrail.safety.rules import Rules
+from handrail.settings.table import Settings
 
 UNSEARCHED = DEPENDENCIES | {".git"}
 """A rule such as `*.pem` is not meant for the certificates that a library ships."""
@@ -67,6 +71,26 @@ class Matches:
                     listing.folders.append(entry.path)
         self._listings[folder] = listing
         return listing
+
+
+def settle_index(settings: Settings, index: Path) -> None:
+    """Let git tell from sizes and times alone that denied files are unchanged.
+
+    It reads every file that is from the same second as its index, as after a clone, and would fail on these.
+    """
+    if not (git := own_program("git", settings)):
+        return
+    quiet = [str(git), "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"]
+
+    def run(*arguments: str) -> str:
+        done = subprocess.run([*quiet, *arguments], cwd=settings.workdir, env={}, capture_output=True, timeout=60)
+        return os.fsdecode(done.stdout)
+
+    with suppress(OSError, subprocess.SubprocessError):
+        time.sleep(min(max(int(index.stat().st_mtime) + 1.02 - time.time(), 0), 1.02))
+        for key in run("config", "--name-only", "--get-regexp", r"^filter\.").splitlines():
+            quiet += ["-c", f"{key}="]  # this runs outside the sandbox, and a filter is a program
+        run("status", "--porcelain", "--untracked-files=no", "--ignore-submodules")
 
 
 def _unescaped(pattern: str) -> Path:

@@ -12,7 +12,7 @@ from handrail.core.access import Grant
 from handrail.safety import mirrors
 from handrail.safety.boundary import Boundary
 from handrail.safety.caches import CacheFolder, package_caches, pnpm_store
-from handrail.safety.denied import Matches
+from handrail.safety.denied import Matches, settle_index
 from handrail.safety.environment import SHIMS
 from handrail.safety.in_copy import move_to_copy
 from handrail.safety.mounts import Mounts
@@ -41,6 +41,8 @@ class Planner:
         deny = Rules(settings.deny, settings)
         self._unreadable = Matches(deny, "read", self._home)
         self._unwritable = Matches(deny, "write", self._home)
+        self._index = boundary.git_dirs[0] / "index" if boundary.git_dirs else None
+        """The repository's index, until it has been settled."""
         self._cwds: set[Path] = set()
         self._lock = threading.Lock()
         self.folder = CacheFolder(settings.home / "caches", settings.project_dir.name, CACHE_LIMIT)
@@ -55,6 +57,9 @@ class Planner:
                 self._protect(mounts, grant)
                 self._lock_down(mounts, grant)
             denied = self._hide(mounts, grant)
+            if denied and self._index and self._settings.mode != "read-only":
+                settle_index(self._settings, self._index)
+                self._index = None
             mounts.link(cwd)
             if grant.stand_in:
                 move_to_copy(mounts, boundary.root, boundary.git_dirs, grant.stand_in, self._can_mount)
