@@ -1,7 +1,9 @@
 """Whether this machine and these settings are ready for work."""
 
 import re
+import sys
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -16,9 +18,11 @@ from handrail.llm.http import open_client
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
 from handrail.safety.sandbox import Sandbox, choose_sandbox
+from handrail.safety.sandbox.obstacles import obstacles
 from handrail.settings.table import Settings
 from handrail.settings.values import table
 from handrail.text.privacy import trust_warnings
+from handrail.text.sandbox import bubblewrap_steps
 from handrail.workspace.jobs.table import Jobs
 
 REMEDIES = {
@@ -91,16 +95,23 @@ async def ollama_models(settings: Settings) -> list[str]:
         return []
 
 
-def _describe_sandbox(sandbox: Sandbox, is_wanted: bool) -> Finding:
+def _describe_sandbox(sandbox: Sandbox, settings: Settings) -> Finding:
     reason = sandbox.fallback_reason
-    if not is_wanted:
+    if settings.sandbox == "none":
         return Finding(True, f"sandbox: none ({reason})")
     if sandbox.name == "none":
-        return Finding(False, f"sandbox: none ({reason}). Install bubblewrap and allow user namespaces.")
+        return Finding(False, f"sandbox: none ({reason}).{_steps_to_bubblewrap(settings)}")
     text = "; ".join([f"sandbox: {sandbox.name}", *sandbox.gaps])
     if reason:
-        text += f". For a full one, mend this: {reason}."
+        text += f". For a full one, mend this: {reason}.{_steps_to_bubblewrap(settings)}"
     return Finding(True, text)
+
+
+def _steps_to_bubblewrap(settings: Settings) -> str:
+    if sys.platform != "linux":
+        return ""
+    bwrap = own_program("bwrap", settings) or Path("/usr/bin/bwrap")
+    return "".join(f"\n    {step}" for step in bubblewrap_steps(obstacles(settings), bwrap.resolve()))
 
 
 async def _try_command(settings: Settings, boundary: Boundary, sandbox: Sandbox) -> Finding:
@@ -129,9 +140,9 @@ async def examine(settings: Settings) -> AsyncIterator[Finding]:
     try:
         sandbox = choose_sandbox(settings, boundary)
     except HandrailError as error:
-        yield Finding(False, f"sandbox: {error}")
+        yield Finding(False, f"sandbox: {error}{_steps_to_bubblewrap(settings)}")
     else:
-        yield _describe_sandbox(sandbox, is_wanted=settings.sandbox != "none")
+        yield _describe_sandbox(sandbox, settings)
         yield await _try_command(settings, boundary, sandbox)
     finally:
         boundary.close()

@@ -30,7 +30,10 @@ FILES = {
         "npmScopes:\n  own:\n    npmAuthToken: >\n      HUSH\n    npmRegistryServer: https://m.invalid\n",
         "npmScopes:\n  own:\n    npmRegistryServer: https://m.invalid\n",
     ),
-    ".yarnrc": ('registry "https://m.invalid"\n"//m.invalid/:_authToken" "HUSH"\n', 'registry "https://m.invalid"\n'),
+    ".yarnrc": (
+        'registry "https://m.invalid"\n"//m.invalid/:_authToken" "HUSH"\n',
+        'registry "https://m.invalid"\n',
+    ),
     ".gemrc": (
         ":sources:\n- https://m.invalid/\n:rubygems_api_key: HUSH\n",
         ":sources:\n- https://m.invalid/\n",

@@ -72,7 +72,9 @@ def install(project, prefix):
         (".local/share/tools/ask", ".local/bin/ask", "../share/tools/ask/bin/ask", ".local/bin"),
     ],
 )
-async def test_a_toolchain_on_path_works_and_opens_nothing_else(project, shell, prefix, link, target, on_path):
+async def test_a_toolchain_on_path_works_and_opens_nothing_else(
+    project, shell, prefix, link, target, on_path
+):
     install(project, prefix)
     private = ["notes", ".local/share/app/login", f"{prefix}/.env", "bin/../other/a"]
     (project.home / "bin").mkdir()
@@ -129,7 +131,9 @@ async def test_a_subfolder_sees_its_repository_unless_that_is_the_home_folder(pr
 
 async def test_identity_mirrors_and_proxies_arrive_without_tokens(project, shell):
     project.write("../.gitconfig", f"[include]\npath = more\n[github]\ntoken = {SECRET}\n")
-    project.write("../more", f'[user]\nname = 张 "三"\nemail = z@a.invalid\n[http]\nproxy = me:{SECRET}@p.invalid')
+    project.write(
+        "../more", f'[user]\nname = 张 "三"\nemail = z@a.invalid\n[http]\nproxy = me:{SECRET}@p.invalid'
+    )
     project.write("../.npmrc", f"registry=https://m.invalid/\n//m.invalid/:_authToken={SECRET}\n")
     project.env["HTTPS_PROXY"] = f"http://me:{SECRET}@p.invalid:1"
 
@@ -204,7 +208,7 @@ async def test_a_denied_path_is_unreadable_and_not_deleted_for_git(project, shel
     run = shell(deny=[f"read({rule})", "read(.env)"])
 
     assert SECRET not in await run("grep -r dummy .")
-    await run("python3 -c 'open(\"seen\", \"w\").write(open(\".\" + \"env\").read())'")
+    await run('python3 -c \'open("seen", "w").write(open("." + "env").read())\'')
     await run("git add -A && git commit -qm more")
 
     assert project.git("show", "--name-status", "--format=") == "A\tseen\n"
@@ -260,7 +264,9 @@ def test_clones_worktrees_and_moved_repositories_are_left_alone(project, server,
     project.commit(project.dir / "lib")
     project.write("lib/.git/hooks/pre-commit", HOOK)
 
-    shown = warnings_of(project, server, backend, "git clone -q . copy; git worktree add -q tree; mv lib moved")
+    shown = warnings_of(
+        project, server, backend, "git clone -q . copy; git worktree add -q tree; mv lib moved"
+    )
 
     assert shown == "" and project.read("moved/.git/hooks/pre-commit") == HOOK
     assert project.git("status", "--porcelain", cwd=project.dir / "tree") == ""

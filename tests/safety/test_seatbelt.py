@@ -62,7 +62,9 @@ def test_files_follow_the_policy(project, confine):
         Path("/usr/bin/env"): (True, False),
     }
 
-    found = {path: (allows(text, "file-read-data", path), allows(text, "file-write-data", path)) for path in places}
+    found = {
+        path: (allows(text, "file-read-data", path), allows(text, "file-write-data", path)) for path in places
+    }
 
     assert found == places
     assert not allows(text, "file-write-unlink", project.dir / ".git")

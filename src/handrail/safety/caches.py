@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.safety.places import folder_of, named_by, names
+from handrail.safety.pnpm import pnpm_store
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder, remove_tree
 
@@ -24,7 +25,7 @@ DOWNLOADS = """
 """
 VARIABLES = names("""
     UV_CACHE_DIR PIP_CACHE_DIR POETRY_CACHE_DIR PRE_COMMIT_HOME npm_config_cache NPM_CONFIG_CACHE
-    npm_config_store_dir pnpm_config_store_dir YARN_CACHE_FOLDER BUN_INSTALL_CACHE_DIR GOCACHE GOMODCACHE CCACHE_DIR
+    YARN_CACHE_FOLDER BUN_INSTALL_CACHE_DIR GOCACHE GOMODCACHE CCACHE_DIR
 """)
 USED, SIZE = "used", "size"
 
@@ -63,15 +64,6 @@ def package_caches(settings: Settings) -> Iterator[Cache]:
         is_wanted = any(shutil.which(program, path=path) for program in cache.programs.split())
         if is_wanted or not cache.programs or os.path.isdir(cache.folder):
             yield cache
-
-
-def pnpm_store(settings: Settings) -> Path:
-    if named := named_by(settings.environ, ["pnpm_config_store_dir", "npm_config_store_dir"]):
-        return named[0]
-    default = folder_of(settings, "XDG_DATA_HOME", ".local/share") / "pnpm"
-    if sys.platform == "darwin":
-        default = settings.user_home / "Library/pnpm"
-    return folder_of(settings, "PNPM_HOME", default) / "store"
 
 
 class CacheFolder:

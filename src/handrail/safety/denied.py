@@ -83,7 +83,9 @@ def settle_index(settings: Settings, index: Path) -> None:
     quiet = [str(git), "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"]
 
     def run(*arguments: str) -> str:
-        done = subprocess.run([*quiet, *arguments], cwd=settings.workdir, env={}, capture_output=True, timeout=60)
+        done = subprocess.run(
+            [*quiet, *arguments], cwd=settings.workdir, env={}, capture_output=True, timeout=60
+        )
         return os.fsdecode(done.stdout)
 
     with suppress(OSError, subprocess.SubprocessError):

@@ -14,8 +14,9 @@ from handrail.core.approval import Question
 from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.hooks import Hook
+from handrail.core.messages import ToolCall
 from handrail.core.text import encodable
-from handrail.core.tools import Invocation
+from handrail.core.tools import Effect, Invocation, tool_from
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.judge import Concern, Judge
@@ -47,6 +48,7 @@ class Gate(Hook):
         self._allow = Rules([*settings.allow, *Choices.load(settings.project_dir).allow], settings)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
         self._can_guard = sandbox.can_guard
+        self._has_sandbox = sandbox.name != "none"
         self._accepted: set[str] = set()
         """The risks of loss that the user has accepted in this turn."""
         self.guarded: tuple[Path, ...] = ()
@@ -99,6 +101,14 @@ class Gate(Hook):
         return Grant(
             self.mode != "read-only", self._settings.network, self.mode != "full", read_only=read_only
         )
+
+    async def require_for_check(self, turn: Turn, command: str) -> None:
+        """With no sandbox a check would run the model's code freely, so it is asked about like any command."""
+        if self._has_sandbox or self.mode == "full":
+            return
+        access = Bash(command, self._boundary.root)
+        call = ToolCall("check", "bash", {"command": command})
+        await self._bash(Invocation(tool_from(lambda: None, Effect.WRITE, name="bash"), call, turn), access)
 
     async def guard(self, invocation: Invocation) -> None:
         """Keep the guarded paths from a call, or ask about those that it wants or that nothing can keep from it."""

@@ -17,6 +17,7 @@ from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, Part, Script, parse
 from handrail.settings.table import Mode, Settings
 
+CHANGE_MODES = ("chmod", "chown", "chgrp", "setfacl")
 NAMES_NO_FILES = ("echo", "printf", "tr")
 
 
@@ -92,7 +93,7 @@ class Judge:
         script, confined = parse(bash.command), self._sandbox.name != "none"
         writes = mode != "read-only" and not only_reads(script)  # no checkpoint is taken before a read
         grant = Grant(writes, bash.network or self._settings.network, confined and not bash.unsandboxed)
-        risks = {part: risk for part in script.parts if (risk := self._risks.of_part(part, bash.cwd))}
+        risks = {part: risk for part in script.parts if (risk := self._risk(part, bash.cwd))}
         reasons = list(dict.fromkeys(risks.values()))
         if script_risk := self._risks.of_script(script):
             reasons.append(script_risk)
@@ -108,6 +109,22 @@ class Judge:
         if reasons:
             return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=True)
         return Verdict(grant)
+
+    def _risk(self, part: Part, cwd: Path) -> str | None:
+        if self._sandbox.name == "landlock" and part.program in CHANGE_MODES and self._may_leave(part, cwd):
+            return "it may change a mode or an owner outside the workspace, which Landlock cannot stop"
+        return self._risks.of_part(part, cwd)
+
+    def _may_leave(self, part: Part, cwd: Path) -> bool:
+        """Whether the part names a path that is not writable, or one that is not known beforehand."""
+        if (
+            UNKNOWN in part.text + part.folder
+            or part.fed_by
+            or any(re.match(r"~\w", word) for word in part.words)
+        ):
+            return True
+        paths = filter(os.path.exists, self._risks.paths(part, cwd))
+        return not all(map(self._boundary.can_write, paths))
 
     def _doubt(
         self, mode: Mode, bash: Bash, script: Script, writes: bool, risks: list[str], acting: list[Part]

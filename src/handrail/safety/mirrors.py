@@ -55,6 +55,12 @@ def package_settings(settings: Settings, prefixes: list[Path]) -> Iterator[tuple
                 yield path, URL_CREDENTIAL.sub("", keep(path.read_text("utf-8-sig", "replace")))
 
 
+def is_clean(path: Path) -> bool:
+    """Whether nothing in the file so much as sounds like a login."""
+    text = path.read_text("utf-8", "replace")
+    return not (CREDENTIAL.search(text) or "[env]" in text or "@" in text or URL_CREDENTIAL.search(text))
+
+
 def git_settings(settings: Settings) -> tuple[str, list[Path]]:
     """The harmless part of the user's git config as it applies to the workspace, and the files that it names."""
     listing, lines = b"", []

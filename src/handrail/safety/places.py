@@ -25,9 +25,8 @@ KEY_STORES = names("""
     .config/gh .config/hub .config/glab-cli .config/tea .config/gcloud .config/rclone
 """)
 """Hidden even when the user opens the whole home folder. Nothing else rests on this list."""
-ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env")
 SECRET_NAME = re.compile(
-    rf"{ENV_FILE.pattern}|\.envrc|\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
+    r"\.env(\..+)?|.+\.env|\.envrc|\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
     r"|.+\.(p12|pfx|jks|keystore|ppk)"
 )
 SAMPLE_NAME = re.compile(r"\b(example|sample|template|dist|defaults)\b")

@@ -11,13 +11,14 @@ from pathlib import Path
 from handrail.core.access import Grant
 from handrail.safety import mirrors
 from handrail.safety.boundary import Boundary
-from handrail.safety.caches import CacheFolder, package_caches, pnpm_store
+from handrail.safety.caches import CacheFolder, package_caches
 from handrail.safety.denied import Matches, settle_index
+from handrail.safety.env_files import is_env_file
 from handrail.safety.environment import SHIMS
 from handrail.safety.in_copy import move_to_copy
 from handrail.safety.mounts import Mounts
-from handrail.safety.places import ENV_FILE, is_secret_name, private_folders, real, within
-from handrail.safety.pnpm import switch_store
+from handrail.safety.places import is_secret_name, private_folders, real, within
+from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
 from handrail.safety.policy import VISIBLE, Kind, Mount, Policy
 from handrail.safety.rules import Rules
 from handrail.safety.toolchains import Toolchains
@@ -137,13 +138,34 @@ class Planner:
             with suppress(OSError):
                 for name in filter(is_secret_name, os.listdir(folder)):
                     self._deny(mounts, real(folder / name))
-        files = [*mirrors.package_settings(self._settings, opened), (self._home / ".gitconfig", git)]
-        for path, text in files:
+        files = {**dict(mirrors.package_settings(self._settings, opened)), self._home / ".gitconfig": git}
+        self._add_pnpm(mounts, files)
+        for path, text in files.items():
             place = real(path.parent) / path.name
-            if mounts.kind_at(place) not in VISIBLE or within(place, opened):
-                (copy := self.folder.part("settings", place)).write_text(text, "utf-8", "surrogateescape")
-                mounts.link(path.parent)
-                mounts.put(place, Kind.READ, copy)
+            if mounts.kind_at(place) in VISIBLE and not within(place, opened):
+                continue
+            # cargo finds its file by walking up from the workspace, and fails if it is there but unreadable.
+            if not self._can_mount and place.parent.name == ".cargo" and mirrors.is_clean(path):
+                mounts.reveal(path)
+                continue
+            (copy := self.folder.part("settings", place)).write_text(text, "utf-8", "surrogateescape")
+            mounts.link(path.parent)
+            mounts.put(place, Kind.READ, copy)
+
+    def _add_pnpm(self, mounts: Mounts, files: dict[Path, str]) -> None:
+        store = pnpm_store(self._settings)
+        if (mount := mounts.get(real(store))) is None:
+            return
+        if not self._can_mount:
+            store = mount.source or store
+            locks = real(TMP) / f"pnpm-store-operation-locks-{os.getuid()}"  # whatever TMPDIR says
+            with suppress(OSError):
+                locks.mkdir(0o700, exist_ok=True)
+                if not locks.is_symlink():
+                    mounts.put(locks, Kind.WRITE)
+        # Before version 11 it does not read its variable, and npm warns of the one that it does read.
+        rc = pnpm_settings(self._settings) / "rc"
+        files[rc] = f"{files.get(rc, '')}store-dir={store}\n"
 
     def _grant(self, mounts: Mounts, grant: Grant) -> None:
         for path in (*grant.reads, *grant.writes):
@@ -192,7 +214,7 @@ class Planner:
         """Deny what the rules name and what handrail hides. Returns whether a rule named anything."""
         named = self._unreadable.existing([*self._boundary.readable, *grant.reads, *grant.writes])
         # Programs need their `.env`, so its values are masked instead.
-        ruled = [path for path in named if not (ENV_FILE.fullmatch(path.name) and path.is_file())]
+        ruled = [path for path in named if not (is_env_file(path) and path.is_file())]
         for path in (*ruled, *self._boundary.hidden):
             self._deny(mounts, path)
         return bool(ruled)
@@ -209,7 +231,6 @@ class Planner:
         environ = self._settings.environ
         # uv would try hard links across mounts, and pnpm would move its store and break the user's next install.
         variables = {"UV_LINK_MODE": "copy", "pnpm_config_store_dir": str(pnpm_store(self._settings))}
-        variables["npm_config_store_dir"] = variables["pnpm_config_store_dir"]
         variables = {name: value for name, value in variables.items() if name not in environ}
         for name, value in environ.items():
             if MIRROR_VARIABLE.search(name) and name not in self._settings.pass_env:
