@@ -17,7 +17,7 @@ from msgspec import Struct
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError, split
-from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.objects import Objects, open_file
 from handrail.workspace.checkpoints.scan import File, Folder, Scanner
 from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage
 
@@ -156,10 +156,13 @@ class Capture:
             sizes = {
                 folder.path_of(folder.files[index][0]): folder.files[index][2] for folder, index in files
             }
-            guarded = choose_guarded(sizes, room, ["", *map(str, self._scope.outside)])
+            guarded = choose_guarded(
+                sizes, room, [str(each) for each in (self._scope.workspace, *self._scope.outside)]
+            )
         left_out = set(guarded)
+        whole = {folder.path for folder in self.folders if left_out and enclosing(folder.path, left_out)}
         for folder, index in files:
-            if left_out and enclosing(folder.path_of(folder.files[index][0]), left_out):
+            if left_out and (folder.path in whole or folder.path_of(folder.files[index][0]) in left_out):
                 folder.blobs[index] = f"{UNKEPT}{folder.files[index][3]}"
             elif folder.blobs[index].startswith(UNKEPT):
                 folder.blobs[index] = ""
@@ -188,7 +191,7 @@ class Capture:
         with contextlib.suppress(FileNotFoundError, PermissionError, IsADirectoryError, EOFError):
             if stat.S_ISLNK(mode):
                 return self._objects.add(os.readlink(location)), True
-            with open(location, "rb", buffering=0) as file:
+            with open_file(location) as file:
                 status = os.fstat(file.fileno())
                 tick = 20_000_000 if status.st_ctime_ns % 10**9 else 2 * 10**9
                 return self._objects.add_file(file, status.st_size, compress), status.st_ctime_ns + tick < now
@@ -199,7 +202,7 @@ class Capture:
             return f"{UNKEPT}{folder.stamp}"
         listing = {file[0]: (file[1], blob) for file, blob in zip(folder.files, folder.blobs, strict=True)}
         for child in folder.folders:
-            listing[os.path.basename(child.location)] = (child.mode, self._store_listing(child))
+            listing[child.location.rpartition(b"/")[2]] = (child.mode, self._store_listing(child))
         return self._objects.add(msgspec.msgpack.encode(listing))
 
 
@@ -214,7 +217,9 @@ def choose_guarded(sizes: dict[str, int], room: int, roots: Sequence[str]) -> li
                 break
             files.append(path)
             excess -= sizes[path]
-        parents = Counter(each for path in files for each in lineage(path.rpartition("/")[0]))
+        parents = Counter[str]()
+        for parent, count in Counter(path.rpartition("/")[0] for path in files).items():
+            parents.update(dict.fromkeys(lineage(parent), count))
         holders = {
             folder: count
             for folder, count in parents.items()

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from handrail.workspace.checkpoints.objects import Objects, blob_id, chunks_of, is_linked
+from handrail.workspace.checkpoints.objects import ASIDE, Objects, blob_id, chunks_of, is_linked, open_file
 from handrail.workspace.checkpoints.snapshot import LINK, UNKEPT, Version, stamp_of
 from handrail.workspace.textfile import MAX_BYTES
 
@@ -45,7 +45,7 @@ class Disk:
                 if file.samefile(self._objects.linked / version.blob):
                     return version
         if stat.S_ISREG(status.st_mode) and status.st_size <= self._limit and unkept not in expected:
-            with contextlib.suppress(PermissionError, EOFError), file.open("rb") as opened:
+            with contextlib.suppress(PermissionError, EOFError), open_file(bytes(file)) as opened:
                 return Version.of(status.st_mode, blob_id(chunks_of(opened, status.st_size), status.st_size))
         return unkept
 
@@ -58,7 +58,7 @@ class Disk:
         file = self._root / path
         if version.mode == LINK:
             return Version(self._objects.add(os.readlink(bytes(file))), LINK)
-        with file.open("rb") as opened:
+        with open_file(bytes(file)) as opened:
             return Version(self._objects.add_file(opened, os.fstat(opened.fileno()).st_size), version.mode)
 
     def save(self, path: str) -> Version | None:
@@ -66,7 +66,7 @@ class Disk:
 
     def set_aside(self, path: str, version: Version) -> Version | None:
         """Keep a file that is too large to copy and is about to be replaced. None if that cannot be done."""
-        id = f"replaced/{os.urandom(8).hex()}"
+        id = f"{ASIDE}/{os.urandom(8).hex()}"
         file = self._root / path
         return Version(id, version.mode) if file.is_file() and self._objects.link(str(file), id) else None
 

@@ -20,6 +20,7 @@ MADE_FROM = {
     b"_build": [b"mix.exs", b"dune-project"],
     b"Pods": [b"Podfile.lock"],
     b".tox": [b"tox.ini", b"pyproject.toml"],
+    b".hypothesis": [b"pyproject.toml", b"setup.py"],
     b".nox": [b"noxfile.py"],
 }
 """Folders with a name that only one tool uses, and the manifests that it makes them from."""
@@ -38,7 +39,7 @@ BUILT_BY = {
 
 def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> bool:
     """Whether the folder, which holds `names` and stands beside `siblings`, need not be kept."""
-    parent, name = os.path.split(folder)
+    parent, _, name = folder.rpartition(b"/")
     if b"pyvenv.cfg" in names:
         return names <= VENV_PARTS  # `python -m venv .` leaves one among a project's own files
     if b"CACHEDIR.TAG" in names and _start(folder, b"CACHEDIR.TAG").startswith(CACHE_SIGNATURE):
@@ -47,6 +48,8 @@ def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> boo
         return all(b".pyc" in each for each in names)
     if name == b"node_modules" and names & INSTALL_RECORDS:
         return True
+    if name.endswith(b".egg-info"):
+        return b"PKG-INFO" in names
     if name in MADE_FROM:
         return not siblings.isdisjoint(MADE_FROM[name])
     if name not in BUILT_BY or b".gitignore" not in siblings:
@@ -58,7 +61,7 @@ def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> boo
 
 def is_cache(path: str) -> bool:
     """Whether a disposable folder is one that merely running the tests changes."""
-    return path.rstrip("/").endswith(("__pycache__", "_cache"))
+    return path.rstrip("/").endswith(("__pycache__", "_cache", ".hypothesis"))
 
 
 def _start(folder: bytes, name: bytes) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import CheckpointInfo, Direction, FileChange, Restored, Undone
+from handrail.core.events import CheckpointInfo, Direction, FileChange, Remainder, Restored, Undone
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs
@@ -130,6 +130,9 @@ class Checkpoints:
             timeline.unfinished = direction if replacement.left and not force else ""
             self._store.save_timeline(timeline)
         head = self._store.head()
+        has_moved = (
+            direction == "undo" and head != record.head and Remainder("unrecorded") not in record.remainders
+        )
         return Undone(
             direction,
             record.turn,
@@ -139,7 +142,7 @@ class Checkpoints:
             left=_shown([*replacement.left, *replacement.failed]),
             remainders=tuple(record.remainders) if direction == "undo" else (),
             lost=_shown(record.lost) if direction == "undo" else (),
-            git_moved=(record.head, head) if direction == "undo" and record.head not in ("", head) else None,
+            git_moved=(record.head, head) if has_moved else None,
             replaced=replacement.kept.id if replacement.has_replaced else "",
         )
 

@@ -18,6 +18,8 @@ from handrail.workspace.checkpoints.git import CheckpointError, Git
 
 CHUNK = 1 << 20
 BLOCK = 4096
+ASIDE = "replaced"
+"""The folder in `linked/` for huge files that undo replaced."""
 
 
 def is_linked(id: str) -> bool:
@@ -30,6 +32,11 @@ def blob_id(chunks: Iterable[bytes], size: int) -> str:
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def open_file(path: bytes) -> BinaryIO:
+    """Open what was just seen to be a file. A job may have put a link or a pipe in its place since."""
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0)
 
 
 def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
@@ -128,7 +135,9 @@ class Objects:
         """Delete all but the `live` objects."""
         self._sweep_packs(live)
         for top in (Path(self._own), self.linked):
-            for folder in (folder for folder in top.iterdir() if folder.name not in ("info", "pack")):
+            for folder in (
+                folder for folder in top.iterdir() if len(folder.name) == 2 or folder.name == ASIDE
+            ):
                 for name in os.listdir(folder):
                     if folder.name + name not in live and f"{folder.name}/{name}" not in live:
                         (folder / name).unlink()
@@ -136,7 +145,11 @@ class Objects:
     def _sweep_packs(self, live: Set[str]) -> None:
         """A pack that the project has dropped may hold the only copy of a file, which is taken out first."""
         packs = list(self.linked.glob("pack/*.pack"))
-        dropped = [pack for pack in packs if pack.stat().st_nlink == 1 and f"pack/{pack.name}" not in live]
+        dropped = [
+            pack
+            for pack in packs
+            if pack.stat().st_nlink == 1 and live.isdisjoint([f"pack/{pack.name}", f"pack/{pack.stem}.idx"])
+        ]
         needed = {id for pack in dropped for id in self._packed(pack) if id in live}
         for pack in (pack for pack in packs if needed and pack not in dropped):
             needed.difference_update(self._packed(pack))

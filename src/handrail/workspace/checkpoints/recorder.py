@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
-from handrail.core.access import Use, Write
+from handrail.core.access import Write
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.hooks import Hook
@@ -32,7 +32,8 @@ JOB_START = 0.6
 """A call that leaves a job lasts at least so many seconds, for the job to open the files that it writes."""
 SHOWN_BYTES = 50_000_000
 PINNED_PATHS = 60
-WRITE_NO_FILES = ("browser", "remember")
+WORK_THROUGH_JOBS = ("process", "browser")
+"""Tools that write only by way of a job, which the sandbox already confines."""
 REFUSED_WRITE = re.compile(r"read-?only|resource busy|not permitted|EROFS|EBUSY|cross-device", re.IGNORECASE)
 FAILURES = (CheckpointError, OSError, EOFError)
 A = TypeVar("A")
@@ -113,7 +114,11 @@ class Recorder(Hook):
         await self._open(invocation.turn)
         if self._failure:
             await self._gate.require_without_checkpoint(invocation, self._failure)
-        elif self._recording and not _is_file_tool(invocation) and invocation.call.name != "process":
+        elif (
+            self._recording
+            and not _is_file_tool(invocation)
+            and invocation.call.name not in WORK_THROUGH_JOBS
+        ):
             await self._gate.guard(invocation)
             self._recording.note_exposed(invocation.grant.writes, invocation.grant.read_only)
         elif self._recording:
@@ -275,12 +280,12 @@ class Recorder(Hook):
 
 
 def may_write(invocation: Invocation) -> bool:
-    return invocation.effect is Effect.WRITE and invocation.call.name not in WRITE_NO_FILES
+    return invocation.effect is Effect.WRITE and invocation.call.name != "remember"
 
 
 def _is_file_tool(invocation: Invocation) -> bool:
     """Whether the call declares every path that it writes."""
-    return not is_command(invocation) and not any(isinstance(access, Use) for access in invocation.access)
+    return not is_command(invocation) and any(isinstance(access, Write) for access in invocation.access)
 
 
 async def _uninterrupted(work: Callable[[A], T], argument: A) -> T:

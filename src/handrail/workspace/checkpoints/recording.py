@@ -136,7 +136,8 @@ class Recording:
             self._store.seal(self._timeline, self.record)
         finally:
             self.log.close()
-        self._store.trim(self._timeline)
+        with contextlib.suppress(OSError):  # the turn is safe, and the next one tries again
+            self._store.trim(self._timeline)
 
     def _measured(self) -> Measure:
         self._look("user" if self.log.authorship.until < float("inf") else "turn")

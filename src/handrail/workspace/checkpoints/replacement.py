@@ -37,8 +37,8 @@ class Replacement:
                 self._move_repository(repository, direction, force)
             elif direction == "undo":
                 self._mend_repository(repository)
-        if direction == "undo" and not record.before.roots:
-            self._remove_emptied_folders(record)
+        if not record.before.roots:
+            self._remove_emptied_folders()
 
     def want(self, path: str, goal: Version | None, *expected: Version | None) -> Version | None:
         """Plan to put `goal` at the path, and return what that replaces."""
@@ -149,11 +149,11 @@ class Replacement:
         for path, version in repository.missing_refs(now, self._store.objects).items():
             self.want(path, version)
 
-    def _remove_emptied_folders(self, record: Record) -> None:
-        """Format 1 did not record folders, so those of the turn's new files go if nothing else is in them."""
-        added = (change.path for change in record.own_changes if change.before is None)
-        needed = {each for change in record.changes if change.before for each in lineage(change.path)}
-        for folder in {each for path in added for each in lineage(os.path.dirname(path))} - needed:
+    def _remove_emptied_folders(self) -> None:
+        """Format 1 did not record folders, so those of removed files go if nothing else is in them."""
+        removed = [change.path for change in self.kept.changes if change.after is None]
+        needed = {each for change in self.kept.changes if change.after for each in lineage(change.path)}
+        for folder in {each for path in removed for each in lineage(os.path.dirname(path))} - needed:
             with contextlib.suppress(OSError):
                 if (self._root / folder).is_dir() and not (self._root / folder).is_symlink():
                     self.want(folder, None)

@@ -79,50 +79,40 @@ class Scanner:
     def scan(self, path: str, location: bytes, work_tree: bytes) -> Folder:
         root = Folder(path, location, 0, 0, work_tree=work_tree)
         with contextlib.suppress(FileNotFoundError):
-            self._read(root, _entries(location), 0)
+            self._read(root, set(os.listdir(location)), 0)
         return root
 
-    def _read(self, folder: Folder, entries: dict[bytes, os.DirEntry[bytes]], depth: int) -> None:
+    def _read(self, folder: Folder, names: set[bytes], depth: int) -> None:
         self._heartbeat()
         if time.monotonic() > self._deadline:
             raise CheckpointError(f"listing the workspace took over {SECONDS} s")
-        if b".git" in entries:
+        if b".git" in names:
             folder.work_tree = folder.location
-        if entries.keys() >= GIT_FOLDER:
+        if names >= GIT_FOLDER:
             folder.repository = folder.path
-        first, holds_objects, files = self._count, folder.holds_objects, folder.files
-        self._count += len(entries)
-        for name in sorted(entries):
-            try:
-                status = entries[name].stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            mode = status.st_mode
-            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
-                stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
-                files.append((name, mode, status.st_size, stamp))
-            elif stat.S_ISDIR(mode) and entries[name].path not in self._skipped:
-                child = Folder(folder.path_of(name), entries[name].path, mode, status.st_mtime_ns)
-                child.work_tree, child.repository = folder.work_tree, folder.repository
-                self._enter(folder, child, entries.keys(), depth + 1)
-                if depth and self._count - first > MAX_FOLDER_FILES:
-                    return
-                if not depth and self._count > MAX_FILES:
-                    raise CheckpointError(f"the workspace has over {MAX_FILES:,} files")
+        first = self._count
+        self._count += len(names)
+        for child in _list_files(folder, names):
+            if child.location not in self._skipped:
+                self._enter(folder, child, names, depth + 1)
+            if depth and self._count - first > MAX_FOLDER_FILES:
+                return
+            if not depth and self._count > MAX_FILES:
+                raise CheckpointError(f"the workspace has over {MAX_FILES:,} files")
 
     def _enter(self, parent: Folder, folder: Folder, siblings: Set[bytes], depth: int) -> None:
+        """Add a folder to its parent, unless it is disposable. One that is crowded or unreadable stays unread."""
         first, location = self._count, folder.location
         folder.is_read = False
         try:
             if self.crowded.get(location) != folder.stamp and depth <= MAX_DEPTH:
-                entries = _entries(location)
-                if self._decide(folder.path, is_disposable(location, entries.keys(), siblings)):
+                names = set(os.listdir(location))
+                if self._decide(folder.path, is_disposable(location, names, siblings)):
                     self.disposable.append(folder.path)
                     return
-                if len(entries) <= MAX_FOLDER_FILES:
-                    self._read(folder, entries, depth)
-                folder.is_read = max(len(entries), self._count - first) <= MAX_FOLDER_FILES
+                if len(names) <= MAX_FOLDER_FILES:
+                    self._read(folder, names, depth)
+                folder.is_read = max(len(names), self._count - first) <= MAX_FOLDER_FILES
                 if not folder.is_read:
                     self.crowded[location] = folder.stamp
         except (FileNotFoundError, NotADirectoryError):
@@ -134,6 +124,26 @@ class Scanner:
         parent.folders.append(folder)
 
 
-def _entries(location: bytes) -> dict[bytes, os.DirEntry[bytes]]:
-    with os.scandir(location) as entries:
-        return {entry.name: entry for entry in entries}
+def _list_files(folder: Folder, names: set[bytes]) -> list[Folder]:
+    """Fill in the folder's files, and return the folders in it."""
+    children, files, holds_objects = [], folder.files, folder.holds_objects
+    descriptor = os.open(folder.location, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in sorted(names):
+            try:
+                status = os.lstat(name, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            mode = status.st_mode
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
+                stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
+                files.append((name, mode, status.st_size, stamp))
+            elif stat.S_ISDIR(mode):
+                location = folder.location.rstrip(b"/") + b"/" + name
+                child = Folder(folder.path_of(name), location, mode, status.st_mtime_ns)
+                child.work_tree, child.repository = folder.work_tree, folder.repository
+                children.append(child)
+    finally:
+        os.close(descriptor)
+    return children

@@ -116,6 +116,9 @@ class Store:
             timeline.replacing = ""
         for record in map(self.record, list(timeline.open)):
             authorship = Authorship.recovered(root, record.began, self.log_path(record.id))
+            for folder in {(root / path).parent for path in authorship.sightings}:
+                for draft in folder.glob(".handrail-????????.tmp"):  # of a file tool
+                    draft.unlink()
             Measure(self.objects, self.scope, record, authorship).fill()
             record.jobs_until = int(authorship.jobs_until)
             self.seal(timeline, record)
