@@ -56,11 +56,6 @@ def private_folders(settings: Settings) -> list[Path]:
     return [home for home in resolved(homes) if str(home) not in SYSTEM and os.path.isdir(home)]
 
 
-def package_caches(settings: Settings) -> list[Path]:
-    """The projects' own package caches, which commands write."""
-    return [settings.home / "caches"]
-
-
 def user_config(settings: Settings) -> Path:
     return folder_of(settings, "XDG_CONFIG_HOME", ".config")
 
