@@ -41,7 +41,8 @@ def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> boo
     """Whether the folder, which holds `names` and stands beside `siblings`, need not be kept."""
     parent, _, name = folder.rpartition(b"/")
     if b"pyvenv.cfg" in names:
-        return names <= VENV_PARTS  # `python -m venv .` leaves one among a project's own files
+        # `python -m venv .` leaves one among a project's own files.
+        return len(names) > 1 and names <= VENV_PARTS
     if b"CACHEDIR.TAG" in names and _start(folder, b"CACHEDIR.TAG").startswith(CACHE_SIGNATURE):
         return True
     if name == b"__pycache__":
