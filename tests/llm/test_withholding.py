@@ -201,7 +201,7 @@ async def test_a_refused_summary_is_replaced_by_an_extract(server, connect, refu
     shorter = await ContextManager(connect(), 16_000).compress(messages, summarise=True)
 
     assert len(shorter) < len(messages)
-    assert "Step 4." in shorter[1].content
+    assert "AGENT: Step" in shorter[1].content
 
 
 async def test_a_picture_that_crashes_the_server_ends_one_turn_only(server, connect):
