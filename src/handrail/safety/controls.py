@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +30,7 @@ HARMLESS = re.compile(
 """The settings that cannot make git run a program."""
 CONFIGS = ("config", "config.worktree")
 DISABLED = ".disabled"
+INERT = (".sample", DISABLED)
 
 
 class Reverted(NamedTuple):
@@ -58,7 +59,7 @@ class Controls:
         """Note how things stand, unless they are being watched already."""
         if self._before is None:
             self._known = set(self._boundary.repositories())
-            self._before = {path: file for entry in self._known for path, file in self._files(entry)}
+            self._before = self._state(self._known)
 
     def release(self) -> None:
         """From now on, changes are the user's."""
@@ -69,7 +70,10 @@ class Controls:
         if (before := self._before) is None:
             return []
         reverted: list[Reverted] = []
-        for entry in dict.fromkeys([*self._known, *self._boundary.repositories()]):
+        entries = self._boundary.repositories()
+        if set(entries) == self._known and self._state(entries) == before:
+            return []
+        for entry in dict.fromkeys([*self._known, *entries]):
             for configs_only in (True, False):  # a config says where the hooks are
                 for path, file in list(self._files(entry)):
                     if (path.name in CONFIGS) == configs_only and self._is_changed(entry, path, file):
@@ -115,6 +119,9 @@ class Controls:
                 self._git("--file", str(path), "--unset-all", key)
         return [Reverted(path, keys)]
 
+    def _state(self, entries: Iterable[Path]) -> dict[Path, _File]:
+        return {path: file for entry in entries for path, file in self._files(entry)}
+
     def _files(self, entry: Path) -> Iterator[tuple[Path, _File]]:
         """The hooks and config of one repository, where a command could write them."""
         places = [path for path in control_files(entry) if path != entry or entry in self._known]
@@ -127,10 +134,9 @@ class Controls:
         for place in dict.fromkeys(places):
             paths = [place]
             if os.path.isdir(place) and not os.path.islink(place):
-                paths = sorted(place.iterdir())
+                paths = [place / name for name in os.listdir(place) if not name.endswith(INERT)]
             for path in paths:
-                is_inert = path.name.endswith((".sample", DISABLED))
-                if not is_inert and self._boundary.can_write(path) and (file := _read(path)):
+                if self._boundary.can_write(path) and (file := _read(path)):
                     yield path, file
 
     def _risky(self, config: _File) -> set[tuple[str, str]]:

@@ -10,19 +10,32 @@ from handrail.safety.policy import VISIBLE, Kind, Mount, deepest
 MAX_LINKS = 40
 
 
-class Mounts(dict[Path, Mount]):
-    """By path, so a later mount replaces an earlier one in the same place."""
+class Mounts:
+    """A later mount replaces an earlier one in the same place."""
+
+    def __init__(self, mounts: Iterable[Mount] = ()) -> None:
+        self._by_parts = {mount.path.parts: mount for mount in mounts}
+
+    def __iter__(self) -> Iterator[Mount]:
+        return iter(self._by_parts.values())
+
+    def get(self, path: Path) -> Mount | None:
+        return self._by_parts.get(path.parts)
 
     def put(self, path: Path, kind: Kind, source: Path | None = None, layer: Path | None = None) -> None:
-        self[path] = Mount(path, kind, source, layer)
+        self._by_parts[path.parts] = Mount(path, kind, source, layer)
+
+    def __delitem__(self, path: Path) -> None:
+        del self._by_parts[path.parts]
 
     def kind_at(self, path: Path) -> Kind | None:
         """How the machine's own `path` appears, or None if something else stands in for it."""
-        mount = deepest(self.values(), path)
+        mount = deepest(self._by_parts, path)
         return None if mount.source else mount.kind
 
     def inside(self, folder: Path) -> list[Mount]:
-        return [mount for mount in self.values() if within(mount.path, [folder])]
+        start = folder.parts
+        return [mount for parts, mount in self._by_parts.items() if parts[: len(start)] == start]
 
     def reveal(self, path: Path) -> None:
         """Make `path` readable, with the links that lead to it."""
@@ -32,7 +45,7 @@ class Mounts(dict[Path, Mount]):
 
     def link(self, path: Path) -> None:
         for link in _links_to(path):
-            if link not in self and self.kind_at(link) is Kind.ABSENT:
+            if not self.get(link) and self.kind_at(link) is Kind.ABSENT:
                 self.put(link, Kind.LINK, Path(os.readlink(link)))
 
     def pin_parents(self, path: Path) -> None:
@@ -43,7 +56,7 @@ class Mounts(dict[Path, Mount]):
             self.put(parent, Kind.WRITE)
 
     def ordered(self) -> tuple[Mount, ...]:
-        return tuple(_needed(sorted(self.values(), key=lambda mount: mount.path.parts)))
+        return tuple(_needed(self._by_parts[parts] for parts in sorted(self._by_parts)))
 
 
 def _needed(ordered: Iterable[Mount]) -> Iterator[Mount]:

@@ -19,7 +19,7 @@ from handrail.safety.in_copy import move_to_copy
 from handrail.safety.mounts import Mounts
 from handrail.safety.places import is_secret_name, private_folders, real, within
 from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
-from handrail.safety.policy import VISIBLE, Kind, Mount, Policy
+from handrail.safety.policy import VISIBLE, Kind, Policy
 from handrail.safety.rules import Rules
 from handrail.safety.toolchains import Toolchains
 from handrail.settings.table import Settings
@@ -51,7 +51,10 @@ class Planner:
     def policy(self, grant: Grant, cwd: Path, ports: Collection[int]) -> Policy:
         with self._lock:
             mounts, boundary = Mounts(self._standing), self._boundary
-            for path in (*boundary.readable, *self._toolchains.of_project(boundary.root, cwd)):
+            for path in boundary.readable:  # it grows as skills are loaded
+                if mounts.kind_at(path) not in VISIBLE:
+                    mounts.reveal(path)
+            for path in self._toolchains.of_project(boundary.root, cwd):
                 mounts.reveal(path)
             self._grant(mounts, grant)
             if grant.write:
@@ -103,8 +106,10 @@ class Planner:
                 mounts.put(folder, Kind.ABSENT)
         for folder in (*boundary.readable, boundary.checkout):
             mounts.put(folder, Kind.READ)
-        if os.path.isdir(state := real(settings.home)) and not within(self._home, [state]):
-            mounts.setdefault(state, Mount(state, Kind.ABSENT))  # it holds other projects' conversations
+        if os.path.isdir(state := real(settings.home)) and not (
+            mounts.get(state) or within(self._home, [state])
+        ):
+            mounts.put(state, Kind.ABSENT)  # it holds other projects' conversations
         mounts.put(boundary.scratch, Kind.WRITE)
         mounts.put(boundary.temporary, Kind.WRITE)
         mounts.link(Path(settings.environ.get("HOME", "/")))
@@ -133,7 +138,7 @@ class Planner:
         for path in (*toolchains, *named):
             if not within(self._home, [real(path)]):
                 mounts.reveal(path)
-        opened = [path for path in mounts if path not in before and mounts[path].kind is Kind.READ]
+        opened = [mount.path for mount in mounts if mount not in before and mount.kind is Kind.READ]
         for folder in filter(os.path.isdir, opened):
             with suppress(OSError):
                 for name in filter(is_secret_name, os.listdir(folder)):
@@ -237,7 +242,7 @@ class Planner:
                 clean = mirrors.without_password(value)
                 if clean != value and "@" in value:
                     variables[name] = clean
-        if "GIT_CONFIG_GLOBAL" in environ and (self._home / ".gitconfig") in self._standing:
+        if "GIT_CONFIG_GLOBAL" in environ and self._standing.get(self._home / ".gitconfig"):
             variables["GIT_CONFIG_GLOBAL"] = str(self._home / ".gitconfig")
         if has_denied and self._can_mount:  # what covers a denied file has only its size and time
             given = environ.get("GIT_CONFIG_PARAMETERS", "")

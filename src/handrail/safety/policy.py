@@ -1,7 +1,8 @@
 """What one command may see and do. A sandbox back end translates it, and decides nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,7 +34,7 @@ class Mount(Struct, frozen=True):
     layer: Path | None = None
 
 
-class Policy(Struct, frozen=True):
+class Policy(Struct, frozen=True, dict=True):
     """The deepest mount above a path decides on it. A mount itself cannot be renamed or removed."""
 
     mounts: tuple[Mount, ...]
@@ -45,7 +46,7 @@ class Policy(Struct, frozen=True):
     """The loopback ports that it may reach without the network."""
 
     def at(self, path: Path) -> Mount:
-        return deepest(self.mounts, path)
+        return deepest(self._by_parts, path)
 
     def around(self, mount: Mount) -> Mount:
         """The mount in which `mount` lies."""
@@ -60,9 +61,14 @@ class Policy(Struct, frozen=True):
         mount = self.at(path)
         return mount.source / path.relative_to(mount.path) if mount.source else path
 
+    @cached_property
+    def _by_parts(self) -> dict[tuple[str, ...], Mount]:
+        return {mount.path.parts: mount for mount in self.mounts}
 
-def deepest(mounts: Iterable[Mount], path: Path) -> Mount:
+
+def deepest(by_parts: Mapping[tuple[str, ...], Mount], path: Path) -> Mount:
     """The mount that decides on `path`."""
     parts = path.parts
-    above = (mount for mount in mounts if parts[: len(mount.path.parts)] == mount.path.parts)
-    return max(above, key=lambda mount: len(mount.path.parts))
+    while parts and parts not in by_parts:
+        parts = parts[:-1]
+    return by_parts[parts]

@@ -77,8 +77,9 @@ def _rights(policy: Policy) -> Iterator[tuple[str, AccessFS]]:
         inner = [] if mount.source else list(policy.beneath(mount.path))
         absent = [str(each.path) for each in inner if each.kind is Kind.ABSENT or each.source]
         denied = [str(each.path) for each in inner if each.kind is Kind.DENIED]
-        yield from ((path, AccessFS.READ_DIR) for path in _all_but(source, absent))
-        yield from ((path, READ) for path in _all_but(source, absent + denied))
+        if denied:  # they can still be listed, so that git does not take them for deleted
+            yield from ((path, AccessFS.READ_DIR) for path in _all_but(source, absent))
+        yield from ((path, READ | AccessFS.READ_DIR) for path in _all_but(source, absent + denied))
         if mount.kind is Kind.WRITE:
             yield source, EVERYTHING & ~READ
 

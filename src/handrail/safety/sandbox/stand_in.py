@@ -8,9 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from handrail.safety.places import real, within
-from handrail.safety.policy import VISIBLE, Kind, Policy
+from handrail.safety.policy import VISIBLE, Kind, Mount, Policy
 
 _lock = threading.Lock()
+_filled: dict[Path, tuple[Mount, ...]] = {}
+"""The mounts that each place shows."""
 
 
 def stand_in_home(policy: Policy, home: Path, place: Path, environ: Mapping[str, str]) -> dict[str, str]:
@@ -18,7 +20,9 @@ def stand_in_home(policy: Policy, home: Path, place: Path, environ: Mapping[str,
     if policy.at(home).kind is Kind.WRITE:
         return {}
     with _lock:
-        _fill(policy, home, place)
+        if _filled.get(place) != policy.mounts or policy.at(home).kind is Kind.READ or not place.exists():
+            _fill(policy, home, place)
+            _filled[place] = policy.mounts
     variables = {"HOME": str(place), "GRADLE_USER_HOME": str(place / ".gradle")}
     # Java does not read HOME. A virtual environment records where its Python is, and must outlast the links.
     variables["MAVEN_OPTS"] = f"{environ.get('MAVEN_OPTS', '')} -Duser.home={place}".strip()
