@@ -47,7 +47,7 @@ async def test_a_slash_and_its_name_start_a_skill(project):
     async with Conversation(project.settings(), llm=ScriptedModel()) as conversation:
         (message,) = only(UserMessage, await submit(conversation, "/Release 2.0"))
 
-    assert message.text == "2.0" and "Bump the version first." in message.content
+    assert message.text == "/Release 2.0" and "Bump the version first." in message.content
 
 
 async def test_broken_files_and_links_that_lead_outside_are_named_and_skipped(project, talk):

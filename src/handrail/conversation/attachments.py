@@ -14,6 +14,7 @@ from handrail.core.messages import Image, UserMessage
 from handrail.core.shrink import clip_tokens
 from handrail.core.text import encodable
 from handrail.core.turn import new_id
+from handrail.text import conversation as says
 from handrail.workspace.pages import read_page
 from handrail.workspace.pictures import is_picture, load_picture, picture
 from handrail.workspace.workspace import Workspace
@@ -58,21 +59,20 @@ def attach_mentions(
     notes, images = [], list(message.images)
     mentions, unmatched = _find(message.text, workspace)
     if len(mentions) > MAX_MENTIONS:
-        emit(Notice(f"Only the first {MAX_MENTIONS} mentions were attached.", "warning"))
+        emit(Notice(says.too_many_mentions(MAX_MENTIONS), "warning"))
     for mention in mentions[:MAX_MENTIONS]:
         try:
             attached = _load(mention, workspace, encodings)
         except (HandrailError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
-            emit(Notice(encodable(f"@{mention.name} was not attached. {reason}"), "warning"))
+            emit(Notice(encodable(says.not_attached(mention.name, str(reason))), "warning"))
             continue
         if isinstance(attached, Image):
             images.append(attached)
         else:
             notes.append(encodable(attached))
     if unmatched:
-        names = ", ".join(f"@{name[:80]}" for name in unmatched[:5])
-        emit(Notice(encodable(f"No file matches {names}, so nothing was attached for that."), "warning"))
+        emit(Notice(encodable(says.unmatched_mentions(unmatched)), "warning"))
     return replace(message, images=tuple(images), notes=(*notes, *message.notes))
 
 

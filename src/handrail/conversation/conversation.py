@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from handrail.build import Runtime
 from handrail.conversation.attachments import attach_mentions, fit_notes
 from handrail.conversation.inbox import Inbox, Typed, is_command, is_message
+from handrail.conversation.opening import open_runtime
 from handrail.conversation.own_command import run_own_command
 from handrail.conversation.questions import Questions
-from handrail.conversation.resuming import find_journal, resumed_mode, resumed_model, with_model
+from handrail.conversation.resuming import find_journal, resumed_mode, with_model
 from handrail.conversation.updates import Failed, Shown, State, Switched, Update
-from handrail.conversation.warnings import opening_warnings
-from handrail.core.approval import Answer, Approve, Question, nobody
-from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.approval import Answer, Approve, nobody
+from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
 from handrail.core.messages import Image, UserMessage
 from handrail.core.model import Model
@@ -28,12 +28,12 @@ from handrail.project.stored import Stored
 from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
 from handrail.settings.trust import require_known_versions
+from handrail.text.conversation import GO_ON
 from handrail.text.lines import Line
 from handrail.text.privacy import MESSAGE_MASKED
 
 T = TypeVar("T")
 Subscriber = Callable[[Update], None]
-GO_ON = Question("Go on?", "the step limit was reached")
 
 
 class Conversation:
@@ -278,27 +278,10 @@ class Conversation:
     def _open(
         self, settings: Settings, path: Path | None, obey_flags: bool = True, picked_model: str | None = None
     ) -> None:
-        stored, warnings = Stored(path), []
-        if picked_model is None:
-            settings = resumed_mode(settings, stored.started, obey_flags)
-            picked_model = resumed_model(settings, stored.started, obey_flags)
-        chosen = with_model(settings, picked_model) if picked_model else settings
-        try:
-            runtime = Runtime(chosen, self._questions.ask, path, self._llm, picked_model)
-        except SettingsError as error:
-            if not picked_model:
-                raise
-            warnings.append(f"This conversation's model, {picked_model}, is not in use. {error}")
-            chosen, runtime = settings, Runtime(settings, self._questions.ask, path, self._llm)
-        if path:
-            runtime.journal.open()
-            runtime.agent.restore(stored.events)
-        self.settings, self.runtime, self.spending = chosen, runtime, stored.spending
-        self._inbox.held = list(stored.queued.values())
-        warnings += [
-            f"Still queued, and sent with your next message: {each.text}" for each in self._inbox.held
-        ]
-        self.warnings = [Notice(text, "warning") for text in (*opening_warnings(chosen, runtime), *warnings)]
+        opened = open_runtime(settings, path, self._questions.ask, self._llm, obey_flags, picked_model)
+        self.settings, self.runtime, self.warnings = opened.settings, opened.runtime, opened.warnings
+        self.spending = opened.stored.spending
+        self._inbox.held = list(opened.stored.queued.values())
 
     def _wake(self) -> None:
         if self._worker is None:

@@ -10,6 +10,7 @@ from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.table import Settings
+from handrail.text import commands as says
 from handrail.text.records import audit_line
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.history import PastTurn as PastTurn
@@ -39,18 +40,19 @@ def undo_last(settings: Settings, direction: Direction, force: bool) -> Undone:
 
 
 def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope = "project") -> str:
+    """Add, search, list or forget facts, and return what to tell the user."""
     memory = Memory(settings=settings)
     match action:
         case "add":
-            return f"Remembered as fact {memory.add(text, scope)}."
+            return says.remembered(memory.add(text, scope))
         case "search":
             memory.wait_for_model()
             found = [fact for _, fact in memory.search(text, 10)]
-            return "\n".join([*(found or ["Nothing matches."]), *memory.take_warnings()])
+            return "\n".join([*(found or [says.NO_MATCHING_FACT]), *memory.take_warnings()])
         case "list" if not text:
             facts = (f"{fact.id}  [{fact.scope}] {fact.text}" for fact in memory.list())
-            return "\n".join(facts) or "No facts yet."
+            return "\n".join(facts) or says.NO_FACTS
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))
-            return f"Forgot fact {text}."
+            return says.forgot(int(text))
     raise SettingsError("The memory takes: add TEXT, search TEXT, list, or forget ID.")

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from handrail.conversation.resuming import find_journal
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, Rewound, Undone
@@ -14,9 +16,12 @@ from handrail.settings.table import Settings
 from handrail.text.commands import no_checkpoint
 from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
+SLACK_SECONDS = 5
+"""How long after a killed turn's last entry its checkpoint may have been made."""
+
 
 class Rewind(NamedTuple):
-    """`force` also overwrites files that have changed since."""
+    """How many turns to take back, and what of them. `force` also overwrites files that have changed since."""
 
     turns: int = 1
     words: bool = True
@@ -33,10 +38,16 @@ def checkpoints_of(turns: Sequence[StoredTurn], checkpoints: Checkpoints) -> dic
     """Return the checkpoints of those turns that have one, by turn id, the latest first."""
     found = {}
     for past in checkpoints.turns():
-        for turn in turns:
+        for turn in reversed(turns):
             if past.turn == turn.id or _was_made_in(past, turn):
                 found[turn.id] = past
+                break
     return found
+
+
+def with_turn_id(event: Undone, held: dict[str, PastTurn]) -> Undone:
+    """Name the event's turn as the journal does, which a checkpoint of format 1 cannot."""
+    return replace(event, turn=next(id for id, past in held.items() if past.turn == event.turn))
 
 
 async def rewind(stored: Stored, checkpoints: Checkpoints, how: Rewind) -> list[Event]:
@@ -76,9 +87,9 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
     staying = [change.path for turn in lost for change in turn.changes]
     events: list[Event] = []
     if how.files:
-        undone: list[Undone] = [checkpoints.undo({past.turn}, how.force) for past in done]
+        undone = [with_turn_id(checkpoints.undo({past.turn}, how.force), held) for past in done]
         staying += [path for each in undone for path in each.left]
-        events += [*undone, *(Notice(no_checkpoint(turn.text).text, "warning") for turn in lost)]
+        events += [*undone, *(Notice(no_checkpoint(turn.text), "warning") for turn in lost)]
     else:
         staying += [change.path for past in done for change in past.changes]
     if how.words:
@@ -87,6 +98,7 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
 
 
 def _was_made_in(past: PastTurn, turn: StoredTurn) -> bool:
-    """A checkpoint of format 1 names no turn, and is known by its time and title."""
-    is_then = not past.conversation and tuple(past.changes) == turn.changes
-    return is_then and " ".join(turn.text[:200].split()).startswith(past.title)
+    """Whether a checkpoint of format 1, which names no turn, has this turn's time and title."""
+    if past.conversation or not turn.began <= past.time + 0.001 <= turn.ended + SLACK_SECONDS:
+        return False
+    return past.title == " ".join(turn.text[:200].split())

@@ -13,8 +13,8 @@ from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 
 if TYPE_CHECKING:
+    from handrail.knowledge.embeddings import EmbeddingIndex
     from handrail.knowledge.facts import Facts
-    from handrail.knowledge.meaning import Meaning
 
 MAX_FACT_CHARACTERS = 2000
 MAX_QUERY_CHARACTERS = 20_000
@@ -63,7 +63,7 @@ class Memory:
         if not query.strip() or not self._path.exists():
             return []
         rankings = [self._facts.matching(query)]
-        if self._settings.semantic_memory and (close := self._meaning.closest(query)) is not None:
+        if self._settings.semantic_memory and (close := self._embeddings.closest(query)) is not None:
             rankings.append(close)
         scores: dict[str, float] = defaultdict(float)
         for ranking in rankings:
@@ -82,7 +82,7 @@ class Memory:
     def wait_for_model(self) -> None:
         """With `semantic_memory` on, wait until the model has been fetched, however long that takes."""
         if self._settings.semantic_memory:
-            self._meaning.wait(None)
+            self._embeddings.wait(None)
 
     def take_warnings(self) -> builtins.list[str]:
         """Why searches since the last call went by keyword alone."""
@@ -95,11 +95,11 @@ class Memory:
         return Facts(self._path, encodable(self._settings.project_dir.name))
 
     @cached_property
-    def _meaning(self) -> "Meaning":
-        from handrail.knowledge.meaning import Meaning
+    def _embeddings(self) -> "EmbeddingIndex":
+        from handrail.knowledge.embeddings import EmbeddingIndex
 
         cache = self._settings.home / "embeddings"
-        return Meaning(self._settings.embedding_model, cache, self._facts, self._warnings.append)
+        return EmbeddingIndex(self._settings.embedding_model, cache, self._facts, self._warnings.append)
 
 
 def _tidied(text: str) -> str:

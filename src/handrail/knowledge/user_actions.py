@@ -14,6 +14,8 @@ LISTED_PATHS = 50
 
 
 class UserActions(Hook):
+    """Makes notes of those events for the next message."""
+
     def __init__(self, checkpoints: Checkpoints) -> None:
         self._checkpoints = checkpoints
         self.restore([])

@@ -6,7 +6,16 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from handrail.core.events import Compacted, Event, Loaded, Started, ToolStarted, TurnResult, TurnStarted
+from handrail.core.events import (
+    Compacted,
+    Event,
+    Loaded,
+    Started,
+    ToolStarted,
+    TurnResult,
+    TurnStarted,
+    Undone,
+)
 from handrail.core.messages import Message, ToolResult, UserMessage
 
 
@@ -15,15 +24,18 @@ class FromFormat1:
 
     def __init__(self) -> None:
         self._is_in_turn = False
+        self._turn_by_title: dict[str, str] = {}
 
     def __call__(self, event: Event, time: float) -> Iterator[Event]:
         match event:
             case Started() | TurnResult():
                 self._is_in_turn = False
             case UserMessage():
+                yield from self._undone(event)
                 if not self._is_in_turn and (event.text or event.images):
                     self._is_in_turn = True
-                    yield TurnStarted(f"{time:.3f}")
+                    self._turn_by_title[" ".join(event.text[:200].split())] = id = f"{time:.3f}"
+                    yield TurnStarted(id)
                 yield from _loaded(event)
             case ToolStarted(call) if call.name == "read":
                 path = PurePath(str(call.arguments.get("path")))
@@ -34,6 +46,14 @@ class FromFormat1:
             case Compacted():
                 event = replace(event, messages=tuple(map(_marked_pinned, event.messages)))
         yield event
+
+    def _undone(self, message: UserMessage) -> Iterator[Undone]:
+        for note in message.notes:
+            if not note.startswith(("The user ran undo,", "The user ran redo,")):
+                continue
+            for verb, title in re.findall(r"(?m)^(Undid|Redid): (.*)", note):
+                if turn := self._turn_by_title.get(title):
+                    yield Undone("undo" if verb == "Undid" else "redo", turn, title)
 
 
 def _loaded(message: UserMessage) -> Iterator[Loaded]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from handrail.core.events import (
     Event,
     FileChange,
+    OwnCommand,
     Queued,
     Rewound,
     Started,
@@ -20,7 +21,7 @@ from handrail.project.journal import read_entries
 
 
 class StoredTurn(NamedTuple):
-    """`text` is all that the user said in the turn. `undone` is whether its changes were all taken back."""
+    """`text` began the turn, and `joined` came during it. `undone` is whether its changes were all taken back."""
 
     id: str
     began: float
@@ -28,6 +29,7 @@ class StoredTurn(NamedTuple):
     text: str = ""
     changes: tuple[FileChange, ...] = ()
     undone: bool = False
+    joined: tuple[str, ...] = ()
 
 
 class Stored:
@@ -41,6 +43,7 @@ class Stored:
         self.all_turns: list[StoredTurn] = []
         """Those on roads not taken too."""
         self._starts: dict[str, int] = {}
+        self._is_in_turn = False
         for entry in read_entries(path) if path and path.exists() else ():
             self._add(entry.event, entry.time)
 
@@ -54,7 +57,7 @@ class Stored:
             case Started():
                 self.started = event
             case TurnStarted(id):
-                self._starts[id] = len(self.events)
+                self._starts[id], self._is_in_turn = len(self.events), True
                 self.all_turns.append(StoredTurn(id, time, time))
             case Queued(message):
                 self.queued[message.id] = message
@@ -73,13 +76,19 @@ class Stored:
                 del self.events[self._starts[turn] :]
                 self._starts = {id: index for id, index in self._starts.items() if index < len(self.events)}
         self.events.append(event)
-        if self.all_turns:
+        if self._is_in_turn:
             self.all_turns[-1] = _updated(self.all_turns[-1], event, time)
+            self._is_in_turn = not isinstance(event, TurnResult)
 
 
 def _updated(turn: StoredTurn, event: Event, time: float) -> StoredTurn:
-    if isinstance(event, UserMessage) and event.text:
-        return turn._replace(text=f"{turn.text}\n{event.text}" if turn.text else event.text, ended=time)
-    if isinstance(event, TurnResult) and event.changes:
-        return turn._replace(changes=event.changes, ended=time)
+    match event:
+        case UserMessage(text) if text and turn.text:
+            return turn._replace(joined=(*turn.joined, text), ended=time)
+        case UserMessage(text) if text:
+            return turn._replace(text=text, ended=time)
+        case TurnResult():
+            return turn._replace(changes=event.changes, ended=time)
+        case Started() | Undone() | Rewound() | OwnCommand():  # these may come long after a turn was killed
+            return turn
     return turn._replace(ended=time)

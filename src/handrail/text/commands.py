@@ -11,6 +11,8 @@ NO_CHANGES = "No turn has changes to show in this folder."
 NO_OWN_CHANGES = "No turn of this conversation has changes to show."
 NOTHING_SAID = "Nothing has been said yet."
 NOTHING_TO_COMPACT = "There is nothing to compact."
+NO_FACTS = "No facts yet."
+NO_MATCHING_FACT = "Nothing matches."
 NO_JOBS = "There are no jobs."
 NO_SKILLS = "There are no skills. Put Markdown files in .agents/skills."
 NO_OTHER_CONVERSATION = "There is no other conversation in this folder."
@@ -40,6 +42,14 @@ def cost(spending: Spending, context_used: float) -> str:
     return f"This conversation: {spent}. The window is {context_used:.0%} full."
 
 
+def remembered(id: int) -> str:
+    return f"Remembered as fact {id}."
+
+
+def forgot(id: int) -> str:
+    return f"Forgot fact {id}."
+
+
 def forked(origin: str, copy: str) -> str:
     return f"Forked {origin} into {copy}."
 
@@ -52,8 +62,8 @@ def past_message(text: str, changes: Sequence[FileChange]) -> str:
     return f"{wording.one_line(text)}  [{', '.join(files) or 'no changes'}]"
 
 
-def no_checkpoint(text: str) -> Line:
-    return Line(f"The changes of “{wording.one_line(text)}” stay, since no checkpoint holds them.", "warning")
+def no_checkpoint(text: str) -> str:
+    return f"The changes of “{wording.one_line(text)}” stay, since no checkpoint holds them."
 
 
 def unsent(text: str) -> Line:

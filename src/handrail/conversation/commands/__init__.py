@@ -65,7 +65,7 @@ async def run_command(conversation: Conversation, typed: Typed) -> None:
     elif _is_skill(conversation, name):
         notes = (conversation.runtime.skills.load(name), *typed.notes)
         conversation.record(Loaded("skill", name))
-        conversation.send(UserMessage(argument or typed.text, typed.images, notes), mentions=True, first=True)
+        conversation.send(UserMessage(typed.text, typed.images, notes), mentions=True, first=True)
     else:
         raise SettingsError(f"There is no command or skill named /{name}. /help lists them.")
 

@@ -6,6 +6,7 @@ import functools
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.records import own_turns, turn_diffs
+from handrail.conversation.rewind import checkpoints_of, with_turn_id
 from handrail.conversation.updates import Shown
 from handrail.core.errors import SettingsError
 from handrail.core.events import Direction, Undone
@@ -30,10 +31,10 @@ async def move(direction: Direction, conversation: Conversation, argument: str) 
 
 async def undo_own_turn(conversation: Conversation, direction: Direction, force: bool) -> Undone:
     """Undo or redo the conversation's last turn, never another's, and record that."""
-    turns = await asyncio.to_thread(own_turns, conversation.settings, conversation.id)
     checkpoints = Checkpoints(conversation.settings)
+    held = await asyncio.to_thread(checkpoints_of, conversation.stored().all_turns, checkpoints)
     work = checkpoints.undo if direction == "undo" else checkpoints.redo
-    event = await asyncio.to_thread(work, {past.turn for past in turns}, force)
+    event = with_turn_id(await asyncio.to_thread(work, {past.turn for past in held.values()}, force), held)
     conversation.record(event)
     return event
 

@@ -27,7 +27,8 @@ async def run(conversation: Conversation, argument: str) -> None:
     for event in await rewind(stored, checkpoints, how):
         conversation.record(event)
     conversation.runtime.agent.restore(conversation.stored().events)
-    conversation.publish(Draft(stored.turns[-turns].text))
+    turn = stored.turns[-turns]
+    conversation.publish(Draft("\n".join([turn.text, *turn.joined])))
 
 
 def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
@@ -36,7 +37,10 @@ def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
     options, has_changes = [], False
     for number, turn in enumerate(reversed(stored.turns), 1):
         past = held.get(turn.id)
-        changes = () if past and past.undone else turn.changes or (past.changes if past else ())
+        changes = past.changes if past else turn.changes
+        is_undone = past.undone if past else turn.undone
+        if is_undone:
+            changes = ()
         has_changes = has_changes or bool(changes)
         command = f"/rewind {number}"
         choices = tuple(

@@ -37,6 +37,7 @@ from handrail.core.messages import Image, UserMessage
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.shells.oneshot.piped import read_piped
+from handrail.text import conversation as says
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
@@ -170,13 +171,12 @@ class OneShot:
             return
         urls = ", ".join(url for job in jobs for url in job.urls)
         if self._conversation.settings.keep_jobs:
-            say(f"Left running: {urls or f'{len(jobs)} job(s)'}.")
+            say(says.left_running(urls, len(jobs)))
         elif urls and self._task.can_ask and not self._stopped.is_set():
-            say(f"Serving at {urls}. Ctrl+C stops it.")
+            say(says.serving(urls))
             await self._stopped.wait()
         else:
-            what = f"server at {urls}" if urls else "job that was still running"
-            say(f"The {what} was stopped; --keep-jobs keeps it.")
+            say(says.job_stopped(urls))
 
 
 def _print_json(update: Update) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handrail.core.decoding import decode
 from handrail.core.errors import SettingsError
+from handrail.text import conversation as says
 from handrail.text.printing import say
 
 FIRST_BYTE_SECONDS = 2
@@ -34,13 +35,10 @@ def read_piped(patient: bool, encodings: Sequence[str]) -> str:
                 raise SettingsError("Over 50 MB was piped in. Name the file in the task instead.")
         elif (patient and not data) or _has_producer():
             if not has_said:
-                say("Waiting for the piped input to end. To run without it, add < /dev/null.")
+                say(says.WAITING_FOR_PIPE)
                 has_said = True
         elif not _is_readable(0):  # a producer may have written and gone while we looked for it
-            if data:
-                say(f"Nothing more came on stdin in {seconds} s, so the task goes on with what came.")
-            else:
-                say(f"Nothing came on stdin in {seconds} s, so the task goes on without it.")
+            say(says.pipe_went_quiet(seconds, bool(data)))
             break
     return decode(bytes(data), encodings).text if data else ""
 

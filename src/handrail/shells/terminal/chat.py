@@ -25,6 +25,7 @@ from handrail.shells.terminal.screen import Screen
 from handrail.shells.terminal.view import View
 from handrail.shells.tty import approval
 from handrail.shells.tty.styles import styled, toned
+from handrail.text import conversation as says
 from handrail.text import wording
 
 RECALLED_EVENTS = 40
@@ -86,14 +87,14 @@ class Terminal:
 
     def live(self) -> list[tuple[str, str]]:
         seconds = time.monotonic() - self._since
-        working = f"{SPINNER[int(seconds * 4) % len(SPINNER)]} working {seconds:.0f}s, Esc stops"
+        working = f"{SPINNER[int(seconds * 4) % len(SPINNER)]} {says.working(seconds)}"
         return [*self._view.live(), ("class:dim", working)] if self.is_busy else []
 
     def status(self) -> str:
         state = self._conversation.state
         parts = [state.model, state.mode, f"{state.context_used:.0%} context", wording.money(state.cost_usd)]
         if jobs := sum(job.exit_code is None for job in state.jobs):
-            parts.append("1 job" if jobs == 1 else f"{jobs} jobs")
+            parts.append(says.job_count(jobs))
         return printable(" · ".join(parts))
 
     def submit(self, text: str) -> None:

@@ -23,6 +23,7 @@ from handrail.core.events import (
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
 from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
+from handrail.text import conversation as says
 from handrail.text import wording
 from handrail.text.diffs import parse_diff
 
@@ -59,11 +60,9 @@ class View:
 
     def live(self) -> list[tuple[str, str]]:
         """Lines for the part of the screen that redraws, each with its style."""
-        lines = (
-            [("class:dim", f"✻ {' '.join(printable(self._reasoning).split())[-200:]}")]
-            if self._reasoning
-            else []
-        )
+        lines = []
+        if self._reasoning:
+            lines.append(("class:dim", f"✻ {' '.join(printable(self._reasoning).split())[-200:]}"))
         if self._markdown and self._markdown.unfinished:
             lines += [("", line) for line in self._markdown.unfinished.split("\n")]
         for call in self._running.values():
@@ -123,7 +122,8 @@ class View:
         if text and not self._markdown:
             self._markdown = MarkdownStream()
             self.print(Text())
-        self.print(*self._markdown.feed(text) if self._markdown else ())
+        if self._markdown:
+            self.print(*self._markdown.feed(text))
 
     def _end_reasoning(self) -> None:
         if thought := " ".join(self._reasoning.split()):
@@ -133,10 +133,11 @@ class View:
     def _end_reply(self, event: Event) -> None:
         self._end_reasoning()
         stream, self._markdown = self._markdown, None
-        self.print(*stream.finish() if stream else ())
+        if stream:
+            self.print(*stream.finish())
         if isinstance(event, Retrying):
             if stream:
-                self.print(styled("That reply was discarded.", "yellow"))
+                self.print(styled(says.REPLY_DISCARDED, "yellow"))
             self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()
@@ -150,7 +151,7 @@ class View:
         if result.diff and result.diff != self._asked_diff:
             lines = hunk_lines(parse_diff(result.diff))
             if len(lines) > DIFF_LINES:
-                lines[DIFF_LINES:] = [styled(f"… {len(lines) - DIFF_LINES} more lines (/diff)", "dim")]
+                lines[DIFF_LINES:] = [styled(says.more_diff_lines(len(lines) - DIFF_LINES), "dim")]
             return [line, Text("\n").join(lines)]
         if result.denied or (result.ok and result.name not in ("bash", "process")):
             return [line]

@@ -20,8 +20,8 @@ BATCH = 256
 _PLAIN_ONNX = "onnx/model.onnx"
 
 
-class Meaning:
-    """The model loads on a thread of its own, so that a slow download never holds up the work."""
+class EmbeddingIndex:
+    """Ranks facts by their embeddings. The model loads on a thread, so a slow download never holds up the work."""
 
     def __init__(self, name: str, cache: Path, facts: Facts, warn: Callable[[str], None]) -> None:
         self._name, self._facts, self._warn = name, facts, warn

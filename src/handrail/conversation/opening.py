@@ -1,0 +1,68 @@
+"""Putting together a new or stored conversation's runtime, and what the user should know before its first turn."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.build import Runtime
+from handrail.conversation.resuming import resumed_mode, resumed_model, with_model
+from handrail.core.approval import Approve
+from handrail.core.errors import SettingsError
+from handrail.core.events import Notice
+from handrail.core.model import Model
+from handrail.llm.embedded import ADVICE
+from handrail.project.stored import Stored
+from handrail.settings.project import take_dropped_rules
+from handrail.settings.table import Settings
+from handrail.text import conversation as says
+from handrail.text.privacy import trust_warnings
+
+
+class Opened(NamedTuple):
+    """`settings` has the mode and the model that came into force."""
+
+    settings: Settings
+    runtime: Runtime
+    stored: Stored
+    warnings: list[Notice]
+
+
+def open_runtime(
+    settings: Settings,
+    path: Path | None,
+    approve: Approve,
+    llm: Model | None,
+    obey_flags: bool,
+    picked_model: str | None,
+) -> Opened:
+    """Open the journal at `path`, or a new one. Unless `picked_model` is given, its own mode and model carry over."""
+    stored, warnings = Stored(path), []
+    if picked_model is None:
+        settings = resumed_mode(settings, stored.started, obey_flags)
+        picked_model = resumed_model(settings, stored.started, obey_flags)
+    chosen = with_model(settings, picked_model) if picked_model else settings
+    try:
+        runtime = Runtime(chosen, approve, path, llm, picked_model)
+    except SettingsError as error:
+        if not picked_model:
+            raise
+        warnings.append(says.model_not_resumed(picked_model, error))
+        chosen, runtime = settings, Runtime(settings, approve, path, llm)
+    if path:
+        runtime.journal.open()
+        runtime.agent.restore(stored.events)
+    warnings += [says.still_queued(message.text) for message in stored.queued.values()]
+    notices = [Notice(text, "warning") for text in (*_warnings(chosen, runtime), *warnings)]
+    return Opened(chosen, runtime, stored, notices)
+
+
+def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
+    sandbox, started = runtime.workspace.sandbox, runtime.started
+    yield from trust_warnings(settings.untrusted)
+    yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
+    if started.model == "local":
+        yield ADVICE
+    if started.mode != "full" and sandbox.name == "none":
+        yield says.no_sandbox(sandbox.fallback_reason)
+    elif started.mode != "full" and sandbox.gaps:
+        yield says.partial_sandbox(sandbox.name, sandbox.gaps)
