@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
@@ -27,7 +28,6 @@ from handrail.settings.table import Settings
 ROOT, TMP, RUN = Path("/"), Path("/tmp"), Path("/run")
 NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror", re.IGNORECASE)
-CACHE_LIMIT = 10**10
 
 
 class Planner:
@@ -46,7 +46,7 @@ class Planner:
         """The repository's index, until it has been settled."""
         self._cwds: set[Path] = set()
         self._lock = threading.Lock()
-        self.folder = CacheFolder(settings.home / "caches", settings.project_dir.name, CACHE_LIMIT)
+        self.folder = CacheFolder(settings.home / "caches", settings.project_dir.name, settings.cache_limit)
 
     def policy(self, grant: Grant, cwd: Path, ports: Collection[int]) -> Policy:
         with self._lock:
@@ -95,12 +95,14 @@ class Planner:
         mounts.put(ROOT, Kind.READ)
         if self._can_mount:
             mounts.put(TMP, Kind.WRITE, boundary.temporary)
-            for path in map(real, (*boundary.readable, self._home, *toolchains)):
-                if within(path.parent, [TMP]):
-                    mounts.put(Path(*path.parts[:3]), Kind.READ)
-            if RUN.is_dir():  # sockets there, such as Docker's, work even when read-only
-                mounts.put(RUN, Kind.ABSENT)
-                toolchains += map(Path, NEEDED_FROM_RUN)
+        elif sys.platform == "linux":
+            mounts.put(TMP, Kind.ABSENT)
+        for path in map(real, (*boundary.readable, self._home, *toolchains)):
+            if within(path.parent, [TMP]):
+                mounts.put(Path(*path.parts[:3]), Kind.READ)
+        if self._can_mount and RUN.is_dir():  # sockets there, such as Docker's, work even when read-only
+            mounts.put(RUN, Kind.ABSENT)
+            toolchains += map(Path, NEEDED_FROM_RUN)
         for folder in private:
             if not boundary.can_read(folder):
                 mounts.put(folder, Kind.ABSENT)

@@ -94,6 +94,9 @@ class Options(Struct, frozen=True, kw_only=True):
     sandbox: Annotated[
         Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], about("The sandbox; auto is the best.")
     ] = "auto"
+    cache_limit: Annotated[
+        Count, about("What the projects' own package caches may hold: 5GB.", metavar="SIZE")
+    ] = 10_000_000_000
 
     # Work
     check: Annotated[
