@@ -166,6 +166,8 @@ class CheckRun(Struct, frozen=True, tag="check"):
     gap: Gap | None = None
     voided: bool = False
     """It passed, but a job changed files after it began."""
+    refused: bool = False
+    """With no sandbox it needed approval, and did not get it."""
     is_new: bool = False
     """The change itself wrote the script that the command names."""
     failed_before: bool | None = None

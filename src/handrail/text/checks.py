@@ -38,6 +38,8 @@ def verdict(checks: Sequence[CheckRun]) -> str:
 def _verdict(check: CheckRun) -> str:
     if check.blocked:
         return f"The check `{check.command}` was blocked by the sandbox; {check.blocked} would allow it."
+    if check.refused:
+        return f"The check `{check.command}` was not run, since with no sandbox it needs approval."
     if check.voided:
         return f"The check `{check.command}` does not count, since a job changed files after it began."
     if check.has_only_old_failures:
@@ -57,6 +59,8 @@ def check_line(check: CheckRun) -> Line:
     command, tests = check.command, check.tests
     if check.blocked:
         return Line(f"✗ {command}: blocked by the sandbox; {check.blocked} would allow it", "bad")
+    if check.refused:
+        return Line(f"✗ {command}: not run, since with no sandbox it needs approval", "bad")
     if check.voided:
         return Line(f"✗ {command}: does not count, since a job changed files after it began", "bad")
     if check.is_failure:

@@ -14,7 +14,7 @@ from handrail.core.redaction import Redactor
 from handrail.core.turn import Spending
 from handrail.workspace.textfile import write_atomically
 
-FINISHED = {"done", "checks_failed", "limit"}
+FINISHED = {"done", "checks_failed", "unproven", "limit"}
 
 
 class Results:

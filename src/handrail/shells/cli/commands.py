@@ -19,7 +19,7 @@ from handrail.settings.table import Settings
 from handrail.shells.cli.options import with_settings
 from handrail.text import wording
 from handrail.text.lines import joined
-from handrail.text.printing import answer, say
+from handrail.text.printing import answer, print_progress, say
 
 TASK = "_task"
 IS_LITERAL = "handrail.is_literal"
@@ -170,15 +170,28 @@ def _report(events: Sequence[Event]) -> int:
 
 
 @with_settings(handrail)
-def diff(load: Load) -> None:
-    """Show what the last turn changed."""
-    from handrail.conversation.records import turn_diffs
+@click.argument("what", required=False, default="", metavar="[TURN | all | REF]")
+def diff(load: Load, what: str) -> None:
+    """Show what the last turn changed, or one or all of the last conversation's turns, or all since a git ref."""
+    from handrail.conversation.proof import folder_diffs
     from handrail.text.commands import NO_CHANGES
 
-    if files := turn_diffs(load()):
+    if files := folder_diffs(load(), what):
         answer("".join(files.values()).removesuffix("\n"))
     else:
         say(NO_CHANGES)
+
+
+@with_settings(handrail)
+@click.option(
+    "--since", default="", metavar="REF", help="The branch to compare with, if not the default one."
+)
+def receipt(load: Load, since: str) -> None:
+    """Write the branch's changes and their proof, as Markdown for a pull request."""
+    from handrail.conversation.proof import prove_branch
+    from handrail.core.turn import Turn
+
+    answer(asyncio.run(prove_branch(load(), since, Turn(emit=print_progress))).markdown)
 
 
 @with_settings(handrail)

@@ -182,6 +182,8 @@ class Comparison:
             raise CannotCompare("off")
         self._emit(Notice(progress.format(command=command)))
         run = await runner.in_copy(command, state)
+        if run.timed_out:
+            raise CannotCompare("timed_out")
         if not run.passed and not self._is_faithful:
             # At another path, a check may fail merely for being there.
             self._emit(Notice(says.TRYING_A_COPY.format(command=command)))

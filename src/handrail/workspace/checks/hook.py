@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from handrail.core.approval import Question
-from handrail.core.errors import TurnStopped
+from handrail.core.errors import Denied, TurnStopped
 from handrail.core.events import CheckRun, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
+from handrail.safety.gate import Gate
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.text import checks as says
@@ -45,6 +46,7 @@ class Checks(Hook):
         self._watch = Watch(self._settings, self._recorder, self._workspace.jobs)
         self._checks: list[CheckRun] = []
         self._found = self._suggested = ""
+        self._approved: list[str] = []
         self._rounds = 0
         self._has_doubted = self._tried_to_write = False
 
@@ -112,6 +114,12 @@ class Checks(Hook):
 
     async def _check(self, commands: Sequence[str], turn: Turn) -> None:
         self._checks = []
+        unasked = [command for command in commands if self._tried_to_write and command not in self._approved]
+        if refused := await refusals(self._workspace.gate, unasked, turn):
+            async with self._watch.checking():
+                self._checks = refused
+            raise TurnStopped("checks_failed", says.verdict(refused))
+        self._approved += unasked
         for _ in range(TRIES_BESIDE_JOBS):
             async with self._watch.checking():
                 runs = await self._run_all(commands, turn)
@@ -182,6 +190,17 @@ class Checks(Hook):
             with Choices.editing(settings.project_dir) as choices:
                 choices.check = found if answer.allowed else ""
         return [choices.check] if choices.check else []
+
+
+async def refusals(gate: Gate, commands: Sequence[str], turn: Turn) -> list[CheckRun]:
+    """Those checks that need approval, having no sandbox, and do not get it."""
+    refused = []
+    for command in commands:
+        try:
+            await gate.require_for_check(turn, command)
+        except Denied as error:
+            refused.append(CheckRun(command, False, str(error), refused=True))
+    return refused
 
 
 def _voided(check: CheckRun) -> CheckRun:

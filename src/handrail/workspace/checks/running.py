@@ -88,16 +88,13 @@ class Runner:
         filling = asyncio.ensure_future(asyncio.to_thread(fill))
         try:
             grant = await asyncio.shield(filling)
-            run = await self._run(command, self._root if self.copies_stand_in else copy.path, grant)
+            return await self._run(command, self._root if self.copies_stand_in else copy.path, grant)
         except (CheckpointError, OSError) as error:
             raise CannotCompare("no_copy") from error
         finally:
             stopping.set()
             await asyncio.gather(filling, return_exceptions=True)
             await asyncio.to_thread(folder.remove)
-        if run.timed_out:
-            raise CannotCompare("timed_out")
-        return run
 
     def recall(self, command: str, state: State) -> Run | None:
         with contextlib.suppress(OSError, ValueError):

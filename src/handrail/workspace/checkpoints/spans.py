@@ -1,0 +1,96 @@
+"""What has changed over more than one turn: since a git ref, or in several turns together."""
+
+import os
+import stat
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from handrail.core.errors import SettingsError
+from handrail.core.events import FileChange
+from handrail.settings.table import Settings
+from handrail.workspace.checkpoints import diffs
+from handrail.workspace.checkpoints.capture import Capture
+from handrail.workspace.checkpoints.git import split
+from handrail.workspace.checkpoints.records import Record
+from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version, enclosing
+from handrail.workspace.checkpoints.store import Store
+from handrail.workspace.user_repo import user_repo
+
+DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "HEAD")
+
+
+class Span(NamedTuple):
+    """The files as they are `now`, and the changes that led there."""
+
+    now: Snapshot
+    changes: list[Change]
+
+    @property
+    def file_changes(self) -> list[FileChange]:
+        return Record("", changes=self.changes).file_changes()
+
+
+class Spans:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._store = Store(settings)
+
+    def default_branch(self) -> str:
+        """Empty in a plain folder."""
+        return next((ref for ref in DEFAULT_BRANCHES if self._fork_point(ref)), "")
+
+    def since_ref(self, ref: str) -> Span:
+        """What a pull request against `ref` would hold, with the work that is not committed yet."""
+        if not (base := self._fork_point(ref)):
+            raise SettingsError(f"{ref} is no git branch, tag or commit that shares history with this one.")
+        listed = self._git("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z", base, "--")
+        untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
+        with self._store.locked():
+            fields, earlier = split(listed), dict.fromkeys(map(os.fsdecode, split(untracked)))
+            for status, path in zip(fields[::2], fields[1::2], strict=True):
+                mode, _, blob = status.decode().removeprefix(":").split()[:3]
+                earlier[os.fsdecode(path)] = self._stored(int(mode, 8), blob)
+            return self._up_to_now(earlier)
+
+    def since_turns(self, ids: Sequence[str]) -> Span:
+        """From before the given checkpoints' changes, the oldest first, to now."""
+        with self._store.locked():
+            return self._up_to_now({change.path: change.before for change in self.of_turns(ids)})
+
+    def of_turns(self, ids: Sequence[str]) -> list[Change]:
+        """What those turns changed between them."""
+        merged: dict[str, Change] = {}
+        for change in (change for id in ids for change in self._store.record(id).own_changes):
+            merged[change.path] = Change(change.path, merged.get(change.path, change).before, change.after)
+        return [change for _, change in sorted(merged.items()) if change.before != change.after]
+
+    def patches(self, changes: Sequence[Change]) -> dict[str, str]:
+        with self._store.objects:
+            files = [change for change in changes if not change.is_folder]
+            return diffs.patches(self._store.objects, files, self._settings.encodings)
+
+    def _up_to_now(self, earlier: dict[str, Version | None]) -> Span:
+        objects = self._store.objects
+        now = Capture(objects, self._store.scope, None, lambda done, total: None).take()
+        trees = Trees(objects)
+        paths = (path for path in sorted(earlier) if not enclosing(path, now.disposable))
+        changes = [Change(path, earlier[path], trees.version(now, path)) for path in paths]
+        changes = [change for change in changes if change.before != change.after and not change.is_folder]
+        with objects:
+            diffs.count_lines(objects, changes)
+        return Span(now, changes)
+
+    def _stored(self, mode: int, blob: str) -> Version | None:
+        """A file of the user's repository, put in the store. None for a submodule, or no file."""
+        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return None
+        self._store.objects.git.prepare()
+        return Version.of(mode, self._store.objects.add(self._git("cat-file", "blob", blob)))
+
+    def _fork_point(self, ref: str) -> str:
+        if ref.startswith("-") or "\0" in ref:
+            return ""
+        return self._git("merge-base", ref, "HEAD").decode().strip()
+
+    def _git(self, *arguments: str) -> bytes:
+        return user_repo(self._settings, *arguments)

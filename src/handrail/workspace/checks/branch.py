@@ -1,0 +1,51 @@
+"""The proof of a whole branch. It is made afresh, so that no turn's silenced test is forgotten by the next."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+
+from handrail.core.events import CheckRun, Notice
+from handrail.core.turn import Turn
+from handrail.settings.table import Settings
+from handrail.text import checks as says
+from handrail.workspace.checkpoints.spans import Span
+from handrail.workspace.checks.comparing import Comparison, as_check
+from handrail.workspace.checks.hook import refusals
+from handrail.workspace.checks.running import CannotCompare, Run, Runner
+from handrail.workspace.checks.sorting import Sorted
+from handrail.workspace.copy import State
+from handrail.workspace.workspace import Workspace
+
+
+async def prove(
+    settings: Settings, workspace: Workspace, span: Span, commands: Sequence[str], turn: Turn
+) -> list[CheckRun]:
+    """Run each check and its comparisons. What is remembered of a state is not run again."""
+    if refused := await refusals(workspace.gate, commands, turn):
+        return refused
+    runner, checks = Runner(settings, workspace), []
+    now = await asyncio.to_thread(State.of, runner.objects, span.now)
+    earlier = {change.path: change.before for change in span.changes if change.fits_a_copy(span.now)}
+
+    def require_earlier() -> None:
+        if len(earlier) < len(span.changes):
+            raise CannotCompare("uncovered")
+
+    for command in commands:
+        if (run := await asyncio.to_thread(runner.recall, command, now)) is None:
+            turn.emit(Notice(says.CHECKING.format(command=command)))
+            run = await _run_now(runner, command, now)
+            runner.remember(command, now, run)
+        change = await asyncio.to_thread(Sorted, runner.objects, now, earlier, command)
+        comparison = Comparison(runner, as_check(command, run), run, change, settings.compare, turn.emit)
+        await comparison.make(require_earlier, is_final=True)
+        checks.append(comparison.check)
+    return checks
+
+
+async def _run_now(runner: Runner, command: str, now: State) -> Run:
+    """A copy is best, since no checkpoint covers this run. But one at another path may give another result."""
+    if runner.copies_stand_in:
+        with contextlib.suppress(CannotCompare):
+            return await runner.in_copy(command, now)
+    return await runner.here(command)
