@@ -24,19 +24,19 @@ def measure(installed):
         yield "Tail of a 2 GB log", f"{tail.steps[0]:.0f} ms, {tail.peak:.0f} MiB", "1 s, 100 MB"
         yield "Keyword search of 10,000 facts", f"{_memory_search(project):.0f} ms", "50 ms"
     with scratch() as (project, model):
-        _grow(project, range(1000))
+        grow(project, range(1000))
         yield from _turns(project, model, installed, "1,000 files", "100 ms")
-        _grow(project, range(1000, 50_000))
+        grow(project, range(1000, 50_000))
         yield from _searches(project, model, installed)
-        _grow(project, range(50_000, 75_000))
-        _install_packages(project, 100_000)
+        grow(project, range(50_000, 75_000))
+        install_packages(project, 100_000)
         yield from _turns(project, model, installed, "75,000 files and 100,000 in `node_modules`", "1.5 s")
     with scratch() as (project, model):
         _add_ignored_data(project)
         yield from _turns(project, model, installed, "500 MB of ignored data", "5 s, then 0.1 s")
 
 
-def _grow(project, numbers):
+def grow(project, numbers):
     for number in numbers:
         project.write(
             f"pkg{number % 50}/sub{number % 31}/m{number}.py", f"def function_{number}():\n    pass\n" * 30
@@ -47,7 +47,7 @@ def _grow(project, numbers):
     project.git("gc", "-q")
 
 
-def _install_packages(project, count):
+def install_packages(project, count):
     project.write("package.json", "{}")
     project.write(".gitignore", "node_modules/\n")
     for number in range(count):

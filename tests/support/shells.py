@@ -12,8 +12,8 @@ from acp import schema
 
 from handrail import TurnResult, open_conversation
 from handrail.conversation.updates import lines_of
-from handrail.text import wording
 from handrail.text.lines import joined
+from handrail.text.receipt import receipt
 from support.project import HANDRAIL
 from support.terminal import Terminal
 
@@ -142,7 +142,7 @@ class AsALibrary(Shell):
         await self._conversation.idle()
 
     def _note(self, update):
-        lines = wording.receipt(update) if isinstance(update, TurnResult) else lines_of(update)
+        lines = receipt(update) if isinstance(update, TurnResult) else lines_of(update)
         self.seen += "\n".join(
             [
                 joined(lines),

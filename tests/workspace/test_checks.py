@@ -2,7 +2,7 @@ import pytest
 
 from handrail.conversation.resuming import LATEST
 from handrail.text.lines import joined
-from handrail.text.wording import receipt
+from handrail.text.receipt import receipt
 from handrail.workspace.checks.finding import find_check
 from support.fakes import ScriptedUser, calls, run_turn, says
 

@@ -117,6 +117,7 @@ def endings(names):
     return [name.replace("_", " ").replace(":", " ").split()[-1] for name in names]
 
 
+@pytest.mark.timeout(400)  # Go first compiles its standard library
 @pytest.mark.parametrize("runner", RUNNERS)
 async def test_each_test_is_known_as_broken_old_fixed_idle_or_silenced(project, talk, runner):
     program, language, check = RUNNERS[runner]

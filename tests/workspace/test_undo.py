@@ -10,8 +10,8 @@ from handrail import HandrailError, Notice
 from handrail.conversation.resuming import LATEST
 from handrail.core.events import Remainder
 from handrail.text.lines import joined
+from handrail.text.receipt import receipt
 from handrail.text.undo import undo_lines
-from handrail.text.wording import receipt
 from handrail.workspace.checkpoints import store
 from handrail.workspace.checkpoints.disk import DRAFT
 from support.fakes import calls, only, run_turn, says

@@ -16,7 +16,7 @@ from handrail.conversation.own_command import run_own_command
 from handrail.conversation.questions import Questions
 from handrail.conversation.resuming import find_journal, resumed_mode, with_model
 from handrail.conversation.updates import Failed, Shown, State, Switched, Update
-from handrail.core.approval import Answer, Approve, nobody
+from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
 from handrail.core.messages import Image, UserMessage
@@ -214,6 +214,9 @@ class Conversation:
     def publish(self, update: Update) -> None:
         for subscriber in list(self._subscribers):
             subscriber(update)
+
+    async def ask(self, question: Question) -> Answer:
+        return await self._questions.ask(question)
 
     def show(self, *lines: str) -> None:
         self.publish(Shown(tuple(Line(line) for line in lines)))

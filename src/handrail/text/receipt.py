@@ -13,6 +13,7 @@ LISTED_FILES = 20
 LISTED_IN_MARKDOWN = 100
 NO_SUCH_TURN = "There is no turn {number}: this conversation has {count}, and the first is 1."
 RECEIPT_USAGE = "/receipt takes only --since REF."
+NOTHING_CHANGED = "No file changed."
 NO_CHECK = "Not checked: no check is set. Name one with `--check`."
 
 
@@ -24,7 +25,7 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
         lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
     lines += [Line(text, "warning") for text in remainder_lines(result.remainders)]
     if result.changed_nothing and not (changes or lines):
-        lines.append(Line("No file changed.", "warning"))
+        lines.append(Line(NOTHING_CHANGED, "warning"))
     lines += [line for check in result.checks for line in check_lines(check)]
     if changes and not result.checks:
         lines.append(Line(_unchecked(result), "warning"))
@@ -57,7 +58,7 @@ def markdown(changes: Sequence[FileChange], checks: Sequence[CheckRun], since: s
     proof = [joined(line for check in checks for line in check_lines(check)), verdict(checks)]
     parts = [
         f"## Changes since {_code(since)}" if since else "## Changes",
-        "\n".join(files) or "No file changed.",
+        "\n".join(files) or NOTHING_CHANGED,
         "## Proof",
         fenced("\n".join(proof), "text") if checks else NO_CHECK,
     ]

@@ -15,6 +15,7 @@ from handrail.core.events import (
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.text import wording
 from handrail.text.lines import joined
+from handrail.text.receipt import receipt
 
 
 def outline(events: Iterable[Event]) -> Iterator[str]:
@@ -59,5 +60,5 @@ def _audited(event: Event) -> str:
         case OwnCommand(command):
             return f"user ran: {command}\n{joined(wording.remarks(event))}"
         case TurnResult():
-            return f"end: {event.status}. {event.error or ''}\n{joined(wording.receipt(event))}".strip()
+            return f"end: {event.status}. {event.error or ''}\n{joined(receipt(event))}".strip()
     return joined(wording.remarks(event))

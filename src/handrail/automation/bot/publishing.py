@@ -17,6 +17,7 @@ from handrail.core.events import TurnResult
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, say
+from handrail.text.receipt import receipt
 
 COMMENT_LIMIT = 60_000
 """GitHub takes 65,536 characters, and the marker needs some."""
@@ -24,7 +25,7 @@ COMMENT_LIMIT = 60_000
 
 def summary(result: TurnResult) -> str:
     """The receipt, and why the turn ended early if it did."""
-    return joined([*wording.receipt(result), *wording.ending(result)])
+    return joined([*receipt(result), *wording.ending(result)])
 
 
 async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) -> None:

@@ -1,26 +1,35 @@
-"""/diff, /undo and /redo, which reach only this conversation's turns."""
+"""/diff and /receipt; and /undo and /redo, which reach only this conversation's turns."""
 
 import asyncio
 import functools
+import re
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.records import own_turns, turn_diffs
+from handrail.conversation.proof import diffs_of, prove_branch
 from handrail.conversation.rewind import checkpoints_of, with_turn_id
 from handrail.conversation.updates import Shown
 from handrail.core.errors import SettingsError
 from handrail.core.events import Direction, Undone
+from handrail.core.turn import Turn
 from handrail.text import commands as says
+from handrail.text.receipt import NOTHING_CHANGED, RECEIPT_USAGE
 from handrail.workspace.checkpoints.history import Checkpoints
 
 
-async def diff(conversation: Conversation, _: str) -> None:
-    turns = await asyncio.to_thread(own_turns, conversation.settings, conversation.id)
-    done = [past for past in turns if not past.undone]
-    if done and (files := await asyncio.to_thread(turn_diffs, conversation.settings, done[0].id)):
+async def diff(conversation: Conversation, what: str) -> None:
+    if files := await asyncio.to_thread(diffs_of, conversation.settings, what, conversation.id):
         conversation.publish(Shown(diffs=tuple(files.values())))
     else:
-        conversation.show(says.NO_OWN_CHANGES)
+        conversation.show(NOTHING_CHANGED if what else says.NO_OWN_CHANGES)
+
+
+async def receipt(conversation: Conversation, argument: str) -> None:
+    if not (given := re.fullmatch(r"(?:(?:--since[ =]\s*)?([^\s-]\S*))?", argument)):
+        raise SettingsError(RECEIPT_USAGE)
+    turn = Turn(emit=conversation.publish, ask=conversation.ask)
+    branch = await prove_branch(conversation.settings, given[1] or "", turn, conversation.runtime.workspace)
+    conversation.show(branch.markdown)
 
 
 async def move(direction: Direction, conversation: Conversation, argument: str) -> None:
@@ -40,7 +49,8 @@ async def undo_own_turn(conversation: Conversation, direction: Direction, force:
 
 
 COMMANDS = [
-    Command("diff", "show what the last turn changed", diff),
+    Command("diff", "show what the last turn changed, or another, or all", diff, "[TURN | all | REF]"),
+    Command("receipt", "write the branch's changes and proof as Markdown", receipt, "[--since REF]"),
     Command("undo", "take back the last turn's changes", functools.partial(move, "undo"), "[--force]"),
     Command("redo", "make them again", functools.partial(move, "redo"), "[--force]"),
 ]

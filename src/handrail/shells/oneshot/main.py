@@ -41,6 +41,7 @@ from handrail.text import conversation as says
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
+from handrail.text.receipt import receipt
 
 UNPRINTED_FIELDS = {"replay", "images", "messages"}
 
@@ -161,7 +162,7 @@ class OneShot:
         if self._task.as_json:
             account = [wording.denial(decision) for decision in result.denied]
         else:
-            account = [line.text for line in wording.receipt(result, "`handrail undo`")]
+            account = [line.text for line in receipt(result, "`handrail undo`")]
         for text in (*account, *(line.text for line in wording.ending(result))):
             say(text)
 

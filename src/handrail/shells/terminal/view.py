@@ -26,6 +26,7 @@ from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styl
 from handrail.text import conversation as says
 from handrail.text import wording
 from handrail.text.diffs import parse_diff
+from handrail.text.receipt import receipt
 
 if TYPE_CHECKING:
     from handrail.shells.terminal.markdown import MarkdownStream
@@ -141,7 +142,7 @@ class View:
             self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()
-            self.print(Text(), *(toned(line, "│ ") for line in wording.receipt(event, "/undo")))
+            self.print(Text(), *(toned(line, "│ ") for line in receipt(event, "/undo")))
             self.print(*map(toned, wording.ending(event)))
 
     def _result(self, call: _Running, result: ToolResult) -> list[Text]:

@@ -28,6 +28,7 @@ from handrail.shells.web.conversation import WebConversation
 from handrail.shells.web.transcript import Call
 from handrail.text import wording
 from handrail.text.lines import joined
+from handrail.text.receipt import change_line
 
 T = TypeVar("T")
 MOST_DIFFS = 100
@@ -181,7 +182,7 @@ class WebApp:
         def render() -> str:
             patches, parts = records.turn_diffs(self._settings, id), []
             for index, change in enumerate(changes):
-                parts.append(f"<h3>{html.text(wording.change_line(change))}</h3>")
+                parts.append(f"<h3>{html.text(change_line(change))}</h3>")
                 if index < MOST_DIFFS:
                     parts.append(html.diff(patches[change.path], split=split))
             return "".join(parts)

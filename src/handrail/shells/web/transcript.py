@@ -23,6 +23,7 @@ from handrail.shells.web import html
 from handrail.text import wording
 from handrail.text.diffs import parse_diff
 from handrail.text.lines import joined
+from handrail.text.receipt import receipt
 
 
 @dataclass
@@ -155,7 +156,7 @@ def _titled_diff(patch: str) -> str:
 
 
 def _receipt(result: TurnResult) -> str:
-    lines = [*wording.receipt(result, "/undo"), *wording.ending(result)]
+    lines = [*receipt(result, "/undo"), *wording.ending(result)]
     rows = "".join(f'<li class="{line.tone}">{html.text(line.text)}</li>' for line in lines)
     return f'<ul class="receipt">{rows}</ul>' if rows else ""
 

@@ -83,8 +83,12 @@ class Watch:
         if has_jobs:
             self.was_disturbed = await self._any_counts(moved)
         else:
-            added = {change.path for change in self.checked.changes if change.before is None}
-            self.made_by_checks |= (moved & added) - self._moved(None, before)
+            # A file that a check rewrites may be a test, so that still counts where a copy can hold it.
+            files = self.checked
+            aside = {
+                each.path for each in files.changes if not (each.before and each.fits_a_copy(files.before))
+            }
+            self.made_by_checks |= (moved & aside) - self._moved(None, before)
 
     def state(self, objects: Objects, files: Sofar) -> State:
         return State.of(objects, replace(files.after, guarded=[*files.before.guarded, *files.after.guarded]))
