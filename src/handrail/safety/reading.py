@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from handrail.safety.places import names
 from handrail.safety.shell import UNKNOWN, Part, Script
 
-WHATEVER_THE_WORDS = names("""
+ALWAYS_READ_ONLY = names("""
     : [ basename cat cd cksum cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold
     free grep head hexdump id join jq ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq
     sha1sum sha256sum sleep stat strings tac tail tr true type uname uptime wc which whoami zcat zgrep
@@ -66,7 +66,7 @@ def part_only_reads(part: Part) -> bool:
     if part.wraps:
         unusual = r"--|-S" if program != "time" else "-[oa]"
         return program in SILENT_WRAPPERS and not (arguments and re.match(unusual, arguments[0]))
-    if program in WHATEVER_THE_WORDS:
+    if program in ALWAYS_READ_ONLY:
         return True
     return not any(UNKNOWN in word for word in arguments) and _words_only_read(program, arguments)
 

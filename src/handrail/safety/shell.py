@@ -118,8 +118,10 @@ class _Reader:
                 self._redirect(node)
             case "variable_assignment":
                 name, value = _text(node.child_by_field_name("name")), node.child_by_field_name("value")
-                is_temporary = _text(value).strip('"').startswith("$(mktemp")
-                self._known[name] = "/tmp/made" if is_temporary else self._word(value) if value else ""
+                if _text(value).strip('"').startswith("$(mktemp"):
+                    self._known[name] = "/tmp/made"
+                else:
+                    self._known[name] = self._word(value) if value else ""
                 self.script.sets_variables |= not name.islower()
             case "for_statement":
                 self.script.sets_variables |= not _text(node.child_by_field_name("variable")).islower()

@@ -45,7 +45,11 @@ class Ripgrep:
         options += [
             f"--regexp={each}" for each in (pattern, *_in_other_encodings(pattern, self._settings.encodings))
         ]
-        options += _filters(glob, ignored_too) + ["--sort=path"] * from_end + ["--text"] * (name != ".")
+        options += _filters(glob, ignored_too)
+        if from_end:
+            options.append("--sort=path")
+        if name != ".":
+            options.append("--text")
         output, _, is_cut = await self._run(folder, [*options, "--", name], from_end)
         paths: dict[bytes, Path] = {}
         found = [
