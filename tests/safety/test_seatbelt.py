@@ -8,6 +8,7 @@ import pytest
 from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
 from handrail.safety.planner import Planner
+from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.seatbelt import Seatbelt, profile
 
 RULE = re.compile(r'\((allow|deny) ([^()]+) \((subpath|literal) "([^"]+)"\)\)')
@@ -71,13 +72,16 @@ def test_files_follow_the_policy(project, confine):
     assert not allows(confine(write=False)[0], "file-write-data", project.dir / "a")
 
 
-def test_temporary_files_and_a_tool_s_own_sockets_work_but_no_daemon_s(project, confine):
-    text = confine()[1].argv[2]
+def test_temporary_files_and_a_tool_s_own_sockets_work_but_no_daemon_s(project):
+    policy = Policy(
+        (Mount(Path("/"), Kind.READ), Mount(project.home, Kind.ABSENT), Mount(project.dir, Kind.WRITE))
+    )
+    text = profile(policy, [Path("/private/tmp")])
 
-    assert allows(text, "file-write-data", Path("/tmp").resolve() / "a")
+    assert allows(text, "file-write-data", Path("/private/tmp") / "a")
     assert allows(text, "network-outbound", project.dir / "helper.sock")
     assert not allows(text, "network-outbound", project.home / ".docker/run/docker.sock")
-    assert not allows(text, "network-outbound", Path("/tmp").resolve() / "agent.sock")
+    assert not allows(text, "network-outbound", Path("/private/tmp") / "agent.sock")
 
 
 def test_the_network_is_loopback_only_until_granted(confine):
