@@ -17,6 +17,7 @@ from handrail.llm.endpoint import resolve
 from handrail.llm.http import open_client
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
+from handrail.safety.gate import Gate
 from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.safety.sandbox.obstacles import obstacles
 from handrail.settings.table import Settings
@@ -118,7 +119,12 @@ async def _try_command(settings: Settings, boundary: Boundary, sandbox: Sandbox)
     """Run one command as the model's are run: through the keeper, in the sandbox and its network."""
     sandboxed = sandbox.name != "none" and settings.mode != "full"
     grant = Grant(write=settings.mode != "read-only", network=settings.network, sandboxed=sandboxed)
-    jobs = Jobs(msgspec.structs.replace(settings, keep_jobs=False), boundary, sandbox)
+    jobs = Jobs(
+        msgspec.structs.replace(settings, keep_jobs=False),
+        boundary,
+        sandbox,
+        Gate(settings, boundary, sandbox).hosts,
+    )
     try:
         job = await jobs.run("echo $((6 * 7))", settings.workdir, grant, TRIAL_SECONDS)
         code, output = job.shell_code, job.output.everything()

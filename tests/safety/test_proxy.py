@@ -37,7 +37,7 @@ async def proxy_with(internet):
 
     def make(**environ):
         router, obstacles = Router(environ, True, internet.resolve, internet.dial), []
-        made.append(proxy := Proxy(admit, obstacles.append, lambda: router))
+        made.append(proxy := Proxy(admit, obstacles.append, router))
         proxy.obstacles = obstacles
         return proxy
 

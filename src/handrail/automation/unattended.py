@@ -16,6 +16,7 @@ from handrail.core.messages import UserMessage
 from handrail.core.secrets import secrets_in_table
 from handrail.core.text import clip_middle
 from handrail.settings.table import Settings
+from handrail.text import hosts
 from handrail.text.privacy import withheld_changes
 from handrail.workspace.copies import Origin
 
@@ -115,4 +116,5 @@ class UnattendedRun:
         grant = msgspec.structs.replace(grant, network=grant.network or network)
         jobs = self._conversation.runtime.workspace.jobs
         job = await jobs.run(command, self._settings.workdir, grant, seconds, may_stay=False)
-        return job.exit_code == 0 and not job.timed_out, job.output.everything()
+        output = "\n".join([job.output.everything(), *hosts.notes(job.network.take_obstacles())])
+        return job.exit_code == 0 and not job.timed_out, output

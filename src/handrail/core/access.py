@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from handrail.core.hosts import Address
+
 
 class Read(Struct, frozen=True):
     """Reading a file or folder. The path is absolute and resolved."""
@@ -35,6 +37,12 @@ class Host(Struct, frozen=True):
     is_known: bool = False
 
 
+class Connect(Struct, frozen=True):
+    """Letting a command connect to a host, or to a port of this machine."""
+
+    address: Address
+
+
 class Use(Struct, frozen=True):
     """Using a tool that only says whether it writes, such as the user's own or an MCP server's.
 
@@ -48,7 +56,7 @@ class Use(Struct, frozen=True):
     is_outside: bool = False
 
 
-Access = Read | Write | Bash | Host | Use
+Access = Read | Write | Bash | Host | Connect | Use
 
 
 class StandIn(Struct, frozen=True):
@@ -75,3 +83,5 @@ class Grant(Struct, frozen=True):
     read_only: tuple[Path, ...] = ()
     """Guarded paths: they lie in writable folders, but no checkpoint holds them. `writes` inside them win."""
     stand_in: StandIn | None = None
+    hosts: tuple[Address, ...] = ()
+    """The hosts, and ports of this machine, that were approved for this command."""

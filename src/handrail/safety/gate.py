@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NoReturn
 from urllib.parse import urlsplit
@@ -9,22 +10,25 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from handrail.core.access import Access, Bash, Grant, Host, Read, Use, Write
-from handrail.core.approval import Question
+from handrail.core.access import Access, Bash, Connect, Grant, Host, Read, Use, Write
+from handrail.core.approval import Answer, Question
 from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.hooks import Hook
+from handrail.core.hosts import Address
 from handrail.core.messages import ToolCall
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation, tool_from
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
+from handrail.safety.hosts import HostGate
 from handrail.safety.judge import Concern, Judge
 from handrail.safety.places import within
 from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
+from handrail.text import hosts as wording
 
 OUTSIDE = "it is outside the workspace"
 NO_CHECKPOINT = "no-checkpoint"
@@ -45,7 +49,9 @@ class Gate(Hook):
         self._settings = settings
         self._boundary = boundary
         self._deny = Rules(settings.deny, settings)
-        self._allow = Rules([*settings.allow, *Choices.load(settings.project_dir).allow], settings)
+        stored = [*Choices.load(settings.project_dir).allow, *Choices.load(settings.home).allow]
+        self._allow = Rules([*settings.allow, *stored], settings)
+        self.hosts = HostGate(self._allow, self._deny, settings.host_ports, lambda: self.mode, self._remember)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
         self._can_guard = sandbox.can_guard
         self._has_sandbox = sandbox.name != "none"
@@ -78,6 +84,8 @@ class Gate(Hook):
                 await self._bash(invocation, access)
             case Host():
                 await self._host(invocation, access)
+            case Connect(address):
+                await self._connect(invocation, address)
             case Use():
                 await self._use(invocation, access)
 
@@ -133,17 +141,22 @@ class Gate(Hook):
             self._allow.match(NO_CHECKPOINT),
         )
 
+    @property
+    def is_network_open(self) -> bool:
+        """Whether only deny rules limit the network."""
+        return self.mode == "full" or self._settings.network
+
     def may_reach(self, tool: str, url: str) -> bool:
         """Whether the tool may reach the address without asking."""
         if self.forbids(tool, url):
             return False
-        if self.mode == "full" or self._settings.network:
+        if self.is_network_open or self.hosts.allows(Address.of_url(url)):
             return True
         return self.mode != "read-only" and bool(self._allow.match_url(tool, url))
 
     def forbids(self, tool: str, url: str) -> str | None:
         """The deny rule that keeps the tool from the address, if any."""
-        return self._deny.match_url(tool, url, any_port=True)
+        return self._deny.match_url(tool, url, any_port=True) or self.hosts.forbids(Address.of_url(url))
 
     async def _read(self, invocation: Invocation, path: Path) -> None:
         boundary, concern = self._boundary, None
@@ -217,23 +230,38 @@ class Gate(Hook):
         self._accepted.add(concern.reason)
 
     def _grant_paths(self, invocation: Invocation) -> None:
-        """Pass the paths that were approved for a command on to the sandbox."""
+        """Pass the paths and hosts that were approved for a command on to the sandbox."""
         reads = tuple(access.path for access in invocation.access if isinstance(access, Read))
         writes = tuple(access.path for access in invocation.access if isinstance(access, Write))
         outside = [path for path in writes if not self._boundary.can_write(path)]
         own = (self._settings.home, self._settings.config_dir)
         if self.mode != "full" and any(within(folder, outside) for folder in own):
             self._refuse(invocation, "mode", "handrail's own files are protected; name a narrower folder")
-        grant = invocation.grant
+        hosts = tuple(access.address for access in invocation.access if isinstance(access, Connect))
+        grant = replace(invocation.grant, hosts=hosts)
         invocation.grant = replace(grant, write=grant.write or bool(writes), reads=reads, writes=writes)
 
     async def _host(self, invocation: Invocation, access: Host) -> None:
         tool, url, concern = invocation.call.name, access.url, None
         self._enforce_deny(invocation, self.forbids(tool, url))
+        if rule := self.hosts.allows(Address.of_url(url)):
+            invocation.emit(Decision(invocation.call.id, invocation.call.title, True, "rule", rule))
+            return
         if not (access.is_known or self._settings.network):
             always = (f"fetch({urlsplit(url).netloc})",)
             concern = Concern("it uses the network", "--network", always, read_only_remedy="--network")
         await self._decide(invocation, concern, self._allow.match_url(tool, url), url)
+
+    async def _connect(self, invocation: Invocation, address: Address) -> None:
+        self._enforce_deny(invocation, self.hosts.forbids(address))
+        if self.is_network_open:
+            return
+        command = next(each.command for each in invocation.access if isinstance(each, Bash))
+        turn, call_id = invocation.turn, invocation.call.id
+        if obstacle := await self.hosts.decide(address, command, turn, call_id, is_waiting=False):
+            if denial := wording.denial(obstacle, call_id):
+                invocation.emit(denial)
+            raise Denied(wording.explain(obstacle))
 
     async def _use(self, invocation: Invocation, access: Use) -> None:
         tool, target, concern = access.tool, access.target, None
@@ -279,11 +307,16 @@ class Gate(Hook):
         if not answer.allowed:
             by: Literal["user", "nobody"] = "user" if answer.by_user else "nobody"
             self._refuse(invocation, by, concern.reason, concern.remedy, answer.advice)
-        if answer.always and concern.rules:
-            self._allow.add(concern.rules)
-            with Choices.editing(self._settings.project_dir) as choices:
-                choices.allow += concern.rules
+        self._remember(concern.rules, replace(answer, everywhere=False))
         invocation.emit(Decision(call.id, call.title, True, "user", concern.reason))
+
+    def _remember(self, rules: Sequence[str], answer: Answer) -> None:
+        """Store the rules if the answer is "always": for the project, or for all projects."""
+        if answer.always and rules:
+            self._allow.add(rules)
+            folder = self._settings.home if answer.everywhere else self._settings.project_dir
+            with Choices.editing(folder) as choices:
+                choices.allow += rules
 
     def _enforce_deny(self, invocation: Invocation, rule: str | None) -> None:
         if rule:

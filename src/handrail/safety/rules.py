@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from handrail.core.hosts import Address
 from handrail.safety.reading import git_subcommand
 from handrail.safety.risks import INTERPRETERS
 from handrail.safety.shell import UNKNOWN, Part
@@ -51,6 +52,14 @@ class Rules:
         if any_port:
             subjects.append(parts.hostname or "")
         return self.match("fetch", *subjects) or self.match(tool, *subjects)
+
+    def match_host(self, address: Address) -> str | None:
+        """Match a `host` rule. With no pattern it is `host(*)`."""
+        return next((text for pattern, text in self.hosts().items() if pattern.covers(address)), None)
+
+    def hosts(self) -> dict[Address, str]:
+        """The patterns of the `host` rules, each with its rule as it was written."""
+        return {Address.parse(rule.pattern or "*"): rule.text for rule in self._rules if rule.kind == "host"}
 
     def path_patterns(self, kind: str) -> list[str]:
         """The patterns of the `read` or `write` rules, made absolute."""

@@ -6,7 +6,7 @@ from handrail.settings.table import Mode
 MODES: dict[Mode, str] = {
     "read-only": "nothing can be changed",
     "ask": "edits, and commands that may write, need the user's approval",
-    "auto": "edits and sandboxed commands run unasked; the network needs approval",
+    "auto": "edits and sandboxed commands run unasked; each new host needs approval",
     "full": "there is no sandbox, and nothing needs approval",
 }
 CAREFUL_MODES = ("read-only", "ask")

@@ -3,12 +3,15 @@
 import re
 from typing import NamedTuple
 
+from handrail.core.hosts import Address
+
 KINDS = {
     "bash": ("bash",),
     "network": ("network",),
     "unsandboxed": ("unsandboxed",),
     "read": ("read", "grep", "glob", "list_dir"),
     "write": ("write", "edit"),
+    "host": ("host",),
     "fetch": ("fetch",),
     "browser": ("browser",),
 }
@@ -43,6 +46,8 @@ def parse_rule(text: str) -> Rule:
         return Rule(name, None, found[0])
     for kind, names in KINDS.items():
         if name in names:
+            if kind == "host":
+                Address.parse(pattern.strip())
             return Rule(kind, pattern.strip(), found[0])
     raise ValueError(f"{text!r} would match nothing: only {', '.join(KINDS)} take a pattern")
 

@@ -74,6 +74,8 @@ def one_line(text: str, width: int = 80) -> str:
 
 
 def answer_line(answer: Answer) -> Line:
+    if answer.allowed and answer.everywhere:
+        return Line("→ always, in all projects", "dim")
     if answer.allowed:
         return Line("→ always" if answer.always else "→ yes", "dim")
     return Line(f"→ no {answer.advice}", "dim")

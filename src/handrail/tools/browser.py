@@ -11,18 +11,21 @@ from urllib.parse import urlsplit
 from handrail.core.access import Access, Host, Use
 from handrail.core.errors import ToolError
 from handrail.core.hooks import Hook
+from handrail.core.hosts import Address, Obstacle
 from handrail.core.messages import Image
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.environment import command_environment, own_program
 from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
+from handrail.text.hosts import explain
 from handrail.tools.fetch import own_server, web_address
-from handrail.tools.gateway import Gateway
 from handrail.workspace.jobs.table import Jobs
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
+
+    from handrail.safety.proxy.routes import Router
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 ROLES = ("button", "link", "textbox", "checkbox", "radio", "tab", "combobox", "menuitem", "option")
@@ -44,7 +47,8 @@ class BrowserTool(Hook):
         self._jobs = jobs
         self._gate = gate
         self._approved: set[str] = set()
-        self._blocked: set[str] = set()
+        self._obstacles: dict[Address | None, Obstacle] = {}
+        self._router: Router | None = None
         self._problems: list[str] = []
         self._page: Page | None = None
         self._closing = contextlib.AsyncExitStack()
@@ -66,7 +70,9 @@ class BrowserTool(Hook):
 
         if action == "open":
             target = web_address(target)
-            self._approved.add(urlsplit(target).netloc)
+            self._approved.add(_site(Address.of_url(target)))
+        if self._router:
+            self._router.is_guarded = not self._gate.is_network_open
         try:
             page = self._page or await self._launch()
             await self._act(page, action, target, text)
@@ -106,25 +112,36 @@ class BrowserTool(Hook):
                 await ((await _element(page, target)).press(text) if target else page.keyboard.press(text))
 
     def _is_known(self, url: str) -> bool:
-        return bool(own_server(url, self._jobs)) or urlsplit(url).netloc in self._approved
+        return bool(own_server(url, self._jobs)) or _site(Address.of_url(url)) in self._approved
 
-    def _admit(self, url: str) -> bool:
-        if self._gate.may_reach("browser", url):
-            return True
-        if self._is_known(url) and not self._gate.forbids("browser", url):
-            return True
-        self._blocked.add(urlsplit(url).netloc)
-        return False
+    async def _admit(self, address: Address) -> Address | Obstacle:
+        url = f"{'https' if address.port == 443 else 'http'}://{_site(address)}"
+        if rule := self._gate.forbids("browser", url):
+            return Obstacle("rule", address, rule)
+        if not (self._gate.may_reach("browser", url) or self._is_known(url)):
+            return Obstacle("unattended", address)
+        self._obstacles.pop(address, None)
+        self._obstacles.pop(address.whole, None)
+        return address
+
+    def _report(self, obstacle: Obstacle) -> None:
+        """Keep it for the request that fails. Chromium's own errands are refused too, and are of no interest."""
+        self._obstacles[obstacle.address] = obstacle
 
     async def _launch(self) -> "Page":
         from playwright.async_api import async_playwright
 
-        gateway = await self._closing.enter_async_context(Gateway(self._admit))
+        from handrail.safety.proxy.routes import Router
+        from handrail.safety.proxy.server import Proxy
+
+        # Redirects, sockets and workers all have to pass it.
+        self._router = Router(self._settings.environ, not self._gate.is_network_open)
+        proxy = self._closing.enter_context(Proxy(self._admit, self._report, self._router, explains=False))
         playwright = await self._closing.enter_async_context(async_playwright())
         browser = await playwright.chromium.launch(
             executable_path=self._chromium,
             env=dict(command_environment(self._settings)),
-            proxy={"server": gateway.url, "bypass": "<-loopback>"},
+            proxy={"server": proxy.url, "bypass": "<-loopback>"},
             args=["--force-webrtc-ip-handling-policy=disable_non_proxied_udp"],
             chromium_sandbox=os.getuid() != 0,  # Chromium's own sandbox refuses root
             handle_sigint=False,
@@ -145,10 +162,14 @@ class BrowserTool(Hook):
         return page
 
     def _note_failure(self, url: str, reason: str | None) -> None:
-        is_blocked = urlsplit(url).netloc in self._blocked
-        self._note(
-            f"request failed: {url} ({'blocked: open its host to ask for approval' if is_blocked else reason})"
-        )
+        with contextlib.suppress(ValueError):  # such as a data: address
+            address = Address.of_url(url)
+            obstacle = self._obstacles.get(address) or self._obstacles.get(address.whole)
+            if obstacle and obstacle.cause == "unattended":
+                reason = "blocked: open its host to ask for approval"
+            elif obstacle:
+                reason = explain(obstacle)
+        self._note(f"request failed: {url} ({reason})")
 
     def _note(self, problem: str) -> None:
         if (
@@ -157,6 +178,11 @@ class BrowserTool(Hook):
             and "/favicon.ico" not in problem
         ):
             self._problems.append(problem[:500])
+
+
+def _site(address: Address) -> str:
+    """The address as a URL has it, so that approving a site covers both http and https."""
+    return str(address).removesuffix(":80").removesuffix(":443")
 
 
 async def _element(page: "Page", target: str) -> "Locator":

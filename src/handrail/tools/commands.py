@@ -6,26 +6,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from handrail.core.access import Access, Bash, Read, Use, Write
+from handrail.core.access import Access, Bash, Connect, Read, Use, Write
 from handrail.core.errors import ToolError
 from handrail.core.events import ToolOutput
+from handrail.core.hosts import Address
 from handrail.core.messages import Arguments
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
 from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
+from handrail.text import hosts
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.table import Jobs, describe
 from handrail.workspace.paths import Paths
 
 LONGEST_WAIT = 3600
 HINTS = {
-    "--network": "The sandbox has no network. If the command needs it, call again with network: true.",
-    "--host-port": (
-        "The sandbox reaches only servers started with bash. For any other, call again with network: true, "
-        "or have the user pass --host-port."
-    ),
     "--add-dir": (
         "The sandbox may have blocked this: only the workspace and $TMPDIR are writable, and git hooks and "
         'config are not. If it must go further, call again with access: ["write(PATH)"], or unsandboxed: true.'
@@ -57,19 +54,28 @@ class CommandTools:
         access: tuple[str, ...] = (),
     ) -> Output:
         """Run a command in a fresh, sandboxed shell. A server, or whatever outlasts timeout (seconds), goes on
-        as a job: no need for &. network (installs, downloads), unsandboxed (docker, ssh) and access, such as
-        ["write(PATH)", "read(PATH)"], need approval."""
+        as a job: no need for &. Installs and downloads need no flag: a proxy asks for each host. network (for
+        what ignores proxies), unsandboxed (docker, ssh) and access, such as ["write(PATH)", "read(PATH)",
+        "host(localhost:PORT)"], need approval."""
         cwd = next(each.cwd for each in invocation.access if isinstance(each, Bash))
         grant = invocation.grant
         job = await self._jobs.run(
-            command, cwd, grant, min(max(timeout, 0.1), LONGEST_WAIT), _live(invocation)
+            command,
+            cwd,
+            grant,
+            min(max(timeout, 0.1), LONGEST_WAIT),
+            _live(invocation),
+            invocation=invocation,
         )
         text, code = job.output.take_new(), job.shell_code
-        lines = [text]
+        lines, obstacles = [text], job.network.take_obstacles()
         if code:
-            lines += [f"[exit code {code}; ran in {cwd}]", HINTS.get(self._jobs.blocked_by(text, grant), "")]
+            lines.append(f"[exit code {code}; ran in {cwd}]")
+            if not obstacles:
+                lines.append(HINTS.get(self._jobs.blocked_by(text, grant), ""))
         elif code == 0:
             lines.append("[exit code 0]")
+        lines += hosts.notes(obstacles)
         if missed := self._jobs.missed(job, text, cwd):
             lines.append(_hidden_hint(missed))
         if job.id:
@@ -130,8 +136,13 @@ class CommandTools:
             kind, pattern, _ = parse_rule(text)
         except ValueError:
             kind, pattern = "", None
-        if kind not in ("read", "write") or not pattern:
-            raise ToolError(f"access takes write(PATH) and read(PATH), not {text!r}.")
+        if kind not in ("read", "write", "host") or not pattern:
+            raise ToolError(f"access takes write(PATH), read(PATH) and host(NAME), not {text!r}.")
+        if kind == "host":
+            address = Address.parse(pattern)
+            if address.is_local and not address.port:
+                raise ToolError("In access, name a port of this machine, as in host(localhost:8080).")
+            return Connect(address)
         path = self._paths.resolve(re.sub(r"/\*\*?$", "/", pattern))
         if not path.exists():
             raise ToolError(f"{pattern} does not exist. In access, name the folder that is to hold it.")

@@ -7,11 +7,12 @@ from urllib.parse import urljoin, urlsplit, urlunsplit
 from handrail.core.access import Host
 from handrail.core.decoding import decode
 from handrail.core.errors import ToolError
-from handrail.core.hosts import is_loopback
+from handrail.core.hosts import Address, Obstacle, is_loopback
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.llm.http import open_client
 from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
+from handrail.text.hosts import denial, explain
 from handrail.workspace.jobs.table import Jobs
 from handrail.workspace.textfile import is_binary
 
@@ -31,11 +32,11 @@ def own_server(url: str, jobs: Jobs) -> str | None:
 def web_address(url: str) -> str:
     if "://" not in url:
         url = ("http://" if is_loopback(re.split("[:/]", url)[0]) else "https://") + url
-    if (
-        urlsplit(url).scheme not in ("http", "https")
-        or not urlsplit(url).hostname
-        or "\\" in urlsplit(url).netloc
-    ):
+    try:
+        is_valid = urlsplit(url).scheme in ("http", "https") and "*" not in Address.of_url(url).name
+    except ValueError:
+        is_valid = False
+    if not is_valid or "\\" in urlsplit(url).netloc:
         raise ToolError("Only http and https addresses can be opened.")
     return url
 
@@ -53,7 +54,7 @@ class FetchTool:
         """Get a web page as Markdown, from character start. Needs network approval."""
         url = web_address(url)
         for _ in range(MAX_REDIRECTS):
-            status, headers, data = await self._get(own_server(url, self._jobs) or url)
+            status, headers, data = await self._get(invocation, own_server(url, self._jobs) or url)
             if not (300 <= status < 400 and "location" in headers):
                 break
             approved, url = urlsplit(url).netloc, web_address(urljoin(url, headers["location"]))
@@ -74,20 +75,33 @@ class FetchTool:
     def _host(self, url: str) -> Host:
         return Host(url, is_known=bool(own_server(url, self._jobs)))
 
-    async def _get(self, url: str) -> tuple[int, dict[str, str], bytes]:
+    async def _get(self, invocation: Invocation, url: str) -> tuple[int, dict[str, str], bytes]:
+        """The gate has allowed the host. The proxy sees to where its name leads."""
         import httpx2
 
-        data = bytearray()
+        from handrail.safety.proxy.routes import Router
+        from handrail.safety.proxy.server import Proxy
+
+        async def admit(address: Address) -> Address:
+            return address
+
+        data, router = bytearray(), Router(self._settings.environ, not self._gate.is_network_open)
+        obstacles: list[Obstacle] = []
         try:
-            async with (
-                asyncio.timeout(SECONDS),
-                open_client(url, self._settings.environ, SECONDS) as client,
-                client.stream("GET", url, headers={"user-agent": "handrail"}) as response,
-            ):
-                async for chunk in response.aiter_bytes():
-                    if len(data := data + chunk) > MAX_BYTES:
-                        break
+            with Proxy(admit, obstacles.append, router, explains=False) as proxy:
+                async with (
+                    asyncio.timeout(SECONDS),
+                    open_client(url, {"all_proxy": proxy.url}, SECONDS) as client,
+                    client.stream("GET", url, headers={"user-agent": "handrail"}) as response,
+                ):
+                    async for chunk in response.aiter_bytes():
+                        if len(data := data + chunk) > MAX_BYTES:
+                            break
         except (httpx2.RequestError, httpx2.InvalidURL, TimeoutError) as error:
+            if obstacles:
+                if decision := denial(obstacles[0], invocation.call.id):
+                    invocation.emit(decision)
+                raise ToolError(explain(obstacles[0])) from None
             raise ToolError(f"{url} could not be fetched: {str(error) or 'it timed out'}.") from None
         return response.status_code, dict(response.headers), bytes(data)
 

@@ -13,5 +13,5 @@ class Workspace:
         self.boundary = Boundary(settings)
         self.sandbox = choose_sandbox(settings, self.boundary)
         self.gate = Gate(settings, self.boundary, self.sandbox)
-        self.jobs = Jobs(settings, self.boundary, self.sandbox)
+        self.jobs = Jobs(settings, self.boundary, self.sandbox, self.gate.hosts)
         self.paths = Paths(settings, self.boundary, self.sandbox.can_mount)

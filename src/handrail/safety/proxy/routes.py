@@ -57,7 +57,7 @@ class Router:
         dialer: Callable[[str, int, float], socket.socket] | None = None,
     ) -> None:
         self._environ = environ
-        self._is_guarded = is_guarded
+        self.is_guarded = is_guarded
         self._resolve = resolver or resolve
         self._dial = dialer or dial
         self._looked_up: dict[str, Sequence[str]] = {}
@@ -83,7 +83,7 @@ class Router:
 
     def _addresses_behind_proxy(self, name: str) -> Sequence[str]:
         """What this machine knows of a name that the user's proxy will look up, which may be nothing."""
-        if ip_address(name) or not self._is_guarded:
+        if ip_address(name) or not self.is_guarded:
             return [name]
         if name not in self._looked_up:
             found: Future[Sequence[str]] = Future()
@@ -104,7 +104,7 @@ class Router:
         return self._looked_up[name]
 
     def _guard(self, target: Address, addresses: Sequence[str]) -> None:
-        if not self._is_guarded or target.is_local:  # a port of this machine was approved as just that
+        if not self.is_guarded or target.is_local:  # a port of this machine was approved as just that
             return
         for address in filter(None, map(ip_address, addresses)):
             is_own = address.is_loopback or address.is_unspecified or address.is_link_local

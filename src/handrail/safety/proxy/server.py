@@ -29,7 +29,7 @@ class Proxy:
         self,
         admit: Admit,
         report: Callable[[Obstacle], None],
-        router: Callable[[], Router],
+        router: Router,
         listener: socket.socket | None = None,
         *,
         explains: bool = True,
@@ -92,7 +92,7 @@ class Proxy:
             admitted = asyncio.run_coroutine_threadsafe(admit(), self._loop).result()
             if isinstance(admitted, Obstacle):
                 raise Blocked(admitted)
-            return self._router().open(admitted, scheme)
+            return self._router.open(admitted, scheme)
         except Blocked as blocked:
             if not self._loop.is_closed():  # it is on record before the client hears of it, and ends
                 asyncio.run_coroutine_threadsafe(report(blocked.obstacle), self._loop).result()

@@ -33,6 +33,8 @@ class Sandbox:
     """It can show one path at another's place, such as the conversation's temporary folder at /tmp."""
     can_guard = False
     """It can keep a path read-only inside a writable folder."""
+    closes_ports = True
+    """It keeps commands from the ports of this machine that the policy does not name."""
 
     def __init__(self, settings: Settings, boundary: Boundary) -> None:
         self.settings = settings
@@ -49,6 +51,10 @@ class Sandbox:
     def can_layer(self, place: Path, folder: "CacheFolder") -> bool:
         """Whether a layer that is kept in the folder `place` can show what lies under it."""
         return False
+
+    def open_network(self, folder: "CacheFolder") -> int | None:
+        """Make the commands' own network, if they are to have one. Returns the id of a process in it."""
+        return None
 
     def netns_socket(self) -> socket.socket | None:
         """The socket that hands out sockets of the commands' network namespace, if they have one."""

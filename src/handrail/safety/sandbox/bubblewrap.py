@@ -92,6 +92,11 @@ class Bubblewrap(Sandbox):
             holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
             return holder.overlay(lower, place / "trial").name == "merged"
 
+    def open_network(self, folder: "CacheFolder") -> int:
+        with self._lock:
+            self._holder = self._holder or Holder(self._bwrap, folder.lock)
+            return self._holder.pid
+
     def netns_socket(self) -> socket.socket | None:
         return self._holder.sidecar.socket if self._holder else None
 

@@ -60,6 +60,7 @@ JAVA_LOOPBACK = "-Djava.net.preferIPv4Stack=true"
 class Seatbelt(Sandbox):
     name = "seatbelt"
     can_guard = True
+    closes_ports = False
     gaps = ("commands can reach every loopback port of this machine, and write in its temporary folders",)
 
     def probe(self) -> str | None:

@@ -191,11 +191,12 @@ class Session:
 
     async def _approve(self, question: Question) -> Answer:
         await self._unsent.join()  # the user sees what led to a question before the question
-        names = {
-            "allow_once": "Yes",
-            "allow_always": question.always and f"Always: {question.always}",
-            "reject_once": "No",
-        }
+        offered = [("allow_once", "allow_once", "Yes")]
+        if question.always:
+            offered.append(("allow_always", "allow_always", f"Always: {question.always}"))
+        if question.everywhere:
+            offered.append(("allow_everywhere", "allow_always", f"In all projects: {question.always}"))
+        offered.append(("reject_once", "reject_once", "No"))
         detail = (
             list(self._diffs(question.detail)) if question.kind == "diff" else [_content(question.detail)]
         )
@@ -204,13 +205,15 @@ class Session:
             "title": question.title,
             "content": [*detail, _content(f"Why: {question.reason}")],
         }
-        options = [{"optionId": kind, "kind": kind, "name": name} for kind, name in names.items() if name]
+        options = [{"optionId": id, "kind": kind, "name": name} for id, kind, name in offered]
         asked = schema.RequestPermissionRequest.model_validate(
             {"sessionId": self.id, "toolCall": call, "options": options}
         )
         response = await self._client.request_permission(asked.session_id, asked.tool_call, asked.options)
         chosen = getattr(response.outcome, "option_id", "")
-        return Answer(chosen.startswith("allow"), always=chosen == "allow_always", by_user=bool(chosen))
+        everywhere = chosen == "allow_everywhere"
+        always = everywhere or chosen == "allow_always"
+        return Answer(chosen.startswith("allow"), always, by_user=bool(chosen), everywhere=everywhere)
 
 
 def _block(update: Update) -> str:

@@ -21,6 +21,7 @@ from handrail.core.text import clip_middle
 from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
+from handrail.text import hosts
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.checks.definition import Definition
@@ -148,7 +149,11 @@ class Runner:
         found_no_tests = is_empty and (
             job.exit_code in (0, 5) or (job.exit_code == 1 and bool(NO_TESTS.search(output)))
         )
-        blocked = "" if passed else jobs.blocked_by(output, grant)
+        blocked = ""
+        if not passed:
+            obstacles = job.network.take_obstacles()
+            blocked = hosts.remedies(obstacles) or jobs.blocked_by(output, grant)
+            output = "\n".join([output, *hosts.notes(obstacles)])
         return Run(passed, cases, found_no_tests, False, blocked, output)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from handrail.core.errors import ToolError
 from handrail.core.events import JobInfo
 from handrail.workspace.jobs.launcher import Launcher, Process
+from handrail.workspace.jobs.network import CommandNetwork
 from handrail.workspace.jobs.output import Capture, plain
 
 POLL_SECONDS = 0.25
@@ -21,11 +22,14 @@ LIVE_BYTES = 8000
 
 
 class Job:
-    def __init__(self, command: str, process: Process, capture: Capture, launcher: Launcher) -> None:
+    def __init__(
+        self, command: str, process: Process, capture: Capture, launcher: Launcher, network: CommandNetwork
+    ) -> None:
         self.id = 0
         """Given once it outlasts its call."""
         self.command = command
         self.output = capture
+        self.network = network
         self.policy = process.policy
         self.ports: dict[int, int] = {}
         """Each port that it listens on, with the host's port that reaches it."""
@@ -101,7 +105,9 @@ class Job:
 
     async def finish(self, seconds: float) -> None:
         """Give the shell up to `seconds`, then stop whatever is left."""
-        await asyncio.wait([self._process.exited], timeout=seconds)
+        await self.network.wait_patiently(
+            lambda left: asyncio.wait([self._process.exited], timeout=left), seconds
+        )
         self.timed_out = self.shell_code is None
         await self.wait(0.1)
         await self.stop()
@@ -199,4 +205,5 @@ class Job:
         for port in self.ports:
             self._launcher.unrelay(port, inward=not self._process.private_network)
         self.ports = {}
+        self.network.close()
         self._launcher.forget(self._process)

@@ -48,7 +48,9 @@ class Relays:
 
     def open(self, inward: bool, port: int, address: str) -> int:
         """Offer `port` on the other side: the host's inside if `inward`. Returns the port that it got."""
-        listener = self._socket(inward, socket.AF_INET)
+        if (inward, port) in self._listeners:
+            return int(self._listeners[inward, port].getsockname()[1])
+        listener = self.make_socket(inward, socket.AF_INET)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind(("127.0.0.1", port))
@@ -64,7 +66,7 @@ class Relays:
             listener.shutdown(socket.SHUT_RDWR)
             listener.close()
 
-    def _socket(self, inside: bool, family: int) -> socket.socket:
+    def make_socket(self, inside: bool, family: int) -> socket.socket:
         if not (inside and self.netns_socket):
             return socket.socket(family)
         with self._lock:
@@ -80,7 +82,7 @@ class Relays:
 
     def _join(self, client: socket.socket, inside: bool, address: str, port: int) -> None:
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        with contextlib.suppress(OSError), client, self._socket(inside, family) as server:
+        with contextlib.suppress(OSError), client, self.make_socket(inside, family) as server:
             server.connect((address, port))
             backward = in_background(self._copy, server, client)
             self._copy(client, server)
@@ -154,6 +156,10 @@ class Keeper:
                 self._relays.netns_socket = socket.socket(fileno=os.dup(descriptors[0]))
             case "relay":
                 return self._relays.open(order["inward"], order["port"], order["address"])
+            case "socket":
+                channel = socket.socket(fileno=os.dup(descriptors[0]))
+                with channel, self._relays.make_socket(True, socket.AF_INET) as made:
+                    socket.send_fds(channel, [b"."], [made.fileno()])
             case "unrelay":
                 self._relays.close(order["inward"], order["port"])
         return None

@@ -20,6 +20,7 @@ from handrail.core.errors import ToolError
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import SHIMS, command_environment, own_program
 from handrail.safety.policy import Policy
+from handrail.safety.proxy.variables import with_proxy
 from handrail.safety.sandbox import Confined, Sandbox
 from handrail.safety.sidecar import Sidecar
 from handrail.settings.table import Settings
@@ -72,6 +73,9 @@ class Launcher:
         self._unread = b""
         self._starting: asyncio.Future[int] | None = None
         self.has_private_network = False
+        self.network_pid: int | None = None
+        """A process in the commands' own network, once they have one."""
+        self._offered: set[int] = set()
         self.idle = asyncio.Event()
         """Set while the keeper has no children at all."""
 
@@ -80,16 +84,22 @@ class Launcher:
         return self._keeper.process.pid if self._keeper else 0
 
     async def spawn(
-        self, command: str, cwd: Path, grant: Grant, ports: Collection[int], *, takes_input: bool = True
+        self,
+        command: str,
+        cwd: Path,
+        grant: Grant,
+        ports: Collection[int],
+        proxy: int | None,
+        *,
+        takes_input: bool = True,
     ) -> Process:
+        """Start a command that may reach `ports` of this machine, and is sent to the proxy on the port `proxy`."""
         argv, mark = self._shell_words(command), os.urandom(6).hex()
         self._connect()
         policy, confined = None, Confined(argv)
         if grant.sandboxed and self._sandbox.name != "none":
             policy, confined = await asyncio.to_thread(self._confine, self._plan(), argv, cwd, grant, ports)
             self._connect()  # the keeper may have gone meanwhile
-        if confined.private_network and not self.has_private_network:
-            self._join_network()
         # Not a terminal: vitest would watch, and npx, rm and git revert would ask, with nobody there.
         their_stdin, stdin = os.pipe() if takes_input else (os.open(os.devnull, os.O_RDONLY), None)
         output, their_output = os.pipe()
@@ -99,6 +109,8 @@ class Launcher:
         variables = self._environment(cwd, grant)
         if policy:
             variables |= policy.variables
+        if proxy:
+            variables = with_proxy(variables, proxy)
         variables |= {MARK: mark, "HANDRAIL_STDIN": str(os.fstat(their_stdin).st_ino)}
         order = {"do": "spawn", "argv": confined.argv, "cwd": str(cwd), "env": variables}
         self.idle.clear()
@@ -127,6 +139,37 @@ class Launcher:
         self._exits.pop(process.pid, None)
         if self._keeper:
             self._order({"do": "forget", "pid": process.pid})
+
+    async def listener(self) -> socket.socket:
+        """A listening socket on the localhost of commands that have no network."""
+        if not self.has_private_network and self._sandbox.can_mount:
+            self.network_pid = await asyncio.to_thread(self._sandbox.open_network, self._plan().folder)
+        self._connect()
+        if not (netns := self._sandbox.netns_socket()):
+            return socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+        if not self.has_private_network:
+            self.has_private_network, self._offered = True, set()
+            self._order({"do": "netns"}, [netns.fileno()])
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            await self._order({"do": "socket"}, [theirs.fileno()])
+            listener = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
+        listener.set_inheritable(False)
+        listener.bind(("127.0.0.1", 0))
+        listener.listen(socket.SOMAXCONN)
+        return listener
+
+    def offer(self, ports: set[int]) -> None:
+        """Have just these ports of this machine relayed into the commands' own network, if they have one."""
+        if not self.has_private_network or ports == self._offered:
+            return
+        from handrail.workspace.jobs.processes import machine_ports
+
+        for port in self._offered - ports:
+            self.unrelay(port, inward=True)
+        for port in ports - self._offered:
+            self.relay(port, machine_ports().get(port, "127.0.0.1"), inward=True)
+        self._offered = ports
 
     def relay(self, port: int, address: str, *, inward: bool) -> asyncio.Future[int]:
         return self._order({"do": "relay", "port": port, "address": address, "inward": inward})
@@ -161,14 +204,6 @@ class Launcher:
         policy = planner.policy(grant, cwd, ports)
         confined = self._sandbox.confine(argv, cwd, policy, planner.folder)
         return replace(policy, variables=policy.variables | confined.variables), confined
-
-    def _join_network(self) -> None:
-        """Give the keeper the sandbox's network, and have it relay the host's named ports into it."""
-        if netns := self._sandbox.netns_socket():
-            self.has_private_network = True
-            self._order({"do": "netns"}, [netns.fileno()])
-            for port in self._settings.host_ports:
-                self.relay(port, "127.0.0.1", inward=True)
 
     def _shell_words(self, command: str) -> list[str]:
         if len(data := command.encode()) < LONGEST_ARGUMENT:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from handrail.core.hosts import is_loopback
 from handrail.workspace.jobs.launcher import MARK
 
 _GONE = (OSError, psutil.Error)
@@ -49,14 +50,31 @@ def _listening(pid: int) -> Iterator[tuple[str, int]]:
         return
     # psutil would look in this process's network, not in the sandbox's.
     opened = {_link(entry) for entry in Path(f"/proc/{pid}/fd").iterdir()}
+    yield from ((address, port) for address, port, inode in _listeners(pid) if f"socket:[{inode}]" in opened)
+
+
+def _listeners(pid: int | str) -> Iterator[tuple[str, int, str]]:
+    """The address, port and inode of each listening socket in the network of a Linux process."""
     for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
-        for row in map(str.split, Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]):
-            if row[3] == "0A" and f"socket:[{row[9]}]" in opened:
+        if not (path := Path(f"/proc/{pid}/net/{table}")).exists():  # IPv6 may be switched off
+            continue
+        for row in map(str.split, path.read_text().splitlines()[1:]):
+            if row[3] == "0A":
                 digits, port = row[1].split(":")
                 words = (
                     int(digits[at : at + 8], 16).to_bytes(4, sys.byteorder) for at in range(0, len(digits), 8)
                 )
-                yield socket.inet_ntop(family, b"".join(words)), int(port, 16)
+                yield socket.inet_ntop(family, b"".join(words)), int(port, 16), row[9]
+
+
+def machine_ports() -> dict[int, str]:
+    """Each TCP port that this machine's localhost listens on, with an address that reaches it."""
+    ports: dict[int, str] = {}
+    with contextlib.suppress(*_GONE):
+        for address, port, _ in sorted(_listeners("self")):  # IPv4 sorts first
+            if is_loopback(address):
+                ports.setdefault(port, LOOPBACK_OF.get(address, address))
+    return ports
 
 
 def awaits_input(pids: Sequence[int], stdin: int) -> bool:

@@ -13,37 +13,33 @@ from handrail.core.errors import ToolError
 from handrail.core.events import Event, JobInfo, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.text import clip_middle
+from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.controls import Controls, Reverted
+from handrail.safety.hosts import HostGate
 from handrail.safety.missed import missed_paths
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
+from handrail.text.hosts import notes as host_notes
 from handrail.text.sandbox import reverted_text
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
+from handrail.workspace.jobs.networks import Networks
 from handrail.workspace.jobs.output import Capture
 
 INTERRUPT_GRACE = 0.08
-NO_NETWORK = re.compile(
-    r"network is unreachable|could not resolve|name resolution|name or service not known|getaddrinfo|dns error"
-    r"|EAI_AGAIN|ENOTFOUND|ENETUNREACH|no such host|failed to lookup address|nodename nor servname",
-    re.IGNORECASE,
-)
-NO_CONNECTION = re.compile(
-    r"connection refused|ECONNREFUSED|(failed to|couldn.t|could not) connect", re.IGNORECASE
-)
-SOCKETS = re.compile(r"\b(connect|socket|urlopen|dial tcp)", re.IGNORECASE)
 NO_ACCESS = re.compile(r"read-only file system|EROFS|docker\.sock|\.git/config.*(busy|denied)", re.IGNORECASE)
 NOT_PERMITTED = re.compile(r"permission denied|operation not permitted|EACCES", re.IGNORECASE)
 
 
 class Jobs(Hook):
-    def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox) -> None:
+    def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox, hosts: HostGate) -> None:
         self._settings = settings
         self._boundary = boundary
         self._sandbox = sandbox
         self._launcher = Launcher(settings, boundary, sandbox)
+        self._networks = Networks(hosts, self._launcher, sandbox, settings.environ, self._own_ports)
         self._numbered: list[Job] = []
         self._unreported: list[Job] = []
         self._logs = itertools.count(1)
@@ -60,6 +56,7 @@ class Jobs(Hook):
         on_output: Callable[[str], None] | None = None,
         *,
         may_stay: bool = True,
+        invocation: Invocation | None = None,
     ) -> Job:
         """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
         if not grant.sandboxed:
@@ -67,20 +64,23 @@ class Jobs(Hook):
             self._controls.release()
         elif grant.write:
             await asyncio.to_thread(self._controls.watch)
-        starting = asyncio.ensure_future(self._start(command, cwd, grant, takes_input=may_stay))
+        starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation))
         try:
             job = await asyncio.shield(starting)
             job.on_output = on_output
             if may_stay:
-                await job.wait(seconds, until_settled=True)
+                await job.network.wait_patiently(lambda left: job.wait(left, until_settled=True), seconds)
             else:
                 await job.finish(seconds)
         except asyncio.CancelledError:
-            await (await starting).stop(INTERRUPT_GRACE)
+            job = await starting
+            job.network.attend(None)
+            await job.stop(INTERRUPT_GRACE)
             raise
         finally:
             self._revert()
         job.on_output = None
+        self._networks.review(job)
         if job.exit_code is None:
             self._numbered.append(job)
             self._unreported.append(job)
@@ -116,10 +116,7 @@ class Jobs(Hook):
 
     def host_port(self, port: int) -> int | None:
         """Where this machine reaches what commands know as `port`, if that is the workspace's own server."""
-        for job in self._numbered:
-            if port in job.ports or port in job.ports.values():
-                return job.ports.get(port, port)
-        return port if port in self._settings.host_ports else None
+        return self._networks.host_port(port)
 
     def missed(self, job: Job, output: str, cwd: Path) -> list[Path]:
         """The paths that the job looked for and its sandbox hid, but for those that cannot be asked for."""
@@ -129,23 +126,23 @@ class Jobs(Hook):
         return [path for path in paths if not self._boundary.is_hidden(path)]
 
     def blocked_by(self, output: str, grant: Grant) -> str:
-        """The flag that would lift what seems to have stopped a failed command."""
+        """The flag that would lift what seems to have kept a failed command from a file."""
         if not grant.sandboxed or self._sandbox.name == "none":
             return ""
-        if not grant.network and NO_NETWORK.search(output):
-            return "--network"
-        # The other back ends refuse files and connections with one and the same error.
         is_refused = self._sandbox.name != "bubblewrap" and NOT_PERMITTED.search(output)
-        if not grant.network and (NO_CONNECTION.search(output) or (is_refused and SOCKETS.search(output))):
-            return "--host-port"
         if NO_ACCESS.search(output) or is_refused:
             return "--add-dir" if grant.write else "--mode auto"
         return ""
+
+    async def begin(self, turn: Turn) -> None:
+        self._networks.attend(turn, self._numbered)
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         ended = [job for job in self._unreported if job.exit_code is not None]
         self._unreported = [job for job in self._unreported if job not in ended]
         notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
+        for job in self._numbered:
+            notes += [f"Job {job.id}: {note}" for note in host_notes(job.network.take_obstacles())]
         notes += self._report_reverted(turn)
         if self._lost_at_exit:
             self._lost_at_exit = False
@@ -157,6 +154,7 @@ class Jobs(Hook):
         self._lost_at_exit = bool(results and results[-1].jobs) and not self._numbered
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        self._networks.attend(None, self._numbered)
         self._report_reverted(turn)
         self._controls.release()
         return replace(result, jobs=tuple(self.running()))
@@ -166,6 +164,7 @@ class Jobs(Hook):
 
     async def aclose(self) -> None:
         is_needed = self._settings.keep_jobs and bool(self.running())
+        self._networks.attend(None, self._numbered)
         await self._launcher.aclose()
         for job in self._numbered:
             job.abandon()
@@ -183,16 +182,23 @@ class Jobs(Hook):
             turn.emit(Notice(text, "warning"))
         return texts
 
-    async def _start(self, command: str, cwd: Path, grant: Grant, takes_input: bool) -> Job:
-        own_ports = [port for job in self._numbered for port in job.host_ports()]
-        had_network = self._launcher.has_private_network
-        ports = [*self._settings.host_ports, *own_ports]
-        process = await self._launcher.spawn(command, cwd, grant, ports, takes_input=takes_input)
-        if self._launcher.has_private_network and not had_network:
-            for port in own_ports:
-                self._launcher.relay(port, "127.0.0.1", inward=True)
+    def _own_ports(self) -> dict[int, int]:
+        return {inside: outside for job in self._numbered for inside, outside in job.ports.items()}
+
+    async def _start(
+        self, command: str, cwd: Path, grant: Grant, takes_input: bool, invocation: Invocation | None
+    ) -> Job:
+        on_host = [port for job in self._numbered for port in job.host_ports()]
+        network = await self._networks.open(command, grant, invocation, on_host)
+        try:
+            process = await self._launcher.spawn(
+                command, cwd, grant, network.ports, network.proxy_port, takes_input=takes_input
+            )
+        except BaseException:
+            network.close()
+            raise
         log = self._boundary.scratch / f"output-{next(self._logs)}.log"
-        return Job(command, process, Capture(log, self._settings.encodings), self._launcher)
+        return Job(command, process, Capture(log, self._settings.encodings), self._launcher, network)
 
 
 def describe(job: JobInfo) -> str:
