@@ -167,7 +167,7 @@ def test_the_network_is_off_but_for_named_ports_and_own_servers(project, run):
         opened = run(CONNECT.format(ports[0]), flags=["--network"])
 
     assert passed(results + opened) == [False, True, True, True, True]
-    assert "network: true" in results[0]["output"]
+    assert f"host(localhost:{ports[0]})" in results[0]["output"]
     assert "hello" in results[3]["output"]
 
 
