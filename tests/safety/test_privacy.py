@@ -111,6 +111,8 @@ async def test_a_command_that_misses_a_hidden_path_is_told_and_can_ask(project, 
     run = shell(allow=["read(~/my logs)"])
 
     assert f'access: ["read({log})"]' in await run("sh show.sh 2>&1 | tail")
+    (project.dir / "logs").symlink_to(log.parent)
+    assert f'access: ["read({log})"]' in await run("cat logs/app.log")
     assert "access" not in await run("cat ~/never-was; ls ~/project")
     assert "the crash" in await run("cat ~/my\\ logs/app.log", access=["read(~/my logs)"])
     assert "the crash" not in await run("sh show.sh")
@@ -174,7 +176,6 @@ def test_caches_past_the_limit_go_oldest_first_and_never_while_in_use(tmp_path):
     folders = [CacheFolder(tmp_path, name, 10**9) for name in ("busy", "old", "new", "busy")]
     for age, folder in enumerate(folders):
         (folder.path / "data").write_bytes(os.urandom(400_000))
-        (folder.path / "size").unlink(missing_ok=True)
         os.utime(folder.path / "used", (time.time() + 10 + age,) * 2)
     for folder in folders[1:]:
         folder.release()
@@ -182,6 +183,8 @@ def test_caches_past_the_limit_go_oldest_first_and_never_while_in_use(tmp_path):
     trim(tmp_path, 1_000_000)
 
     assert sorted(os.listdir(tmp_path)) == ["busy-1", "busy-2", "new-1"]
+    assert (CacheFolder(tmp_path, "new", 500_000).path / "data").exists()
+    assert not (CacheFolder(tmp_path, "new", 300_000).path / "data").exists()
 
 
 async def test_a_socket_in_the_home_folder_is_out_of_reach(project, shell, backend):
@@ -222,6 +225,19 @@ async def test_a_file_that_appears_later_is_denied_too(project, shell):
     project.write("a/b/late.key", SECRET)
 
     assert SECRET not in await run("grep -r dummy .")
+
+
+async def test_a_config_that_the_user_replaces_between_commands_stays_protected(project, shell):
+    project.commit()
+    run = shell()
+    for name in ("a", "b", "c"):
+        await run("git config core.fsmonitor x")
+        project.git("config", "user.name", name)
+        project.git("config", "user.email", name)
+
+    assert (await run("git config user.name")).startswith("c\n") and "fsmonitor" not in project.read(
+        ".git/config"
+    )
 
 
 def warnings_of(project, server, backend, *commands):

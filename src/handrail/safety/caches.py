@@ -2,12 +2,10 @@
 
 import fcntl
 import hashlib
-import itertools
 import os
 import shutil
 import subprocess
 import sys
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,6 +26,7 @@ VARIABLES = names("""
     YARN_CACHE_FOLDER BUN_INSTALL_CACHE_DIR GOCACHE GOMODCACHE CCACHE_DIR
 """)
 USED, SIZE = "used", "size"
+DISCARDED = "discarded@"
 
 
 class Cache(NamedTuple):
@@ -78,8 +77,6 @@ class CacheFolder:
         except OSError:  # the state folder is read-only, or has no locks
             self._temporary = TemporaryFolder()
             self.path, self.lock = self._temporary.path, os.dup(self._temporary.lock)
-        else:
-            threading.Thread(target=trim, args=(parent, limit), daemon=True).start()
         self.release = weakref.finalize(self, os.close, self.lock)
 
     def part(self, kind: str, path: Path) -> Path:
@@ -94,29 +91,42 @@ def trim(parent: Path, limit: int) -> None:
     with suppress(OSError):
         for folder in sorted(parent.iterdir(), key=lambda folder: _time(folder / USED), reverse=True):
             with suppress(OSError, ValueError, IndexError):
-                total += _size(folder)
-                if total > limit:
-                    lock = _lock(folder)
-                    remove_tree(folder)
-                    os.close(lock)
+                if not folder.name.startswith(DISCARDED):
+                    total += _size(folder)
+                    if total <= limit:
+                        continue
+                remove_tree(_discard(folder, _lock(folder)))
 
 
 def _claim(parent: Path, project: str, limit: int) -> tuple[Path, int]:
     for each in (parent.parent, parent):
         each.mkdir(0o700, parents=True, exist_ok=True)
-    for number in itertools.count(1):
-        folder = parent / f"{project}-{number}"
-        folder.mkdir(exist_ok=True)
-        with suppress(BlockingIOError):
+    number = 1
+    while True:
+        (folder := parent / f"{project}-{number}").mkdir(0o700, exist_ok=True)
+        try:
             lock = _lock(folder)
-            break
+        except BlockingIOError:
+            number += 1
+            continue
+        if _last_size(folder) <= limit:
+            (folder / USED).touch()
+            return folder.resolve(), lock
+        _discard(folder, lock)
+
+
+def _discard(folder: Path, lock: int) -> Path:
+    """Move a folder aside, so that no command finds half a cache if its removal is cut short."""
+    try:
+        return folder.rename(folder.with_name(DISCARDED + os.urandom(6).hex()))
+    finally:
+        os.close(lock)
+
+
+def _last_size(folder: Path) -> int:
     with suppress(OSError, ValueError):
-        if int((folder / SIZE).read_text()) > limit:
-            (folder / SIZE).unlink()
-            for part in folder.iterdir():
-                remove_tree(part)
-    (folder / USED).touch()
-    return folder.resolve(), lock
+        return int((folder / SIZE).read_text())
+    return 0
 
 
 def _lock(folder: Path) -> int:
@@ -132,7 +142,7 @@ def _lock(folder: Path) -> int:
 def _size(folder: Path) -> int:
     """A size is kept until the folder is next used. One that was taken during a use is taken again."""
     if _time(folder / SIZE) > _time(folder / USED):
-        return int((folder / SIZE).read_text())
+        return _last_size(folder)
     try:
         os.close(_lock(folder))
         in_use = False

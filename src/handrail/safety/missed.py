@@ -9,6 +9,7 @@ from handrail.safety.policy import VISIBLE, Kind, Policy
 
 PATH = re.compile(r"(?<![\w/.~$-])(?:~|\$HOME|\$\{HOME\}|\.\.|(?=/\w))[^\s'\"`‘’“”:：;,|&<>()*?\0]*")
 QUOTED = re.compile(r"['\"‘]((?:/|\$HOME/)[^'\"’\n\0]+)['\"’]")
+RELATIVE = re.compile(r"(?<![\w/.~$-])[\w.][\w./-]*")
 COMPLAINT = re.compile(
     r"no such|not found|not exist|can.?not|can't|could.?n.t|denied|not permitted|ENOENT|EACCES|没有那个|权限",
     re.IGNORECASE,
@@ -22,11 +23,14 @@ def missed_paths(policy: Policy, command: str, output: str, cwd: Path, home: Pat
     text = "\n".join([command, *complaints])
     text = text.replace(policy.variables.get("HOME", str(home)), str(home))
     missed = []
-    for name in list(dict.fromkeys(QUOTED.findall(text) + PATH.findall(text)))[:MOST_NAMES]:
+    words = list(dict.fromkeys(RELATIVE.findall(text)))[:MOST_NAMES]
+    linked = [word for word in words if os.path.islink(cwd / word.removeprefix("./").partition("/")[0])]
+    for name in list(dict.fromkeys(QUOTED.findall(text) + PATH.findall(text) + linked))[:MOST_NAMES]:
         path = real(cwd / re.sub(r"^(~|\$\{?HOME\}?)(?=/|$)", lambda _: str(home), name))
         if not os.path.exists(path) and path.parent != home:  # the command may have meant to make it
             path = path.parent
-        if os.path.exists(path) and _is_hidden(policy, path):
+        # Asking to read a daemon's socket would get its powers under a harmless name.
+        if (os.path.isfile(path) or os.path.isdir(path)) and _is_hidden(policy, path):
             missed.append(path)
     return list(dict.fromkeys(missed))
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from handrail.core.access import Grant
 from handrail.safety import mirrors
 from handrail.safety.boundary import Boundary
-from handrail.safety.caches import CacheFolder, package_caches
+from handrail.safety.caches import CacheFolder, package_caches, trim
 from handrail.safety.denied import Matches, settle_index
 from handrail.safety.env_files import is_env_file
 from handrail.safety.environment import SHIMS
@@ -46,7 +46,9 @@ class Planner:
         """The repository's index, until it has been settled."""
         self._cwds: set[Path] = set()
         self._lock = threading.Lock()
-        self.folder = CacheFolder(settings.home / "caches", settings.project_dir.name, settings.cache_limit)
+        caches = settings.home / "caches"
+        self.folder = CacheFolder(caches, settings.project_dir.name, settings.cache_limit)
+        threading.Thread(target=trim, args=(caches, settings.cache_limit), daemon=True).start()
 
     def policy(self, grant: Grant, cwd: Path, ports: Collection[int]) -> Policy:
         with self._lock:

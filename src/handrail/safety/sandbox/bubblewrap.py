@@ -14,6 +14,7 @@ from handrail.core.errors import ToolError
 from handrail.safety.environment import own_program
 from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
+from handrail.safety.sandbox.views import Views
 from handrail.safety.sidecar import Sidecar
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Holder:
     def __init__(self, bwrap: str, lock: int) -> None:
         self._mounts, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._overlays: dict[Path, bool] = {}
+        self.views = Views()
         with theirs:
             arguments = [str(Path(__file__).with_name("holder.py")), str(theirs.fileno())]
             self.sidecar = Sidecar(
@@ -51,6 +53,7 @@ class Holder:
         return layer / ("merged" if self._overlays[layer] else "plain")
 
     def close(self) -> None:
+        self.views.close()
         self._mounts.close()
         self.sidecar.close()
 
@@ -75,15 +78,13 @@ class Bubblewrap(Sandbox):
     def confine(self, argv: list[str], cwd: Path, policy: Policy, folder: "CacheFolder") -> Confined:
         with self._lock:
             holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
-            mounts = [word for mount in policy.mounts[1:] for word in _options(mount, policy, holder, folder)]
-        for mount in policy.mounts:
-            if mount.kind is Kind.ABSENT:  # only now, since the mounts in it needed places
-                mounts += ["--remount-ro", str(mount.path)]
-        joining = [self._nsenter, f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
+            view = holder.views.get(self._building(policy, holder, folder))
+        # The holder's user namespace lies above every view's, so from there any of them can be joined.
+        joining = [*self._joining(holder), f"--mount=/proc/{view.pid}/ns/mnt"]
         if not policy.network:
             joining.append("--net")
-        root = ["--bind" if policy.mounts[0].kind is Kind.WRITE else "--ro-bind", "/", "/"]
-        inside = [self._bwrap, *NAMESPACES, *root, *SYSTEM, *mounts, "--chdir", str(cwd), "--", *argv]
+        copy = ["--dev-bind", "/", "/", "--proc", "/proc"]
+        inside = [self._bwrap, *NAMESPACES, *copy, "--chdir", str(cwd), "--", *argv]
         return Confined([*joining, *inside], private_network=not policy.network)
 
     def can_layer(self, place: Path, folder: "CacheFolder") -> bool:
@@ -110,6 +111,21 @@ class Bubblewrap(Sandbox):
         else:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 holder.sidecar.process.wait(2)
+
+    def _joining(self, holder: Holder) -> list[str]:
+        return [self._nsenter, f"--target={holder.pid}", "--user", "--preserve-credentials"]
+
+    def _building(self, policy: Policy, holder: Holder, folder: "CacheFolder") -> list[str]:
+        """The command that makes the policy's mounts."""
+        root = "--bind" if policy.mounts[0].kind is Kind.WRITE else "--ro-bind"
+        words = [*self._joining(holder), "--mount", self._bwrap, "--unshare-user", "--cap-drop", "ALL"]
+        words += [root, "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc"]
+        for mount in policy.mounts[1:]:
+            words += _options(mount, policy, holder, folder)
+        for mount in policy.mounts:
+            if mount.kind is Kind.ABSENT:  # only now, since the mounts in it needed places
+                words += ["--remount-ro", str(mount.path)]
+        return words
 
     @cached_property
     def _bwrap(self) -> str:
@@ -138,8 +154,10 @@ def _options(mount: Mount, policy: Policy, holder: Holder, folder: "CacheFolder"
 
 def _has_place(mount: Mount, policy: Policy) -> bool:
     """bubblewrap cannot make a mount point in a read-only folder, so a cache's folder is made here."""
+    if mount.source is None:
+        return True
     outer = policy.around(mount)
-    if mount.source is None or outer.source or outer.kind is not Kind.READ:
+    if outer.source or outer.kind is not Kind.READ:
         return True
     if mount.source.is_dir():
         with contextlib.suppress(OSError):
