@@ -155,3 +155,12 @@ async def test_a_denied_env_file_starts_the_app_with_every_value_masked(project,
     assert started.output.startswith(f"{len(SECRET)} north") and f"REGION={mask('REGION')}" in started.output
     assert SECRET not in started.output
     assert (await call("read", path=".env")).denied and (await call("bash", command="cat .env")).denied
+
+
+async def test_a_file_deep_in_a_large_tree_is_found_and_followed(project, call):
+    for number in range(600):
+        (project.dir / f"package{number}").mkdir()
+    for secret in (SECRET, OTHER):
+        project.write("package0/deep/.env", f"A_TOKEN={secret}\n")
+
+        assert mask("A_TOKEN") in (await call("bash", command="cat package0/deep/.env")).output

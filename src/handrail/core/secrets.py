@@ -9,42 +9,34 @@ from urllib.parse import unquote
 SHORTEST = 8
 LONG = 16
 
-_SECRET_NAME = re.compile(
+# Patterns are compiled at first use, so that they cost a launch nothing.
+_SECRET_NAME = (
     r"(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|CREDENTIALS?|(API|APP|ACCESS|SECRET|PRIVATE)KEY)\d*(_|$)"
     r"|(^|_)(KEYS?|COOKIE|WEBHOOK|AUTHORIZATION)\d*(_|$)"
     r"|(^|_|SSH)(PASS|PAT|AUTH|SALT|JWT|AK|SK)$|_PWD?$"
 )
-_ABOUT_A_SECRET = re.compile(
+_ABOUT_A_SECRET = (
     r"(^|_)(PUBLIC|PUBLISHABLE)_|^GIT_CONFIG_KEY_"
     r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDER|HELPER|BACKEND"
     r"|MODE|VARIABLE|ENABLED|LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRATION|IN|SECONDS|MINUTES|HOURS|DAYS)$"
 )
-_NO_VALUE = re.compile(r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|\$\{\w+(:-)?\}|\$\(.*\)")
-_WORDS = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)([-_. ]([A-Z]?[a-z]+|[A-Z]+))*[-_]?|\d+")
-_PLACEHOLDER = re.compile(
-    r"your|change|replace|example|placeholder|required|needed|insecure|xxx", re.IGNORECASE
+_NO_VALUE = r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|\$\{\w+(:-)?\}|\$\(.*\)"
+_WORDS = r"([A-Z]?[a-z]+|[A-Z]+)([-_. ]([A-Z]?[a-z]+|[A-Z]+))*[-_]?|\d+"
+_PLACEHOLDER = r"(?i)your|change|replace|example|placeholder|required|needed|insecure|xxx"
+_RANDOM = rf"(?<![A-Za-z\d])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{{{LONG}}}"
+_ISSUED = (
+    r"(?i)sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[abp]-|hf_|npm_|pypi-|(Authorization: )?B(earer|asic) "
 )
-_RANDOM = re.compile(rf"(?<![A-Za-z\d])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{{{LONG}}}")
-_ISSUED = re.compile(
-    r"sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[abp]-|hf_|npm_|pypi-|(Authorization: )?B(earer|asic) ", re.I
-)
-_IDENTIFIER = re.compile(
-    r"(^|_)(PUBLIC|PUBLISHABLE)_|(^|_)(ID|SHA|COMMIT|VERSION|IMAGE|MODEL|PATH|DIR|HOST)$"
-)
+_IDENTIFIER = r"(^|_)(PUBLIC|PUBLISHABLE)_|(^|_)(ID|SHA|COMMIT|VERSION|IMAGE|MODEL|PATH|DIR|HOST)$"
 
 _IN_URL = (
-    re.compile(
-        r""":(?:\\?/){2}(?P<user>[^\s:/"'`]{0,200}):(?!\d+[,;|)])(?P<password>[^\s/?#"'`]{1,2000})@"""
-    ),
-    re.compile(r"""://(?P<user>)(?P<password>[\w-]{20,2000})(?::x-oauth-basic)?@"""),
-    re.compile(r"""[?&](?P<user>)(?:password|passwd|pwd)=(?P<password>[^\s&#"'`\\]{1,2000})"""),
+    r""":(?:\\?/){2}(?P<user>[^\s:/"'`]{0,200}):(?!\d+[,;|)])(?P<password>[^\s/?#"'`]{1,2000})@""",
+    r"""://(?P<user>)(?P<password>[\w-]{20,2000})(?::x-oauth-basic)?@""",
+    r"""[?&](?P<user>)(?:password|passwd|pwd)=(?P<password>[^\s&#"'`\\]{1,2000})""",
 )
-_FIELD = re.compile(r"\$?(\{.*\}|<.*>|\[.*\]|\(.*\))|\$[A-Za-z_]+|\$\d|%[a-z]|%\w+%|[*.x…]+")
+_FIELD = r"\$?(\{.*\}|<.*>|\[.*\]|\(.*\))|\$[A-Za-z_]+|\$\d|%[a-z]|%\w+%|[*.x…]+"
 """What stands for a password in a template."""
-_STOCK_PASSWORD = re.compile(
-    r"(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme",
-    re.IGNORECASE,
-)
+_STOCK_PASSWORD = r"(?i)(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme"
 
 
 class Secret(NamedTuple):
@@ -59,21 +51,21 @@ def is_distinctive(value: str) -> bool:
     """Whether ordinary text is unlikely to hold the value, as it may hold `postgres` or `lm-studio`."""
     if len(value) < SHORTEST:
         return False
-    if not _WORDS.fullmatch(value):
+    if not re.fullmatch(_WORDS, value):
         return True
-    return len(value) >= LONG and not _PLACEHOLDER.search(value)
+    return len(value) >= LONG and not re.search(_PLACEHOLDER, value)
 
 
 def looks_secret(name: str, value: str) -> bool:
     """Whether the whole value is a secret: its name says so, or it starts as issued tokens do."""
-    if _NO_VALUE.fullmatch(value) or (value.startswith(("/", "./", "~/")) and _is_path(value)):
+    if re.fullmatch(_NO_VALUE, value) or (value.startswith(("/", "./", "~/")) and _is_path(value)):
         return False
-    if _ISSUED.match(value) and _RANDOM.search(value):
+    if re.match(_ISSUED, value) and re.search(_RANDOM, value):
         return True
     name = _in_capitals(name)
-    if value.startswith(("http://", "https://")) and not _RANDOM.search(value):
+    if value.startswith(("http://", "https://")) and not re.search(_RANDOM, value):
         return False
-    return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
+    return bool(re.search(_SECRET_NAME, name)) and not re.search(_ABOUT_A_SECRET, name)
 
 
 def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[Secret]:
@@ -83,10 +75,10 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
     if not passwords and (found := re.match(r"[\w+]+://[^\s:/]*:(?!\d+[/?#])(\S+)@", value)):
         passwords = [found[1]]  # one with / or #, which should have been escaped
     for password in passwords:
-        if not _FIELD.fullmatch(password):
+        if not re.fullmatch(_FIELD, password):
             yield from {Secret(name, password), Secret(name, unquote(password))}
-    is_random = is_private and not passwords and _RANDOM.search(value)
-    if looks_secret(name, value) or (is_random and not _IDENTIFIER.search(_in_capitals(name))):
+    is_random = is_private and not passwords and re.search(_RANDOM, value)
+    if looks_secret(name, value) or (is_random and not re.search(_IDENTIFIER, _in_capitals(name))):
         yield Secret(name, value)
         if credentials := re.search(r"\b(?:bearer|basic|token) (\S+)$", value, re.IGNORECASE):
             yield Secret(name, credentials[1])
@@ -110,18 +102,18 @@ def url_passwords(text: str) -> Iterator[re.Match[str]]:
     """Find what has the place of a password in a URL, as the group `password`."""
     if ":/" in text or ":\\/" in text:
         for pattern in _IN_URL:
-            yield from pattern.finditer(text)
+            yield from re.finditer(pattern, text)
 
 
 def seems_real(user: str, password: str) -> bool:
     """Whether a URL in unknown text holds a password, and is no example, template or regular expression."""
-    is_code = _FIELD.fullmatch(password) or re.search(r"[{<\[(]", password)
+    is_code = re.fullmatch(_FIELD, password) or re.search(r"[{<\[(]", password)
     return not (is_code or password == user or is_stock_password(password))
 
 
 def is_stock_password(password: str) -> bool:
     """Whether it is one that examples use, as in `user:password@`."""
-    return bool(_STOCK_PASSWORD.fullmatch(password))
+    return bool(re.fullmatch(_STOCK_PASSWORD, password))
 
 
 def _in_capitals(name: str) -> str:
@@ -130,4 +122,4 @@ def _in_capitals(name: str) -> str:
 
 def _is_path(value: str) -> bool:
     """A key in base64 may start with a slash too."""
-    return not value.startswith("/") or not _RANDOM.search(value) or os.path.lexists(value)
+    return not value.startswith("/") or not re.search(_RANDOM, value) or os.path.lexists(value)

@@ -15,6 +15,9 @@ from handrail.safety.repositories import DEPENDENCIES
 from handrail.settings.files import dotenv_pairs
 
 MAX_FOLDERS = 10_000
+WATCHED_FOLDERS = 500
+FULL_SEARCH_SECONDS = 15
+"""Between two searches of all folders, only the shallowest are watched for new files."""
 CLOCK_TICK_NS = 20_000_000
 ENV_NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc", re.IGNORECASE)
 
@@ -41,10 +44,11 @@ class EnvFiles:
         self._is_denied = is_denied
         self._listings: dict[str, _Listing] = {}
         self._stamps: dict[Path, int | None] = {}
+        self._next_full_search = 0.0
 
     def new_secrets(self) -> Iterator[Secret]:
         """Yield the secrets of the files that are new or have changed. Every value of a denied file is one."""
-        for path in self._files():
+        for path in dict.fromkeys([*self._stamps, *self._files()]):
             stamp = _stamp(path)
             if (stamp is not None and stamp == self._stamps.get(path)) or not os.path.isfile(path):
                 continue
@@ -58,7 +62,9 @@ class EnvFiles:
     def _files(self) -> Iterator[Path]:
         for parent in self._parents:
             yield from self._listing(str(parent)).env_files
-        room = MAX_FOLDERS
+        room = WATCHED_FOLDERS
+        if time.monotonic() >= self._next_full_search:
+            room, self._next_full_search = MAX_FOLDERS, time.monotonic() + FULL_SEARCH_SECONDS
         for root in self._roots:
             queue = deque([str(root)])
             while queue:

@@ -57,6 +57,7 @@ class Results:
 
     def add(self, report: Report) -> Row:
         """Store how a task ended, with all that was charged to it."""
+        self._redact.refresh()
         row = self._redact.throughout(report.row)
         if total := self._totals.get(row.id) or self.rows.get(row.id):
             row.usage, row.cost_usd = total.usage, total.cost_usd
