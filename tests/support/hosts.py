@@ -94,20 +94,18 @@ class _SocksHandler(socketserver.StreamRequestHandler):
 
 
 def with_tls(server, folder, *names):
-    """Make the server speak TLS, and return the certificate that its clients must trust."""
-    key, certificate = folder / "tls-key", folder / "tls.crt"
-    if not certificate.exists():
-        subjects = ",".join(f"DNS:{name}" for name in names)
-        request = (
-            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -days 2"
-        )
-        extensions = ["-addext", f"subjectAltName={subjects}", "-addext", "basicConstraints=CA:FALSE"]
-        subprocess.run(
-            [*request.split(), *extensions, "-keyout", key, "-out", certificate],
-            check=True,
-            capture_output=True,
-        )
+    """Make the server speak TLS, and return the certificate of the authority that its clients must trust."""
+
+    def issue(name, *options):
+        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        files = ["-subj", f"/CN={name}", "-keyout", f"{name}-key", "-out", f"{name}.crt"]
+        subprocess.run([*request.split(), *files, *options], cwd=folder, check=True, capture_output=True)
+
+    issue("authority", "-addext", "keyUsage=keyCertSign")
+    subjects = "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)
+    signed = ["-CA", "authority.crt", "-CAkey", "authority-key"]
+    issue("server", *signed, "-addext", subjects, "-addext", "basicConstraints=CA:FALSE")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
+    context.load_cert_chain(folder / "server.crt", folder / "server-key")
     server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    return certificate
+    return folder / "authority.crt"
