@@ -139,7 +139,8 @@ async def test_identity_mirrors_and_proxies_arrive_without_tokens(project, shell
     project.write("../.npmrc", f"registry=https://m.invalid/\n//m.invalid/:_authToken={SECRET}\n")
     project.env["HTTPS_PROXY"] = f"http://me:{SECRET}@p.invalid:1"
 
-    await shell()("{ git config user.name; git config http.proxy; cat ~/.npmrc ~/.gitconfig; env; } > seen")
+    run = shell(network=True)
+    await run("{ git config user.name; git config http.proxy; cat ~/.npmrc ~/.gitconfig; env; } > seen")
 
     seen = project.read("seen")
     assert seen.startswith("张 三\np.invalid\nregistry=https://m.invalid/\n") and SECRET not in seen

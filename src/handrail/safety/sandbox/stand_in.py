@@ -20,6 +20,8 @@ def stand_in_home(policy: Policy, home: Path, place: Path, environ: Mapping[str,
     if policy.at(home).kind is Kind.WRITE:
         return {}
     with _lock:
+        if place not in _filled:  # an earlier conversation's links would give away names
+            shutil.rmtree(place, ignore_errors=True)
         if _filled.get(place) != policy.mounts or policy.at(home).kind is Kind.READ or not place.exists():
             _fill(policy, home, place)
             _filled[place] = policy.mounts
