@@ -233,3 +233,16 @@ def test_what_was_queued_comes_back_to_the_input_when_the_turn_is_stopped(server
 
     terminal.shows("Interrupted.")
     terminal.shows("› Also this.", 2)
+
+
+def test_the_first_letter_of_a_sentence_never_answers(project, server, start):
+    server.play(calls("bash", command="touch a"))
+    terminal = start("--mode", "ask")
+    terminal.enter("Go.")
+
+    answer(terminal, "and then")
+
+    terminal.shows("› and then")
+    answer(terminal, "n")
+    terminal.shows("done")
+    assert not (project.dir / "a").exists()

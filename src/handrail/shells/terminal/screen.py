@@ -55,7 +55,7 @@ class Screen:
         self._picking: tuple[list[str], asyncio.Future[int | None]] | None = None
         self._picked = 0
         self._advising = False
-        self._draft = ""
+        self._draft = self._held_key = ""
         self._last_key = self._last_interrupt = float("-inf")
         self.input = Buffer(
             completer=completer, history=history, complete_while_typing=True, tempfile_suffix=".md"
@@ -201,16 +201,24 @@ class Screen:
             self._owner.submit(text)
 
     def _answer(self, event: KeyPressEvent) -> None:
+        """A key answers only between two pauses, so the first letter of a sentence never does."""
         assert self._question
-        (question, answered), key = self._question, event.data.lower()
-        if self._is_armed and key == "t":
+        question, key, was_armed = self._question[0], event.data.lower(), self._is_armed
+        self._last_key = time.monotonic()
+        if was_armed and key == "t":
             self._advising, self._draft, self.input.text = True, self.input.text, ""
-        elif self._is_armed and key in answers(question):
-            self._question = None
-            answered.set_result(answers(question)[key])
+        elif was_armed and key in answers(question):
+            self._held_key = event.data
+            asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._answer_if_alone, question)
         else:
-            self._last_key = time.monotonic()
-            self.input.insert_text(event.data if event.data.isprintable() else "")
+            self.input.insert_text(self._held_key + (event.data if event.data.isprintable() else ""))
+            self._held_key = ""
+
+    def _answer_if_alone(self, question: Question) -> None:
+        key, self._held_key = self._held_key.lower(), ""
+        if key and self._question and self._question[0] is question:
+            answered, self._question = self._question[1], None
+            answered.set_result(answers(question)[key])
 
     def _control_c(self, _: KeyPressEvent) -> None:
         if self._picking:
