@@ -80,7 +80,7 @@ def test_keys_typed_ahead_never_answer_and_advice_reaches_the_model(project, ser
     terminal.shows("done")
 
     assert server.requests[-1].results == ["The user declined: Use b."]
-    assert "› yyy" in terminal.text()
+    terminal.shows("› yyy")
 
 
 def test_what_is_typed_meanwhile_arrives_at_the_next_step(project, server, start):
