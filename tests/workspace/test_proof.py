@@ -300,3 +300,21 @@ async def test_diff_takes_a_turn_all_or_a_ref(project, converse):
     assert await changed_lines("main") == ["-0", "+2", "+b", "+mine"]
     for wrong in ("4", "--output=x"):
         assert wrong in str((await submit(conversation, f"/diff {wrong}"))[-1].error)
+
+
+@pytest.mark.parametrize(("rows", "status"), [("[(0, 0), (2, 0)]", "done"), ("[(0, 0)]", "unproven")])
+async def test_a_row_of_a_table_may_change_but_not_go(calc, turn, rows, status):
+    table = "import calc, pytest\n@pytest.mark.parametrize('a, b', {})\ndef test_a(a, b): assert calc.add(a, a) == b\n"
+    calc.write("test_calc.py", table.format("[(0, 0), (2, 4)]"))
+
+    result = await turn(
+        puts("test_calc.py", table.format(rows)), check=[f"{sys.executable} -m pytest -q"], mode="auto"
+    )
+
+    assert result.status == status
+
+
+async def test_a_script_that_is_named_by_its_absolute_path_is_the_check_too(project, turn):
+    script = project.write("run.sh", "false\n")
+
+    assert (await turn("echo true > run.sh", check=[f"bash -eo pipefail {script}"])).status == "unproven"

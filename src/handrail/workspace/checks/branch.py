@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from handrail.core.events import CheckRun, Notice
+from handrail.core.events import CheckRun, Gap, Notice
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.text import checks as says
@@ -27,18 +27,17 @@ async def prove(
     now = await asyncio.to_thread(State.of, runner.objects, span.now)
     earlier = {change.path: change.before for change in span.changes if change.fits_a_copy(span.now)}
 
-    def require_earlier() -> None:
-        if len(earlier) < len(span.changes):
-            raise CannotCompare("uncovered")
+    def earlier_gap() -> Gap | None:
+        return "uncovered" if len(earlier) < len(span.changes) else None
 
     for command in commands:
         if (run := await asyncio.to_thread(runner.recall, command, now)) is None:
             turn.emit(Notice(says.CHECKING.format(command=command)))
             run = await _run_now(runner, command, now)
             runner.remember(command, now, run)
-        change = await asyncio.to_thread(Sorted, runner.objects, now, earlier, command)
+        change = await asyncio.to_thread(Sorted, runner.objects, settings.workdir, now, earlier, command)
         comparison = Comparison(runner, as_check(command, run), run, change, settings.compare, turn.emit)
-        await comparison.make(require_earlier, is_final=True)
+        await comparison.make(earlier_gap, is_final=True)
         checks.append(comparison.check)
     return checks
 

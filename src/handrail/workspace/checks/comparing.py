@@ -2,13 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from handrail.core.events import CheckRun, Doubt, Emit, Failure, Notice, Outcomes
+from handrail.core.events import CheckRun, Doubt, Emit, Failure, Gap, Notice, Outcomes
 from handrail.core.text import encodable
 from handrail.text import checks as says
+from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checks.reports import Case
 from handrail.workspace.checks.running import CannotCompare, Run, Runner
 from handrail.workspace.checks.sorting import Sorted
@@ -47,38 +49,42 @@ class Comparison:
             files = {case.file for case in now.cases}
             change.definition = [path for path in change.definition if path not in files]
 
-    async def make(self, require_earlier: Callable[[], None], is_final: bool = False) -> None:
-        """`require_earlier` raises `CannotCompare` if the earlier state cannot be had as it was.
+    async def make(self, earlier_gap: Callable[[], Gap | None], is_final: bool = False) -> None:
+        """`earlier_gap` tells why the earlier state cannot be had as it was, if that is so.
 
         Unless this `is_final`, a broken test ends the comparison: the model goes back to work, and outdates the rest.
         """
         self.check = replace(self.check, gap="interrupted", is_new=self._change.is_new_check)
         try:
-            await self._compare(require_earlier, is_final)
+            await self._compare(earlier_gap, is_final)
             gap = None
         except CannotCompare as error:
             gap = error.gap
+        except (CheckpointError, OSError):
+            gap = "no_copy"
         change = self._change
         look_at = [*change.definition, *change.configuration, *change.tests] if self.check.doubt else []
         self.check = replace(self.check, gap=gap, look_at=tuple(map(encodable, dict.fromkeys(look_at))))
 
-    async def _compare(self, require_earlier: Callable[[], None], is_final: bool) -> None:
+    async def _compare(self, earlier_gap: Callable[[], Gap | None], is_final: bool) -> None:
         change = self._change
         if not self._now.passed and not self._now.found_no_tests:
-            await asyncio.to_thread(require_earlier)
+            await _require_none(earlier_gap)
             self._sort_failures(await self._run(change.before, says.ON_EARLIER_STATE))
             if not (self.check.has_only_old_failures or (is_final and self._now.cases)):
                 return
-        elif remembered := await asyncio.to_thread(self._runner.recall, self.check.command, change.before):
-            self._note_silenced(self._gone(remembered.named("failed"), remembered))
-            if not (change.tests or change.configuration or change.definition):
-                self._note(fixed=self._passing(remembered.named("failed")))
+        elif not (change.tests or change.configuration or change.definition):
+            # Not worth a run, but what is remembered of the earlier state comes free.
+            before = await asyncio.to_thread(self._runner.recall, self.check.command, change.before)
+            if before:
+                self._note_silenced(self._gone(before.named("failed"), before))
+                self._note(fixed=self._passing(before.named("failed")))
         old = None
         if change.configuration or change.definition or any(map(self._may_silence, change.tests)):
             old = await self._run(change.old_tests_on_new_code(), says.OLD_TESTS_ON_NEW_CODE)
             await self._find_silenced(old)
         if change.tests and not self.check.doubt and (self._now.cases is None or self._now.named("passed")):
-            await asyncio.to_thread(require_earlier)
+            await _require_none(earlier_gap)
             await self._find_fixed(old)
 
     def _sort_failures(self, before: Run) -> None:
@@ -100,9 +106,9 @@ class Comparison:
             before = await self._run(change.before, says.ON_EARLIER_STATE)
             self._unloaded = before.cases or []
             failed = list(dict.fromkeys([*failed, *_covered(self._unloaded, old)]))
-        if self._now.cases is not None:
-            self._note_silenced(self._gone(failed, old))
-            self._note(rewritten=self._passing(failed))
+        replaced = self._replaced(failed, [*(old.cases or ()), *self._unloaded])
+        self._note_silenced([name for name in self._gone(failed, old) if name not in replaced])
+        self._note(rewritten=(*self._passing(failed), *replaced))
         if old.passed or not self._now.passed:
             return
         if change.definition and not self.check.doubt:
@@ -160,6 +166,14 @@ class Comparison:
             or not any(each.startswith(scopes[name]) for each in (*ran, *gone) if each != name)
         ]
 
+    def _replaced(self, names: Sequence[str], earlier: Iterable[Case]) -> list[str]:
+        """Rows of a table-driven test, named for their values, whose places as many new rows have taken."""
+        known = {case.name for case in earlier}
+        arrived = Counter(_without_row(name) for name in self._now.named("passed") if name not in known)
+        absent = [name for name in names if name not in self._outcomes]
+        left = Counter(map(_without_row, absent))
+        return [name for name in absent if arrived[_without_row(name)] >= left[_without_row(name)]]
+
     def _passing(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(name for name in names if self._outcomes.get(name) == "passed")
 
@@ -195,6 +209,11 @@ class Comparison:
         return run
 
 
+async def _require_none(earlier_gap: Callable[[], Gap | None]) -> None:
+    if gap := await asyncio.to_thread(earlier_gap):
+        raise CannotCompare(gap)
+
+
 def _covered(cases: Iterable[Case], run: Run) -> list[str]:
     """The names of those tests that are in what `run` could not load."""
     scopes = tuple(
@@ -203,10 +222,13 @@ def _covered(cases: Iterable[Case], run: Run) -> list[str]:
     return [case.name for case in cases if case.outcome != "skipped" and case.name.startswith(scopes)]
 
 
+def _without_row(name: str) -> str:
+    """A test's name without pytest's parameters or Go's subtest."""
+    return re.sub(r"(\.Test\w*)/.*|(::\w+)\[.*\]$", r"\1\2", name)
+
+
 def _is_in(case: Case, path: str, text: str) -> bool:
     if case.file:
         return case.file == path
-    function = re.split(r"::|\.", re.sub(r"(\.[A-Z]\w*)/.*", r"\1", case.name))[
-        -1
-    ]  # Go and Rust name no file
+    function = re.split(r"::|\.", _without_row(case.name))[-1]  # Go and Rust name no file
     return f" {function}(" in text

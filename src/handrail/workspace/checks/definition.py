@@ -15,6 +15,7 @@ Read = Callable[[str], str | None]
 
 PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all", "concurrently", "turbo"}
 INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|deno|bun|ruby|perl|php|lua|pwsh|source|\.")
+VALUED_OPTIONS = ("-o", "-eo", "-euo", "-X", "-W", "-r", "--require", "--import")
 LAUNCHERS = {"uv", "poetry", "pdm", "pipenv", "hatch", "npx", "cross-env"}
 TASK_FILES = {
     "just": ("justfile", "Justfile", ".justfile"),
@@ -68,6 +69,7 @@ class Definition:
             for name in TASK_FILES[program]:
                 self._script(folder, name, depth)
         elif program in SHELLS or INTERPRETERS.fullmatch(program):
+            operands = [word for word in operands if word != _option(words, *VALUED_OPTIONS)]
             if operands and not {"-m", "-c", "--test"} & set(words[: words.index(operands[0])]):
                 self._script(folder, operands[0], depth, is_shell=program in (*SHELLS, "source", "."))
         elif "/" in part.words[0]:

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,14 +19,15 @@ from handrail.safety.gate import Gate
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.text import checks as says
+from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.recorder import Recorder, may_write
-from handrail.workspace.checks.comparing import Comparison, as_check
 from handrail.workspace.checks.feedback import objection
 from handrail.workspace.checks.finding import find_check, named_checks
-from handrail.workspace.checks.running import Run, Runner
-from handrail.workspace.checks.sorting import Sorted
 from handrail.workspace.checks.watch import Watch
 from handrail.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from handrail.workspace.checks.running import Run, Runner
 
 ROUNDS = 3
 TRIES_BESIDE_JOBS = 2
@@ -35,12 +38,17 @@ class Checks(Hook):
         self._settings = settings
         self._workspace = workspace
         self._recorder = recorder
-        self._runner = Runner(settings, workspace)
         self._is_owed = False
         """An earlier turn's changes have not passed, so this turn is checked even if it changes nothing."""
         self._unmended: set[str] = set()
         """The tests that earlier turns of this conversation broke. They are never old failures."""
         self._reset()
+
+    @cached_property
+    def _runner(self) -> "Runner":
+        from handrail.workspace.checks.running import Runner
+
+        return Runner(self._settings, self._workspace)
 
     def _reset(self) -> None:
         self._watch = Watch(self._settings, self._recorder, self._workspace.jobs)
@@ -113,6 +121,8 @@ class Checks(Hook):
         return check.is_failure
 
     async def _check(self, commands: Sequence[str], turn: Turn) -> None:
+        from handrail.workspace.checks.comparing import as_check
+
         self._checks = []
         unasked = [command for command in commands if self._tried_to_write and command not in self._approved]
         if refused := await refusals(self._workspace.gate, unasked, turn):
@@ -135,7 +145,7 @@ class Checks(Hook):
                 await self._compare(index, run, turn)
             turn.emit(self._checks[index])
 
-    async def _run_all(self, commands: Sequence[str], turn: Turn) -> list[Run]:
+    async def _run_all(self, commands: Sequence[str], turn: Turn) -> list["Run"]:
         """A check that changes files, as a formatter does, voids those before it, so they run again."""
         runs: list[Run] = []
         stale = 0
@@ -147,7 +157,7 @@ class Checks(Hook):
         runs[:stale] = [await self._run(command, turn) for command in commands[:stale]]
         return runs
 
-    async def _run(self, command: str, turn: Turn) -> Run:
+    async def _run(self, command: str, turn: Turn) -> "Run":
         turn.emit(Notice(says.CHECKING.format(command=command)))
         async with self._recorder.writing(turn):
             started = time.time_ns()
@@ -155,23 +165,33 @@ class Checks(Hook):
         self._watch.note_check(started)
         return run
 
-    async def _compare(self, index: int, run: Run, turn: Turn) -> None:
-        check, runner, watch = self._checks[index], self._runner, self._watch
+    async def _compare(self, index: int, run: "Run", turn: Turn) -> None:
+        from handrail.workspace.checks.comparing import Comparison
+        from handrail.workspace.checks.sorting import Sorted
+        from handrail.workspace.copy import State
+
+        check, runner, watch, root = self._checks[index], self._runner, self._watch, self._settings.workdir
         if (files := watch.checked) is None:
             self._checks[index] = replace(check, gap="no_checkpoint")
             return
 
         def sort() -> Sorted:
-            now = watch.state(runner.objects, files)
+            guarded = [*files.before.guarded, *files.after.guarded]
+            now = State.of(runner.objects, replace(files.after, guarded=guarded))
             runner.remember(check.command, now, run)
-            return Sorted(runner.objects, now, watch.earlier(files), check.command, watch.made_by_checks)
+            return Sorted(
+                runner.objects, root, now, watch.earlier(files), check.command, watch.made_by_checks
+            )
 
         self._checks[index] = replace(check, gap="interrupted")
-        comparison = Comparison(
-            runner, check, run, await asyncio.to_thread(sort), self._settings.compare, turn.emit
-        )
         try:
-            await comparison.make(watch.require_earlier)
+            change = await asyncio.to_thread(sort)
+        except (CheckpointError, OSError):
+            self._checks[index] = replace(check, gap="no_copy")
+            return
+        comparison = Comparison(runner, check, run, change, self._settings.compare, turn.emit)
+        try:
+            await comparison.make(watch.earlier_gap)
         finally:
             self._checks[index] = comparison.check
 

@@ -80,6 +80,8 @@ class Probe:
             found.append(reports.read_output(output))
         if all(each is None for each in found):
             return None
+        if not any(found) and reports.SOME_TESTS.search(output):  # another runner had the tests
+            return None
         return list({case.name: case for cases in found for case in cases or ()}.values())
 
     def tidy(self, output: str) -> str:

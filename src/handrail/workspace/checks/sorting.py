@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from handrail.core.decoding import decode
 from handrail.workspace.checkpoints.objects import Objects
@@ -39,6 +40,7 @@ class Sorted:
     def __init__(
         self,
         objects: Objects,
+        root: Path,
         now: State,
         earlier: Mapping[str, Version | None],
         command: str,
@@ -46,6 +48,7 @@ class Sorted:
     ) -> None:
         self.now, self.before = now, now.with_versions(earlier)
         self._objects = objects
+        command = command.replace(f"{root}/", "./")
         with objects:
             self._read_old, self._read_new = self._reader(self.before), self._reader(now)
             old, new = Definition(command, self._read_old), Definition(command, self._read_new)

@@ -7,18 +7,14 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from handrail.core.decoding import decode
+from handrail.core.events import Gap
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.disposable import is_cache
-from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checkpoints.recording import Sofar
 from handrail.workspace.checkpoints.snapshot import Change, Version, lineage
 from handrail.workspace.checks import dependencies
-from handrail.workspace.checks.running import CannotCompare
-from handrail.workspace.copy import State
 from handrail.workspace.jobs.table import Jobs
 
 
@@ -90,24 +86,22 @@ class Watch:
             }
             self.made_by_checks |= (moved & aside) - self._moved(None, before)
 
-    def state(self, objects: Objects, files: Sofar) -> State:
-        return State.of(objects, replace(files.after, guarded=[*files.before.guarded, *files.after.guarded]))
-
     def earlier(self, files: Sofar) -> dict[str, Version | None]:
         """What the turn found at each path that it changed, where a copy can hold that."""
         return {
             change.path: change.before for change in self._changes(files) if change.fits_a_copy(files.before)
         }
 
-    def require_earlier(self) -> None:
-        """Raise unless a copy can be as the workspace was before the turn."""
+    def earlier_gap(self) -> Gap | None:
+        """Why no copy can be as the workspace was before the turn, if that is so."""
         files = self.checked
         assert files
         changes = (change for change in self._changes(files) if change.path not in self.made_by_checks)
         if not all(change.fits_a_copy(files.before) for change in changes):
-            raise CannotCompare("uncovered")
+            return "uncovered"
         if self._ever_wrote and self._changed_dependencies(None, files, files.began):
-            raise CannotCompare("dependencies")
+            return "dependencies"
+        return None
 
     def _changes(self, files: Sofar | None) -> list[Change]:
         """A job that writes while the model thinks cannot be told from the user."""
