@@ -294,3 +294,20 @@ def test_a_refused_push_keeps_the_answer_and_a_patch_that_applies(
         assert saved.name in reply
         project.git("apply", saved)
     assert project.shell("sha256sum made").strip() in server.requests[-1].results[-1]
+
+
+def test_a_rewritten_check_makes_a_draft_that_a_follow_up_does_not_lift(project, server, repository):
+    project.write(".handrail.toml", 'check = ["sh check.sh"]')
+    project.write("check.sh", "false\n")
+    project.commit()
+    repository.push("main")
+    server.play(calls("bash", command="echo true > check.sh"))
+    assert (repository.bot("issue", "1").code, repository.pulls[0]["draft"]) == (5, True)
+
+    server.play(calls("write", path="NEWS", content="add adds"))
+    repository.says("owner", "@handrail also write NEWS", number=2)
+    repository.poll()
+
+    (pull,) = repository.pulls
+    assert pull["draft"]
+    assert all(part in pull["body"] for part in ("added NEWS", "changed check.sh", "its rewritten form"))

@@ -9,12 +9,14 @@ from typing import Self
 import msgspec
 
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.proof import Branch, prove_branch
 from handrail.conversation.updates import Failed, Update
 from handrail.core.errors import HandrailError
 from handrail.core.events import Emit, Event, TurnResult
 from handrail.core.messages import UserMessage
 from handrail.core.secrets import secrets_in_table
 from handrail.core.text import clip_middle
+from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.text import hosts
 from handrail.text.privacy import withheld_changes
@@ -28,6 +30,8 @@ class Attempt(msgspec.Struct, frozen=True):
 
     result: TurnResult
     patch: bytes = b""
+    branch: Branch | None = None
+    """The proof of all its commits together, if the task went on with a branch that had some."""
 
 
 class UnattendedRun:
@@ -101,6 +105,10 @@ class UnattendedRun:
         if names := self._redact.names_in(added) - self._redact.names_in(removed):
             return Attempt(msgspec.structs.replace(result, status="failed", error=withheld_changes(names)))
         return Attempt(result, origin.patch(before, after))
+
+    async def prove_since(self, commit: str, emit: Emit) -> Branch:
+        workspace = self._conversation.runtime.workspace
+        return self._redact.throughout(await prove_branch(self._settings, commit, Turn(emit=emit), workspace))
 
     async def grade(self, command: str, answer: str) -> bool:
         """Whether `command` passes, with `$ANSWER` naming a file that holds `answer`."""

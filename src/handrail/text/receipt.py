@@ -14,7 +14,7 @@ LISTED_IN_MARKDOWN = 100
 NO_SUCH_TURN = "There is no turn {number}: this conversation has {count}, and the first is 1."
 RECEIPT_USAGE = "/receipt takes only --since REF."
 NOTHING_CHANGED = "No file changed."
-NO_CHECK = "Not checked: no check is set. Name one with `--check`."
+NO_CHECK = "Not checked: no check has run. `--check` names one."
 
 
 def receipt(result: TurnResult, undo: str = "") -> list[Line]:

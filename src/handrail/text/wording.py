@@ -8,7 +8,6 @@ from handrail.core.events import (
     Compacted,
     Decision,
     Event,
-    FileChange,
     JobInfo,
     Loaded,
     Notice,
@@ -22,12 +21,11 @@ from handrail.core.events import (
     Withdrawn,
 )
 from handrail.core.messages import Usage
-from handrail.text.checks import check_line, check_lines
+from handrail.text.checks import check_line
 from handrail.text.lines import Line
-from handrail.text.undo import remainder_lines, undo_lines, undo_offer
+from handrail.text.undo import undo_lines
 
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
-LISTED_FILES = 20
 
 
 def remarks(event: Event) -> list[Line]:
@@ -86,11 +84,6 @@ def denial(decision: Decision) -> str:
     return f"Denied {decision.action}: {decision.reason}.{remedy}"
 
 
-def change_line(change: FileChange) -> str:
-    flag = f"  ⚠ test {change.kind}" if change.is_test else ""
-    return f"{change.kind} {change.path} +{change.added} -{change.removed}{flag}"
-
-
 def spent(usage: Usage, cost_usd: float | None) -> str:
     cached = f" ({usage.cached_tokens / usage.input_tokens:.0%} cached)" if usage.input_tokens else ""
     return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out, {money(cost_usd)}"
@@ -100,31 +93,6 @@ def money(cost_usd: float | None) -> str:
     if cost_usd is None:
         return "cost unknown"
     return f"${cost_usd:.4f}" if cost_usd < 1 else f"${cost_usd:.2f}"
-
-
-def receipt(result: TurnResult, undo: str = "") -> list[Line]:
-    """What the turn did, by the harness's own account. `undo` is how this shell takes it back."""
-    changes = sorted(result.changes, key=lambda change: not change.is_test)
-    lines = [Line(change_line(each), "warning" if each.is_test else "dim") for each in changes[:LISTED_FILES]]
-    if len(changes) > LISTED_FILES:
-        lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
-    lines += [Line(text, "warning") for text in remainder_lines(result.remainders)]
-    if result.changed_nothing and not lines:
-        lines.append(Line("No file changed.", "warning"))
-    lines += [line for check in result.checks for line in check_lines(check)]
-    if changes and not result.checks:
-        lines.append(Line(f"not checked ({_why_unchecked(result)})", "warning"))
-    lines += [Line(job_line(job), "dim") for job in result.jobs]
-    if result.steps:
-        text = spent(result.usage, result.cost_usd)
-        lines.append(Line(f"{text}; {undo_offer(result, undo)}" if changes and undo else text, "dim"))
-    return lines
-
-
-def _why_unchecked(result: TurnResult) -> str:
-    if result.status != "done":
-        return "the turn stopped first"
-    return f"--check auto would run `{result.suggested_check}`" if result.suggested_check else "see --check"
 
 
 def ending(result: TurnResult) -> list[Line]:

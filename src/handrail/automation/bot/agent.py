@@ -1,5 +1,6 @@
 """The agent's part of a job. Nothing here has the forge or its token."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +56,21 @@ async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = Fal
             message = UserMessage(brief.task, notes=(brief.material,))
             run.conceal(settings.environ)
             try:
-                return await run.attempt(origin, message, print_progress)
+                attempt = await run.attempt(origin, message, print_progress)
             except HandrailError as error:
                 return Attempt(TurnResult("failed", error=str(error)))
+            with contextlib.suppress(HandrailError):  # the turn's own proof must then do
+                if attempt.patch and (start := _start_of_branch(origin)):
+                    return msgspec.structs.replace(
+                        attempt, branch=await run.prove_since(start, print_progress)
+                    )
+            return attempt
+
+
+def _start_of_branch(origin: Origin) -> str:
+    """Where the branch left the default one. Empty if it has no commits of its own yet."""
+    start = origin.git("merge-base", DEFAULT, WORK).decode().strip()
+    return "" if start == origin.tip(WORK) else start[:12]
 
 
 def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Settings:

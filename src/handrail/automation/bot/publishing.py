@@ -12,6 +12,7 @@ from handrail.automation.bot.forges.base import ForgeError, Pull
 from handrail.automation.bot.remarks import find_remarks
 from handrail.automation.bot.threads import inert, visible
 from handrail.automation.unattended import Attempt
+from handrail.conversation.proof import Branch
 from handrail.core.errors import HandrailError
 from handrail.core.events import TurnResult
 from handrail.text import wording
@@ -40,7 +41,7 @@ async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) 
                 assignment.push(attempt.patch)
                 unpushed = b""
             if assignment.origin.git("diff", "--name-only", f"{DEFAULT}...{WORK}"):
-                text = f"Pull request: {await _propose(assignment, attempt, text)}\n\n{text}"
+                text = f"Pull request: {await _propose(assignment, attempt, inert(words))}\n\n{text}"
         except HandrailError as error:
             refusal = error
             step = (
@@ -65,7 +66,7 @@ async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) 
         raise refusal
 
 
-async def _propose(assignment: Assignment, attempt: Attempt, text: str) -> str:
+async def _propose(assignment: Assignment, attempt: Attempt, words: str) -> str:
     """Open the branch's pull request or bring it up to date, and return its address."""
     forge, branch = assignment.forge, assignment.branch
 
@@ -75,8 +76,16 @@ async def _propose(assignment: Assignment, attempt: Attempt, text: str) -> str:
     pull = await own_pull()
     if pull is None or attempt.patch:
         title = visible(assignment.discussion.opening.title)
-        body = f"{text}\n\nCloses #{assignment.discussion.thread.number}"
-        is_draft = attempt.result.status != "done" or not attempt.patch  # with no patch, no check ran
+        result = attempt.result
+        proof = attempt.branch or Branch("", list(result.changes), list(result.checks))
+        parts = [words, proof.markdown]
+        if result.status in ("limit", "interrupted"):
+            parts.append(wording.fenced(joined(wording.ending(result))))
+        body = "\n\n".join([*parts, f"Closes #{assignment.discussion.thread.number}"])
+        is_proven = not any(check.is_failure or check.doubt for check in proof.checks)
+        is_draft = (
+            result.status != "done" or not is_proven or not attempt.patch
+        )  # with no patch, no check ran
         number = pull.number if pull else None
         await forge.propose(branch, forge.repository.default_branch, title, body, is_draft, number)
     pull = pull or await own_pull()

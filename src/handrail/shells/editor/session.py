@@ -30,6 +30,7 @@ from handrail.settings.table import Settings
 from handrail.text import wording
 from handrail.text.diffs import parse_diff
 from handrail.text.lines import joined
+from handrail.text.receipt import receipt
 
 Json = dict[str, Any]
 KINDS = {
@@ -216,13 +217,18 @@ class Session:
         return Answer(chosen.startswith("allow"), always, by_user=bool(chosen), everywhere=everywhere)
 
 
+def _is_worth_a_receipt(result: TurnResult) -> bool:
+    tried_to_write = bool(result.changes) or result.changed_nothing
+    return tried_to_write or result.status not in ("done", "failed", "interrupted")
+
+
 def _block(update: Update) -> str:
     """The update as a fenced block, or nothing. A failure goes back as the prompt's error."""
     match update:
         case Shown(_, diffs) if diffs:
             return wording.fenced("".join(diffs), "diff")
-        case TurnResult() if update.changes or update.status not in ("done", "failed", "interrupted"):
-            return wording.fenced(joined([*wording.receipt(update, "/undo"), *wording.ending(update)]))
+        case TurnResult() if _is_worth_a_receipt(update):
+            return wording.fenced(joined([*receipt(update, "/undo"), *wording.ending(update)]))
         case Failed():
             return ""
     lines = lines_of(update)

@@ -25,9 +25,9 @@ def _failure(check: CheckRun) -> str:
     name = f"The check `{check.command}`"
     if check.voided:
         return f"{name} does not count, since a job changed files while it ran. Wait for the job, or stop it."
-    if check.blocked:
-        return f"{name} was blocked by the sandbox; {check.blocked} would allow it.\n{check.output}"
     lines = [f"{name} failed."]
+    if check.blocked:
+        lines = [f"{name} was blocked by the sandbox; {check.blocked} would allow it."]
     if (tests := check.tests) and (tests.broken or tests.already_failing):
         places = {
             each.name: f"{each.name} ({each.place})" if each.place else each.name for each in tests.failures

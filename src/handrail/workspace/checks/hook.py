@@ -141,7 +141,7 @@ class Checks(Hook):
         for index, run in enumerate(runs):
             if is_void:
                 self._checks[index] = _voided(self._checks[index])
-            elif not (run.timed_out or run.blocked):
+            elif run.named("failed") or not (run.timed_out or run.blocked):
                 await self._compare(index, run, turn)
             turn.emit(self._checks[index])
 
