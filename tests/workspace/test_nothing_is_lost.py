@@ -1,6 +1,7 @@
 """Random trees, destructive commands, hand edits, undo and redo. UNDO_SEEDS=2000 makes it a long run."""
 
 import contextlib
+import functools
 import itertools
 import os
 import random
@@ -42,13 +43,14 @@ class Trial:
     """`owed` lists each state of a path that was overwritten or removed, with the checkpoint that must hold it."""
 
     def __init__(self, project, talk, seed):
-        self.project, self.talk, self.chance = project, talk, random.Random(seed)
+        self.project, self.chance = project, random.Random(seed)
         self.numbers = itertools.count(1)
         self.options = {}
         if seed % 4 == 0 and needs("bwrap"):
             self.options = {"mode": "auto", "checkpoint_limit": self.chance.choice([60_000, 100_000])}
         self.checkpoints = Checkpoints(project.settings(**self.options))
         self.owed = []
+        self.talk = functools.cache(lambda: talk(**self.options))
 
     def furnish(self):
         project, chance = self.project, self.chance
@@ -111,7 +113,8 @@ class Trial:
         if self.chance.random() < 0.3:
             mine = {f"mine{next(self.numbers)}": self.content()}
             steps.append(meanwhile(lambda: project.write(*next(iter(mine.items()))), says("done")))
-        result = (await run_turn(self.talk(*steps, **self.options)))[-1]
+        self.talk().llm.steps = iter(steps)
+        result = (await run_turn(self.talk()))[-1]
         new = [each.id for each in self.checkpoints.all() if each.id not in earlier]
         self.owe(before, new[0] if new else "none")
         if new and self.chance.random() < 0.6:

@@ -61,6 +61,17 @@ async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_
     assert (project.handrail("redo").code, project.read("a")) == (0, "user")
 
 
+async def test_force_finishes_the_undo_that_left_a_file_even_after_another(project, turn, checkpoints):
+    for name in ("zero", "one", "two"):
+        await turn(f"touch {name}")
+    project.write("two", "user")
+    assert [checkpoints.undo().left for _ in range(2)] == [("two",), ()]
+
+    checkpoints.undo(force=True)
+
+    assert list(tree(project.dir)) == ["zero"]
+
+
 async def test_what_undo_replaced_outlasts_later_turns(project, talk, checkpoints):
     agent = talk(calls("bash", command="echo agent > a"), says("done"), calls("bash", command="touch b"))
     await run_turn(agent)

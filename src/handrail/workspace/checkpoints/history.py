@@ -115,7 +115,8 @@ class Checkpoints:
             source, target = timeline.done, timeline.undone
             if direction == "redo":
                 source, target = target, source
-            unfinished = latest(target[-1:]) if force and timeline.unfinished == direction else None
+            partial = [id for id in reversed(target) if force and id in timeline.partial]
+            unfinished = latest(partial)  # the one that was moved first
             if not (record := unfinished or latest(source)):
                 raise nothing
             replacement = Replacement(self._store, Record(record.title, kind=direction))
@@ -127,7 +128,9 @@ class Checkpoints:
             if not unfinished:
                 source.remove(record.id)
                 target.append(record.id)
-            timeline.unfinished = direction if replacement.left and not force else ""
+            timeline.partial = [id for id in timeline.partial if id != record.id]
+            if replacement.left and not force:
+                timeline.partial.append(record.id)
             self._store.save_timeline(timeline)
         head = self._store.head()
         has_moved = (
@@ -161,8 +164,9 @@ class Checkpoints:
         for name in given:
             file = os.path.normpath(self._root / os.path.expanduser(name))
             path = file.removeprefix(f"{self._root}/") if file != str(self._root) else ""
-            found = Trees(self._store.objects).versions(record.before, path)
-            found |= {each: changed[each] for each in changed if not path or enclosing(each, [path])}
+            found = {each: changed[each] for each in changed if not path or enclosing(each, [path])}
+            versions = Trees(self._store.objects).versions(record.before, path)
+            found |= {each: version for each, version in versions.items() if version.is_kept}
             if not any(version.is_kept for version in found.values()):
                 raise HandrailError(f"Checkpoint {record.id} does not hold {encodable(name)}.")
             held |= found

@@ -23,6 +23,8 @@ def migrate(folder: Path, timeline: Timeline, objects: Objects, disk: Disk, root
     if (git.folder / "objects").exists() and not objects.linked.exists():
         (git.folder / "objects").rename(objects.linked)
     git.prepare()
+    if direction := json.loads((folder / "timeline.json").read_bytes()).get("unfinished"):
+        timeline.partial = (timeline.undone if direction == "undo" else timeline.done)[-1:]
     timeline.done += timeline.open
     timeline.kept = [*timeline.done, *reversed(timeline.undone)]
     for id in timeline.kept:

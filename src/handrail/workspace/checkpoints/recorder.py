@@ -28,8 +28,6 @@ from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
 
 LONGEST_WAIT = 600
-JOB_START = 0.6
-"""A call that leaves a job lasts at least so many seconds, for the job to open the files that it writes."""
 SHOWN_BYTES = 50_000_000
 PINNED_PATHS = 60
 WORK_THROUGH_JOBS = ("process", "browser")
@@ -239,13 +237,8 @@ class Recorder(Hook):
         self._depth -= 1
         if not self._recording or self._depth:
             return
-        left_job = len(self._jobs.all()) > self._job_count
-        try:
-            if left_job:
-                await asyncio.sleep(JOB_START - (time.time_ns() - self._since) / 1e9)
-        finally:
-            self._recording.stop(is_command, self._has_jobs)
-        if left_job:
+        self._recording.stop(is_command, self._has_jobs)
+        if len(self._jobs.all()) > self._job_count:
             with contextlib.suppress(*FAILURES):
                 await _uninterrupted(self._recording.claim_for_new_job, self._since)
 

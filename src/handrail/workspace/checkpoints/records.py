@@ -69,8 +69,8 @@ class Timeline(Struct):
     undone: list[str] = []
     """The next to redo is last."""
     open: list[str] = []
-    unfinished: str = ""
-    """"undo" or "redo", if the last one left files alone: --force then completes it."""
+    partial: list[str] = []
+    """The turns whose last undo or redo left files alone: --force completes it."""
     replacing: str = ""
     """The checkpoint of an undo that is under way, or was killed."""
     size: int = 0

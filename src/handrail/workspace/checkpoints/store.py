@@ -159,7 +159,7 @@ class Store:
             timeline.undone = [each.id for each in undone if each.conversation != record.conversation]
             timeline.kept.append(record.id)
             timeline.done.append(record.id)
-            timeline.unfinished = ""
+            timeline.partial = []
         timeline.open = [id for id in timeline.open if id != record.id]
         timeline.unmeasured += 1
         self.save_timeline(timeline)

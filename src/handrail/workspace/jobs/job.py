@@ -16,6 +16,7 @@ from handrail.workspace.jobs.network import CommandNetwork
 from handrail.workspace.jobs.output import Capture, plain
 
 POLL_SECONDS = 0.25
+START_SECONDS = 10
 QUIET_SECONDS = 1.2
 LIVE_BYTES = 8000
 """Shown to the user at most 20 times a second; a flood is thinned."""
@@ -78,6 +79,15 @@ class Job:
             endings.append(self._settled)
         await asyncio.wait(endings, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         self._show()
+
+    async def get_under_way(self) -> None:
+        """Wait until it is past its start, however busy the machine, so that its first writes fall in its call."""
+        from handrail.workspace.jobs import processes
+
+        deadline, polls = time.monotonic() + START_SECONDS, 0
+        while polls < 2 and time.monotonic() < deadline and not (self._watching.done() or self.ports):
+            polls = polls + 1 if processes.are_under_way(self._members()) else 0
+            await self.wait(0.01)
 
     def send(self, text: str) -> None:
         """Send a line of input. Empty text closes the input."""

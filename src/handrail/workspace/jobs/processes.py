@@ -32,6 +32,17 @@ def members(session: int, mark: str, keeper: int) -> list[int]:
     return found
 
 
+def are_under_way(pids: list[int]) -> bool:
+    """Whether the processes all wait for something, or have had the processor for a while."""
+    is_busy, seconds = False, 0.0
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            is_busy |= process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+            seconds += sum(process.cpu_times()[:4])
+    return not is_busy or seconds > 0.3
+
+
 def listening(pids: Sequence[int]) -> dict[int, str]:
     """Each TCP port that the processes listen on, with an address that reaches it."""
     ports: dict[int, str] = {}

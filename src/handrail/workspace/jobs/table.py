@@ -70,6 +70,7 @@ class Jobs(Hook):
             job.on_output = on_output
             if may_stay:
                 await job.network.wait_patiently(lambda left: job.wait(left, until_settled=True), seconds)
+                await job.get_under_way()
             else:
                 await job.finish(seconds)
         except asyncio.CancelledError:
