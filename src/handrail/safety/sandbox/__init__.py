@@ -6,7 +6,6 @@ from handrail.core.errors import SettingsError
 from handrail.safety.boundary import Boundary
 from handrail.safety.sandbox.base import Confined, Sandbox
 from handrail.safety.sandbox.bubblewrap import Bubblewrap
-from handrail.safety.sandbox.seatbelt import Seatbelt
 from handrail.settings.table import Settings
 
 __all__ = ["Confined", "Sandbox", "choose_sandbox"]
@@ -40,6 +39,8 @@ def _backend(name: str) -> type[Sandbox]:
     if name == "bubblewrap":
         return Bubblewrap
     if name == "seatbelt":
+        from handrail.safety.sandbox.seatbelt import Seatbelt
+
         return Seatbelt
     if sys.platform != "linux":
         raise SettingsError("Only Linux has Landlock.")
