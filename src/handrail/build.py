@@ -15,7 +15,7 @@ from handrail.core.model import Model
 from handrail.core.registry import ToolRegistry
 from handrail.core.secrets import Secret
 from handrail.core.text import encodable
-from handrail.core.tools import Effect, Tool
+from handrail.core.tools import Effect
 from handrail.knowledge.environment import EnvironmentNote
 from handrail.knowledge.instructions import Instructions
 from handrail.knowledge.memory import Memory
@@ -30,14 +30,15 @@ from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 from handrail.settings.trust import require_known_versions
 from handrail.tools.browser import BrowserTool, find_chromium
+from handrail.tools.command_hints import CommandHints
 from handrail.tools.commands import CommandTools
 from handrail.tools.fetch import FetchTool
 from handrail.tools.files import FileTools
 from handrail.tools.plan import PlanTool
-from handrail.tools.prompts import FULL_PROMPT
+from handrail.tools.profiles import PROFILES, Profile, choose_profile
 from handrail.tools.remember import RememberTool
 from handrail.tools.search import SearchTools
-from handrail.tools.small_models import SMALL_PROMPT, SmallModelNudge, for_small_models
+from handrail.tools.small_models import SmallModelNudge
 from handrail.tools.task import TaskTool
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.recorder import Recorder
@@ -60,7 +61,7 @@ class Runtime:
         picked_model: str = "",
     ) -> None:
         llm = llm or _client(settings)
-        small = _is_small(settings, llm)
+        profile = _profile(settings, llm)
         self._settings = settings
         self._root = settings.workspace_dir.name
         self.picked_model = picked_model
@@ -69,14 +70,14 @@ class Runtime:
         self.memory = Memory(settings=settings)
         self.skills = Skills(settings, workspace.boundary, gate.hides_content)
         instructions, plan = Instructions(settings, gate.hides_content), PlanTool()
-        tools = coding_tools(settings, workspace, self._window, small, lambda: self.journal.path.stem)
+        tools = coding_tools(settings, workspace, self._window, profile, lambda: self.journal.path.stem)
         self.redact = tools.redact
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
-        if not small:
+        if profile.only is None:
             tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, settings.max_cost)
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
                 tools.add(tool)
-        environment = EnvironmentNote(settings, gate.hides_name if small else None)
+        environment = EnvironmentNote(settings, gate.hides_name)
         hooks = [
             self.journal,
             environment,
@@ -89,7 +90,7 @@ class Runtime:
             from handrail.tools.mcp import McpTools
 
             hooks.append(McpTools(settings, tools))
-        prompts = (SMALL_PROMPT if small else FULL_PROMPT, instructions.prompt(), self.skills.prompt())
+        prompts = (profile.prompt, instructions.prompt(), self.skills.prompt())
         self.agent = Agent(
             llm,
             tools,
@@ -128,7 +129,9 @@ class Runtime:
         return self.agent.llm.context_window
 
     def _sub_agent(self, llm: Model) -> Agent:
-        files = _file_tools(self._settings, self.workspace, self._window, small=False)
+        settings, paths = self._settings, self.workspace.paths
+        files = FileTools(paths, settings.encodings, self._window).tools()
+        files += SearchTools(settings, paths, self.workspace.gate).tools()
         reading = (tool for tool in files if tool.effect is Effect.READ)
         tools = ToolRegistry(reading, [self.workspace.gate], redact=self.redact)
         prompt = self.agent.system_prompt
@@ -139,7 +142,7 @@ def coding_tools(
     settings: Settings,
     workspace: Workspace,
     window: Callable[[], int],
-    small: bool = False,
+    profile: Profile = PROFILES["full"],
     conversation: Callable[[], str] = str,
 ) -> ToolRegistry:
     """The tools that work on the workspace, with the hooks that guard, check and record them."""
@@ -152,31 +155,22 @@ def coding_tools(
         recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it
         jobs,  # hooks close in reverse, and jobs must stop before the last checkpoint
     ]
-    tools = (
-        _file_tools(settings, workspace, window, small) + CommandTools(jobs, gate, workspace.paths).tools()
-    )
-    redact = redactor_for(settings)
-    if small:
-        return ToolRegistry(for_small_models(tools), [SmallModelNudge(), *hooks], gate, redact)
-    tools += FetchTool(settings, jobs, gate).tools()
-    if chromium := find_chromium(settings):
+    files = FileTools(workspace.paths, settings.encodings, window, profile.is_guided)
+    hooks += [files.seen, CommandHints(workspace.paths, gate.hides_name)]
+    if profile.is_guided:
+        hooks.insert(0, SmallModelNudge())
+    tools = files.tools() + SearchTools(settings, workspace.paths, gate).tools()
+    tools += CommandTools(jobs, gate, workspace.paths).tools() + FetchTool(settings, jobs, gate).tools()
+    if profile.only is None and (chromium := find_chromium(settings)):
         browser = BrowserTool(settings, chromium, jobs, gate)
         tools += browser.tools()
         hooks.append(browser)
-    return ToolRegistry(tools, hooks, gate, redact)
+    return ToolRegistry(profile.select(tools), hooks, gate, redactor_for(settings))
 
 
-def _file_tools(
-    settings: Settings, workspace: Workspace, window: Callable[[], int], small: bool
-) -> list[Tool]:
-    files = FileTools(workspace.paths, settings.encodings, window, small)
-    return files.tools() + SearchTools(settings, workspace.paths, workspace.gate).tools()
-
-
-def _is_small(settings: Settings, llm: Model) -> bool:
-    if settings.prompt_size == "auto":
-        return isinstance(llm, LLMClient) and llm.is_small
-    return settings.prompt_size == "compact"
+def _profile(settings: Settings, llm: Model) -> Profile:
+    is_small = isinstance(llm, LLMClient) and llm.is_small
+    return choose_profile(settings.prompt_size, getattr(llm, "name", ""), is_small)
 
 
 def _client(settings: Settings) -> LLMClient:

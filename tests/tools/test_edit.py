@@ -31,6 +31,7 @@ async def test_bytes_outside_the_match_never_change(project, call, seed):
         head = bom + f"# 中文注释{ending}{before}".encode(encoding)
         tail = f"{ending}{after}{chance.choice(['', 'no final newline'])}".encode(encoding)
         file = project.write("f.txt", head + f"first OLD{ending}second".encode(encoding) + tail)
+        await call("read", path="f.txt")
 
         result = await call(
             "edit", path="f.txt", old_string="first OLD\nsecond", new_string="新的\nlines\nhere"
@@ -62,8 +63,8 @@ async def test_whitespace_is_forgiven_and_the_rest_is_kept(project, call, before
     [
         (b"x = 1\ny\nx = 1\n", "x = 1", "x = 2", "at lines 1, 3"),
         (b"total = price * count\n", "total = price * amount", "t", "total = price * count"),
-        ("# 测试\nx\n".encode("gbk"), "x", "😀", "gbk"),
-        (b"caf\xe9 x\n", "x", "é", "--encoding"),
+        ("# 测试\nx\n".encode("gbk"), "测试", "😀", "gbk"),
+        (b"caf\xe9 x\n", "x", "é", 'encoding="'),
         (b"\0\1x", "x", "y", "binary"),
         (b"x", "", "y", "empty"),
     ],

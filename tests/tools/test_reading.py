@@ -19,7 +19,7 @@ async def test_read_pages_and_says_how_to_go_on(project, call):
 async def test_chinese_is_read_and_found_however_it_was_saved(project, call, encoding):
     project.write("a.py", "# 数据库迁移\r\nx = 1\r\n".encode(encoding))
 
-    assert (await call("read", path="a.py")).output == "1\t# 数据库迁移\n2\tx = 1"
+    assert (await call("read", path="a.py")).output.startswith("1\t# 数据库迁移\n2\tx = 1")
     assert (await call("grep", pattern="迁移")).output == "a.py:1:# 数据库迁移"
 
 

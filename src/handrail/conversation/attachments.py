@@ -154,9 +154,13 @@ def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> s
         return load_picture(path)
     if mention.first is None or mention.last is None:
         page = read_page(path, 1, MAX_LINES, MAX_BYTES, encodings)
-        return "\n".join([f"The file {mention.name}{' starts' if page.has_more else ''}:", *page.lines])
+        return "\n".join(
+            [f"The file {mention.name}{' starts' if page.has_more else ''}:", *page.lines, page.remark]
+        ).rstrip("\n")
     if not 0 < mention.first <= mention.last:
         raise HandrailError(f"{mention.first}-{mention.last} is not a range of lines.")
     page = read_page(path, mention.first, mention.last - mention.first + 1, MAX_BYTES, encodings)
     last = page.first + len(page.lines) - 1
-    return "\n".join([f"Lines {page.first} to {last} of the file {mention.name}:", *page.lines])
+    return "\n".join(
+        [f"Lines {page.first} to {last} of the file {mention.name}:", *page.lines, page.remark]
+    ).rstrip("\n")

@@ -75,8 +75,6 @@ class Grant(Struct, frozen=True):
     write: bool = True
     network: bool = False
     sandboxed: bool = True
-    approved_diff: str = ""
-    """The change that the user was shown, if they were asked."""
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     """With `reads`, the paths that were approved for this command, wherever they are."""

@@ -10,6 +10,7 @@ from handrail.core.turn import Turn
 
 NUDGE_AT = 3
 STOP_AT = 5
+LONGEST_CYCLE = 3
 
 
 def check_cost(turn: Turn, max_cost: float | None) -> None:
@@ -31,12 +32,11 @@ class Limits(Hook):
 
 
 class LoopGuard(Hook):
-    """Notices a model that makes the same calls and gets the same results, step after step."""
+    """Notices a model that makes the same calls and gets the same results, in one step or a cycle of a few."""
 
     def __init__(self) -> None:
         self._step: list[object] = []
-        self._previous: list[object] = []
-        self._repeats = 0
+        self._steps: list[list[object]] = []
 
     def observe(self, event: Event) -> None:
         if isinstance(event, AssistantMessage):
@@ -48,15 +48,24 @@ class LoopGuard(Hook):
         self._step = []
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
-        self._repeats = self._repeats + 1 if self._step and self._step == self._previous else 1
-        self._previous = self._step
-        if self._repeats >= STOP_AT:
-            raise TurnStopped(
-                "limit", f"Stopped: the same call gave the same result {STOP_AT} times running."
-            )
-        if self._repeats == NUDGE_AT:
-            return [
-                f"You made the same call {NUDGE_AT} times and got the same result. "
-                "Try another way, or tell the user what is stopping you."
-            ]
+        self._steps = [*self._steps[-STOP_AT * LONGEST_CYCLE :], self._step] if self._step else []
+        for length in range(1, LONGEST_CYCLE + 1):
+            steps = self._repeating(length)
+            calls, results = ("call", "result") if length == 1 else (f"{length} calls", "results")
+            if steps >= STOP_AT * length:
+                raise TurnStopped(
+                    "limit", f"Stopped: the same {calls} gave the same {results} {STOP_AT} times running."
+                )
+            if steps == NUDGE_AT * length:
+                return [
+                    f"You made the same {calls} {NUDGE_AT} times and got the same {results}. "
+                    "Try another way, or tell the user what is stopping you."
+                ]
         return ()
+
+    def _repeating(self, length: int) -> int:
+        """How many of the latest steps go round in a cycle of this length."""
+        steps, count = self._steps, length
+        while count < len(steps) and steps[-count - 1] == steps[-count - 1 + length]:
+            count += 1
+        return count

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
-from handrail.core import spelling
+from handrail.core import aliases
 from handrail.core.errors import Denied, ToolError, explained
 from handrail.core.events import Notice
 from handrail.core.history import NO_RESULT
@@ -38,6 +38,8 @@ class ToolRegistry:
         redact: Redactor | None = None,
     ) -> None:
         self._tools = {tool.name: tool for tool in tools}
+        self._registered: set[str] = set()
+        """The user's own functions, to which no built-in tool's dialect applies."""
         self.hooks = list(hooks)
         self._gate = gate
         self.redact = redact or Unmasked()
@@ -57,10 +59,11 @@ class ToolRegistry:
         name: str = "",
     ) -> None:
         """Offer a function, sync or async, to the model. Its schema comes from its annotations."""
-        self.add(tool_from(function, Effect(effect), name=name, description=description))
+        self.add(tool := tool_from(function, Effect(effect), name=name, description=description))
+        self._registered.add(tool.name)
 
     def to_schemas(self) -> list[ToolSchema]:
-        return [tool.schema for tool in self]
+        return [tool.schema for tool in self if tool.is_advertised]
 
     async def invoke(self, name: str, arguments: Arguments | None = None) -> ToolResult:
         """Call a tool as the model would, with nobody to ask for approval."""
@@ -69,12 +72,22 @@ class ToolRegistry:
 
     def normalise(self, call: ToolCall) -> ToolCall:
         """Return the call under the names that the tool really has."""
-        name = spelling.tool_name(call.name, self._tools)
-        if name is None:
+        name, arguments = call.name, call.arguments
+        if name not in self._tools:
+            name, arguments = aliases.split_by_action(name, arguments)
+        if (meant := aliases.tool_name(name, self._tools)) is None:
             return call
-        accepted = self._tools[name].schema["parameters"].get("properties")
-        arguments = spelling.normalise_arguments(call.arguments, accepted) if accepted else call.arguments
-        return msgspec.structs.replace(call, name=name, arguments=arguments)
+        tool = self._tools[meant]
+        dialect = "" if meant in self._registered else meant
+        if accepted := [*tool.schema["parameters"].get("properties", ()), *tool.hidden_arguments]:
+            arguments = aliases.normalise_arguments(arguments, accepted, dialect)
+        if (
+            dialect == "bash"
+            and "apply_patch" in self._tools
+            and (patch := aliases.patch_in_command(arguments))
+        ):
+            meant, arguments = "apply_patch", patch
+        return msgspec.structs.replace(call, name=meant, arguments=arguments)
 
     def effect_of(self, call: ToolCall) -> Effect:
         tool = self._tools.get(call.name)
@@ -113,7 +126,8 @@ class ToolRegistry:
         if call.fault:
             raise ToolError(call.fault)
         if call.name not in self._tools:
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self._tools)}.")
+            names = ", ".join(schema["name"] for schema in self.to_schemas())
+            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
         return self._tools[call.name]
 
 

@@ -2,6 +2,12 @@
 
 import re
 
+CLIP_MARK = re.compile(r"\[… [\d,]+ characters left out")
+_ERROR_WORDS = ("err", "fail", "fatal", "exception", "panic", "undefined", "错误", "失败")
+_ERROR = (
+    r"(?:[Ee]rror|Exception|[Ff]atal|panic)(?:\[\w+\]| [A-Z]+\d+)?:|\b(?:ERROR|FAIL|FAILED|FATAL)\b|^\s*[Ee]rror\b"
+    r"|npm ERR!|\] Error \d|panicked at|undefined reference|错误[:： ]|失败"
+)
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # Controls other than newline and tab, and the marks that reorder text on screen.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -17,9 +23,30 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], encodable(text).replace("\r\n", "\n"))
 
 
+def error_lines(text: str, room: int) -> str:
+    """Return the first distinct lines that report an error, each with its line end, in `room` characters."""
+    lowered = text.lower()
+    if not any(word in lowered for word in _ERROR_WORDS):  # far quicker than the pattern
+        return ""
+    kept: dict[str, None] = {}
+    for line in filter(re.compile(_ERROR).search, text.split("\n")):
+        if (entry := line[:300].rstrip() + "\n") not in kept:
+            if (room := room - len(entry)) < 0:
+                break
+            kept[entry] = None
+    return "".join(kept)
+
+
 def clip_middle(text: str, limit: int) -> str:
-    """Keep about `limit` characters, from the two ends."""
+    """Keep about `limit` characters: the two ends, and error lines from between them."""
     if len(text) <= limit:
         return text
-    head, tail = limit // 2, limit - limit // 2
-    return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[len(text) - tail :]}"
+    part = limit * 3 // 8
+    errors = error_lines(text[part : len(text) - part], limit // 4) if limit >= 1000 else ""
+    kept = 2 * part if errors else limit
+    head, tail = text[: kept // 2], text[len(text) - (kept - kept // 2) :]
+    if errors:
+        return (
+            f"{head}\n[… {len(text) - kept:,} characters left out, but for these lines:\n{errors}…]\n{tail}"
+        )
+    return f"{head}\n[… {len(text) - kept:,} characters left out …]\n{tail}"

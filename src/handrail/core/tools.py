@@ -45,6 +45,18 @@ class Tool(Struct, frozen=True):
     run: Callable[["Invocation"], Awaitable[object]]
     effect: EffectOf = Effect.WRITE
     access: Callable[[Arguments], Sequence[Access]] | None = None
+    is_advertised: bool = True
+    hidden_arguments: tuple[str, ...] = ()
+    """Accepted, but left out of the schema."""
+    stands_for: tuple[str, ...] = ()
+    """The tools whose work it can do. A rule that denies one of them denies it too."""
+
+    def hiding(self, *names: str) -> "Tool":
+        """Return the tool with these arguments no longer advertised."""
+        parameters = self.schema["parameters"]
+        shown = {name: kind for name, kind in parameters["properties"].items() if name not in names}
+        schema: ToolSchema = {**self.schema, "parameters": {**parameters, "properties": shown}}
+        return replace(self, schema=schema, hidden_arguments=(*self.hidden_arguments, *names))
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import decode_lines
 from handrail.core.events import Emit, Notice
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
@@ -79,9 +79,12 @@ class Documents:
             raise ValueError(f"it is over {MAX_BYTES // 1000} kB; split it into several skills")
         if not path.is_file():
             raise ValueError("it is not an ordinary file")
-        text = decode(path.read_bytes(), self._settings.encodings).text
+        text, encoding, is_guess = decode_lines(path.read_bytes(), self._settings.encodings)
         if "\0" in text or text.startswith("{\\rtf"):
             raise ValueError("it is not plain text; save it as text, in UTF-8")
+        if is_guess:
+            doubt = f"{self.shown(path)} was read as {encoding}. If that is wrong, save it as UTF-8 or set --encoding."
+            self._reported.setdefault(doubt, False)
         return "\n".join(line.rstrip() for line in text.splitlines()).strip()
 
 

@@ -1,10 +1,10 @@
-"""Where and when the model is working. It is told once, in the first message."""
+"""Where the model is working, and with what. It is told once, in the first message."""
 
 import asyncio
-import itertools
 import os
+import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from handrail.core.events import Event
@@ -12,15 +12,47 @@ from handrail.core.hooks import Hook
 from handrail.core.text import encodable
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
+from handrail.workspace.checks.finding import LOCK_FILES, find_check, named_checks
+from handrail.workspace.jobs.launcher import PROJECT_PROGRAMS
+from handrail.workspace.paths import readable
 from handrail.workspace.user_repo import user_repo
 
-STATUS_LINES = 20
-LISTED_NAMES = 30
+MAX_BYTES = 980
+PROGRAMS = (
+    "python3",
+    "python",
+    "uv",
+    "conda",
+    "node",
+    "pnpm",
+    "bun",
+    "go",
+    "cargo",
+    "java",
+    "mvn",
+    "gcc",
+    "make",
+)
+ENVIRONMENTS = ("VIRTUAL_ENV", "CONDA_PREFIX")
+PACKAGE_MANAGERS = {
+    **LOCK_FILES,
+    "package-lock.json": "npm",
+    "uv.lock": "uv",
+    "poetry.lock": "poetry",
+    "pdm.lock": "pdm",
+    "Pipfile": "pipenv",
+    "pixi.lock": "pixi",
+    "environment.yml": "conda",
+    "Cargo.toml": "cargo",
+    "pom.xml": "maven",
+    "gradlew": "./gradlew",
+    "Gemfile": "bundler",
+    "composer.json": "composer",
+}
 
 
 class EnvironmentNote(Hook):
-    def __init__(self, settings: Settings, hides_name: Callable[[Path], bool] | None = None) -> None:
-        """With `hides_name` it also lists the folder, for small models, which would make names up."""
+    def __init__(self, settings: Settings, hides_name: Callable[[Path], bool]) -> None:
         self._hides_name = hides_name
         self._settings = settings
         self._is_told = False
@@ -31,27 +63,62 @@ class EnvironmentNote(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if self._is_told:
             return ()
-        status = await asyncio.to_thread(user_repo, self._settings, "status", "--short", "--branch", ".")
+        status, lines = await asyncio.gather(
+            asyncio.to_thread(user_repo, self._settings, "status", "--short", "--branch", "."),
+            asyncio.to_thread(lambda: list(self._facts())),
+        )
         self._is_told = True
-        lines = status.decode(errors="replace").splitlines()
-        if len(lines) > STATUS_LINES:
-            lines[STATUS_LINES:] = [f"and {len(lines) - STATUS_LINES} more"]
-        git = ["git status:", *lines] if lines else []
-        system = os.uname().sysname.replace("Darwin", "macOS")
-        folders = [
-            f"You may also use {folder}." for folder in (*self._settings.add_dirs, *self._settings.read_dirs)
-        ]
-        opening = f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {self._settings.workdir}."
-        return [encodable("\n".join([opening, *folders, *git, *self._listing()]))]
+        if changes := status.decode(errors="replace").splitlines():
+            lines.append(_fitted("git status:\n", changes, "\n", _room(lines) // 2))
+        lines.append(_fitted("It holds: ", self._names(), ", ", _room(lines)))
+        return [encodable("\n".join(lines))]
 
-    def _listing(self) -> list[str]:
-        if (hides := self._hides_name) is None:
-            return []
-        paths = (path for path in sorted(self._settings.workdir.glob("[!.]*")) if not hides(path))
-        names = [
-            f"{path.name}/" if path.is_dir() else path.name
-            for path in itertools.islice(paths, LISTED_NAMES + 1)
+    def _facts(self) -> Iterator[str]:
+        """Nothing here runs a program, which would slow the launch."""
+        settings, root = self._settings, self._settings.workdir
+        system = os.uname().sysname.replace("Darwin", "macOS")
+        yield f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {root}."
+        yield from (f"You may also use {folder}." for folder in (*settings.add_dirs, *settings.read_dirs))
+        own = [name for name in PROJECT_PROGRAMS if os.path.isdir(root / name)]
+        path = os.pathsep.join(
+            [*(str(root / name) for name in own), settings.environ.get("PATH", os.defpath)]
+        )
+        if programs := [name for name in PROGRAMS if shutil.which(name, path=path)]:
+            yield f"On PATH: {', '.join(programs)}."
+        if (
+            leading := own
+            or [settings.environ[name] for name in ENVIRONMENTS if settings.environ.get(name)][:1]
+        ):
+            yield f"PATH is led by {', '.join(leading)}."
+        if managers := {tool: None for name, tool in PACKAGE_MANAGERS.items() if os.path.exists(root / name)}:
+            yield f"Package manager: {', '.join(managers)}."
+        found = find_check(root)
+        if checks := named_checks(settings.check, found):
+            yield f"Your changes must pass: {'; '.join(checks)[:150]}"
+        elif found:
+            yield f"The project's check seems to be: {found}"
+
+    def _names(self) -> Iterator[str]:
+        paths = [
+            path for path in sorted(self._settings.workdir.glob("[!.]*"))[:200] if not self._hides_name(path)
         ]
-        if len(names) > LISTED_NAMES:
-            names[LISTED_NAMES:] = ["and more"]
-        return [f"It holds: {', '.join(names) or 'nothing'}"]
+        for path in paths:
+            yield readable(f"{path.name}/" if os.path.isdir(path) else path.name)
+        if not paths:
+            yield "nothing"
+
+
+def _room(lines: Sequence[str]) -> int:
+    return MAX_BYTES - sum(len(encodable(line).encode()) + 1 for line in lines)
+
+
+def _fitted(label: str, items: Iterable[str], separator: str, room: int) -> str:
+    """Join as many items as fit in `room` bytes."""
+    kept = []
+    room -= len(f"{label}{separator}and more")
+    for item in items:
+        if (room := room - len(encodable(item + separator).encode())) < 0:
+            kept.append("and more")
+            break
+        kept.append(item)
+    return label + separator.join(kept)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.core import spelling
+from handrail.core import aliases
 from handrail.core.messages import Arguments, Message, ToolResult, ToolSchema, UserMessage
 
 InlineCall = tuple[str, Any]
@@ -154,7 +154,7 @@ def _read(found: re.Match[str]) -> InlineCall | None:
 
 
 def _is_offered(name: str, tools: Sequence[ToolSchema]) -> bool:
-    return bool(spelling.tool_name(name, [tool["name"] for tool in tools]))
+    return bool(aliases.tool_name(name, [tool["name"] for tool in tools]))
 
 
 def is_copied(call: InlineCall, history: Sequence[Message]) -> bool:

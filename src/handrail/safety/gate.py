@@ -64,7 +64,8 @@ class Gate(Hook):
         self._accepted.clear()
 
     async def before_call(self, invocation: Invocation) -> None:
-        self._enforce_deny(invocation, self._deny.match(invocation.call.name))
+        for name in (invocation.call.name, *invocation.tool.stands_for):
+            self._enforce_deny(invocation, self._deny.match(name))
         for access in invocation.access:
             await self.require(invocation, access)
         if is_command(invocation):
@@ -194,7 +195,6 @@ class Gate(Hook):
             return
         diff = await access.preview()
         await self._decide(invocation, concern, None, diff, "diff")
-        invocation.grant = replace(invocation.grant, approved_diff=diff)
 
     async def _bash(self, invocation: Invocation, access: Bash) -> None:
         self._enforce_deny(invocation, self._judge.denying_rule(access))

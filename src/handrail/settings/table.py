@@ -69,7 +69,12 @@ class Options(Struct, frozen=True, kw_only=True):
     extra_body: Annotated[dict[str, Any], about("More request fields, such as temperature.")] = {}
     providers: Annotated[dict[str, OwnProvider], about("Providers of your own, by name.", NO_FLAG)] = {}
     prompt_size: Annotated[
-        Literal["auto", "full", "compact"], about("compact is for small models; auto goes by the model.")
+        Literal["auto", "full", "compact", "minimal"],
+        about(
+            "The prompt and tools: compact is for small models, and minimal has only bash and edit.",
+            "--prompt-size",
+            "--profile",
+        ),
     ] = "auto"
 
     # Limits
@@ -113,8 +118,11 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = 1_000_000_000
     keep_jobs: Annotated[bool, about("Leave servers and other jobs running at exit.")] = False
     encodings: Annotated[
-        tuple[str, ...], about("Tried in order on files with no BOM.", "--encoding", metavar="NAME")
-    ] = ("utf-8", "gbk")
+        tuple[str, ...],
+        about(
+            "Preferred for files that are not UTF-8; a single one is obeyed.", "--encoding", metavar="NAME"
+        ),
+    ] = ()
     chromium: Annotated[str, about("The browser tool's Chromium, if not on PATH.", metavar="FILE")] = ""
     setup: Annotated[str, about("Installs dependencies before a bot or batch task.", metavar="CMD")] = ""
 

@@ -12,7 +12,12 @@ from handrail.core.errors import SettingsError
 from handrail.settings.rules import check_pattern, parse_rule
 from handrail.settings.table import Options
 
-OTHER_NAMES = {"api_base": "base_url", "checks": "check", "mcpservers": "mcp_servers"}
+OTHER_NAMES = {
+    "api_base": "base_url",
+    "checks": "check",
+    "mcpservers": "mcp_servers",
+    "profile": "prompt_size",
+}
 COMMA_SEPARATED = {"host_ports", "pass_env", "encodings"}
 
 

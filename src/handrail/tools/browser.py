@@ -23,7 +23,7 @@ from handrail.tools.fetch import own_server, web_address
 from handrail.workspace.jobs.table import Jobs
 
 if TYPE_CHECKING:
-    from playwright.async_api import Locator, Page
+    from playwright.async_api import Dialog, Locator, Page
 
     from handrail.safety.proxy.routes import Router
 
@@ -65,7 +65,7 @@ class BrowserTool(Hook):
         text: str = "",
     ) -> Output:
         """Use a real browser; returns the page's text and errors. target is a URL for open, else an element's
-        name or a CSS selector. text is what to type, or a key such as Enter."""
+        name or a CSS selector. text is what to type or select, or a key such as Enter."""
         from playwright.async_api import Error
 
         if action == "open":
@@ -82,7 +82,7 @@ class BrowserTool(Hook):
             report, ok = f"{await page.title()} ({page.url})\n{outline or '(The page is blank.)'}", True
         except Error as error:
             report, ok, shots = error.message[:600], False, ()
-        problems, self._problems[:] = list(dict.fromkeys(self._problems))[:20], []
+        problems, self._problems[:] = sorted(dict.fromkeys(self._problems), key=_is_chatter)[:20], []
         return Output("\n".join([report, *problems]), ok, shots)
 
     async def aclose(self) -> None:
@@ -105,9 +105,9 @@ class BrowserTool(Hook):
             case "reload":
                 await page.reload(timeout=30_000)
             case "click":
-                await (await _element(page, target)).click()
+                await _click(await _element(page, target))
             case "type":
-                await (await _element(page, target)).fill(text)
+                await _enter(await _element(page, target), text)
             case "press":
                 await ((await _element(page, target)).press(text) if target else page.keyboard.press(text))
 
@@ -149,10 +149,8 @@ class BrowserTool(Hook):
         self._closing.push_async_callback(browser.close)
         self._page = page = await browser.new_page(accept_downloads=False)
         page.set_default_timeout(5000)
-        page.on(
-            "console",
-            lambda said: self._note(f"console error: {said.text}") if said.type == "error" else None,
-        )
+        page.on("console", lambda said: self._note(f"console {said.type}: {said.text}"))
+        page.on("dialog", self._accept)
         page.on("pageerror", lambda error: self._note(f"uncaught error: {error.stack or error.message}"))
         page.on("requestfailed", lambda request: self._note_failure(request.url, request.failure))
         page.on(
@@ -160,6 +158,10 @@ class BrowserTool(Hook):
             lambda got: self._note_failure(got.url, f"HTTP {got.status}") if got.status >= 400 else None,
         )
         return page
+
+    async def _accept(self, dialog: "Dialog") -> None:
+        self._note(f"{dialog.type} dialog, answered OK: {dialog.message}")
+        await dialog.accept(dialog.default_value)
 
     def _note_failure(self, url: str, reason: str | None) -> None:
         with contextlib.suppress(ValueError):  # such as a data: address
@@ -185,6 +187,26 @@ def _site(address: Address) -> str:
     return str(address).removesuffix(":80").removesuffix(":443")
 
 
+def _is_chatter(note: str) -> bool:
+    return note.startswith("console") and not note.startswith("console error")
+
+
+async def _enter(element: "Locator", text: str) -> None:
+    if await element.evaluate("element => element.tagName") == "SELECT":
+        await element.select_option(text)
+    else:
+        await element.fill(text)
+
+
+async def _click(element: "Locator") -> None:
+    """An option of a closed <select> cannot be clicked, only selected."""
+    if await element.evaluate("element => element.matches('select option')"):
+        index = await element.evaluate("option => option.index")
+        await element.locator("xpath=ancestor::select").select_option(index=index)
+    else:
+        await element.click()
+
+
 async def _element(page: "Page", target: str) -> "Locator":
     """A target that ends in " #2" is the second of its name."""
     from playwright.async_api import Error
@@ -200,6 +222,10 @@ async def _element(page: "Page", target: str) -> "Locator":
 
 
 def _readings(page: "Page", name: str) -> Iterator["Locator"]:
+    printed = re.fullmatch(r'(?:- )?([a-z]+)(?: "(.*)")?(?: \[[^]]*\])*(?::.*)?', name.strip())
+    if printed and (printed[2] is not None or printed[1] in ROLES):
+        label = printed[2] and re.sub(r"\\(.)", r"\1", printed[2])
+        yield page.get_by_role(printed[1], name=label, exact=True)  # type: ignore[arg-type]
     for exact in (True, False):
         yield from (page.get_by_role(role, name=name, exact=exact) for role in ROLES)  # type: ignore[arg-type]
         yield page.get_by_placeholder(name, exact=exact)

@@ -1,40 +1,48 @@
-"""`read`, `write` and `edit`."""
+"""`read`, `write`, `edit` and `apply_patch`."""
 
 import asyncio
 import contextlib
-import functools
-import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from handrail.core.access import Access, Read, Write
 from handrail.core.errors import ToolError
+from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.workspace import textfile
-from handrail.workspace.matching import plan_edit
+from handrail.workspace.drafts import Draft, Drafts, Replacement
 from handrail.workspace.pages import Page, read_page
+from handrail.workspace.patch import AddFile, DeleteFile, Section, UpdateFile, parse_patch
 from handrail.workspace.paths import Paths
 from handrail.workspace.pictures import is_picture, load_picture
-from handrail.workspace.review import new_syntax_error, unified_diff
-from handrail.workspace.textfile import TextFile
+from handrail.workspace.seen import Seen
 
 PAGE_BYTES = 40_000
+PAGE_LINES = 2000
 DIFF_LINES = 40
+STORED_DIFF_CHARACTERS = 200_000
 EDIT_AGAIN = "Call the tool again now, with whole lines of the file in old_string and new_string."
 
 
-class _Draft(NamedTuple):
-    """A change that is worked out but not yet saved."""
+class _Change:
+    """The change to one file, as the preview of its `Write`. It remembers the diff that the user was shown."""
 
-    old: TextFile | None
-    data: bytes
-    diff: str
-    remarks: str
+    def __init__(self, draft: Callable[[], Draft]) -> None:
+        self.draft = draft
+        self.shown: str | None = None
+
+    async def __call__(self) -> str:
+        self.shown = (await asyncio.to_thread(self.draft)).diff
+        return self.shown
 
 
 class FileTools:
+    """A tool that writes turns its arguments into `_Change`s for the gate, and then saves just those."""
+
     def __init__(
         self, paths: Paths, encodings: Sequence[str], window: Callable[[], int], guided: bool = False
     ) -> None:
@@ -43,18 +51,23 @@ class FileTools:
         self._encodings = encodings
         self._window = window
         self._guided = guided
-        self._seen: dict[Path, bytes] = {}
-        """A digest of each file as the model last knew it."""
+        self.seen = Seen()
+        self._drafts = Drafts(paths, encodings, self.seen)
 
     def tools(self) -> list[Tool]:
+        patch = tool_from(self.apply_patch, Effect.WRITE, self._patch_access).hiding("workdir", "encoding")
         return [
-            tool_from(self.read, Effect.READ, lambda path, **_: [Read(self._paths.resolve(path))]),
-            tool_from(self.write, Effect.WRITE, functools.partial(self._access, self._draft_write)),
-            tool_from(self.edit, Effect.WRITE, functools.partial(self._access, self._draft_edit)),
+            tool_from(self.read, Effect.READ, self._read_access).hiding("encoding"),
+            tool_from(self.write, Effect.WRITE, self._write_access).hiding("encoding"),
+            tool_from(self.edit, Effect.WRITE, self._edit_access).hiding("encoding", "insert_line"),
+            replace(patch, is_advertised=False, stands_for=("edit", "write")),
         ]
 
-    async def read(self, invocation: Invocation, path: str, offset: int = 1, limit: int = 2000) -> Output:
-        """Show a text file with line numbers, or a picture. offset is the first line; negative counts from the end."""
+    async def read(
+        self, invocation: Invocation, path: str, offset: int = 1, limit: int = PAGE_LINES, encoding: str = ""
+    ) -> Output:
+        """Show a text file, notebook, PDF, docx or xlsx with line numbers, or a picture. offset is the first line;
+        negative counts from the end."""
         file = invocation.path
         if not os.path.exists(file):
             raise await asyncio.to_thread(self._paths.missing, file)
@@ -65,115 +78,185 @@ class FileTools:
                 )
             if is_picture(file):
                 return Output(f"The picture {self._paths.shown(file)}.", images=(load_picture(file),))
-            page = await asyncio.to_thread(self._page, file, offset, max(limit, 1))
-        return Output(self._paths.remark(path, file) + self._format(page))
+            page = await asyncio.to_thread(self._page, file, offset, max(limit, 1), encoding)
+        text = self._paths.remark(path, file) + self._format(page)
+        self.seen.add_page(file, page, invocation.call.id, text)
+        return Output(text)
 
-    async def write(self, invocation: Invocation, path: str, content: str) -> Output:
-        """Create a file, or replace the whole of one that you have read."""
-        file = invocation.path
-        draft = await asyncio.to_thread(self._draft_write, file, content)
-        self._save(invocation, draft)
-        self._seen[file] = _digest(draft.data)
-        verb = "Replaced" if draft.old else "Created"
-        return Output(f"{verb} {self._paths.shown(file)}{draft.remarks}", diff=draft.diff)
+    async def write(self, invocation: Invocation, path: str, content: str, encoding: str = "") -> Output:
+        """Create a file, or replace one that you have read whole."""
+        return await self._apply(invocation)
 
     async def edit(
-        self, invocation: Invocation, path: str, old_string: str, new_string: str, replace_all: bool = False
+        self,
+        invocation: Invocation,
+        path: str,
+        old_string: str | None = None,
+        new_string: str | None = None,
+        replace_all: bool = False,
+        edits: tuple[Replacement, ...] = (),
+        insert_line: int | None = None,
+        encoding: str = "",
     ) -> Output:
-        """Replace old_string, which must match one place unless replace_all. Quote it exactly, without line numbers."""
-        file = invocation.path
-        draft = await asyncio.to_thread(self._draft_edit, file, old_string, new_string, replace_all)
-        self._save(invocation, draft)
-        if draft.old and self._seen.get(file) == _digest(draft.old.data):
-            self._seen[file] = _digest(draft.data)
-        lines = [line[:200] for line in draft.diff.split("\n")[2:]]
+        """Replace old_string, which must match one place unless replace_all. Quote it exactly, without line numbers.
+        Or give several edits, made in turn: all or none."""
+        return await self._apply(invocation)
+
+    async def apply_patch(
+        self, invocation: Invocation, input: str, workdir: str = "", encoding: str = ""
+    ) -> Output:
+        """Change files, all or none. input is *** Begin Patch, sections, *** End Patch. A section is *** Add File:
+        PATH and +lines, *** Delete File: PATH, or *** Update File: PATH and @@ hunks with 3 lines of context."""
+        return await self._apply(invocation)
+
+    def _read_access(self, path: str, **_: object) -> list[Access]:
+        return [Read(self._paths.resolve(path, must_exist=True))]
+
+    def _write_access(self, path: str, content: str, encoding: str) -> list[Access]:
+        file = self._paths.resolve(path)
+        return [self._write(file, partial(self._drafts.write, file, content, encoding))]
+
+    def _edit_access(
+        self,
+        path: str,
+        old_string: str | None,
+        new_string: str | None,
+        replace_all: bool,
+        edits: tuple[Replacement, ...],
+        insert_line: int | None,
+        encoding: str,
+    ) -> list[Access]:
+        file = self._paths.resolve(path, must_exist=bool(old_string or edits))
+        if insert_line is not None and new_string is not None:
+            return [self._write(file, partial(self._drafts.insert, file, insert_line, new_string, encoding))]
+        if old_string or new_string or not edits:
+            if old_string is None or new_string is None:
+                raise ToolError("Bad arguments: give both old_string and new_string, or edits.")
+            edits = (Replacement(old_string, new_string, replace_all), *edits)
+        return [self._write(file, partial(self._draft_edit, file, edits, encoding))]
+
+    def _patch_access(self, input: str, workdir: str, encoding: str) -> list[Access]:
+        by_file: dict[Path, list[Section]] = {}
+        for section in parse_patch(input):
+            name = os.path.join(workdir, section.path)
+            goes = isinstance(section, DeleteFile) or (isinstance(section, UpdateFile) and section.move_to)
+            file = self._paths.resolve(name)
+            if goes and os.path.islink(self._paths.resolve(os.path.dirname(name)) / os.path.basename(name)):
+                raise ToolError(f"{section.path} is a link. Move or delete it with a command.")
+            by_file.setdefault(file, []).append(section)
+        writes = [
+            write
+            for file, sections in by_file.items()
+            for write in self._patch_writes(file, sections, workdir, encoding)
+        ]
+        if len({write.path for write in writes}) < len(writes):
+            raise ToolError("The patch moves a file to a path that it also changes. Use two patches.")
+        return list(writes)
+
+    def _patch_writes(self, file: Path, sections: list[Section], workdir: str, encoding: str) -> list[Write]:
+        drafts = self._drafts
+        match sections:
+            case [AddFile(_, content)]:
+                return [self._write(file, partial(drafts.write, file, content, encoding))]
+            case [DeleteFile(), AddFile(_, content)]:
+                return [self._write(file, partial(drafts.write, file, content, encoding, even_unseen=True))]
+            case [DeleteFile()]:
+                return [self._write(file, partial(drafts.delete, file))]
+            case [UpdateFile(_, hunks, to)] if to:
+                target = self._paths.resolve(os.path.join(workdir, to))
+                if target == file:
+                    return [self._write(file, partial(drafts.patch, file, [hunks], encoding))]
+                return [  # the source is first, so that the gate has allowed it before the other preview reads it
+                    self._write(file, partial(drafts.delete, file)),
+                    self._write(target, partial(drafts.move, target, file, hunks, encoding)),
+                ]
+        updates = [each.hunks for each in sections if isinstance(each, UpdateFile) and not each.move_to]
+        if len(updates) < len(sections):
+            raise ToolError(f"{self._paths.shown(file)} has several sections in the patch. Give it one.")
+        return [self._write(file, partial(drafts.patch, file, updates, encoding))]
+
+    def _write(self, file: Path, make: Callable[[], Draft]) -> Write:
+        def draft() -> Draft:
+            with self._naming(file):
+                made = make()
+                if made.syntax_error and self._guided:
+                    raise ToolError(
+                        f"Not changed, since that would make a syntax error: {made.syntax_error}.\n{EDIT_AGAIN}"
+                    )
+            return made
+
+        return Write(file, _Change(draft))
+
+    def _draft_edit(self, file: Path, edits: Sequence[Replacement], encoding: str) -> Draft:
+        if self._guided and file not in self.seen and file.is_file():
+            self.seen.add_page(file, page := self._page(file, 1, PAGE_LINES, encoding))
+            raise ToolError(
+                f"Not changed yet, since you had not read it. It holds:\n{self._format(page)}\n{EDIT_AGAIN}"
+            )
+        return self._drafts.edit(file, edits, encoding)
+
+    async def _apply(self, invocation: Invocation) -> Output:
+        previews = (access.preview for access in invocation.access if isinstance(access, Write))
+        changes = [preview for preview in previews if isinstance(preview, _Change)]
+        drafts = [await asyncio.to_thread(change.draft) for change in changes]
+        for change, draft in zip(changes, drafts, strict=True):
+            with self._naming(draft.path):
+                draft.require_savable(change.shown)
+        self._save(drafts)
+        diff = clip_middle("\n".join(draft.diff for draft in drafts), STORED_DIFF_CHARACTERS)
+        return Output("\n".join(map(self._report, drafts)), diff=diff)
+
+    def _save(self, drafts: Sequence[Draft]) -> None:
+        """Save all or none. Deletions come last, since they are the least likely to fail."""
+        with contextlib.ExitStack() as on_failure:
+            for draft in sorted(drafts, key=lambda draft: draft.new is None):
+                with self._naming(draft.path):
+                    draft.save()
+                on_failure.callback(draft.take_back)
+            on_failure.pop_all()
+        for draft in drafts:
+            if draft.new and draft.is_rewrite:
+                self.seen.add_written(draft.path, draft.new)
+            elif draft.new and draft.old:
+                self.seen.add_edited(draft.path, draft.old, draft.new)
+
+    def _report(self, draft: Draft) -> str:
+        name, remarks = self._paths.shown(draft.path), draft.remarks
+        if draft.syntax_error:
+            remarks += f" Warning: it now has a syntax error: {draft.syntax_error}."
+        if draft.new is None:
+            return f"Deleted {name}."
+        if draft.old is None:
+            return f"Created {name}.{remarks}"
+        if draft.is_rewrite:
+            return f"Replaced {name}.{remarks}"
+        lines = [line[:200] for line in draft.diff.split("\n", DIFF_LINES + 2)[2:]]
         if len(lines) > DIFF_LINES:
             lines[DIFF_LINES:] = ["…"]
-        return Output(
-            "\n".join([f"Edited {self._paths.shown(file)}{draft.remarks}", *lines]), diff=draft.diff
-        )
+        return "\n".join([f"Edited {name}.{remarks}", *lines])
 
-    def _access(self, draft: Callable[..., _Draft], path: str, **arguments: object) -> list[Access]:
-        file = self._paths.resolve(path)
-
-        async def preview() -> str:
-            return (await asyncio.to_thread(draft, file, **arguments)).diff
-
-        return [Write(file, preview)]
-
-    def _draft_write(self, file: Path, content: str) -> _Draft:
-        with self._naming(file):
-            old = TextFile(textfile.load(file), self._encodings) if os.path.exists(file) else None
-            if old and old.data and file not in self._seen:
-                raise ToolError("It exists, and you have not read it. Read it first.")
-            if old and old.data and self._seen[file] != _digest(old.data):
-                raise ToolError("It has changed since you read it. Read it first.")
-            data = old.replaced(content) if old else content.encode()
-        return self._draft(file, old, data, content, ".")
-
-    def _draft_edit(self, file: Path, old_string: str, new_string: str, replace_all: bool) -> _Draft:
-        if not os.path.exists(file):
-            raise self._paths.missing(file)
-        with self._naming(file):
-            old = TextFile(textfile.load(file), self._encodings)
-            if self._guided and file not in self._seen:
-                text = self._format(self._page(file, 1, 2000))
-                raise ToolError(
-                    f"Not changed yet, since you had not read it. It holds:\n{text}\n{EDIT_AGAIN}"
-                )
-            splices, remark = plan_edit(old.text, old_string, new_string, replace_all)
-            data = old.spliced(splices)
-        text = data.decode(old.encoding, "replace").removeprefix("\ufeff")
-        places = f" in {len(splices)} places" if len(splices) > 1 else ""
-        return self._draft(file, old, data, text, f"{places}.{remark}")
-
-    def _draft(self, file: Path, old: TextFile | None, data: bytes, text: str, remarks: str) -> _Draft:
-        error = new_syntax_error(file, old.text if old else None, text)
-        if error and self._guided:
-            raise ToolError(f"Not changed, since that would make a syntax error: {error}.\n{EDIT_AGAIN}")
-        if error:
-            remarks += f" Warning: it now has a syntax error: {error}."
-        diff = unified_diff(self._paths.shown(file), old.text if old else "", text)
-        if old and not old.encoding.startswith("utf") and not diff.isascii():
-            remarks += (
-                f" The file was taken to be {old.encoding}; if it looks garbled, the user can set --encoding."
-            )
-        return _Draft(old, data, diff, remarks)
-
-    def _save(self, invocation: Invocation, draft: _Draft) -> None:
-        file, old = invocation.path, draft.old
-        with self._naming(file):
-            now = textfile.load(file) if os.path.exists(file) else None
-            is_as_approved = invocation.grant.approved_diff in ("", draft.diff)
-            if now != (old and old.data) or os.path.realpath(file) != str(file) or not is_as_approved:
-                raise ToolError("It changed in the meantime. Read it again.")
-            if old and not os.access(file, os.W_OK):
-                raise ToolError("It is marked read-only.")
-            textfile.write_atomically(file, draft.data)
-
-    def _page(self, file: Path, offset: int, limit: int) -> Page:
-        if file.stat().st_size <= textfile.MAX_BYTES:
-            self._seen[file] = _digest(file.read_bytes())
-        return read_page(file, offset, limit, min(PAGE_BYTES, self._window() // 2), self._encodings)
+    def _page(self, file: Path, offset: int, limit: int, encoding: str) -> Page:
+        if encoding:
+            encoding = textfile.known_encoding(encoding)
+        elif file in self.seen and file.stat().st_size <= textfile.MAX_BYTES:
+            encoding = self.seen.encoding(file, file.read_bytes())
+        return read_page(file, offset, limit, min(PAGE_BYTES, self._window() // 2), self._encodings, encoding)
 
     def _format(self, page: Page) -> str:
-        numbered = (f"{number}\t{line}" for number, line in enumerate(page.lines, page.first))
-        text = "\n".join(page.lines if self._guided else numbered) if page.lines else "(The file is empty.)"
-        if not page.has_more:
-            return text
-        following = page.first + len(page.lines)
-        of = f" of {page.total}" if page.total else ""
-        return f"{text}\n[Lines {page.first} to {following - 1}{of}. For more, use offset={following}.]"
+        numbered = [f"{number}\t{line}" for number, line in enumerate(page.lines, page.first)]
+        lines = list(page.lines if self._guided else numbered) or ["(The file is empty.)"]
+        if page.remark:
+            lines.append(page.remark)
+        if page.has_more:
+            following = page.first + len(page.lines)
+            of = f" of {page.total}" if page.total else ""
+            lines.append(f"[Lines {page.first} to {following - 1}{of}. For more, use offset={following}.]")
+        return "\n".join(lines)
 
     @contextlib.contextmanager
     def _naming(self, file: Path) -> Iterator[None]:
         try:
             yield
         except (ToolError, OSError) as error:
-            raise ToolError(
-                f"{self._paths.shown(file)}: {getattr(error, 'strerror', None) or error}"
-            ) from None
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
+            name, reason = self._paths.shown(file), str(getattr(error, "strerror", None) or error)
+            raise ToolError(reason if reason.startswith(f"{name} ") else f"{name}: {reason}") from None

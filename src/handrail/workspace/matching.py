@@ -1,4 +1,4 @@
-"""Finding what an edit means: exactly, then forgiving line ends, then indentation. Never by likeness."""
+"""Finding what an edit means: exactly, then forgiving spaces and indentation. Never by likeness."""
 
 import itertools
 import re
@@ -6,15 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import ToolError
-from handrail.workspace.textfile import LINE_END, Splice, common_start
+from handrail.workspace.near_miss import explain_miss
+from handrail.workspace.patch import Hunk
+from handrail.workspace.textfile import LINE_END, Splice, line_number
 
 TAB_WIDTHS = (4, 2, 8, 3)
+LISTED_PLACES = 20
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
+_ANY_LINE_END = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
+_CJK = "[\u3001-\u9fff\uff00-\uffef]"
+_BETWEEN_SCRIPTS = rf"(?<={_CJK}) (?=[!-~])|(?<=[!-~]) (?={_CJK})"
 
 
 class Plan(NamedTuple):
     splices: list[Splice]
-    remark: str
+    remark: str = ""
 
 
 def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
@@ -22,32 +28,118 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
         raise ToolError("old_string is empty. Quote the text to replace, or use write for a new file.")
     if old == new:
         raise ToolError("old_string and new_string are the same, so nothing would change.")
-    ways: list[tuple[Callable[[str, str, str], Iterator[Splice]], str]] = [
-        (_exactly, ""),
-        (_ignoring_line_ends, ""),
-        (_reindented, " The indentation differed, and the new text was indented to fit."),
-    ]
-    for way, remark in ways:
-        found = list(way(text, old, new))
+    for way, remark in _WAYS:
+        found = list(itertools.islice(way(text, old, new), None if everywhere else 1000))
         if len(found) > 1 and not everywhere:
-            lines = ", ".join(str(text.count("\n", 0, splice.start) + 1) for splice in found[:20])
             raise ToolError(
-                f"old_string matches {len(found)} places, at lines {lines}. "
-                "Quote more of the lines around one, or set replace_all."
+                f"old_string matches {_places(text, found)}. Quote more of the lines around one, or set replace_all."
             )
         if found:
-            return Plan([_fitted(text, splice, old, new) for splice in _apart(found)], remark)
-    raise ToolError(f"old_string was not found, so nothing was changed.{_nearest(text, old)}")
+            places = [_in_its_block(text, splice, old) for splice in _apart(found)]
+            count = f" It matched {len(places)} places." if len(places) > 1 else ""
+            return Plan([part for place in places for part in _fitted(text, place, old, new)], count + remark)
+    raise ToolError(f"old_string was not found, so nothing was changed.{explain_miss(text, old)}")
+
+
+def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
+    """Place a patch's hunks, which quote whole lines and come in the file's order."""
+    ending = _nearest_ending(text, len(text))
+    whole = text if text[-1:] in ("", "\n", "\r") else text + ending
+    splices: list[Splice] = []
+    remarks: dict[str, None] = {}
+    position = 0
+    for hunk in hunks:
+        for anchor in hunk.anchors:
+            position = _find_anchor(whole, anchor, position)
+        place, remark = _place_hunk(whole, hunk, position)
+        splices += _fitted(whole, place, hunk.old, hunk.new)
+        position, remarks[remark] = place.end, None
+    if splices and splices[-1].end > len(text):  # a file that has no final line end gets none
+        start, _, new = splices.pop()
+        new = ending + new if start > len(text) else new
+        splices.append(Splice(min(start, len(text)), len(text), new.removesuffix(ending)))
+    return Plan(splices, "".join(remarks))
+
+
+def plan_insertion(text: str, after_line: int, new: str) -> Plan:
+    lines = _LINE.findall(text)
+    if not 0 <= after_line <= len(lines):
+        raise ToolError(f"There is no line {after_line}: the file has {len(lines)} lines.")
+    at = sum(map(len, lines[:after_line]))
+    new = new.removesuffix("\n")
+    new = f"\n{new}" if at and text[at - 1] not in "\r\n" else f"{new}\n"
+    return Plan([Splice(at, at, LINE_END.sub(_nearest_ending(text, at), new))])
+
+
+def _find_anchor(text: str, anchor: str, position: int) -> int:
+    """Return where the line that an `@@` names starts. The hunk before may already have passed it."""
+    for ending in (r"[ \t]*[\r\n]", ""):
+        line = re.compile(rf"(?<![^\r\n])[ \t]*{re.escape(anchor.strip())}{ending}")
+        if found := line.search(text, position):
+            return found.start()
+        if line.search(text):
+            return position
+    raise ToolError(f"The line after @@ was not found: {anchor}{explain_miss(text, anchor)}")
+
+
+def _place_hunk(text: str, hunk: Hunk, position: int) -> tuple[Splice, str]:
+    if not hunk.old:
+        line = _LINE.match(text, position) if hunk.anchors and not hunk.at_end else None
+        at = line.end() if line else len(text)
+        return Splice(at, at, hunk.new), ""
+    for way, remark in _WAYS:
+        found = [
+            splice
+            for splice in way(text, hunk.old, hunk.new)
+            if splice.start >= position and text[splice.start - 1 : splice.start] in ("", "\r", "\n")
+        ]
+        if len(found) > 1 and not (hunk.anchors or hunk.at_end):
+            raise ToolError(f"A hunk matches {_places(text, found)}. Give it more lines of context.")
+        if found:
+            return found[-1 if hunk.at_end else 0], remark
+    raise ToolError(
+        f"A hunk's lines were not found{' after those before it' if position else ''}, so nothing was changed."
+        + explain_miss(text, hunk.old)
+    )
+
+
+def _places(text: str, found: Sequence[Splice]) -> str:
+    lines = ", ".join(str(line_number(text, splice.start)) for splice in found[:LISTED_PLACES])
+    return f"{len(found) if len(found) <= LISTED_PLACES else 'many'} places, at lines {lines}"
 
 
 def _exactly(text: str, old: str, new: str) -> Iterator[Splice]:
-    start = -1
-    while (start := text.find(old, start + 1)) >= 0:  # overlapping matches are ambiguous too
-        splits_line_end = old[0] == "\n" and text[start - 1 : start] == "\r"
-        yield Splice(start - splits_line_end, start + len(old), new)
+    """Any line end matches any other, since the model cannot see them."""
+    pattern = re.compile(_ANY_LINE_END.join(map(re.escape, LINE_END.split(old))))
+    position = 0
+    while found := pattern.search(text, position):
+        yield Splice(*found.span(), new)
+        position = found.start() + 1  # overlapping matches are ambiguous too
 
 
-def _ignoring_line_ends(text: str, old: str, new: str) -> Iterator[Splice]:
+def _without_added_spaces(text: str, old: str, new: str) -> Iterator[Splice]:
+    """Qwen puts spaces between Chinese and Latin text, in what it quotes and in what it writes."""
+    if old.isascii() or not re.search(_BETWEEN_SCRIPTS, old):
+        return
+    lines = (" ?".join(map(re.escape, re.split(_BETWEEN_SCRIPTS, line))) for line in LINE_END.split(old))
+    for found in re.finditer(_ANY_LINE_END.join(lines), text):
+        yield Splice(*found.span(), _spaced_like(found[0], new))
+
+
+def _spaced_like(real: str, new: str) -> str:
+    has_spaces = re.search(rf"{_CJK} [A-Za-z0-9]|[A-Za-z0-9] {_CJK}", real)
+
+    def space(found: re.Match[str]) -> str:
+        left, right = new[found.start() - 1], new[found.end()]
+        if f"{left} {right}" in real:
+            return " "
+        is_in_words = (left + right).isalnum() and not has_spaces
+        return "" if is_in_words or left + right in real else " "
+
+    return re.sub(_BETWEEN_SCRIPTS, space, new)
+
+
+def _ignoring_trailing_space(text: str, old: str, new: str) -> Iterator[Splice]:
     lines = LINE_END.split(old)
     if old.strip():
         pattern = r"[ \t]*+(?:\r\n|\n|\r(?!\n))".join(re.escape(line.rstrip(" \t")) for line in lines)
@@ -105,38 +197,61 @@ def _apart(found: list[Splice]) -> Iterator[Splice]:
             yield splice
 
 
-def _fitted(text: str, splice: Splice, old: str, new: str) -> Splice:
+def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
+    """Deal with a match that leaves part of its line's indentation before it."""
+    start, end, new = splice
+    line = re.split(r"[\r\n]", text[max(start - 200, 0) : start])[-1]
+    if not line or line.strip(" \t") or old[0] in "\r\n":
+        return splice
+    if not new and old[-1] in "\r\n":
+        return Splice(start - len(line), end, "")
+    later = LINE_END.split(new)[1:]
+    if any(quoted.strip() for quoted in LINE_END.split(old)[1:]) or not later:
+        return splice  # the later lines that were quoted show that the model knows the real indentation
+    if _indent(old):
+        moves_out = any(each.strip() and len(_indent(each)) < len(line + _indent(old)) for each in later)
+    else:
+        moves_out = later[0][:1].isalpha()
+    if moves_out:
+        raise ToolError(
+            f"Line {line_number(text, start)} is indented further than you quoted it, so the new lines would "
+            f"leave its block. Quote it with its whole indentation:\n{line}{LINE_END.split(old)[0]}"
+        )
+    return splice
+
+
+def _fitted(text: str, splice: Splice, old: str, new: str) -> Iterator[Splice]:
     """Lines that stay keep their own bytes, and new lines end as the nearest real one does."""
-    start, end, _ = splice
-    before, after = _LINE.findall(text[start:end]), _LINE.findall(splice.text)
+    import difflib
+
+    before, after = _LINE.findall(text[splice.start : splice.end]), _LINE.findall(splice.text)
     quoted = _LINE.findall(old), _LINE.findall(new)
     compared = quoted if (len(before), len(after)) == tuple(map(len, quoted)) else (before, after)
-    same = [[LINE_END.sub("\n", line) for line in lines] for lines in compared]
-    head = common_start(*same)
-    tail = common_start(*(lines[head:][::-1] for lines in same))
-    start += sum(map(len, before[:head]))
-    end -= sum(map(len, before[len(before) - tail :]))
-    nearest = LINE_END.search(text, start) or LINE_END.search(text, max(text.rfind("\n") - 1, 0))
-    return Splice(
-        start, end, LINE_END.sub(nearest[0] if nearest else "\n", "".join(after[head : len(after) - tail]))
-    )
+    old_lines, new_lines = ([LINE_END.sub("\n", line) for line in lines] for lines in compared)
+    starts = list(itertools.accumulate(map(len, before), initial=splice.start))
+    for kind, first, last, new_first, new_last in difflib.SequenceMatcher(
+        None, old_lines, new_lines
+    ).get_opcodes():
+        if kind != "equal":
+            lines = "".join(after[new_first:new_last])
+            if LINE_END.search(lines):
+                lines = LINE_END.sub(_nearest_ending(text, starts[first]), lines)
+            yield Splice(starts[first], starts[last], lines)
 
 
-def _nearest(text: str, old: str) -> str:
-    from rapidfuzz import fuzz, process
+def _nearest_ending(text: str, position: int) -> str:
+    nearest = LINE_END.search(text, position)
+    if nearest is None:
+        nearest = LINE_END.search(text, max(text.rfind("\n") - 1, 0))
+    return nearest[0] if nearest else "\n"
 
-    lines, quoted = LINE_END.split(text), LINE_END.split(old.strip("\r\n"))
-    telling = max(range(len(quoted)), key=lambda index: len(quoted[index].strip()))
-    alike = process.extract(
-        quoted[telling][:500],
-        lines,
-        scorer=fuzz.ratio,
-        processor=lambda line: line.strip()[:500],
-        score_cutoff=45,
-    )
-    if not alike:
-        return " Read the file, and quote it exactly."
-    firsts = [max(index - telling, 0) for _, _, index in alike]
-    first = max(firsts, key=lambda at: fuzz.ratio("\n".join(lines[at : at + len(quoted)])[:5000], old[:5000]))
-    shown = "\n".join(line[:500] for line in lines[first : first + min(len(quoted) + 1, 40)])
-    return f" The nearest real text starts at line {first + 1}:\n{shown}"
+
+_WAYS: list[tuple[Callable[[str, str, str], Iterator[Splice]], str]] = [
+    (_exactly, ""),
+    (_ignoring_trailing_space, ""),
+    (_reindented, " The indentation differed, and the new text was indented to fit."),
+    (
+        _without_added_spaces,
+        " The file has no spaces between Chinese and Latin text there, so none were added.",
+    ),
+]

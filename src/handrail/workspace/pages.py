@@ -1,4 +1,4 @@
-"""A page of a text file of any size."""
+"""A page of a text file, notebook or document of any size."""
 
 import io
 import os
@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import decode_lines
 from handrail.core.errors import ToolError
-from handrail.workspace.textfile import MAX_BYTES, WIDE_MARKS, is_binary
+from handrail.workspace.extraction import extract_text, is_document
+from handrail.workspace.notebook import HOW_TO_EDIT, Notebook, open_text
+from handrail.workspace.textfile import LINE_END, MAX_BYTES, STRAY_BYTE, WIDE_MARKS, TextFile, is_binary
 
 LONGEST_LINE = 2000
 BLOCK = 1 << 20
@@ -20,46 +22,94 @@ class Page(NamedTuple):
     lines: list[str]
     has_more: bool
     total: int | None
+    clipped: frozenset[int]
+    """The numbers of the lines that were too long to show whole."""
+    source: TextFile | None = None
+    """The whole file, if it is one that can be edited."""
+    remark: str = ""
+    """What a reader must know of how the file was read."""
 
 
-def read_page(path: Path, offset: int, limit: int, budget: int, encodings: Sequence[str]) -> Page:
-    """Up to `limit` lines and about `budget` bytes, from line `offset`."""
-    with path.open("rb") as raw:
-        size, opening = os.fstat(raw.fileno()).st_size, raw.read(8000)
-        if is_binary(opening) or (size > MAX_BYTES and opening.startswith(WIDE_MARKS)):
+def read_page(
+    path: Path, offset: int, limit: int, budget: int, encodings: Sequence[str], encoding: str = ""
+) -> Page:
+    """Return up to `limit` lines and about `budget` bytes, from line `offset`."""
+    if is_document(path):
+        return _page_of_text(extract_text(path), offset, limit, budget)
+    with path.open("rb") as file:
+        size, opening = os.fstat(file.fileno()).st_size, file.read(8000)
+        is_wide = encoding.startswith("utf-16")
+        if (is_binary(opening) and not is_wide) or (size > MAX_BYTES and opening.startswith(WIDE_MARKS)):
             raise ToolError(f"It is a binary file of {size:,} bytes. Inspect it with a command.")
-        file: BinaryIO = raw
-        total = None
-        if size <= MAX_BYTES:  # decoded whole, as an edit will decode it
-            data = opening + raw.read(MAX_BYTES)
-            text = decode(data, encodings).text if data else ""
-            total = text.count("\n") + (text[-1:] not in ("", "\n"))
-            file, encodings = io.BytesIO(text.encode(errors="replace")), ("utf-8",)
-            offset = max(total + offset + 1, 1) if offset < 0 else offset
-        offset = offset or 1
-        file.seek(_start_from_end(file, size, -offset) if offset < 0 else _start_of(file, offset))
-        lines: list[bytes] = []
-        while len(lines) < limit and budget > 0 and (line := _next_line(file)):
-            lines.append(line)
-            budget -= len(line) + 6
-        if not lines and offset > 1:
-            raise ToolError(f"There is no line {offset}: the file has {total or 'fewer'} lines.")
-        shown = decode(b"".join(lines), encodings).text.removesuffix("\n").split("\n") if lines else []
-        return Page(offset, [line.removesuffix("\r") for line in shown], bool(file.read(1)), total)
+        if size > MAX_BYTES:
+            return _page(file, size, offset, limit, budget, None, [encoding] if encoding else encodings)
+        source = open_text(path, opening + file.read(MAX_BYTES), encodings, encoding)
+    page = _page_of_text(STRAY_BYTE.sub("\ufffd", source.text), offset, limit, budget)
+    return page._replace(source=source, remark=_remark(source))
 
 
-def _next_line(file: BinaryIO) -> bytes:
-    line = file.readline(LONGEST_LINE)
-    if line.endswith(b"\n") or len(line) < LONGEST_LINE:
-        return line
+def _remark(source: TextFile) -> str:
+    if isinstance(source, Notebook):
+        return HOW_TO_EDIT
+    if STRAY_BYTE.search(source.text):
+        return f"[Encoding: {source.encoding}, but for stray bytes, shown as \ufffd. An edit keeps them.]"
+    return _name_encoding(source.encoding, source.is_guess)
+
+
+def _name_encoding(encoding: str, is_guess: bool) -> str:
+    if is_guess:
+        return (
+            f'[Encoding: {encoding}, by a guess. If the text is garbled, read it again with encoding="NAME".]'
+        )
+    return "" if encoding == "utf-8" else f"[Encoding: {encoding}.]"
+
+
+def _page_of_text(text: str, offset: int, limit: int, budget: int) -> Page:
+    data = (LINE_END.sub("\n", text) if "\r" in text else text).encode(errors="replace")
+    total = data.count(b"\n")
+    if data and not data.endswith(b"\n"):
+        total += 1
+    offset = max(total + offset + 1, 1) if offset < 0 else offset
+    return _page(io.BytesIO(data), len(data), offset, limit, budget, total, ())
+
+
+def _page(
+    file: BinaryIO,
+    size: int,
+    offset: int,
+    limit: int,
+    budget: int,
+    total: int | None,
+    encodings: Sequence[str],
+) -> Page:
+    offset = offset or 1
+    file.seek(_start_from_end(file, size, -offset) if offset < 0 else _start_of(file, offset))
+    longest = max(budget, LONGEST_LINE) if limit == 1 else LONGEST_LINE
+    lines: list[bytes] = []
+    clipped = set()
+    while len(lines) < limit and budget > 0 and (line := file.readline(longest)):
+        if not line.endswith(b"\n") and (skipped := _skip_line(file)):
+            clipped.add(offset + len(lines))
+            # Whatever is not ASCII at the cut may be half a character.
+            whole = line.rstrip(bytes(range(128, 256))) or line.decode(errors="ignore").encode()
+            line = whole + b" [... line clipped, %d more bytes]\n" % (skipped + len(line) - len(whole))
+        lines.append(line)
+        budget -= len(line) + 6
+    if not lines and offset > 1:
+        raise ToolError(f"There is no line {offset}: the file has {total or 'fewer'} lines.")
+    text, encoding, is_guess = decode_lines(b"".join(lines), encodings)
+    shown = [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if lines else []
+    remark = _name_encoding(encoding, is_guess)
+    return Page(offset, shown, bool(file.read(1)), total, frozenset(clipped), remark=remark)
+
+
+def _skip_line(file: BinaryIO) -> int:
     skipped = 0
     while rest := file.readline(BLOCK):
         skipped += len(rest)
         if rest.endswith(b"\n"):
             break
-    # Whatever is not ASCII at the cut may be half a character.
-    whole = line.rstrip(bytes(range(128, 256))) or line.decode(errors="ignore").encode()
-    return whole + b" [... line clipped, %d more bytes]\n" % (skipped + len(line) - len(whole))
+    return skipped
 
 
 def _start_of(file: BinaryIO, line: int) -> int:

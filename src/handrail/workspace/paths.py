@@ -6,10 +6,12 @@ import re
 import unicodedata
 from pathlib import Path
 
+from handrail.core.decoding import decode_lines
 from handrail.core.errors import ToolError
-from handrail.core.text import encodable
 from handrail.safety.boundary import Boundary
 from handrail.settings.table import Settings
+
+_SPACES_AND_QUOTES = re.compile(r"""[\s\u200b\ufeff'"‘’“”]""")
 
 
 class Paths:
@@ -19,22 +21,26 @@ class Paths:
         self._boundary = boundary
         self._private_tmp = private_tmp
 
-    def resolve(self, given: str) -> Path:
-        """Absolute, with links followed. A name that was only misspaced leads to the real file."""
+    def resolve(self, given: str, *, must_exist: bool = False) -> Path:
+        """Return the absolute path, with links followed.
+
+        A name that differs only in its spaces or quotes leads to the real file. An ASCII name does so only if it
+        `must_exist`, since `a b.txt` may well be meant as a new file beside `ab.txt`.
+        """
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
         named = re.sub(r"^~(?=/|$)", lambda _: str(self._home), given)
         if named.startswith("$TMPDIR/") or self._is_commands_tmp(Path(named)):
             named = f"{self._boundary.temporary}/{named.lstrip('/').partition('/')[2]}"
         path = self.root / named
-        return Path(os.path.realpath(path if os.path.lexists(path) else _respaced(path)))
+        return Path(os.path.realpath(_real_spelling(path, must_exist)))
 
     def shown(self, path: Path) -> str:
-        return encodable(str(path.relative_to(self.root) if path.is_relative_to(self.root) else path))
+        return readable(str(path.relative_to(self.root) if path.is_relative_to(self.root) else path))
 
     def remark(self, given: str, path: Path) -> str:
         """Tells the model when it got a file under another spelling."""
-        respaced = path.name != Path(given).name and _squeezed(path.name) == _squeezed(Path(given).name)
+        respaced = path.name != Path(given).name and squeezed(path.name) == squeezed(Path(given).name)
         return f"[The real name is {self.shown(path)}.]\n" if respaced else ""
 
     def missing(self, path: Path) -> ToolError:
@@ -64,16 +70,28 @@ class Paths:
         return is_in_tmp and not os.path.lexists(Path(*path.parts[:3]))
 
 
-def _respaced(path: Path) -> Path:
-    """Some models put spaces between Chinese and Latin letters."""
-    if path.name.isascii() or os.path.lexists(path):
-        return path if str(path).isascii() or os.path.lexists(path) else _respaced(path.parent) / path.name
-    folder = _respaced(path.parent)
+def readable(name: str) -> str:
+    """A file's name as text, also if it was saved in a legacy encoding."""
+    if name.isascii():
+        return name
+    return "/".join(decode_lines(part).text for part in os.fsencode(name).split(b"/"))
+
+
+def squeezed(name: str) -> str:
+    """What names that look alike have in common."""
+    with contextlib.suppress(UnicodeEncodeError):
+        name = readable(name)
+    return _SPACES_AND_QUOTES.sub("", unicodedata.normalize("NFC", name))
+
+
+def _real_spelling(path: Path, ascii_too: bool) -> Path:
+    if os.path.lexists(path) or (str(path).isascii() and not ascii_too):
+        return path
+    folder = _real_spelling(path.parent, ascii_too)
+    if os.path.lexists(folder / path.name) or (path.name.isascii() and not ascii_too):
+        return folder / path.name
+    wanted = squeezed(path.name)
     with contextlib.suppress(OSError):
-        if len(same := [name for name in os.listdir(folder) if _squeezed(name) == _squeezed(path.name)]) == 1:
+        if len(same := [name for name in os.listdir(folder) if squeezed(name) == wanted]) == 1:
             return folder / same[0]
     return folder / path.name
-
-
-def _squeezed(name: str) -> str:
-    return "".join(unicodedata.normalize("NFC", name).split())

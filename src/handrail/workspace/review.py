@@ -6,20 +6,23 @@ import re
 import warnings
 from pathlib import Path
 
-from handrail.workspace.textfile import LINE_END, common_start
+from handrail.workspace.textfile import LINE_END, line_number
 
 CONTEXT = 2
+MARGIN = 1000
+"""The most unchanged characters that are shown on either side of a change."""
 MAX_COMPARED_LINES = 5000
+MAX_PARSED_CHARACTERS = 2_000_000
+_BLOCK = 4096
 
 
 def unified_diff(name: str, before: str, after: str) -> str:
     import difflib
 
-    old, new = _lines(before), _lines(after)
     # Only the part that differs is compared, since comparing can take quadratic time.
-    head = max(common_start(old, new) - CONTEXT, 0)
-    tail = max(common_start(old[head + CONTEXT :][::-1], new[head + CONTEXT :][::-1]) - CONTEXT, 0)
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    start, opening = _opening(before, _same_at_start(before, after))
+    kept, closing = _closing(before, _same_at_end(before, after))
+    old, new = (_lines(opening + text[start : len(text) - kept] + closing) for text in (before, after))
     if min(len(old), len(new)) > MAX_COMPARED_LINES:
         lines = [
             f"@@ -1,{len(old)} +1,{len(new)} @@",
@@ -28,13 +31,53 @@ def unified_diff(name: str, before: str, after: str) -> str:
         ]
     else:
         lines = list(itertools.islice(difflib.unified_diff(old, new, n=CONTEXT, lineterm=""), 2, None))
+    skipped = line_number(before, start) - 1
     moved = [
-        re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), line)
+        re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + skipped), line)
         if line.startswith("@@")
         else line
         for line in lines
     ]
     return "\n".join([f"--- {name}", f"+++ {name}", *moved])
+
+
+def _alike(first: str, second: str) -> int:
+    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
+def _same_at_start(first: str, second: str) -> int:
+    at = 0
+    while at < len(first) and first[at : at + _BLOCK] == second[at : at + _BLOCK]:
+        at += _BLOCK
+    return min(at + _alike(first[at : at + _BLOCK], second[at : at + _BLOCK]), len(first))
+
+
+def _same_at_end(first: str, second: str) -> int:
+    """How many characters the two end with alike, short of those that they start with alike."""
+    most = min(len(first), len(second)) - _same_at_start(first, second)
+    for at in range(0, most, _BLOCK):
+        ends = [text[len(text) - min(at + _BLOCK, most) : len(text) - at] for text in (first, second)]
+        if ends[0] != ends[1]:
+            return at + _alike(ends[0][::-1], ends[1][::-1])
+    return most
+
+
+def _opening(text: str, same: int) -> tuple[int, str]:
+    """Where the diff starts, and a mark if that is inside a long line."""
+    if same <= MARGIN:
+        return 0, ""
+    end = LINE_END.search(text, same - MARGIN, same - 1)
+    return (end.end(), "") if end else (same - MARGIN, "…")
+
+
+def _closing(text: str, same: int) -> tuple[int, str]:
+    """How many characters follow the diff, and a mark if it ends inside a long line."""
+    if same <= MARGIN:
+        return 0, ""
+    start = len(text) - same
+    ends = list(LINE_END.finditer(text, start + 1, start + MARGIN))
+    return (len(text) - ends[-1].end(), "") if ends else (same - MARGIN, "…")
 
 
 def _lines(text: str) -> list[str]:
@@ -43,7 +86,7 @@ def _lines(text: str) -> list[str]:
 
 
 def new_syntax_error(path: Path, before: str | None, after: str) -> str:
-    error = _syntax_error(path, after)
+    error = _syntax_error(path, after) if len(after) <= MAX_PARSED_CHARACTERS else ""
     return error if error and (before is None or not _syntax_error(path, before)) else ""
 
 

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 import os
 import re
+import unicodedata
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,12 +14,29 @@ from typing import NamedTuple
 from handrail.core.errors import ToolError
 from handrail.safety.environment import own_program
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
+from handrail.workspace.extraction import is_document
+from handrail.workspace.transcripts import NEEDS_TRANSCRIPT, transcribe
 
 MAX_OUTPUT = 2_000_000
 SECONDS = 60
 ALWAYS = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--null")
 IGNORED_TOO = ("--no-ignore", "--glob=!node_modules/", "--glob=!.venv/")
-_LINE = re.compile(rb"^([^\0\n]+)\0(\d+)([:-])(.*)", re.MULTILINE)
+LOOKALIKES = (" \u00a0\u202f\u3000", "'‘’", '"“”')
+_LINE = re.compile(rb"^([^\0\n]+)\0(\d+)([:-]?)(.*)", re.MULTILINE)
+
+
+class Query(NamedTuple):
+    pattern: str
+    glob: str = ""
+    ignored_too: bool = False
+    context: int = 0
+    from_end: bool = False
+    counts: bool = False
+    """Give one `Line` a file, whose number is that of its matches."""
+    ignore_case: bool = False
+    multiline: bool = False
+    literal: bool = False
 
 
 class Line(NamedTuple):
@@ -28,44 +46,85 @@ class Line(NamedTuple):
     data: bytes
 
 
+class Found(NamedTuple):
+    lines: list[Line]
+    is_cut: bool
+    unread: tuple[Path, ...] = ()
+    """Files that had to be decoded to be searched, and could not be."""
+
+
 class Ripgrep:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     async def files(self, folder: Path, pattern: str, ignored_too: bool) -> tuple[list[str], bool]:
-        """The names, from `folder`, and whether there were more."""
+        """Return the names, from `folder`, and whether there were more."""
         output, _, is_cut = await self._run(folder, ["--files", *_filters(pattern, ignored_too)])
         return sorted(os.fsdecode(output).split("\0")[:-1]), is_cut
 
-    async def lines(
-        self, place: Path, pattern: str, glob: str, context: int, from_end: bool, ignored_too: bool
-    ) -> tuple[list[Line], bool]:
-        folder, name = (place, ".") if place.is_dir() else (place.parent, place.name)
-        options = ["-nH", "--max-columns=500", "--max-columns-preview", f"--context={context}"]
-        options += [
-            f"--regexp={each}" for each in (pattern, *_in_other_encodings(pattern, self._settings.encodings))
-        ]
-        options += _filters(glob, ignored_too)
-        if from_end:
-            options.append("--sort=path")
-        if name != ".":
-            options.append("--text")
-        output, _, is_cut = await self._run(folder, [*options, "--", name], from_end)
-        paths: dict[bytes, Path] = {}
-        found = [
-            Line(
-                paths.get(path) or paths.setdefault(path, folder / os.fsdecode(path)),
-                int(number),
-                mark == b":",
-                data,
+    async def search(self, place: Path, query: Query, conceals: Callable[[Path], bool]) -> Found:
+        """Search the files as they are, and then decoded copies of those that ripgrep would misread."""
+        filters = _filters(query.glob, query.ignored_too)
+        lines, is_cut = await self._lines(place, query, filters)
+        is_plain = re.fullmatch(r"[\w |-]*", query.pattern, re.ASCII)  # such bytes match in any encoding
+        if lines and is_plain and not any(b"\r" in line.data[:-1] for line in lines):
+            return Found(lines, is_cut)
+        folder, name = _folder_and_name(place)
+        listed, _, _ = await self._run(folder, ["-l", f"--regexp={NEEDS_TRANSCRIPT}", *filters, "--", name])
+        files = [folder / each for each in os.fsdecode(listed).split("\0")[:-1]]
+        if place.is_file() and is_document(place):
+            files = [place]
+        if not (files := [file for file in files if not conceals(file)]):
+            return Found(lines, is_cut)
+        with TemporaryFolder() as scratch:
+            sources, unread = await asyncio.to_thread(transcribe, files, scratch, self._settings.encodings)
+            more, is_more_cut = await self._lines(scratch, query, ["--no-ignore"])
+        decoded = set(sources.values())
+        lines = [line for line in lines if line.path not in decoded]
+        lines += [line._replace(path=sources[line.path]) for line in more if line.path in sources]
+        return Found(lines, is_cut or is_more_cut, tuple(unread))
+
+    async def left_out(self, folder: Path, glob: str, ignored_too: bool, contents: bool) -> dict[Path, str]:
+        """Return what a search of the folder passes over, each with the kind of thing that it is."""
+        what = ["--search-zip", "-l", r"--regexp=\x01\x02\x03\x04"] if contents else ["--files"]
+        _, log, _ = await self._run(
+            folder, ["--debug", "--messages", *what, *_filters(glob, ignored_too), "."]
+        )
+        text = os.fsdecode(log)
+        kinds: dict[Path, str] = {}
+        reasons = {
+            "binary files and documents": r"ignoring \./(.+?): found binary data",
+            "links": r"ignoring \./(.+?): failed to pass haystack filter: file type: [^}]*is_symlink: true",
+            "ignored": r"ignoring \./(.+?): Ignore\(IgnoreMatch\(Gitignore",
+            "dependencies": r"ignoring \./((?:.+/)?(?:node_modules|\.venv)): Ignore\(IgnoreMatch\(Override",
+            "unreadable": r"rg: \./(.+?): .*\(os error \d+\)",
+        }
+        for kind, pattern in reasons.items():
+            kinds |= {folder / name: kind for name in re.findall(pattern, text)}
+        if glob:  # ripgrep drops a linked folder by its name before it looks at what it is
+            named = (
+                folder / name
+                for name in re.findall(r"ignoring \./(.+?): Ignore\(IgnoreMatch\(Override", text)
             )
-            for path, number, mark, data in _LINE.findall(output)
-        ]
-        return found, is_cut
+            kinds |= {path: "links" for path in named if path.is_symlink() and path.is_dir()}
+        return kinds
 
     async def ignored_in(self, folder: Path) -> set[str]:
         _, log, _ = await self._run(folder, ["--files", "--max-depth=1", "--debug"])
         return set(re.findall(r"ignoring (?:\./)?(.+?): Ignore", os.fsdecode(log)))
+
+    async def _lines(self, place: Path, query: Query, filters: list[str]) -> tuple[list[Line], bool]:
+        folder, name = _folder_and_name(place)
+        options = ["-nH", "--max-columns=500", "--max-columns-preview", "--search-zip", "--crlf"]
+        options += [*_options(query), *filters]
+        if name != ".":
+            options.append("--text")
+        output, _, is_cut = await self._run(folder, [*options, "--", name], query.from_end)
+        matches = _LINE.findall(output)
+        paths = {path: folder / os.fsdecode(path) for path in {match[0] for match in matches}}
+        return [
+            Line(paths[path], int(number), mark != b"-", data) for path, number, mark, data in matches
+        ], is_cut
 
     @cached_property
     def _program(self) -> Path:
@@ -76,13 +135,14 @@ class Ripgrep:
     async def _run(
         self, folder: Path, options: list[str], keep_end: bool = False
     ) -> tuple[bytes, bytes, bool]:
-        pipe, home = asyncio.subprocess.PIPE, {"HOME": str(self._settings.user_home)}
+        pipe = asyncio.subprocess.PIPE
+        variables = {"HOME": str(self._settings.user_home), "PATH": os.defpath}  # PATH leads to gzip
         process = await asyncio.create_subprocess_exec(
             self._program,
             *ALWAYS,
             *options,
             cwd=folder,
-            env=home,
+            env=variables,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=pipe,
             stderr=pipe,
@@ -114,26 +174,45 @@ class Ripgrep:
         return (output.partition(b"\n")[2] if is_cut and keep_end else output), errors, is_cut
 
 
+def loosely(glob: str) -> str:
+    """Return the glob with brackets as themselves, and any spelling of spaces, quotes and accents."""
+    parts = []
+    for character in unicodedata.normalize("NFC", glob):
+        forms = next((group for group in LOOKALIKES if character in group), None)
+        spellings = dict.fromkeys(forms or (character, unicodedata.normalize("NFD", character)))
+        if len(spellings) > 1:
+            parts.append(f"{{{','.join(spellings)}}}")
+        else:
+            parts.append(f"\\{character}" if character in "[]" else character)
+    return "".join(parts)
+
+
+def _folder_and_name(place: Path) -> tuple[Path, str]:
+    return (place, ".") if place.is_dir() else (place.parent, f"./{place.name}")
+
+
+def _options(query: Query) -> Iterator[str]:
+    pattern = query.pattern
+    spans_lines = "\n" in pattern or (not query.literal and re.search(r"(?<![\\^])\\n", pattern))
+    if not query.literal and "[" not in pattern:
+        pattern = re.sub(r"(?<!\\)\\n|\n", r"(?:\\r?\\n)", pattern)
+    yield f"--regexp={pattern}"
+    if "[" not in pattern and (decomposed := unicodedata.normalize("NFD", pattern)) != pattern:
+        yield f"--regexp={decomposed}"
+    yield "--count" if query.counts else f"--context={query.context}"
+    flags = {
+        "--sort=path": query.from_end,
+        "--ignore-case": query.ignore_case,
+        "--fixed-strings": query.literal,
+        "--multiline": query.multiline or spans_lines,
+        "--multiline-dotall": query.multiline,
+    }
+    yield from (flag for flag, is_set in flags.items() if is_set)
+
+
 def _filters(glob: str, ignored_too: bool) -> list[str]:
-    return [
-        *([f"--glob={glob.removeprefix('./')}"] if glob else []),
-        "--glob=!.git",
-        *(IGNORED_TOO * ignored_too),
-    ]
-
-
-def _in_other_encodings(pattern: str, encodings: Sequence[str]) -> list[str]:
-    """The pattern as bytes of each legacy encoding, so that one pass finds all."""
-    if pattern.isascii() or re.search(r"\[[^\]]*[^\0-\x7f]|\\[pPu]", pattern):
-        return []
-    spelled = []
-    for encoding in (name for name in encodings if not name.startswith("utf")):
-        with contextlib.suppress(UnicodeEncodeError):
-            pieces = (
-                character
-                if character.isascii()
-                else "(?:" + "".join(f"\\x{byte:02x}" for byte in character.encode(encoding)) + ")"
-                for character in pattern
-            )
-            spelled.append(f"(?-u:{''.join(pieces)})")
-    return spelled
+    filters = [f"--glob={glob.removeprefix('./')}"] if glob else []
+    filters.append("--glob=!.git")
+    if ignored_too:
+        filters += IGNORED_TOO
+    return filters

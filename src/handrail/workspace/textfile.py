@@ -4,18 +4,23 @@ import codecs
 import contextlib
 import os
 import re
+import shutil
 import stat
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import MAX_STRAY_BYTES, detect, encoding_of
 from handrail.core.errors import ToolError
 
 MAX_BYTES = 20_000_000
 LINE_END = re.compile(r"\r\n|\n|\r")
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+STRAY_BYTE = re.compile("[\udc80-\udcff]")
+DEPENDENCY_FOLDERS = {"node_modules", "site-packages", ".venv", "venv", ".pixi", ".conda", ".pnpm-store"}
+"""Package managers fill these with hard links to a store that other projects share."""
+_BLOCK = 1 << 20
 
 
 class Splice(NamedTuple):
@@ -26,64 +31,104 @@ class Splice(NamedTuple):
     text: str
 
 
-def common_start(first: Sequence[str], second: Sequence[str]) -> int:
-    """How many lines the two start with alike."""
-    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
+def line_number(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + text.count("\r", 0, position) - text.count("\r\n", 0, position) + 1
 
 
 def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000] and not data.startswith(WIDE_MARKS)
 
 
+def known_encoding(name: str) -> str:
+    """Return Python's name for an encoding that the model gave."""
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ToolError(
+            f"{name!r} is not an encoding. Give one such as utf-8, gbk, big5 or cp1252."
+        ) from None
+    return codecs.lookup(name).name
+
+
 class TextFile:
-    def __init__(self, data: bytes, encodings: Sequence[str]) -> None:
-        if is_binary(data):
+    def __init__(self, data: bytes, encodings: Sequence[str] = (), encoding: str = "") -> None:
+        """`encoding` overrules the guess, though not a BOM. `encodings` are the user's preference."""
+        if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
             raise ToolError("It is a binary file, not text.")
         self.data = data
-        self.encoding = decode(data, encodings).encoding if data else encodings[0]
-        self._errors = "surrogatepass" if data.startswith(WIDE_MARKS) else "surrogateescape"
+        self._encodings = encodings
+        if encoding and not data.startswith((codecs.BOM_UTF8, *WIDE_MARKS)):
+            self.encoding, self.is_guess = encoding.removesuffix("-sig"), False
+        else:
+            self.encoding, self.is_guess = encoding_of(data, encodings)
+        self._is_named = bool(encoding)
+        self._errors = (
+            "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        )
         try:
             text = data.decode(self.encoding, self._errors)
-        except (UnicodeError, LookupError):
+        except UnicodeError:
             raise ToolError(f"It is not valid {self.encoding}, so it cannot be changed safely.") from None
         self.text = text.removeprefix("\ufeff")
-        self._bom = data[: self._size("\ufeff")] if text != self.text else b""
-        self._is_guessed = not self._bom and self.encoding not in encodings
+        self._bom = "\ufeff".encode(self.encoding) if len(text) != len(self.text) else b""
+        if encoding and len(STRAY_BYTE.findall(text)) > MAX_STRAY_BYTES:
+            likely, _ = encoding_of(data, encodings)
+            if likely != self.encoding:
+                raise ToolError(f"It is not valid {self.encoding}. It looks like {likely}.")
 
-    def spliced(self, splices: Sequence[Splice]) -> bytes:
-        """Every byte outside the splices is copied from the original, never encoded anew."""
-        if len(self._bom) + self._size(self.text) != len(self.data):
+    def spliced(self, splices: Sequence[Splice]) -> "TextFile":
+        """Return the changed file. Every byte outside the splices is copied, never encoded anew."""
+        if len(self._bom) + self._size(0, len(self.text)) != len(self.data):
             raise ToolError(
                 f"Positions in this {self.encoding} file cannot be told exactly, so it was left alone."
             )
-        pieces, character, byte = [self._bom], 0, len(self._bom)
+        encoding = self._encoding_for("".join(splice.text for splice in splices))
+        pieces: list[bytes | memoryview] = [self._bom]
+        data, character, byte = memoryview(self.data), 0, len(self._bom)
         for start, end, text in splices:
-            kept = self._size(self.text[character:start])
-            pieces += [self.data[byte : byte + kept], self._encoded(text)]
-            character, byte = end, byte + kept + self._size(self.text[start:end])
-        return b"".join([*pieces, self.data[byte:]])
+            kept = self._size(character, start)
+            pieces += [data[byte : byte + kept], _encoded(text, encoding)]
+            character, byte = end, byte + kept + self._size(start, end)
+        return self._successor(b"".join([*pieces, data[byte:]]), encoding)
 
-    def replaced(self, text: str) -> bytes:
-        """New content with this file's encoding, BOM and usual line end."""
+    def replaced(self, text: str, encoding: str = "") -> "TextFile":
+        """Return new content with this file's usual line end and, unless another is named, its encoding and BOM."""
         for ending, _ in Counter(LINE_END.findall(self.text)).most_common(1):
             text = LINE_END.sub(ending, text)
-        return self._bom + self._encoded(text.removeprefix("\ufeff"))
+        if self._bom:
+            text = text.removeprefix("\ufeff")
+        if encoding and not self.encoding.startswith(encoding):
+            return self._successor(_encoded(text, encoding), encoding)
+        encoding = self._encoding_for(text) if self.data else TextFile(_ascii(text))._encoding_for(text)
+        return self._successor(self._bom + _encoded(text, encoding), encoding)
 
-    def _size(self, text: str) -> int:
-        return len(text.encode(self.encoding, self._errors))
+    def _successor(self, data: bytes, encoding: str) -> "TextFile":
+        if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
+            raise ToolError("The new text holds a NUL character, which would make it a binary file.")
+        return TextFile(data, self._encodings, "" if data.isascii() and b"\0" not in data else encoding)
 
-    def _encoded(self, text: str) -> bytes:
-        if self._is_guessed and not text.isascii():
-            raise ToolError(
-                "Its encoding is not known, so only ASCII can be added. The user can name it with --encoding."
-            )
-        try:
-            return text.encode(self.encoding)
-        except UnicodeEncodeError as error:
-            raise ToolError(
-                f"The file is in {self.encoding}, which cannot hold {text[error.start]!r}. Nothing was changed."
-            ) from None
+    def _encoding_for(self, text: str) -> str:
+        """An ASCII file reads the same in most encodings, so what it declares matters only now."""
+        if self._is_named or text.isascii() or not self.data.isascii():
+            return self.encoding
+        return detect(self.data)[0] if re.search(rb"coding|charset", self.data[:1000]) else self.encoding
+
+    def _size(self, start: int, end: int) -> int:
+        blocks = (self.text[at : min(at + _BLOCK, end)] for at in range(start, end, _BLOCK))
+        return sum(len(block.encode(self.encoding, self._errors)) for block in blocks)
+
+
+def _ascii(text: str) -> bytes:
+    return text[:1000].replace("\0", "").encode("ascii", "ignore")
+
+
+def _encoded(text: str, encoding: str) -> bytes:
+    try:
+        return text.encode(encoding)
+    except UnicodeEncodeError as error:
+        raise ToolError(
+            f"The file is in {encoding}, which cannot hold {text[error.start]!r}. Nothing was changed."
+        ) from None
 
 
 def load(path: Path) -> bytes:
@@ -96,9 +141,16 @@ def load(path: Path) -> bytes:
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
-    """A kill or a full disk leaves the old file whole. Its owner stays, and its mode unless `mode` is given."""
-    old = path.stat() if path.is_file() else None
-    mode = stat.S_IMODE(old.st_mode) if old and mode is None else mode
+    """Replace a file so that a full disk leaves the old one whole, as does a kill unless it has hard links.
+
+    Its owner, extended attributes and hard links stay, and its mode unless `mode` is given.
+    """
+    old = path.lstat() if path.is_file() and not path.is_symlink() else None
+    if old and old.st_nlink > 1 and DEPENDENCY_FOLDERS.isdisjoint(path.parts) and os.access(path, os.W_OK):
+        _write_in_place(path, data, old.st_size)
+        if mode is not None:
+            path.chmod(mode)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".handrail-{os.urandom(4).hex()}.tmp")
     try:
@@ -106,9 +158,24 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
             if old:
                 with contextlib.suppress(PermissionError):
                     os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                shutil.copystat(path, draft)
+                os.utime(draft)
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.write(data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write_in_place(path: Path, data: bytes, old_size: int) -> None:
+    """The file grows first, so that a full disk is met before any old byte is lost."""
+    try:
+        with path.open("ab") as file:
+            file.write(data[old_size:])
+    except OSError:
+        os.truncate(path, old_size)
+        raise
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()

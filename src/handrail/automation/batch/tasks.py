@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 
 MAX_BYTES = 1_000_000_000
@@ -33,7 +33,7 @@ def read_tasks(path: Path) -> list[Task]:
         raise SettingsError(f"{path} is over 1 GB. Split it.")
     tasks: dict[str, Task] = {}
     problems = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", decode(path.read_bytes()).text), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", decode_lines(path.read_bytes()).text), 1):
         if not line.strip():
             continue
         try:

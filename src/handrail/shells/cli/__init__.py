@@ -2,6 +2,7 @@
 
 import gc
 import io
+import locale
 import os
 import sys
 
@@ -11,14 +12,16 @@ def main() -> None:
         sys.exit(
             "handrail needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl"
         )
+    if sys.getfilesystemencoding() != "utf-8":
+        _restart_in_utf8_mode()
     gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the start-up
     from handrail.core.errors import HandrailError, SettingsError
     from handrail.shells.cli.commands import handrail
     from handrail.text.printing import say
 
-    for stream in (sys.stdout, sys.stderr):
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(encoding=_terminal_encoding(stream), errors="replace")
     try:
         handrail(prog_name="handrail")
     except (HandrailError, OSError) as error:
@@ -29,3 +32,18 @@ def main() -> None:
             sys.stdout.flush()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _restart_in_utf8_mode() -> None:
+    """Under a locale such as GBK, Python could neither name UTF-8 files nor pass on an emoji."""
+    arguments = [
+        os.fsencode(word) if os.path.lexists(word) else word.encode(errors="surrogateescape")
+        for word in sys.orig_argv[1:]
+    ]
+    os.execv(sys.executable, [os.fsencode(sys.executable), b"-X", b"utf8", *arguments])
+
+
+def _terminal_encoding(stream: io.TextIOWrapper) -> str:
+    """A terminal speaks the locale's encoding, whatever mode Python is in."""
+    is_legacy = stream.isatty() and locale.getencoding() not in ("ANSI_X3.4-1968", "US-ASCII")
+    return locale.getencoding() if is_legacy else stream.encoding

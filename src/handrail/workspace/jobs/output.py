@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import decode_lines
+from handrail.core.text import error_lines
 
 END_BYTES = 8000
+ERROR_CHARACTERS = 2000
 LOG_BYTES = 50_000_000
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[@-Z\\^_=>78])")
 _REDRAW = re.compile(r"\x1b\[[01]?G")
@@ -20,24 +22,36 @@ def plain(text: str) -> str:
 
 
 class Ends:
-    """The first and last bytes of a stream."""
+    """The first and last bytes of a stream, and the error lines between them."""
 
     def __init__(self) -> None:
         self.head, self.tail, self.size = b"", b"", 0
+        self._errors = ""
 
     def add(self, data: bytes) -> None:
         room = END_BYTES - len(self.head)
-        self.head, self.tail = self.head + data[:room], (self.tail + data[room:])[-END_BYTES:]
+        self.head += data[:room]
+        rest = self.tail + data[room:]
+        self.tail = rest[-END_BYTES:]
+        if len(rest) > END_BYTES and len(self._errors) < ERROR_CHARACTERS - 300:
+            if self.size <= 2 * END_BYTES:  # the first cut is inside the head's last line
+                rest = self.head.rpartition(b"\n")[2] + rest
+            end = rest.find(b"\n", len(rest) - END_BYTES)
+            passing = (rest if end < 0 else rest[:end]).decode(errors="surrogateescape")
+            self._errors = error_lines(self._errors + _ESCAPE.sub("", passing), ERROR_CHARACTERS)
         self.size += len(data)
 
     def text(self, encodings: Sequence[str], where: str) -> str:
         if self.size <= 2 * END_BYTES:
-            return plain(decode(self.head + self.tail, encodings).text).strip("\n") if self.size else ""
+            return plain(decode_lines(self.head + self.tail, encodings).text).strip("\n") if self.size else ""
         # Cut at an ASCII space or line end, which is never inside a character.
         head = self.head.rpartition(b"\n")[0] or self.head.rpartition(b" ")[0] or self.head
         tail = re.sub(rb"\A[^\n]*\n(?=.)|\A[^\s]+\s(?=.)", b"", self.tail)
         gap = f"[… {self.size - len(head) - len(tail):,} bytes left out. {where} …]"
-        first, last = (plain(decode(part, encodings).text).strip("\n") for part in (head, tail))
+        if self._errors:
+            errors = decode_lines(self._errors.encode(errors="surrogateescape"), encodings).text
+            gap += f"\n[Among them:\n{plain(errors)}…]"
+        first, last = (plain(decode_lines(part, encodings).text).strip("\n") for part in (head, tail))
         return f"{first}\n{gap}\n{last}"
 
 

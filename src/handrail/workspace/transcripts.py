@@ -1,0 +1,51 @@
+"""UTF-8 copies of the files that ripgrep would misread: legacy encodings, bare CR line ends, documents."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from handrail.core.decoding import decode_lines
+from handrail.core.errors import ToolError
+from handrail.workspace.extraction import extract_text, is_document
+from handrail.workspace.textfile import LINE_END, WIDE_MARKS, is_binary
+
+NEEDS_TRANSCRIPT = (
+    r"(?-u)(^|[\x00-\x7f])[\x80-\xc1]|[\xf5-\xff]|[\xc2-\xf4]([\x00-\x7f\xc2-\xff]|$)|\r[^\r\n]"
+)
+"""For ripgrep: bytes that are not UTF-8, or a CR that ends a line by itself."""
+SECONDS = 15
+BLOCK = 1 << 20
+
+
+def transcribe(
+    files: Sequence[Path], folder: Path, encodings: Sequence[str]
+) -> tuple[dict[Path, Path], list[Path]]:
+    """Copy the files into `folder`. Return each copy with its source, and the files that could not be read in time."""
+    sources, unread = {}, []
+    deadline = time.monotonic() + SECONDS
+    for number, file in enumerate(files):
+        copy = folder / str(number)
+        try:
+            with copy.open("w", encoding="utf-8", errors="replace") as output:
+                for text in _texts(file, encodings, deadline):
+                    output.write(LINE_END.sub("\n", text))
+                if output.tell():
+                    sources[copy] = file
+        except (OSError, ToolError):
+            unread.append(file)
+    return sources, unread
+
+
+def _texts(path: Path, encodings: Sequence[str], deadline: float) -> Iterator[str]:
+    if is_document(path):
+        yield extract_text(path)
+        return
+    with path.open("rb") as file:
+        if is_binary(opening := file.read(BLOCK)) or opening.startswith(WIDE_MARKS):
+            return  # ripgrep itself reads these, if they are compressed or UTF-16
+        block = opening + file.readline(BLOCK)
+        while block:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            yield decode_lines(block, encodings).text
+            block = file.read(BLOCK) + file.readline(BLOCK)
