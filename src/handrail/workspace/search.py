@@ -101,13 +101,8 @@ class Ripgrep:
         }
         for kind, pattern in reasons.items():
             kinds |= {folder / name: kind for name in re.findall(pattern, text)}
-        if glob:  # ripgrep drops a linked folder by its name before it looks at what it is
-            named = (
-                folder / name
-                for name in re.findall(r"ignoring \./(.+?): Ignore\(IgnoreMatch\(Override", text)
-            )
-            kinds |= {path: "links" for path in named if path.is_symlink() and path.is_dir()}
-        return kinds
+        links = await asyncio.to_thread(lambda: list(_linked_folders(folder, set(kinds))))
+        return kinds | dict.fromkeys(links, "links")
 
     async def ignored_in(self, folder: Path) -> set[str]:
         _, log, _ = await self._run(folder, ["--files", "--max-depth=1", "--debug"])
@@ -185,6 +180,13 @@ def loosely(glob: str) -> str:
         else:
             parts.append(f"\\{character}" if character in "[]" else character)
     return "".join(parts)
+
+
+def _linked_folders(top: Path, skipped: set[Path]) -> Iterator[Path]:
+    """ripgrep passes these over without a word."""
+    for folder, names, _ in os.walk(top):
+        names[:] = [name for name in names if name != ".git" and Path(folder, name) not in skipped]
+        yield from (path for name in names if (path := Path(folder, name)).is_symlink())
 
 
 def _folder_and_name(place: Path) -> tuple[Path, str]:
