@@ -88,3 +88,18 @@ async def test_a_stored_rule_for_the_whole_browser_is_dropped_and_named_once(pro
     assert (await tools_with()("browser", action="open", target=site.address)).denied
     assert [take_dropped_rules(folder), take_dropped_rules(folder)] == [["browser"], []]
     assert "bash(make *)" in (folder / "choices.json").read_text()
+
+
+async def test_the_browser_selects_and_reports_dialogs_and_logs(call, site):
+    needs("chromium")
+    site.pages["/"] = (
+        "<select aria-label=Filter><option>all<option>open</select>"
+        "<button onclick=\"console.log('answer', confirm('Sure?'))\">Clear</button>"
+    )
+    await call("browser", action="open", target=site.address)
+
+    selected = await call("browser", action="type", target='combobox "Filter"', text="open")
+    clicked = await call("browser", action="click", target='- button "Clear"')
+
+    assert 'option "open" [selected]' in selected.output
+    assert "Sure?" in clicked.output and "console log: answer true" in clicked.output

@@ -108,9 +108,7 @@ class FetchTool:
     def _as_text(self, data: bytes, content_type: str, url: str) -> str:
         if is_binary(data) or content_type.startswith(("image/", "application/pdf")):
             raise ToolError(f"It is {content_type or 'binary'}, not text. Download it with a command.")
-        text = decode(
-            data, [*re.findall(r"charset=\"?([\w-]+)", content_type), *self._settings.encodings]
-        ).text
+        text = decode(data, re.findall(r"charset=\"?([\w-]+)", content_type) or self._settings.encodings).text
         if "html" not in content_type:
             return text
         from bs4 import BeautifulSoup

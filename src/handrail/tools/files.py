@@ -66,8 +66,7 @@ class FileTools:
     async def read(
         self, invocation: Invocation, path: str, offset: int = 1, limit: int = PAGE_LINES, encoding: str = ""
     ) -> Output:
-        """Show a text file, notebook, PDF, docx or xlsx with line numbers, or a picture. offset is the first line;
-        negative counts from the end."""
+        """Show a text file, document or picture. offset is the first line; negative counts from the end."""
         file = invocation.path
         if not os.path.exists(file):
             raise await asyncio.to_thread(self._paths.missing, file)
@@ -99,7 +98,7 @@ class FileTools:
         encoding: str = "",
     ) -> Output:
         """Replace old_string, which must match one place unless replace_all. Quote it exactly, without line numbers.
-        Or give several edits, made in turn: all or none."""
+        Or give several edits."""
         return await self._apply(invocation)
 
     async def apply_patch(

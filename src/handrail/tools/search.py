@@ -90,8 +90,7 @@ class SearchTools:
         offset: int = 0,
         limit: int = 0,
     ) -> str:
-        """Search file contents by regular expression; (?i) ignores case, \\n spans lines. glob filters file names,
-        context adds lines around, last keeps only the last N matches."""
+        """Search file contents by regular expression; (?i) ignores case, \\n spans lines. last keeps the last N matches."""
         path, glob = _split(path, glob)
         place = await self._place(invocation)
         if not (place.is_dir() or place.is_file()):
