@@ -18,7 +18,7 @@ from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
 from support.trees import meanwhile, tree
 
-TICKER = "while :; do echo tick >> logs/job.txt; sleep .005; done"
+TICKER = "while :; do echo tick | tee -a logs/job.txt >> new.txt; done"
 
 
 def edit(old, new):
@@ -185,6 +185,7 @@ async def test_a_job_s_later_writes_are_the_turn_s_and_a_save_meanwhile_is_not(p
 
     assert not checkpoints.undo().left
     assert (project.read("logs/job.txt"), project.read("notes")) == ("old\n", "user")
+    assert not (project.dir / "new.txt").exists()
 
 
 async def test_two_conversations_take_turns_to_write(project, talk, checkpoints):

@@ -237,10 +237,12 @@ class Recorder(Hook):
         self._depth -= 1
         if not self._recording or self._depth:
             return
-        self._recording.stop(is_command, self._has_jobs)
-        if len(self._jobs.all()) > self._job_count:
-            with contextlib.suppress(*FAILURES):
-                await _uninterrupted(self._recording.claim_for_new_job, self._since)
+        try:
+            if len(self._jobs.all()) > self._job_count:
+                with contextlib.suppress(*FAILURES):
+                    await _uninterrupted(self._recording.claim_for_new_job, self._since)
+        finally:
+            self._recording.stop(is_command, self._has_jobs)
 
     async def _finish(self, turn: Turn, result: TurnResult, recording: Recording) -> TurnResult:
         try:

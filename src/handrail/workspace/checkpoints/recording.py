@@ -74,10 +74,11 @@ class Recording:
         self.log.start_writing()
 
     def stop(self, is_command: bool, has_jobs: bool) -> None:
-        self.log.stop_writing()
-        self._measure = None
+        """The call or check is over. Its jobs claim their files first, or their next write would be the user's."""
         if is_command or has_jobs:
             self._claim(self._look("turn"), has_jobs)
+        self.log.stop_writing()
+        self._measure = None
 
     def claim_for_new_job(self, since: int) -> None:
         """Find, in all of the workspace, the files that the call which has just left a job was writing."""
