@@ -140,11 +140,13 @@ def _copy_unchanged(source: str, target: str, mode: int, stamp: int) -> bool:
     try:
         if stamp_of(status := os.fstat(reading)) != stamp:
             return False
-        with open(os.open(target, NEW_FILE, mode), "wb", buffering=0) as file:
-            left = status.st_size
-            while left > 0 and (chunk := os.pread(reading, CHUNK, status.st_size - left)):
-                left -= file.write(chunk)
-            os.utime(file.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+        writing, done = os.open(target, NEW_FILE, mode), 0
+        try:
+            while done < status.st_size and (chunk := os.pread(reading, min(CHUNK, status.st_size), done)):
+                done += os.write(writing, chunk)
+            os.utime(writing, ns=(status.st_atime_ns, status.st_mtime_ns))
+        finally:
+            os.close(writing)
         if stamp_of(os.fstat(reading)) != stamp:
             os.unlink(target)
             return False

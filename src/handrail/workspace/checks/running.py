@@ -95,7 +95,7 @@ class Runner:
         finally:
             stopping.set()
             await asyncio.gather(filling, return_exceptions=True)
-            await asyncio.to_thread(folder.remove)
+            threading.Thread(target=folder.remove, daemon=False).start()  # slower than making it was
 
     def recall(self, command: str, state: State) -> Run | None:
         with contextlib.suppress(OSError, ValueError):
