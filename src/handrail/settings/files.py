@@ -2,13 +2,14 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from handrail.core.decoding import decode
+from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.storage import write_private
@@ -90,4 +91,4 @@ def _text(path: Path) -> str:
         raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise SettingsError(f"{path} is over 1 MB, too large for a settings file.")
-    return decode(data).text
+    return re.sub(r"\r(?!\n)", "\n", decode_lines(data).text)
