@@ -28,6 +28,7 @@ def test_every_command_in_the_table_counts_as_what_it_is(project):
         project.write(name, "x")
     project.write(".gitignore", "data/\ndist/\n")
     project.commit()
+    project.write("app.py", "the user's work")
     judge = judge_for(project)
     _, *sections = Path(__file__).with_name("commands.txt").read_text().strip().split("\n\n")
     expected = {line: kind.strip("[]") for kind, *lines in map(str.splitlines, sections) for line in lines}

@@ -12,7 +12,7 @@ import pytest
 
 from handrail.safety.caches import CacheFolder, trim
 from support.fakes import calls
-from support.project import Project, needs
+from support.project import Project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these back ends are Linux's")
 SECRET = "dummy-91c4e07b"
@@ -29,17 +29,6 @@ def project():
     yield project
     project.close()
     shutil.rmtree(root)
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def backend(request):
-    import landlockpy
-
-    if request.param == "bubblewrap":
-        needs("bwrap")
-    elif not landlockpy.supported():
-        pytest.skip("this kernel has no Landlock")
-    return request.param
 
 
 @pytest.fixture

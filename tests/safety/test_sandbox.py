@@ -204,7 +204,7 @@ def test_git_hooks_and_config_cannot_be_changed(project, run):
     project.commit()
     rename = 'python3 -c \'import os; os.rename(".git", "old")\''
 
-    results = run("touch .git/hooks/pre-commit", "git config a.b c", "touch nested/.git/hooks/x", rename)
+    results = run("touch .git/hooks/pre-commit", "echo x >> .git/config", "touch nested/.git/hooks/x", rename)
 
     assert passed(results) == [False] * 4
 

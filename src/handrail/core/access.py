@@ -83,3 +83,7 @@ class Grant(Struct, frozen=True):
     stand_in: StandIn | None = None
     hosts: tuple[Address, ...] = ()
     """The hosts, and ports of this machine, that were approved for this command."""
+    opens_git: bool = False
+    """Git's config and tracked hooks may be replaced. What would run a program is put back afterwards."""
+    as_user: bool = False
+    """It left the sandbox for the user's credentials, so the project's programs do not lead its PATH."""

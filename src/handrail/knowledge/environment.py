@@ -11,11 +11,11 @@ from handrail.core.events import Event
 from handrail.core.hooks import Hook
 from handrail.core.text import encodable
 from handrail.core.turn import Turn
+from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 from handrail.workspace.checks.finding import LOCK_FILES, find_check, named_checks
 from handrail.workspace.jobs.launcher import PROJECT_PROGRAMS
 from handrail.workspace.paths import readable
-from handrail.workspace.user_repo import user_repo
 
 MAX_BYTES = 980
 PROGRAMS = (

@@ -9,6 +9,7 @@ from pathlib import Path
 from handrail.safety import places
 from handrail.safety.places import resolved, within
 from handrail.safety.repositories import (
+    CONFIGS,
     CONTROL_PATH,
     NestedRepositories,
     control_files,
@@ -76,7 +77,13 @@ class Boundary:
         """What lies in a writable folder and yet may not be written. It may not exist."""
         git = [path for entry in self.repositories() for path in control_files(entry)]
         paths = dict.fromkeys([*resolved(git), *self._own_files])
-        return [path for path in paths if within(path, self.writable)]
+        return [path for path in paths if within(path, [*self.writable, self.checkout])]
+
+    def is_replaced_by_git(self, path: Path) -> bool:
+        """Whether this protected path is a repository's config, or holds hooks that a branch may track."""
+        if path.name in CONFIGS:
+            return any(path.parent in git_folders(entry) for entry in self.repositories())
+        return not (".git" in path.parts or within(path, [*self.git_dirs, *self._own_files]))
 
     def is_hidden(self, path: Path) -> bool:
         return within(path, self._hidden) or bool(PROCESS_ENVIRONMENT.fullmatch(str(path)))
@@ -132,9 +139,10 @@ class Boundary:
     def _own_files(self) -> tuple[Path, ...]:
         settings = self._settings
         user_git = [settings.user_home / ".gitconfig", places.user_config(settings) / "git"]
-        project = [self.root / name for name in PROJECT_SETTINGS]
-        configs = [path for path in self._files_behind(*settings.origins) if path.name != ".env"]
-        return resolved([settings.home, settings.config_dir, *user_git, *project, *configs])
+        # A branch may change the project's own files, and a change counts only once it is trusted.
+        project = [self.root / name for name in (*PROJECT_SETTINGS, ".env")]
+        configs = [path for path in self._files_behind(*settings.origins) if path not in project]
+        return resolved([settings.home, settings.config_dir, *user_git, *configs])
 
     def _files_behind(self, *options: str) -> list[Path]:
         origins = {self._settings.origins.get(option, "") for option in options}

@@ -1,9 +1,10 @@
 """Putting back the git hooks and config that a command changed where the sandbox could not stop it.
 
-Git would run them later, outside the sandbox. No sandbox can protect a repository that a command makes, and
-Landlock protects none.
+Git would run them later, outside the sandbox. No sandbox can protect a repository that a command makes,
+Landlock protects none, and git itself must be free to replace its config and the hooks that it tracks.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -16,19 +17,21 @@ from typing import NamedTuple
 from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
 from handrail.safety.places import real, within
-from handrail.safety.repositories import config_entries, control_files
+from handrail.safety.repositories import CONFIGS, config_entries, control_files
+from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 
 HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
-    r"|autocrlf|eol|safecrlf|quotepath|worktree|sparsecheckout\w*)|user\.(name|email)|init\.defaultbranch"
+    r"|autocrlf|eol|safecrlf|quotepath|worktree|sparsecheckout\w*)|(user|author|committer)\.(name|email)|init\.defaultbranch"
     r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|(commit|tag)\.gpgsign|gc\.auto"
     r"|pull\.(rebase|ff)|push\.(default|autosetupremote)|submodule\.(.+\.)?(url|active|branch)"
-    r"|remote\..+\.(url|pushurl|fetch|push|tagopt|mirror|promisor|partialclonefilter)"
-    r"|branch\..+\.(remote|pushremote|merge|rebase|description|vscode-merge-base)"
+    r"|remote\..+\.(url|pushurl|fetch|push|tagopt|mirror|promisor|partialclonefilter|gh-resolved)"
+    r"|branch\..+\.(remote|pushremote|merge|rebase|description|(vscode|gh)-merge-base)"
+    r"|remote\.pushdefault|branch\.autosetup\w+|fetch\.prune|merge\.(ff|conflictstyle)|(advice|color|rerere)\..+"
 )
 """The settings that cannot make git run a program."""
-CONFIGS = ("config", "config.worktree")
+MOST_TIPS = 10_000
 DISABLED = ".disabled"
 INERT = (".sample", DISABLED)
 
@@ -54,16 +57,22 @@ class Controls:
         self._can_guard = can_guard
         self._known: set[Path] = set()
         self._before: dict[Path, _File] | None = None
+        self._is_open = False
+        self._tips: list[str] | None = None
+        """The user's commits: those of the branches and tags before a command could first change a hook."""
 
-    def watch(self) -> None:
+    def watch(self, opens_git: bool = False) -> None:
         """Note how things stand, unless they are being watched already."""
+        if self._tips is None and (opens_git or not self._can_guard):
+            self._tips = user_repo(self._settings, "rev-parse", "--all").decode().split()[:MOST_TIPS]
+        self._is_open |= opens_git
         if self._before is None:
             self._known = set(self._boundary.repositories())
             self._before = self._state(self._known)
 
     def release(self) -> None:
         """From now on, changes are the user's."""
-        self._before = None
+        self._before, self._is_open = None, False
 
     def revert(self) -> list[Reverted]:
         """Undo what changed since `watch`. A hook that a command wrote is kept, under a name that git ignores."""
@@ -81,11 +90,12 @@ class Controls:
                             reverted += self._revert(path, file, before)
         standing = [entry.parent for entry in self._known if os.path.exists(entry / "HEAD")]
         for path, file in before.items():
-            if not (self._can_guard or os.path.lexists(path)) and within(path, standing):
+            is_gone = not os.path.lexists(path) and within(path, standing)
+            if is_gone and self._is_exposed(path) and not self._is_committed(path, file):
                 with suppress(OSError):
                     _write(path, file)
                     reverted.append(Reverted(path))
-        self.release()
+        self._before = None
         self.watch()
         return reverted
 
@@ -96,9 +106,21 @@ class Controls:
         if path.name == "commondir":  # it sends git to other hooks, unless it is a worktree's own
             return file.content.strip() != b"../.." or path.parents[1].name != "worktrees"
         if entry in self._known:
-            return not self._can_guard or (path not in before and path.name in CONFIGS)
+            is_new_config = path not in before and path.name in CONFIGS
+            return is_new_config or (self._is_exposed(path) and not self._is_committed(path, file))
         # A repository that was moved or copied brings along what the user had.
         return not any(file == each and path.name == known.name for known, each in before.items())
+
+    def _is_exposed(self, path: Path) -> bool:
+        return not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path))
+
+    def _is_committed(self, path: Path, file: _File) -> bool:
+        """Whether one of the user's commits has this hook in this place."""
+        if ".git" in path.parts or not self._tips:
+            return False
+        blob = hashlib.sha1(b"blob %d\0%b" % (len(file.content), file.content)).hexdigest()
+        search = ("log", "-1", "--format=%H", "--full-history", f"--find-object={blob}")
+        return bool(user_repo(self._settings, *search, *self._tips, "--", str(path)))
 
     def _revert(self, path: Path, file: _File, before: dict[Path, _File]) -> list[Reverted]:
         old = before.get(path)
@@ -107,16 +129,16 @@ class Controls:
             if old:
                 _write(path, old)
             return [Reverted(path)]
-        changed = self._risky(file)
-        if old:
-            changed ^= self._risky(old)
-        if not (keys := tuple(sorted({key for key, _ in changed}))):
+        now, earlier = self._entries(file), self._entries(old) if old else []
+        changed = set(now) ^ set(earlier)
+        if not (keys := tuple(sorted({key for key, value in changed if not _is_harmless(path, key, value)}))):
             return []
         if old:
             _write(path, old)
-        else:
-            for key in keys:
-                self._git("--file", str(path), "--unset-all", key)
+        for key in {key for key, _ in changed}.difference(keys) if old else keys:
+            self._git("--file", str(path), "--unset-all", key)
+            for value in (value for name, value in now if name == key and key not in keys):
+                self._git("--file", str(path), "--add", "--", key, value)
         return [Reverted(path, keys)]
 
     def _state(self, entries: Iterable[Path]) -> dict[Path, _File]:
@@ -131,22 +153,28 @@ class Controls:
                 places += [folder / "hooks", folder / "config"]
         else:
             places += [entry / "hooks", entry / "config"]
+        reach = [*self._boundary.writable, self._boundary.checkout]
         for place in dict.fromkeys(places):
             paths = [place]
             if os.path.isdir(place) and not os.path.islink(place):
                 paths = [place / name for name in os.listdir(place) if not name.endswith(INERT)]
             for path in paths:
-                if self._boundary.can_write(path) and (file := _read(path)):
+                if within(path, reach) and (file := _read(path)):
                     yield path, file
 
-    def _risky(self, config: _File) -> set[tuple[str, str]]:
-        listing = self._git("--file", "-", "--list", "-z", given=config.content)
-        return {entry for entry in config_entries(listing.split(b"\0")) if not HARMLESS.fullmatch(entry[0])}
+    def _entries(self, config: _File) -> list[tuple[str, str]]:
+        return config_entries(self._git("--file", "-", "--list", "-z", given=config.content).split(b"\0"))
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         git = own_program("git", self._settings) or "git"
         command = [str(git), "config", "--no-includes", *arguments]
         return subprocess.run(command, cwd="/", env={}, input=given, capture_output=True).stdout
+
+
+def _is_harmless(config: Path, key: str, value: str) -> bool:
+    moves_work_tree = key == "core.worktree" and config.parent.name == ".git"
+    names_helper = key.endswith("url") and re.match(r"\w+::", value)
+    return bool(HARMLESS.fullmatch(key)) and not (moves_work_tree or names_helper)
 
 
 def _read(path: Path) -> _File | None:

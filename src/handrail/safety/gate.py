@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Literal, NoReturn
 from urllib.parse import urlsplit
@@ -16,16 +17,18 @@ from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.hooks import Hook
 from handrail.core.hosts import Address
-from handrail.core.messages import ToolCall
+from handrail.core.messages import ToolCall, ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation, tool_from
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
+from handrail.safety.git_commands import git_words
 from handrail.safety.hosts import HostGate
 from handrail.safety.judge import Concern, Judge
 from handrail.safety.places import within
 from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
+from handrail.safety.shell import parse
 from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
 from handrail.text import hosts as wording
@@ -59,6 +62,11 @@ class Gate(Hook):
         """The risks of loss that the user has accepted in this turn."""
         self.guarded: tuple[Path, ...] = ()
         """What the turn's checkpoint does not hold, and commands may therefore not change."""
+        self.own_edits: Callable[[], Awaitable[dict[Path, set[str]]]] | None = None
+        """Gives what `GitCommands.own_edits` holds."""
+        self.is_open_to_commands: Callable[[Path], bool] = lambda path: False
+        self._before_commit: tuple[str, int] | None = None
+        """HEAD and the time, while a command that commits is running."""
 
     async def begin(self, turn: Turn) -> None:
         self._accepted.clear()
@@ -66,10 +74,19 @@ class Gate(Hook):
     async def before_call(self, invocation: Invocation) -> None:
         for name in (invocation.call.name, *invocation.tool.stands_for):
             self._enforce_deny(invocation, self._deny.match(name))
-        for access in invocation.access:
+        # Hosts come last: a command that leaves the sandbox needs none.
+        for access in sorted(invocation.access, key=lambda access: isinstance(access, Connect)):
             await self.require(invocation, access)
         if is_command(invocation):
             self._grant_paths(invocation)
+
+    async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
+        if self._before_commit and is_command(invocation):
+            (earlier, started), self._before_commit = self._before_commit, None
+            commit, made = await asyncio.to_thread(self._judge.git.head)
+            if commit != earlier and made >= started:
+                self._judge.git.own_commits.add(commit)
+        return result
 
     async def require(self, invocation: Invocation, access: Access) -> None:
         """Return if the access is allowed, and raise `Denied` if not.
@@ -167,7 +184,7 @@ class Gate(Hook):
         if boundary.is_secret(path):
             rule = self._allow.for_path("read", path)
             concern = Concern("it may hold secrets", f"--allow '{rule}'", (rule,))
-        elif not boundary.can_read(path):
+        elif not (boundary.can_read(path) or await asyncio.to_thread(self.is_open_to_commands, path)):
             remedy = f"--read-dir {path if path.is_dir() else path.parent}"
             concern = Concern(OUTSIDE, remedy, (self._allow.for_path("read", path),), read_only_remedy=remedy)
         await self._decide(invocation, concern, self._path_rule(invocation, "read", path), str(path))
@@ -202,10 +219,16 @@ class Gate(Hook):
             await self._decide(invocation, None)
             invocation.grant = Grant(sandboxed=False)
             return
+        git, subcommands = self._judge.git, {git_words(part)[0] for part in parse(access.command).parts}
+        if self.own_edits and subcommands & {"checkout", "restore"}:
+            git.own_edits = await self.own_edits()
         verdict = await asyncio.to_thread(self._judge.verdict, self.mode, access)
+        self._enforce_deny(invocation, verdict.denying_rule)
         where = "" if access.cwd == self._boundary.root else f"# in {access.cwd}\n"
         await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
-        invocation.grant = verdict.grant
+        invocation.grant, self._before_commit = verdict.grant, None
+        if "commit" in subcommands:
+            self._before_commit = (await asyncio.to_thread(git.head))[0], int(time.time())
 
     def _unapproved(self) -> list[Path]:
         if self.mode == "full":
@@ -239,7 +262,9 @@ class Gate(Hook):
             self._refuse(invocation, "mode", "handrail's own files are protected; name a narrower folder")
         hosts = tuple(access.address for access in invocation.access if isinstance(access, Connect))
         grant = replace(invocation.grant, hosts=hosts)
-        invocation.grant = replace(grant, write=grant.write or bool(writes), reads=reads, writes=writes)
+        invocation.grant = replace(
+            grant, write=grant.write or bool(writes), reads=reads, writes=(*grant.writes, *writes)
+        )
 
     async def _host(self, invocation: Invocation, access: Host) -> None:
         tool, url, concern = invocation.call.name, access.url, None
@@ -254,7 +279,7 @@ class Gate(Hook):
 
     async def _connect(self, invocation: Invocation, address: Address) -> None:
         self._enforce_deny(invocation, self.hosts.forbids(address))
-        if self.is_network_open:
+        if self.is_network_open or not invocation.grant.sandboxed:
             return
         command = next(each.command for each in invocation.access if isinstance(each, Bash))
         turn, call_id = invocation.turn, invocation.call.id

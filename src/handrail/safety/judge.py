@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from handrail.core.access import Bash, Grant
 from handrail.safety.boundary import Boundary
 from handrail.safety.env_files import is_env_file
+from handrail.safety.git_commands import GitCommands, changes_controls, is_only_git
 from handrail.safety.places import within
 from handrail.safety.reading import is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
@@ -18,6 +21,9 @@ from handrail.safety.shell import UNKNOWN, Part, Script, parse
 from handrail.settings.table import Mode, Settings
 
 CHANGE_MODES = ("chmod", "chown", "chgrp", "setfacl")
+FILTER = re.compile(r"cat|(head|tail)( -n)?( -?\d+)?")
+"""It only passes on its input, so no rule need name it."""
+SIBLINGS = "git would change files of the repository that are outside the workspace"
 NAMES_NO_FILES = ("echo", "printf", "tr")
 
 
@@ -34,6 +40,7 @@ class Verdict(NamedTuple):
     concern: Concern | None = None
     rule: str | None = None
     """The allow rule that settles the concern."""
+    denying_rule: str | None = None
 
 
 class _Doubt(NamedTuple):
@@ -56,6 +63,7 @@ class Judge:
         self._allow = allow
         self._deny = deny
         self._risks = Risks(settings, boundary)
+        self.git = GitCommands(settings, boundary)
 
     def denying_rule(self, bash: Bash) -> str | None:
         """The deny rule that names any part of the command, or a file that it mentions."""
@@ -90,30 +98,85 @@ class Judge:
 
     def verdict(self, mode: Mode, bash: Bash) -> Verdict:
         """How the command may run, and what there is to ask about first."""
+        script, verdict = parse(bash.command), self._as_called(mode, bash)
+        if mode == "read-only" or not verdict.grant.write or self._sandbox.name == "none":
+            return verdict
+        if is_only_git(script):
+            verdict = self._as_user(mode, bash, verdict) or verdict
+        if not verdict.grant.sandboxed or not changes_controls(script):
+            return verdict
+        return self._whole(bash, verdict._replace(grant=replace(verdict.grant, opens_git=True)))
+
+    def _as_user(self, mode: Mode, bash: Bash, inside: Verdict) -> Verdict | None:
+        """What needs the user's credentials leaves the sandbox, under the one question that it needs anyway."""
+        parts, outside = parse(bash.command).parts, replace(bash, unsandboxed=True)
+        signs = any(map(self.git.signs, parts))
+        if not (bash.unsandboxed or signs or any(self.git.logs_in(part, bash.cwd) for part in parts)):
+            return None
+        verdict = self._as_called(mode, outside)
+        if self.denying_rule(outside) or (inside.rule and not (verdict.rule or signs)):
+            return None
+        return verdict._replace(grant=replace(verdict.grant, as_user=True))
+
+    def _whole(self, bash: Bash, verdict: Verdict) -> Verdict:
+        """Git replaces all the files that it means to, or does not start: it would stop half way, and not say so."""
+        boundary, deny = self._boundary, self._deny
+        if boundary.can_write(boundary.checkout) and not deny:
+            return verdict
+        paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
+        for path in paths:
+            if rule := deny.match_path("write", path) or (
+                None if is_env_file(path) else deny.match_path("read", path)
+            ):
+                return verdict._replace(denying_rule=rule)
+        if all(map(boundary.can_write, paths)):
+            return verdict
+        rule = self._allow.match_path("write", boundary.checkout)
+        concerns = [
+            Concern(
+                SIBLINGS,
+                f"--add-dir {boundary.checkout}",
+                (self._allow.for_path("write", boundary.checkout),),
+            )
+        ]
+        if verdict.concern:
+            concerns.append(verdict.concern)
+            rule = rule and verdict.rule
+        concern = Concern(
+            "; ".join(each.reason for each in concerns),
+            " ".join(each.remedy for each in concerns),
+            tuple(name for each in concerns for name in each.rules),
+        )
+        return Verdict(replace(verdict.grant, writes=(boundary.checkout,)), concern, rule)
+
+    def _as_called(self, mode: Mode, bash: Bash) -> Verdict:
         script, confined = parse(bash.command), self._sandbox.name != "none"
         writes = mode != "read-only" and not only_reads(script)  # no checkpoint is taken before a read
         grant = Grant(writes, bash.network or self._settings.network, confined and not bash.unsandboxed)
-        risks = {part: risk for part in script.parts if (risk := self._risk(part, bash.cwd))}
+        risks = {part: risk for part in script.parts if (risk := self._risk(part, script, bash.cwd))}
         reasons = list(dict.fromkeys(risks.values()))
         if script_risk := self._risks.of_script(script):
             reasons.append(script_risk)
         acting = [part for part in script.parts if part in risks or not part_only_reads(part)]
         doubt = self._doubt(mode, bash, script, writes, reasons, acting or script.parts)
         if doubt:
-            return self._ruled(grant, doubt, exact=bool(risks))
+            return self._ruled(grant, doubt, exact=risks)
         if not within(bash.cwd, self._boundary.readable) and not self._boundary.is_scratch(bash.cwd):
             remedy = f"--read-dir {bash.cwd}"
             return Verdict(
                 grant, Concern("its folder is outside the workspace", remedy, read_only_remedy=remedy)
             )
         if reasons:
-            return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=True)
+            return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=risks)
         return Verdict(grant)
 
-    def _risk(self, part: Part, cwd: Path) -> str | None:
+    def _risk(self, part: Part, script: Script, cwd: Path) -> str | None:
         if self._sandbox.name == "landlock" and part.program in CHANGE_MODES and self._may_leave(part, cwd):
             return "it may change a mode or an owner outside the workspace, which Landlock cannot stop"
-        return self._risks.of_part(part, cwd)
+        risk = self._risks.of_part(part, cwd)
+        if risk and part.program == "git" and self.git.loses_only_own_work(part, script, cwd):
+            return None
+        return risk
 
     def _may_leave(self, part: Part, cwd: Path) -> bool:
         """Whether the part names a path that is not writable, or one that is not known beforehand."""
@@ -137,8 +200,9 @@ class Judge:
             reasons = [*risks, f"there is no sandbox ({self._sandbox.fallback_reason})"]
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
         if bash.unsandboxed:
-            reasons = ["it would run outside the sandbox", *risks]
-            return _Doubt("unsandboxed", reasons, script.parts, is_plain(script))
+            reasons = ["it would run outside the sandbox, with your credentials", *risks]
+            named = [part for part in script.parts if script.reads or not FILTER.fullmatch(part.text)]
+            return _Doubt("unsandboxed", reasons, named or script.parts, is_plain(script))
         if bash.network and not self._settings.network:
             is_nameable = is_plain(script) or (script.understood and not script.sets_variables)
             remedy = "" if risks else "--network"
@@ -148,7 +212,7 @@ class Judge:
             return _Doubt("bash", [*risks, "the mode is ask"], acting, is_plain(script), remedy)
         return None
 
-    def _ruled(self, grant: Grant, doubt: _Doubt, exact: bool) -> Verdict:
+    def _ruled(self, grant: Grant, doubt: _Doubt, exact: Collection[Part]) -> Verdict:
         """Rules settle a concern only if they name every part that it is about."""
         parts = doubt.parts if doubt.is_nameable else []
         narrow = narrow_rules(doubt.kind, parts, exact)

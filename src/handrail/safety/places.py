@@ -18,6 +18,8 @@ def names(text: str) -> frozenset[str]:
 HOMES = ("/home", "/root", "/Users", "/mnt/c/Users")
 SYSTEM = names("/ /bin /sbin /usr /usr/bin /usr/sbin /etc /opt /var /dev /tmp /private/tmp")
 """What the accounts of services and containers have as a home folder, and which cannot be hidden."""
+KERNEL = (Path("/dev"), Path("/proc"))
+"""A sandbox has its own, whatever the policy says."""
 KEY_STORES = names("""
     .ssh .gnupg .netrc .git-credentials .pypirc .password-store .vault-token .cargo/credentials.toml
     .aws .azure .kube .oci .aliyun .tccli .hcloud .ossutilconfig .s3cfg .boto .docker/config.json

@@ -18,7 +18,7 @@ from handrail.safety.env_files import is_env_file
 from handrail.safety.environment import SHIMS
 from handrail.safety.in_copy import move_to_copy
 from handrail.safety.mounts import Mounts
-from handrail.safety.places import is_secret_name, private_folders, real, within
+from handrail.safety.places import KERNEL, is_secret_name, private_folders, real, within
 from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
 from handrail.safety.policy import VISIBLE, Kind, Policy
 from handrail.safety.rules import Rules
@@ -73,6 +73,16 @@ class Planner:
                 self._cwds.add(cwd)
                 switch_store(boundary.root, self._cwds, *self._moved_store)
         return Policy(mounts.ordered(), self._variables(denied), grant.network, tuple(ports))
+
+    def shows_whole(self, path: Path) -> bool:
+        """Whether a command that was granted nothing finds the machine's own `path`, and all that is in it."""
+        with self._lock:
+            mounts = Mounts(self._standing)
+            for toolchain in self._toolchains.of_project(self._boundary.root, self._boundary.root):
+                mounts.reveal(toolchain)
+        if mounts.kind_at(path) not in VISIBLE or within(path, KERNEL) or path == ROOT:
+            return False
+        return all(inner.kind in VISIBLE and not inner.source for inner in mounts.inside(path))
 
     def tidy(self) -> None:
         """Take back what was changed in the workspace for the sake of commands."""
@@ -206,6 +216,8 @@ class Planner:
         """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""
         mounts.pin_parents(real(self._settings.home))
         for path in self._boundary.protected():
+            if grant.opens_git and self._boundary.is_replaced_by_git(path):
+                continue  # git would fail half way, so `Controls` takes back what must not stay
             if mounts.kind_at(path) is Kind.WRITE:
                 if path.name == "hooks":  # a mount needs something to cover
                     with suppress(OSError):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from handrail.safety.places import names
 from handrail.safety.shell import UNKNOWN, Part, Script
@@ -10,10 +11,11 @@ ALWAYS_READ_ONLY = names("""
     : [ basename cat cd cksum cmp column comm cut df diff dirname du echo egrep expand expr false fgrep fold
     free grep head hexdump id join jq ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq
     sha1sum sha256sum sleep stat strings tac tail tr true type uname uptime wc which whoami zcat zgrep
+    bzcat netstat pidof pstree sha512sum xzcat
 """)
 # The options with which a program that otherwise reads would write, or run something.
 UNLESS = {
-    "find": r"-(delete|exec|execdir|ok|okdir|fprint0?|fprintf|fls)$",
+    "find": r"-(delete|ok|okdir|fprint0?|fprintf|fls)$",
     "sort": r"-[a-zA-Z]*o|--(o|co)",
     "rg": r"--(pre|hostname-bin)",
     "tree": r"-[a-zA-Z]*[oR]",
@@ -28,21 +30,21 @@ SILENT_WRAPPERS = names("env xargs timeout nice command builtin time sh bash eva
 HARMLESS_VARIABLE = re.compile(r"(LC_\w+|LANG|TZ|NO_COLOR|COLUMNS)=")
 GIT_READS = names("""
     status diff log show blame grep ls-files ls-tree rev-parse rev-list describe shortlog cat-file
-    merge-base name-rev show-ref for-each-ref check-ignore count-objects diff-tree
+    merge-base name-rev show-ref for-each-ref check-ignore count-objects diff-tree diff-index cherry show-branch
 """)
+_FILTER = r"--(no-)?(contains|merged|points-at)([ =][^-\s]\S*)?|--(sort|format)=\S+"
 GIT_LISTINGS = {
-    "branch": r"(-[arv]+|--(list|all|show-current|merged|no-merged)| )*",
-    "tag": r"(-l|--list)?",
+    "branch": rf"({_FILTER}|-[arv]+|--(all|remotes|verbose|show-current)|--list( [^-\s]\S*)*| )*",
+    "tag": rf"({_FILTER}|-n\d*|(-l|--list)( [^-\s]\S*)*| )*",
+    "symbolic-ref": r"(--short |-q )*[\w/]+",
     "remote": r"(-v|get-url \w+)?",
     "stash": r"(list|show)( .*)?",
-    "worktree": r"list",
-    "reflog": r"(show.*|-\d+)?",
-    "config": r"(-l|--list|--get(-all)? [\w.-]+)",
+    "worktree": r"list( .*)?",
+    "reflog": r"(show.*|-\d+|-n ?\d+)?",
+    "config": r"(--(global|local|show-origin) )*(-l|--list|--get(-all|-regexp)? \S+|[\w-]+\.[\w.-]+)",
 }
-_ADDRESS = r"(\d+|\$|/[^/\\]*(\\.[^/\\]*)*/)"
-SED_STEP = (
-    rf"({_ADDRESS}(,{_ADDRESS})?)?\s*!?\s*([pdq=]|s/([^/\\\[]|\\.|\[[^/\]]*\])*/([^/\\]|\\.)*/[gIp\d]*)"
-)
+_ADDRESS = r"([+~]?\d+(~\d+)?|\$|/[^/\\]*(\\.[^/\\]*)*/)"
+SED_STEP = rf"({_ADDRESS}(,{_ADDRESS})?)?\s*!?\s*([pdq=]|\{{[pdq=; ]+\}}|s/([^/\\\[]|\\.|\[[^/\]]*\])*/([^/\\]|\\.)*/[gIp\d]*)"
 SED_SCRIPT = re.compile(rf"\s*{SED_STEP}\s*(;\s*{SED_STEP}\s*)*;?")
 AWK_EFFECTS = re.compile(r"system|getline|@|\bprintf?\b[^}]*[>|]")
 
@@ -78,10 +80,13 @@ def _words_only_read(program: str, arguments: Sequence[str]) -> bool:
         case _ if program in UNLESS:
             return not any(re.match(UNLESS[program], word) for word in arguments)
         case "uniq" | "xxd":
-            return len(operands) <= 1 and not any("*" in word for word in operands)  # a second is written to
+            return len(operands) <= 1 and not re.search(
+                r"\*|\{\}", "".join(operands)
+            )  # a second is written to
         case "sed":
-            is_simple = all(re.fullmatch("-[nErs]+", option) for option in options)
-            return is_simple and bool(operands) and bool(SED_SCRIPT.fullmatch(operands[0]))
+            is_simple = all(re.fullmatch("-[nErs]+|-[nErs]*e|--quiet", option) for option in options)
+            scripts = [word for before, word in pairwise(arguments) if re.fullmatch("-[nErs]*e", before)]
+            return is_simple and bool(operands) and all(map(SED_SCRIPT.fullmatch, scripts or operands[:1]))
         case "awk" | "gawk":
             is_simple = all(option.startswith(("-F", "-v")) for option in options)
             return is_simple and not any(

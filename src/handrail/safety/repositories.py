@@ -13,6 +13,7 @@ from handrail.safety.places import names, resolved
 MAX_FOLDERS = 20_000
 WATCHED_FOLDERS = 300
 DEPENDENCIES = names("node_modules .venv venv site-packages __pycache__ .tox .cache")
+CONFIGS = ("config", "config.worktree")
 HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n#;]+)', re.IGNORECASE | re.MULTILINE)
 CONTROL_PATH = re.compile(
     r"/\.git(/((modules|worktrees)/.+/)?(hooks(/.*)?|config|config\.worktree|commondir|gitdir))?$",

@@ -19,7 +19,10 @@ HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|std(out|err)|tty|fd/|shm/|tcp/|u
 DISCARDS, REWRITES = "it discards uncommitted work", "it rewrites git history"
 GIT_RISKS = {
     "push": ("", "it pushes to a remote"),
-    "reset": (r"--(hard|merge|keep)|[~^]|\b[0-9a-f]{7,}\b|origin/", "it discards work or commits"),
+    "reset": (
+        r"--(hard|merge|keep)|^(?!.* --soft ).*([~^]|\b[0-9a-f]{7,}\b|origin/)",
+        "it discards work or commits",
+    ),
     "checkout": (r" (--|\.|-f|--force|-B|--ours|--theirs) ", DISCARDS),
     "switch": (r" (-f|--force|--discard-changes|-C) ", DISCARDS),
     "restore": (r"^(?!.* (--staged|-S) )| (--worktree|-W) ", DISCARDS),

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -103,11 +103,25 @@ def spellings(part: Part) -> list[str]:
     return plain
 
 
-def narrow_rules(kind: str, parts: Sequence[Part], exact: bool) -> list[str]:
+def narrow_rules(kind: str, parts: Sequence[Part], exact: Collection[Part]) -> list[str]:
     """The rules that "always" stores for these parts; none if one of them cannot be named narrowly."""
-    if any(UNKNOWN in part.text or "*" in part.text or "\n" in part.text for part in parts):
+    patterns = [_before_message(part) or (part.text if part in exact else _family(part)) for part in parts]
+    if any(re.search(rf"[{UNKNOWN}*\n]", pattern.removesuffix(" *")) for pattern in patterns):
         return []
-    return list(dict.fromkeys(f"{kind}({part.text if exact else _family(part)})" for part in parts))
+    if any(pattern == part.text and "*" in pattern for pattern, part in zip(patterns, parts, strict=True)):
+        return []
+    return list(dict.fromkeys(f"{kind}({pattern})" for pattern in patterns))
+
+
+def _before_message(part: Part) -> str:
+    """The pattern for a commit or a pull request with any message, since no message comes twice."""
+    if part.program in ("git", "gh", "glab") and not {"branch", "checkout", "push", "api"} & set(
+        part.words[:4]
+    ):
+        for at, word in enumerate(part.words[2:], 2):
+            if re.match(r"-[aqsS]*m|-[tbF]$|--(message|title|body|file)", word):
+                return " ".join([*part.variables, *part.words[:at], "*"])
+    return ""
 
 
 def _family(part: Part) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
@@ -26,6 +26,52 @@ STEPS: dict[Obstacle, tuple[str, ...]] = {
         " --security-opt systempaths=unconfined",
     ),
 }
+
+NOTES = {
+    "hidden": 'The sandbox hides {path}. If the command needs it, call again with access: ["read({path})"].',
+    "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
+    "write": 'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].',
+    "too_wide": "The sandbox refuses writes in {path}. If they are needed, call again with unsandboxed: true.",
+    "protected": "The sandbox protects {path}. Only git, called directly, may save harmless settings or switch hooks.",
+    "rule": "The sandbox refuses writes to {path}, as a rule of the user's says.",
+    "mode": "The sandbox lets this command write only in $TMPDIR.",
+    "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",
+    "tmp": "/tmp is the sandbox's own, and goes with the conversation. The user finds it at {path}.",
+    "processes": "The sandbox shows a command only its own processes. For the machine's, use process system.",
+    "ports": "These are the sandbox's own ports and addresses. For the machine's ports, use process system.",
+    "gpu": "This machine has a GPU, which the sandbox hides. To use it, call again with unsandboxed: true.",
+    "credentials": (
+        "The sandbox has none of the user's credentials. A push, a signed commit or gh gets them in a call with "
+        "nothing but git or gh in it. For anything else, call again with unsandboxed: true."
+    ),
+}
+REMEDIES = {
+    "write": "--add-dir {path}",
+    "too_wide": "--add-dir {path}",
+    "mode": "--mode auto",
+    "socket": "--mode full",
+}
+MOST_NOTES = 5
+
+
+class Finding(NamedTuple):
+    """One thing that the sandbox did to a command. `kind` is a key of `NOTES`."""
+
+    kind: str
+    path: Path | None = None
+
+
+def finding_notes(findings: Sequence[Finding]) -> list[str]:
+    return [f"[{NOTES[kind].format(path=path)}]" for kind, path in findings[:MOST_NOTES]]
+
+
+def finding_remedy(findings: Sequence[Finding]) -> str:
+    """The flag that would lift the first refusal that one can."""
+    return next((REMEDIES[kind].format(path=path) for kind, path in findings if kind in REMEDIES), "")
+
+
+def pipeline_note(codes: Sequence[int]) -> str:
+    return f"[A stage of a pipeline failed: the exit codes were {' | '.join(map(str, codes))}.]"
 
 
 def reverted_text(path: Path, settings: Sequence[str]) -> str:

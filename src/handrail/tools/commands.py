@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal
 
 from handrail.core.access import Access, Bash, Connect, Read, Use, Write
@@ -16,19 +15,11 @@ from handrail.safety.gate import Gate
 from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
-from handrail.text import hosts
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.table import Jobs, describe
 from handrail.workspace.paths import Paths
 
 LONGEST_WAIT = 3600
-HINTS = {
-    "--add-dir": (
-        "The sandbox may have blocked this: only the workspace and $TMPDIR are writable, and git hooks and "
-        'config are not. If it must go further, call again with access: ["write(PATH)"], or unsandboxed: true.'
-    ),
-    "--mode auto": "In this mode the command may not write, except in $TMPDIR.",
-}
 
 
 class CommandTools:
@@ -68,16 +59,12 @@ class CommandTools:
             invocation=invocation,
         )
         text, code = job.output.take_new(), job.shell_code
-        lines, obstacles = [text], job.network.take_obstacles()
+        lines = [text]
         if code:
             lines.append(f"[exit code {code}; ran in {cwd}]")
-            if not obstacles:
-                lines.append(HINTS.get(self._jobs.blocked_by(text, grant), ""))
         elif code == 0:
             lines.append("[exit code 0]")
-        lines += hosts.notes(obstacles)
-        if missed := self._jobs.missed(job, text, cwd):
-            lines.append(_hidden_hint(missed))
+        lines += self._jobs.notes(job, text)
         if job.id:
             lines.append(_still_running(job))
         return Output("\n".join(filter(None, lines)), ok=not code, exit_code=code)
@@ -108,9 +95,9 @@ class CommandTools:
         finally:
             job.on_output = None
         self._jobs.reported(job)
-        text = f"{job.output.take_new() or '(no new output)'}\n[{describe(job.info)}]"
+        text = job.output.take_new()
         return Output(
-            text,
+            "\n".join([text or "(no new output)", f"[{describe(job.info)}]", *self._jobs.notes(job, text)]),
             ok=action != "wait" or not job.exit_code,
             pending=job.exit_code is None,
             exit_code=job.exit_code,
@@ -164,11 +151,6 @@ def _process_effect(arguments: Arguments) -> Effect:
 
 def _live(invocation: Invocation) -> Callable[[str], None]:
     return lambda text: invocation.emit(ToolOutput(invocation.call.id, text))
-
-
-def _hidden_hint(paths: list[Path]) -> str:
-    rules = ", ".join(f'"read({path})"' for path in paths[:3])
-    return f"[The sandbox hides private paths. If the command needs them, call again with access: [{rules}].]"
 
 
 def _still_running(job: Job) -> str:

@@ -14,4 +14,5 @@ class Workspace:
         self.sandbox = choose_sandbox(settings, self.boundary)
         self.gate = Gate(settings, self.boundary, self.sandbox)
         self.jobs = Jobs(settings, self.boundary, self.sandbox, self.gate.hosts)
+        self.gate.is_open_to_commands = self.jobs.can_read
         self.paths = Paths(settings, self.boundary, self.sandbox.can_mount)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handrail.core.errors import HandrailError
-from handrail.workspace.user_repo import ENVIRONMENT
+from handrail.safety.user_repo import ENVIRONMENT
 
 SECONDS = 60
 CONFIG = "[core]\nbigFileThreshold = 20m\n[gc]\nauto = 0\n"

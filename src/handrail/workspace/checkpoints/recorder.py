@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -24,15 +23,16 @@ from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.recording import Recording, Sofar
 from handrail.workspace.checkpoints.records import Record
+from handrail.workspace.checkpoints.snapshot import Version
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
 
 LONGEST_WAIT = 600
 SHOWN_BYTES = 50_000_000
 PINNED_PATHS = 60
+RECALLED_TURNS = 30
 WORK_THROUGH_JOBS = ("process", "browser")
 """Tools that write only by way of a job, which the sandbox already confines."""
-REFUSED_WRITE = re.compile(r"read-?only|resource busy|not permitted|EROFS|EBUSY|cross-device", re.IGNORECASE)
 FAILURES = (CheckpointError, OSError, EOFError)
 A = TypeVar("A")
 T = TypeVar("T")
@@ -60,6 +60,7 @@ class Recorder(Hook):
         self._told_of: tuple[Path, ...] = ()
         self._last_with_jobs = ""
         self._reset()
+        gate.own_edits = self._own_edits
 
     def _reset(self) -> None:
         self._opening: asyncio.Future[None] | None = None
@@ -138,7 +139,7 @@ class Recorder(Hook):
                     self._recording.save_edited(file)
         await self._stop(is_command=not _is_file_tool(invocation))
         guarded = invocation.grant.read_only
-        if guarded and (guarded != self._told_of or not result.ok or REFUSED_WRITE.search(result.output)):
+        if guarded and guarded != self._told_of:
             self._told_of = guarded
             note = (
                 f"[No checkpoint can hold {', '.join(map(self._shown, guarded[:10]))}, so commands cannot change,"
@@ -173,6 +174,24 @@ class Recorder(Hook):
                     record = self._store.record(self._last_with_jobs)
                     record.jobs_until = min(record.jobs_until, time.time_ns())
                     self._store.save(record)
+
+    async def _own_edits(self) -> dict[Path, set[str]]:
+        """For each file, the blobs from which this conversation's changes alone lead to what it holds now."""
+        sofar, origins = await self.sofar(is_stale=True), dict[Path, set[str]]()
+        with contextlib.suppress(*FAILURES):
+            records = map(self._store.record, self._store.read().done[-RECALLED_TURNS:])
+            changes = [
+                each
+                for record in records
+                if record.conversation == self._conversation()
+                for each in record.changes
+            ]
+            for change in reversed([*changes, *(sofar.changes if sofar else ())]):
+                if (file := self._root / change.path) not in origins:
+                    origins[file] = {_blob(self._store.disk().version(change.path))}
+                if _blob(change.after) in origins[file] and not (change.by_user or change.shared):
+                    origins[file].add(_blob(change.before))
+        return origins
 
     @property
     def _has_jobs(self) -> bool:
@@ -276,6 +295,10 @@ class Recorder(Hook):
 
 def may_write(invocation: Invocation) -> bool:
     return invocation.effect is Effect.WRITE and invocation.call.name != "remember"
+
+
+def _blob(version: Version | None) -> str:
+    return version.blob if version else ""
 
 
 def _is_file_tool(invocation: Invocation) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from handrail.core.errors import SettingsError
 from handrail.core.events import FileChange
+from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.capture import Capture
@@ -14,7 +15,6 @@ from handrail.workspace.checkpoints.git import split
 from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.user_repo import user_repo
 
 DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "HEAD")
 

@@ -20,6 +20,7 @@ from handrail.core.events import Remainder
 from handrail.safety.environment import own_program
 from handrail.safety.places import KEY_STORES, resolved, within
 from handrail.safety.repositories import enclosing_repository, git_folders
+from handrail.safety.user_repo import user_repo
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import records
@@ -33,7 +34,6 @@ from handrail.workspace.checkpoints.migration import migrate
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import FORMAT, Record, Timeline
 from handrail.workspace.checkpoints.snapshot import Trees
-from handrail.workspace.user_repo import user_repo
 
 MAX_TURNS = 100
 MIN_STORE_BYTES = 2_000_000_000

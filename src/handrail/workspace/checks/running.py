@@ -22,6 +22,7 @@ from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.text import hosts
+from handrail.text.sandbox import finding_remedy
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.checks.definition import Definition
@@ -152,7 +153,7 @@ class Runner:
         blocked = ""
         if not passed:
             obstacles = job.network.take_obstacles()
-            blocked = hosts.remedies(obstacles) or jobs.blocked_by(output, grant)
+            blocked = hosts.remedies(obstacles) or finding_remedy(jobs.refusals(job, output))
             output = "\n".join([output, *hosts.notes(obstacles)])
         return Run(passed, cases, found_no_tests, False, blocked, output)
 

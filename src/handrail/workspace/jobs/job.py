@@ -11,6 +11,7 @@ from typing import Any
 
 from handrail.core.errors import ToolError
 from handrail.core.events import JobInfo
+from handrail.text.sandbox import Finding
 from handrail.workspace.jobs.launcher import Launcher, Process
 from handrail.workspace.jobs.network import CommandNetwork
 from handrail.workspace.jobs.output import Capture, plain
@@ -31,9 +32,11 @@ class Job:
         self.command = command
         self.output = capture
         self.network = network
-        self.policy = process.policy
+        self.policy, self.cwd, self.grant = process.policy, process.cwd, process.grant
         self.ports: dict[int, int] = {}
         """Each port that it listens on, with the host's port that reaches it."""
+        self.told: set[Finding] = set()
+        """What the model knows already of the sandbox's doings."""
         self.awaits_input = False
         self.timed_out = False
         self.on_output: Callable[[str], None] | None = None
@@ -65,6 +68,11 @@ class Job:
         return self.shell_code if self._watching.done() else None
 
     @property
+    def is_over(self) -> bool:
+        """It has ended, or been abandoned."""
+        return self._watching.done()
+
+    @property
     def urls(self) -> tuple[str, ...]:
         return tuple(f"http://localhost:{port}" for port in self.ports.values())
 
@@ -88,6 +96,18 @@ class Job:
         while polls < 2 and time.monotonic() < deadline and not (self._watching.done() or self.ports):
             polls = polls + 1 if processes.are_under_way(self._members()) else 0
             await self.wait(0.01)
+
+    def take_failed_pipelines(self) -> list[list[int]]:
+        """The exit codes of each pipeline in which a stage before the last has failed since the last call."""
+        log, lines = self._process.pipelines, []
+        with contextlib.suppress(OSError):
+            if log.is_file() and not log.is_symlink():
+                with log.open("rb") as file:
+                    lines = file.read(2000).splitlines()
+                log.unlink()
+        found = ([int(code) for code in line.split() if code.isdigit()] for line in dict.fromkeys(lines))
+        # A stage is sent SIGPIPE when the next, such as `head`, has read enough.
+        return [codes for codes in found if set(codes[:-1]) - {0, 128 + signal.SIGPIPE}][:3]
 
     def send(self, text: str) -> None:
         """Send a line of input. Empty text closes the input."""

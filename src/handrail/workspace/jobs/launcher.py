@@ -59,6 +59,10 @@ class Process(NamedTuple):
     mark: str
     private_network: bool
     policy: Policy | None
+    cwd: Path
+    grant: Grant
+    pipelines: Path
+    """Where the shell logs the exit codes of pipelines with a stage that failed."""
 
 
 class Launcher:
@@ -98,7 +102,7 @@ class Launcher:
         self._connect()
         policy, confined = None, Confined(argv)
         if grant.sandboxed and self._sandbox.name != "none":
-            policy, confined = await asyncio.to_thread(self._confine, self._plan(), argv, cwd, grant, ports)
+            policy, confined = await asyncio.to_thread(self._confine, self.plan(), argv, cwd, grant, ports)
             self._connect()  # the keeper may have gone meanwhile
         # Not a terminal: vitest would watch, and npx, rm and git revert would ask, with nobody there.
         their_stdin, stdin = os.pipe() if takes_input else (os.open(os.devnull, os.O_RDONLY), None)
@@ -112,6 +116,10 @@ class Launcher:
         if proxy:
             variables = with_proxy(variables, proxy)
         variables |= {MARK: mark, "HANDRAIL_STDIN": str(os.fstat(their_stdin).st_ino)}
+        pipelines = self._boundary.scratch / f"pipelines-{mark}"
+        if "|" in command and takes_input:
+            variables["HANDRAIL_BASH_ENV"] = variables.get("BASH_ENV", "")
+            variables |= {"BASH_ENV": str(SHIMS / "pipelines.bash"), "HANDRAIL_PIPELINES": str(pipelines)}
         order = {"do": "spawn", "argv": confined.argv, "cwd": str(cwd), "env": variables}
         self.idle.clear()
         try:
@@ -125,10 +133,21 @@ class Launcher:
         finally:
             for descriptor in to_close:
                 os.close(descriptor)
-        return Process(pid, stdin, output, self._exit_of(pid), mark, confined.private_network, policy)
+        return Process(
+            pid,
+            stdin,
+            output,
+            self._exit_of(pid),
+            mark,
+            confined.private_network,
+            policy,
+            cwd,
+            grant,
+            pipelines,
+        )
 
     def can_layer(self, place: Path) -> bool:
-        return self._sandbox.can_layer(place, self._plan().folder)
+        return self._sandbox.can_layer(place, self.plan().folder)
 
     def tidy(self) -> None:
         """Leave the workspace as the user's own tools expect it."""
@@ -143,7 +162,7 @@ class Launcher:
     async def listener(self) -> socket.socket:
         """A listening socket on the localhost of commands that have no network."""
         if not self.has_private_network and self._sandbox.can_mount:
-            self.network_pid = await asyncio.to_thread(self._sandbox.open_network, self._plan().folder)
+            self.network_pid = await asyncio.to_thread(self._sandbox.open_network, self.plan().folder)
         self._connect()
         if not (netns := self._sandbox.netns_socket()):
             return socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
@@ -191,7 +210,7 @@ class Launcher:
             planner.tidy()
             planner.folder.release()
 
-    def _plan(self) -> "Planner":
+    def plan(self) -> "Planner":
         if self._planner is None:
             from handrail.safety.planner import Planner
 
@@ -223,7 +242,8 @@ class Launcher:
     def _environment(self, cwd: Path, grant: Grant) -> dict[str, str]:
         variables, root = dict(self._variables), self._boundary.root
         path = variables.get("PATH", os.defpath)
-        if grant.write or grant.sandboxed:  # otherwise `ls` is trusted to be the system's
+        # Otherwise `ls`, or the `git` that gets the user's credentials, is trusted to be the system's.
+        if grant.sandboxed or (grant.write and not grant.as_user):
             folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
             own = [f"{folder}/{name}" for folder in folders for name in PROJECT_PROGRAMS]
             path = os.pathsep.join([*filter(os.path.isdir, own), path])

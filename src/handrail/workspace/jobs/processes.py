@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import socket
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,9 +13,17 @@ from pathlib import Path
 import psutil
 
 from handrail.core.hosts import is_loopback
+from handrail.core.redaction import mask
+from handrail.core.secrets import secrets_in
 from handrail.workspace.jobs.launcher import MARK
 
 _GONE = (OSError, psutil.Error)
+CPU_SECONDS = 0.3
+MOST_WORDS = 30
+SHORT_PASSWORD = re.compile(
+    r"^(-[ap]|Bearer|Basic|--\w+pass) (?![\d:]+$|-)|^(-u|--user) \S+:| -p(?![\d:]+$)\S{4}"
+)
+"""Of a word and the one before it, as mysql, redis-cli, sshpass and curl take a password."""
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -107,20 +117,44 @@ def _link(path: Path) -> str:
         return ""
 
 
-def machine_report(most: int = 25) -> str:
-    """Listening ports and the largest processes. Command lines are left out, since they can hold keys."""
-    found = {
-        process.pid: process.info for process in psutil.process_iter(["name", "username", "memory_info"])
-    }
-    lines = ["Listening (address, pid, name):"]
+def machine_report(most: int = 15) -> str:
+    """Listening ports, and the processes that listen, are busiest or are largest."""
+    list(psutil.process_iter(["cpu_percent"]))  # the first reading only starts the clock
+    time.sleep(CPU_SECONDS)
+    wanted = ["name", "username", "memory_info", "cpu_percent", "cmdline"]
+    found = {each.pid: each.info for each in psutil.process_iter(wanted) if each.info["memory_info"]}
+    lines, shown = ["Listening (address, pid, name):"], []
     with contextlib.suppress(psutil.AccessDenied):
         for socket_ in psutil.net_connections("tcp"):
             if socket_.status == "LISTEN" and socket_.laddr:
                 name = found.get(socket_.pid or 0, {}).get("name", "?")
                 lines.append(f"{socket_.laddr.ip}:{socket_.laddr.port} {socket_.pid or '?'} {name}")
-    sizes = {pid: info["memory_info"].rss >> 20 for pid, info in found.items() if info["memory_info"]}
-    lines.append(f"Largest of {len(found)} processes (pid, user, MiB, name):")
-    for pid in sorted(sizes, key=lambda pid: -sizes[pid])[:most]:
-        lines.append(f"{pid} {found[pid]['username']} {sizes[pid]} {found[pid]['name']}")
+                shown.append(socket_.pid or 0)
+    busiest = sorted(found, key=lambda pid: -(found[pid]["cpu_percent"] or 0))[:most]
+    largest = sorted(found, key=lambda pid: -found[pid]["memory_info"].rss)[:most]
+    lines.append(
+        f"Of {len(found)} processes, the busiest, largest and listening (pid, user, CPU %, MiB, command):"
+    )
+    for pid in dict.fromkeys([*busiest, *largest, *shown]):
+        if info := found.get(pid):
+            use = f"{info['cpu_percent'] or 0:.0f} {info['memory_info'].rss >> 20}"
+            lines.append(f"{pid} {info['username']} {use} {_masked(info['cmdline'] or [info['name']])}")
     lines.append(f"Load {os.getloadavg()[0]:.1f}; memory {psutil.virtual_memory().percent:.0f}% used.")
     return "\n".join(lines)
+
+
+def _masked(arguments: Sequence[str]) -> str:
+    """A command line without what its options name as secret, or what looks random."""
+    words = " ".join(arguments).split()[:MOST_WORDS]
+    shown = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, _, value = word.partition("=") if re.match(r"[\w.-]+=", word) else (before, "", word)
+        if SHORT_PASSWORD.search(f"{before} {word}"):
+            word = mask("password")
+        elif re.fullmatch(r"-[\w-]+|\S+:", name) or value != word:
+            for secret in secrets_in(name.strip("-:'\""), value):
+                word = word.replace(secret.value, mask(secret.name))
+        for secret in secrets_in("argument", word, is_private=not word.startswith("/")):
+            word = word.replace(secret.value, mask("argument"))
+        shown.append(word[:200])
+    return " ".join(shown)

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -17,20 +16,19 @@ from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.controls import Controls, Reverted
+from handrail.safety.findings import Inquiry
 from handrail.safety.hosts import HostGate
-from handrail.safety.missed import missed_paths
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
 from handrail.text.hosts import notes as host_notes
-from handrail.text.sandbox import reverted_text
+from handrail.text.sandbox import Finding, finding_notes, pipeline_note, reverted_text
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.networks import Networks
 from handrail.workspace.jobs.output import Capture
 
 INTERRUPT_GRACE = 0.08
-NO_ACCESS = re.compile(r"read-only file system|EROFS|docker\.sock|\.git/config.*(busy|denied)", re.IGNORECASE)
-NOT_PERMITTED = re.compile(r"permission denied|operation not permitted|EACCES", re.IGNORECASE)
+GUARD_SECONDS = 0.1
 
 
 class Jobs(Hook):
@@ -46,6 +44,7 @@ class Jobs(Hook):
         self._lost_at_exit = False
         self._controls = Controls(settings, boundary, sandbox.can_guard)
         self._reverted: list[Reverted] = []
+        self._guards: dict[Job, asyncio.Task[None]] = {}
 
     async def run(
         self,
@@ -61,9 +60,9 @@ class Jobs(Hook):
         """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
         if not grant.sandboxed:
             self._revert()
-            self._controls.release()
+            self._release_controls()
         elif grant.write:
-            await asyncio.to_thread(self._controls.watch)
+            await asyncio.to_thread(self._controls.watch, grant.opens_git)
         starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation))
         try:
             job = await asyncio.shield(starting)
@@ -86,8 +85,10 @@ class Jobs(Hook):
             self._numbered.append(job)
             self._unreported.append(job)
             job.id = len(self._numbered)
+            if grant.opens_git:
+                self._guards[job] = asyncio.create_task(self._guard(job))
         elif grant.write and not self.running():
-            self._controls.release()
+            self._release_controls()
         return job
 
     def can_layer(self, place: Path) -> bool:
@@ -119,21 +120,23 @@ class Jobs(Hook):
         """Where this machine reaches what commands know as `port`, if that is the workspace's own server."""
         return self._networks.host_port(port)
 
-    def missed(self, job: Job, output: str, cwd: Path) -> list[Path]:
-        """The paths that the job looked for and its sandbox hid, but for those that cannot be asked for."""
-        if job.policy is None:
-            return []
-        paths = missed_paths(job.policy, job.command, output, cwd, self._settings.user_home)
-        return [path for path in paths if not self._boundary.is_hidden(path)]
+    def notes(self, job: Job, output: str) -> list[str]:
+        """What the job's new output does not tell: the stages that failed, and what the sandbox did."""
+        notes = [*map(pipeline_note, job.take_failed_pipelines()), *host_notes(job.network.take_obstacles())]
+        if inquiry := self._inquiry(job):
+            findings = [each for each in inquiry.findings(job.command, output) if each not in job.told]
+            job.told.update(findings)
+            notes += finding_notes(findings)
+        return notes
 
-    def blocked_by(self, output: str, grant: Grant) -> str:
-        """The flag that would lift what seems to have kept a failed command from a file."""
-        if not grant.sandboxed or self._sandbox.name == "none":
-            return ""
-        is_refused = self._sandbox.name != "bubblewrap" and NOT_PERMITTED.search(output)
-        if NO_ACCESS.search(output) or is_refused:
-            return "--add-dir" if grant.write else "--mode auto"
-        return ""
+    def refusals(self, job: Job, output: str) -> list[Finding]:
+        """The sandbox's refusals of which the job complained."""
+        inquiry = self._inquiry(job)
+        return inquiry.refusals(job.command, output) if inquiry else []
+
+    def can_read(self, path: Path) -> bool:
+        """Whether every command may read the machine's own `path`, and all that is in it."""
+        return self._sandbox.name != "none" and self._launcher.plan().shows_whole(path)
 
     async def begin(self, turn: Turn) -> None:
         self._networks.attend(turn, self._numbered)
@@ -141,7 +144,11 @@ class Jobs(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         ended = [job for job in self._unreported if job.exit_code is not None]
         self._unreported = [job for job in self._unreported if job not in ended]
-        notes = [f"{describe(job.info)}\n{clip_middle(job.output.take_new(), 2000)}".strip() for job in ended]
+        notes = []
+        for job in ended:
+            output = job.output.take_new()
+            lines = [describe(job.info), clip_middle(output, 2000), *self.notes(job, output)]
+            notes.append("\n".join(filter(None, lines)))
         for job in self._numbered:
             notes += [f"Job {job.id}: {note}" for note in host_notes(job.network.take_obstacles())]
         notes += self._report_reverted(turn)
@@ -157,7 +164,7 @@ class Jobs(Hook):
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
         self._networks.attend(None, self._numbered)
         self._report_reverted(turn)
-        self._controls.release()
+        self._release_controls()
         return replace(result, jobs=tuple(self.running()))
 
     def pinned_notes(self) -> Sequence[str]:
@@ -170,7 +177,24 @@ class Jobs(Hook):
         for job in self._numbered:
             job.abandon()
             await job.wait(1)
+        await asyncio.gather(*self._guards.values())
         self._boundary.close(keep_scratch=is_needed)
+
+    def _inquiry(self, job: Job) -> Inquiry | None:
+        if job.policy is None:
+            return None
+        return Inquiry(self._settings, self._boundary, self._sandbox, job.policy, job.grant, job.cwd)
+
+    async def _guard(self, job: Job) -> None:
+        """Keep watch, between turns too, for as long as a job could change git's config."""
+        while not job.is_over:
+            await job.wait(GUARD_SECONDS)
+            self._reverted += self._controls.revert()
+        del self._guards[job]
+
+    def _release_controls(self) -> None:
+        if not self._guards:
+            self._controls.release()
 
     def _revert(self) -> None:
         self._reverted += self._controls.revert()

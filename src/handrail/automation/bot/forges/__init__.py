@@ -9,8 +9,8 @@ from handrail.automation.bot.forges.gitea import Gitea
 from handrail.automation.bot.forges.github import GitHub
 from handrail.automation.bot.forges.gitlab import GitLab
 from handrail.core.errors import SettingsError
+from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
-from handrail.workspace.user_repo import user_repo
 
 OWN_TOKEN = "HANDRAIL_FORGE_TOKEN"
 FORGES: dict[str, tuple[type[Forge], str, tuple[str, ...]]] = {

@@ -12,8 +12,11 @@ ENVIRONMENT = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "LC_
 QUIETLY = ("--no-optional-locks", "-c", "core.fsmonitor=false", "-c", "core.quotepath=false")
 
 
-def user_repo(settings: Settings, *arguments: str) -> bytes:
-    """Run a git command that only reads, in the workspace. Empty if it fails, or there is no repository."""
+def user_repo(settings: Settings, *arguments: str, as_user: bool = False) -> bytes:
+    """Run a git command that only reads, in the workspace. Empty if it fails, or there is no repository.
+
+    The user's own git config counts only `as_user`.
+    """
     git = own_program("git", settings)
     if git is None or enclosing_repository(settings.workdir) is None:
         return b""
@@ -23,7 +26,7 @@ def user_repo(settings: Settings, *arguments: str) -> bytes:
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd=settings.workdir,
-            env=ENVIRONMENT,
+            env=settings.environ if as_user else ENVIRONMENT,
             timeout=SECONDS,
             start_new_session=True,
         )

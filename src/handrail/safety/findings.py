@@ -1,0 +1,142 @@
+"""What the sandbox did to a command. Its words and complaints give the suspects, and its policy decides."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from handrail.core.access import Grant
+from handrail.safety.boundary import Boundary
+from handrail.safety.missed import MOST_NAMES, PATH, RELATIVE, missed_paths
+from handrail.safety.places import KERNEL, names, real, within
+from handrail.safety.policy import VISIBLE, Kind, Policy
+from handrail.safety.sandbox import Sandbox
+from handrail.safety.shell import UNKNOWN, Part, parse
+from handrail.settings.table import Settings
+from handrail.text.sandbox import Finding
+
+READ_ONLY = re.compile(r"read-only file ?system|resource busy|EROFS|EBUSY|只读文件系统|资源忙", re.IGNORECASE)
+NOT_PERMITTED = re.compile(r"permission denied|not permitted|EACCES|EPERM|权限不够", re.IGNORECASE)
+"""How the back ends that cannot mount refuse."""
+QUOTED = re.compile(r"(?<!\w)['\"‘`]([^'\"’`\n\0]+)['\"’`]")
+NO_LOGIN = re.compile(
+    r"could not read (Username|Password)|\(publickey|Host key verif|gh auth login|failed to write commit object"
+)
+GPU = re.compile(r"cuda|nvidia|\bgpus?\b|rocm|nvml", re.IGNORECASE)
+GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+SEE_PROCESSES = names("ps pgrep pkill pidof pstree top htop killall lsof fuser")
+SEE_PORTS = names("ss netstat lsof fuser ip ifconfig")
+
+
+class Inquiry:
+    """About one command, which ran in `cwd` under `policy`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        boundary: Boundary,
+        sandbox: Sandbox,
+        policy: Policy,
+        grant: Grant,
+        cwd: Path,
+    ) -> None:
+        self._settings = settings
+        self._boundary = boundary
+        self._sandbox = sandbox
+        self._policy = policy
+        self._grant = grant
+        self._cwd = cwd
+
+    def findings(self, command: str, output: str) -> list[Finding]:
+        parts, script = parse(command).parts, parse(command)
+        written = [
+            *script.writes,
+            *(os.path.join(part.folder, word) for part in parts for word in _targets(part)),
+        ]
+        if "TMPDIR" in command or "mktemp" in command:  # the parser takes them for /tmp
+            written = [word for word in written if not word.startswith("/tmp")]
+        found = self.refusals(command, output)
+        found += filter(None, (self._refusal(self._path(word)) for word in written if UNKNOWN not in word))
+        told = {finding.path for finding in found}
+        for path in missed_paths(self._policy, command, output, self._cwd, self._settings.user_home):
+            if path not in told:
+                found.append(Finding("secret" if self._boundary.is_hidden(path) else "hidden", path))
+        return list(dict.fromkeys([*found, *self._own_views(command, output)]))
+
+    def refusals(self, command: str, output: str) -> list[Finding]:
+        """The writes and sockets of which the command complained, and which the policy does refuse."""
+        found = []
+        folders = dict.fromkeys(
+            self._path(part.folder) for part in parse(command).parts if UNKNOWN not in part.folder
+        )
+        for line in [line for line in output.splitlines() if READ_ONLY.search(line) or self._is_denial(line)][
+            :20
+        ]:
+            words = (QUOTED.findall(line) or PATH.findall(line.partition(": ")[2]) or RELATIVE.findall(line))[
+                -9:
+            ]
+            paths = [
+                self._path(word, folder) for word in reversed(words) for folder in folders or [self._cwd]
+            ]
+            # Git names files from the top of the repository.
+            paths += filter(os.path.exists, (self._path(word, self._boundary.checkout) for word in words))
+            if not READ_ONLY.search(line):  # of a hidden path, it may as well have been a read
+                paths = [path for path in paths if self._policy.at(path).kind in VISIBLE]
+            found += list(filter(None, map(self._refusal, paths)))[:1]
+        for name in re.findall(r"/\w[\w./-]*\.sock(?:et)?\b", output)[:MOST_NAMES]:
+            path = self._path(name)
+            if os.path.exists(path) and self._policy.at(path).kind not in VISIBLE:
+                found.append(Finding("socket", path))
+        return found
+
+    def _is_denial(self, line: str) -> bool:
+        return not self._sandbox.can_mount and bool(NOT_PERMITTED.search(line))
+
+    def _refusal(self, path: Path) -> Finding | None:
+        """If the policy refuses a write that would have worked without the sandbox."""
+        boundary, place = self._boundary, next(filter(os.path.exists, (path, *path.parents)))
+        if self._policy.at(path).kind in (Kind.WRITE, Kind.LAYER) or within(path, KERNEL):
+            return None
+        is_unenforced = self._grant.write and boundary.can_write(path) and not self._sandbox.can_guard
+        if is_unenforced or not os.access(place, os.W_OK):
+            return None
+        if not self._grant.write:
+            return Finding("mode")
+        if boundary.is_protected(path) or boundary.is_hidden(path):
+            return Finding("protected", path)
+        if boundary.can_write(path) and not within(path, self._grant.read_only):
+            return Finding("rule", path)
+        holds_own = any(within(own, [place]) for own in (self._settings.home, self._settings.config_dir))
+        return Finding("too_wide" if holds_own else "write", place)
+
+    def _own_views(self, command: str, output: str) -> Iterator[Finding]:
+        """Where the command took what is the sandbox's for the machine's."""
+        programs = {part.program for part in parse(command).parts}
+        if self._sandbox.can_mount:
+            if programs & SEE_PROCESSES or ("kill" in programs and "No such process" in output):
+                yield Finding("processes")
+            if not self._policy.network and (programs & SEE_PORTS or "/proc/net/" in command):
+                yield Finding("ports")
+            named = (self._path(word) for word in PATH.findall(command) if re.match(r"/tmp(/|$)", word))
+            if any(
+                os.path.exists(self._policy.source_of(path)) and self._policy.at(path).source
+                for path in named
+            ):
+                yield Finding("tmp", self._boundary.temporary)
+        if any(map(os.path.exists, GPU_DEVICES)) and GPU.search(f"{command}\n{output}"):
+            yield Finding("gpu")
+        if NO_LOGIN.search(output):
+            yield Finding("credentials")
+
+    def _path(self, word: str, folder: Path | None = None) -> Path:
+        home = str(self._settings.user_home)
+        word = word.replace(self._policy.variables.get("HOME", home), home)
+        return real((folder or self._cwd) / re.sub(r"^~(?=/|$)", lambda _: home, word))
+
+
+def _targets(part: Part) -> list[str]:
+    """The files that a well-known program writes, so that its silence hides nothing."""
+    operands = [word for word in part.words[1:] if not word.startswith("-")]
+    if part.program in ("touch", "tee"):
+        return operands
+    return operands[-1:] if part.program in ("cp", "mv") and "-t" not in part.words else []
