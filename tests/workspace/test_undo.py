@@ -14,6 +14,7 @@ from handrail.text.receipt import receipt
 from handrail.text.undo import undo_lines
 from handrail.workspace.checkpoints import store
 from handrail.workspace.checkpoints.disk import DRAFT
+from handrail.workspace.checkpoints.recording import WATCHED
 from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
 from support.trees import meanwhile, tree
@@ -186,6 +187,42 @@ async def test_a_job_s_later_writes_are_the_turn_s_and_a_save_meanwhile_is_not(p
     assert not checkpoints.undo().left
     assert (project.read("logs/job.txt"), project.read("notes")) == ("old\n", "user")
     assert not (project.dir / "new.txt").exists()
+
+
+async def test_what_a_job_deletes_between_steps_is_named_and_can_be_had_back(project, turn, checkpoints):
+    file = project.write("a", "old")
+
+    def let_it_go_on():
+        project.write("go", "")
+        wait_until(lambda: not file.exists())
+
+    job = calls("bash", command="until [ -e go ]; do sleep .01; done; rm a; sleep 60", timeout=0.1)
+    result = await turn(job, meanwhile(let_it_go_on, says("done")))
+    checkpoints.restore(checkpoints.all()[0].id, ["a"])
+
+    assert Remainder("job", "a") in result.remainders and project.read("a") == "old"
+
+
+async def test_a_folder_that_the_user_moved_out_of_sight_stays(project, turn, checkpoints):
+    project.write("folder/a", "old")
+    for name in (*map(str, range(WATCHED)), "deep/deeper"):
+        (project.dir / name).mkdir(parents=True)
+
+    await turn("touch b", meanwhile(lambda: project.shell("mv folder deep/deeper"), says("done")))
+
+    assert checkpoints.undo().removed == ("b",)
+
+
+async def test_python_s_cache_does_not_keep_a_new_folder(project, turn, checkpoints):
+    project.write("tool", "old")
+    before = tree(project.dir)
+
+    await turn(
+        "rm tool; for name in tool new; do mkdir -p $name/__pycache__; touch $name/__pycache__/a.pyc; done"
+    )
+    checkpoints.undo()
+
+    assert tree(project.dir) == before
 
 
 async def test_two_conversations_take_turns_to_write(project, talk, checkpoints):

@@ -20,6 +20,7 @@ def _repository(project):
     project.shell(
         "git checkout -qb side; git commit -qm side --allow-empty; git tag v1; git checkout -q main"
     )
+    project.git("update-ref", "refs/remotes/origin/main", "side")
     project.shell("for n in 1 2; do echo $n > a; git stash -q; done; echo x > staged; git add staged")
 
 
@@ -33,6 +34,8 @@ def _repository(project):
         "rm -rf .git/objects/??",
         "echo junk > .git/HEAD",
         "echo junk > .git/refs/heads/side; rm .git/index",
+        "git pack-refs --all; echo junk | tee .git/index .git/packed-refs",
+        "git update-ref -d refs/remotes/origin/main",
         "git stash drop -q 'stash@{1}'",
         "git branch -D side; git tag -d v1; git stash clear; git reflog expire --expire=now --all; git gc --prune=now",
     ],
@@ -45,6 +48,61 @@ async def test_what_a_turn_destroyed_comes_back(project, turn, checkpoints, comm
 
     assert ".git/" in result.changed_files and not (result.remainders or undone.left)
     assert project.shell(STATE) == before
+
+
+OVERWRITE_ALL = "chmod -R u+w .; for file in $(find . -type f); do echo junk > $file; done"
+
+
+async def test_a_repository_that_is_overwritten_in_place_comes_back(project, turn, checkpoints):
+    project.write("large", bytes(1_000_000))  # enough for git's objects to stand for the tracked files
+    project.commit()
+    before = project.shell(STATE)
+
+    await turn(OVERWRITE_ALL, checkpoint_limit="50MB")
+    checkpoints.undo()
+
+    assert project.shell(STATE) == before
+
+
+async def test_linked_objects_that_are_overwritten_are_named_and_the_rest_comes_back(
+    project, turn, checkpoints
+):
+    project.write("untracked", "old")
+    project.git("add", "a")
+
+    result = await turn(OVERWRITE_ALL, checkpoint_limit="200kB")
+    undone = checkpoints.undo(force=True)
+
+    assert Remainder("uncovered", ".git/") in result.remainders
+    assert "a" in undone.left and project.read("untracked") == "old"
+
+
+async def test_another_tool_s_files_in_the_git_folder_come_back(project, turn, checkpoints):
+    project.write(".git/git-crypt/keys/default", "dummy")
+
+    await turn("rm -r .git/git-crypt")
+    checkpoints.undo()
+
+    assert project.read(".git/git-crypt/keys/default") == "dummy"
+
+
+async def test_a_moved_branch_is_named_with_where_it_was(project, turn):
+    tip = project.git("rev-parse", "side")[:10]
+
+    assert (await turn("git branch -f side main")).remainders == (Remainder("ref", f"side (was {tip})"),)
+
+
+@pytest.mark.parametrize(("tracked", "now"), [("build/icon", "old"), ("build/.gitkeep", "new\n")])
+async def test_a_folder_with_tracked_files_is_not_disposable(project, turn, checkpoints, tracked, now):
+    project.write("package.json", '{"scripts": {"build": "vite build"}}')
+    project.write(".gitignore", "build/")
+    file = project.write(tracked, "old")
+    project.git("add", "-f", tracked)
+
+    await turn(f"echo new > {tracked}")
+    checkpoints.undo()
+
+    assert file.read_text() == now
 
 
 async def test_a_turn_that_only_committed_is_a_turn_and_its_commit_stays(project, turn, checkpoints):

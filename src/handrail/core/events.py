@@ -211,10 +211,11 @@ class Remainder(Struct, frozen=True):
 
     - `uncovered`: no checkpoint holds the path `name`. `disposable`: none does, but a tool can make it again.
     - `shared`: the user changed the file too. `unrecorded`: the turn had no checkpoint at all.
+    - `job`: the path changed between calls while a job ran, so either the job or the user changed it.
     - `ref`: a branch, tag or stash was made or moved. `staged`: the index of the git folder `name` changed.
     """
 
-    kind: Literal["uncovered", "disposable", "shared", "unrecorded", "ref", "staged"]
+    kind: Literal["uncovered", "disposable", "shared", "job", "unrecorded", "ref", "staged"]
     name: str = ""
 
 

@@ -11,6 +11,7 @@ REMAINDERS = {
     "unrecorded": "no checkpoint was taken, so what the turn changed stays",
     "uncovered": "not covered, so it stays as the turn left it: {}",
     "shared": "you changed it during the turn too, so the turn's part may stay: {}",
+    "job": "changed between steps, by you or a job, so it stays (`checkpoints restore` has it as it was): {}",
     "ref": "commits stay, since undo moves no branch: {}",
     "staged": "what was staged stays, in {}",
     "disposable": "not kept, since a tool can make it again: {}",
@@ -39,7 +40,9 @@ def undo_lines(event: Undone) -> list[str]:
         why = "has changed since"
         if event.lost:
             why += f", or may be the only copy of {', '.join(event.lost[:5])}"
-        lines.append(f"What was left alone {why}. `{event.direction} --force` overrides that.")
+        lines.append(
+            f"What was left alone {why}. `{event.direction} --force` overrides that, but empties no folder."
+        )
     return lines + _way_back(event.replaced)
 
 

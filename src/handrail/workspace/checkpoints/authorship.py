@@ -62,7 +62,7 @@ class Authorship:
         self.began = began
         self.until: float = until
         self.jobs_until = float("inf")
-        self.ran_command = False
+        self.ran_command = self.ran_job = False
         self.claimed: set[str] = set()
         self.sightings: dict[str, list[Sighting]] = defaultdict(list)
         self._root = root
@@ -86,7 +86,7 @@ class Authorship:
             case Command():
                 self.ran_command = True
             case Claims(paths):
-                self.claimed = set(paths)
+                self.claimed, self.ran_job = set(paths), True
             case Sighting():
                 self.sightings[line.path].append(line)
 
@@ -110,10 +110,14 @@ class Authorship:
         if stamp and (author := self.author_at(path, stamp)) != "earlier":
             return author == "user"
         # It went or came with a folder above it, or was deleted where nothing watched.
-        for folder in lineage(path.rpartition("/")[0]):
+        folders = list(lineage(path.rpartition("/")[0]))
+        for folder in folders:
             for sighting in self.sightings.get(folder, ()):
                 if bool(sighting.stamp) == bool(stamp):
                     return sighting.author == "user"
+        for folder in folders if stamp else ():
+            if (author := self.author_at(folder, stamp_at(self._root, folder))) != "earlier":
+                return author == "user"
         return not self.ran_command
 
 

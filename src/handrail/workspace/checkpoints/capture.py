@@ -1,5 +1,6 @@
 """Taking a snapshot: what git holds is linked, what fits is copied, and the rest is guarded."""
 
+import bisect
 import contextlib
 import os
 import re
@@ -24,6 +25,8 @@ from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enc
 FEW_FILES = 500
 COMPRESSED_BYTES = 20_000_000
 MAX_GUARDS = 50
+FILE_COST = 20_000
+"""Making a file takes as long as copying so many bytes."""
 OBJECT_NAME = re.compile(rb"[0-9a-f]{38}|pack-[0-9a-f]{40}\.(pack|idx)")
 
 Progress = Callable[[int, int], None]
@@ -68,6 +71,7 @@ class Capture:
         self._was_disposable = set(since.disposable if since else ())
         self._trees = Trees(objects)
         self._progress = progress
+        self._tracked: dict[bytes, list[bytes]] = {}
 
     def take(self) -> Snapshot:
         self._objects.git.prepare()
@@ -94,22 +98,39 @@ class Capture:
         repositories = [folder.path for folder in self.folders if folder.repository == folder.path]
         return Snapshot(listings, scanner.disposable, guarded + unread, unread, repositories)
 
-    def _is_disposable(self, path: str, has_evidence: bool) -> bool:
-        if path in self._was_disposable:
+    def _is_disposable(self, folder: Folder, has_evidence: bool) -> bool:
+        if folder.path in self._was_disposable:
             return True
-        return has_evidence and not (self._since and self._trees.lookup(self._since, path))
+        if self._since:
+            return has_evidence and not self._trees.lookup(self._since, folder.path)
+        return has_evidence and not self._is_tracked(folder)
+
+    def _is_tracked(self, folder: Folder) -> bool:
+        """Whether git tracks more in the folder than a `.gitkeep` or the like."""
+        if not (top := folder.work_tree):
+            return False
+        if top not in self._tracked:
+            self._tracked[top] = []
+            with contextlib.suppress(CheckpointError):
+                self._tracked[top] = self._ask_index(top, "ls-files", "-z")
+        paths, inside = self._tracked[top], folder.location[len(top) + 1 :]
+        first, last = (bisect.bisect(paths, inside + end) for end in (b"/", b"/\xff"))
+        return any(not path.startswith(inside + b"/.") for path in paths[first:last])
 
     def _unknown(self) -> list[tuple[Folder, int]]:
         folders = (folder for folder in self.folders if "" in folder.blobs)
         return [(folder, index) for folder in folders for index, blob in enumerate(folder.blobs) if not blob]
 
     def _borrow_from_git(self, new: list[tuple[Folder, int]]) -> None:
-        """Link the repositories' objects, and take from their indexes the ids of files that have not changed."""
-        for folder in (folder for folder in self.folders if folder.holds_objects):
+        """Keep the repositories' objects, and take from their indexes the ids of files that have not changed."""
+        holders = [folder for folder in self.folders if folder.holds_objects]
+        cost = sum(max(size, FILE_COST) for folder in holders for _, _, size, _ in folder.files)
+        copy = cost <= self._scope.limit // 10
+        for folder in holders:
             for index, (name, mode, _, _) in enumerate(folder.files):
                 id = f"{folder.path.rpartition('/')[2]}/{os.fsdecode(name)}"
                 is_object = stat.S_ISREG(mode) and OBJECT_NAME.fullmatch(name)
-                if is_object and self._objects.link(folder.location + b"/" + name, id):
+                if is_object and self._objects.link(os.fsdecode(folder.location + b"/" + name), id, copy):
                     folder.blobs[index], folder.free[index] = folder.blobs[index] or id, True
         new = [(folder, index) for folder, index in new if folder.work_tree and folder.repository is None]
         indexes = {top: self._indexed(top) for top in {folder.work_tree for folder, _ in new}}
@@ -125,20 +146,23 @@ class Capture:
 
     def _indexed(self, work_tree: bytes) -> dict[bytes, bytes]:
         """The id of each file that is as the index has it, and that no filter rewrites."""
-        top = Path(os.fsdecode(work_tree))
-        if not (folders := git_folders(top / ".git")):
-            return {}
-        git, env = self._objects.git, {"GIT_INDEX_FILE": f"{folders[0]}/index", "GIT_WORK_TREE": str(top)}
+        plain = ":(attr:!filter !working-tree-encoding)"
         try:
             changed = set(
-                split(git("diff-files", "-z", "--name-only", "--ignore-submodules", cwd=top, env=env))
+                self._ask_index(work_tree, "diff-files", "-z", "--name-only", "--ignore-submodules")
             )
-            plain = ":(attr:!filter !working-tree-encoding)"
-            lines = split(git("ls-files", "-z", "--stage", "-v", plain, cwd=top, env=env))
+            lines = self._ask_index(work_tree, "ls-files", "-z", "--stage", "-v", plain)
         except CheckpointError:
             return {}
         # A line is "H 100644 ID 0\tPATH". Another letter means that git was told not to look at the file.
         return {line[52:]: line[9:49] for line in lines if line[:1] == b"H" and line[52:] not in changed}
+
+    def _ask_index(self, work_tree: bytes, *arguments: str) -> list[bytes]:
+        top = Path(os.fsdecode(work_tree))
+        if not (folders := git_folders(top / ".git")):
+            return []
+        env = {"GIT_INDEX_FILE": f"{folders[0]}/index", "GIT_WORK_TREE": str(top)}
+        return split(self._objects.git(*arguments, cwd=top, env=env))
 
     def _guard(self) -> list[str]:
         """Leave out the largest files until the rest fits, and return what must be guarded."""

@@ -3,11 +3,14 @@
 import contextlib
 import errno
 import os
+import shutil
 import signal
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from handrail.workspace.checkpoints.disposable import is_disposable
+from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import ASIDE, Objects, blob_id, chunks_of, is_linked, open_file
 from handrail.workspace.checkpoints.snapshot import LINK, UNKEPT, Version, stamp_of
 from handrail.workspace.textfile import MAX_BYTES
@@ -40,10 +43,9 @@ class Disk:
             target = os.readlink(bytes(file))
             return Version(blob_id([target], len(target)), LINK)
         unkept = Version.of(status.st_mode, f"{UNKEPT}{stamp_of(status)}")
-        for version in (each for each in expected if each and is_linked(each.blob)):
-            with contextlib.suppress(OSError):
-                if file.samefile(self._objects.linked / version.blob):
-                    return version
+        for version in expected:
+            if version and is_linked(version.blob) and self._objects.is_same(str(file), version.blob):
+                return Version.of(status.st_mode, version.blob)
         if stat.S_ISREG(status.st_mode) and status.st_size <= self._limit and unkept not in expected:
             with contextlib.suppress(PermissionError, EOFError), open_file(bytes(file)) as opened:
                 return Version.of(status.st_mode, blob_id(chunks_of(opened, status.st_size), status.st_size))
@@ -80,6 +82,8 @@ class Disk:
                 yield self._root / path
             except OSError as error:
                 failed.setdefault(path, error)
+            except CheckpointError:
+                failed.setdefault(path, OSError(errno.EIO, "its copy in the checkpoint is damaged"))
 
         paths = sorted(wanted)
         folders = {path: version for path in paths if (version := wanted[path]) and version.is_folder}
@@ -128,7 +132,7 @@ class Disk:
         try:
             self._fill(draft, version, file)
             if _is_folder(file):
-                file.rmdir()
+                _remove(file)
             draft.replace(file)
         finally:
             with contextlib.suppress(OSError):
@@ -140,9 +144,10 @@ class Disk:
         if version.mode == LINK:
             os.symlink(self._objects.read(version.blob), draft)
             return
-        if is_linked(version.blob):
+        kept = self._objects.linked / version.blob
+        if is_linked(version.blob) and kept.stat().st_size > self._limit // 10:
             with contextlib.suppress(OSError):
-                os.link(self._objects.linked / version.blob, draft)
+                os.link(kept, draft)
                 draft.chmod(version.mode)
                 return
         with draft.open("xb") as opened:
@@ -164,7 +169,12 @@ def _is_folder(file: Path) -> bool:
 
 
 def _remove(file: Path) -> None:
-    if _is_folder(file):
-        file.rmdir()
-    else:
+    """Remove a file, or a folder that is empty but for Python's cache of the files that were in it."""
+    if not _is_folder(file):
         file.unlink()
+        return
+    cache = file / "__pycache__"
+    is_alone = os.listdir(file) == [cache.name] and _is_folder(cache)
+    if is_alone and is_disposable(bytes(cache), set(os.listdir(bytes(cache))), set()):
+        shutil.rmtree(cache)
+    file.rmdir()

@@ -40,6 +40,8 @@ BUILT_BY = {
 def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> bool:
     """Whether the folder, which holds `names` and stands beside `siblings`, need not be kept."""
     parent, _, name = folder.rpartition(b"/")
+    if b".git" in names:
+        return False
     if b"pyvenv.cfg" in names:
         # `python -m venv .` leaves one among a project's own files.
         return len(names) > 1 and names <= VENV_PARTS

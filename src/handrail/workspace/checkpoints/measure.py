@@ -13,6 +13,7 @@ from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.authorship import Authorship, Sighting, stamp_at
 from handrail.workspace.checkpoints.capture import Capture, Scope
 from handrail.workspace.checkpoints.disk import Disk
+from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.repositories import Examiner
@@ -57,17 +58,24 @@ class Measure:
                     examiner.examine(path, changes)
             record.after, record.repositories = self.after, examiner.repositories
             record.changes = sorted(self.changes + examiner.ordinary, key=lambda change: change.path)
-            diffs.count_lines(self._objects, record.own_changes)
+            try:
+                diffs.count_lines(self._objects, record.own_changes)
+            except CheckpointError:  # linked objects were written in place
+                record.remainders += [
+                    Remainder("uncovered", self._shown(path)) for path in self._in_repositories
+                ]
         in_git = (change for each in record.repositories for change in each.changes)
         uncovered = [change for change in (*record.own_changes, *in_git) if not change.is_covered]
         guarded = {*self._before.guarded, *self.after.guarded}
         record.lost = [change.path for change in uncovered if change.after is None]
         record.lost += [path for path in self._before.unread if not stamp_at(self._root, path)]
         unread = self._changed_folders(self._before.unread, self.after.unread)
+        others = [change.path for change in self.changes if change.by_user and not change.is_folder]
         names = {
             "uncovered": [*(enclosing(each.path, guarded) or each.path for each in uncovered), *unread],
             "disposable": self._changed_folders(self._before.disposable, self.after.disposable),
             "shared": [*self._mixed, *(change.path for change in self.changes if change.shared)],
+            "job": others if self._authorship.ran_job else [],
         }
         found = [Remainder(kind, self._shown(path)) for kind in names for path in names[kind]]  # type: ignore[arg-type]
         found += [Remainder(each.kind, encodable(each.name)) for each in examiner.remainders]

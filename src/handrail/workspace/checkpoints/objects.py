@@ -1,13 +1,15 @@
 """The content of checkpoints, in git's object format.
 
-`objects/` holds copies, each named by its hash. `linked/` holds hard links to the project's own git objects: they
-cost no room, outlive its `gc` or its removal, and let a tracked file be kept without a copy.
+`objects/` holds copies, each named by its hash. `linked/` holds the project's own git objects under their names,
+as hard links where they are many: they outlive its `gc` or its removal, and let a tracked file be kept without a copy.
 """
 
 import contextlib
+import filecmp
 import hashlib
 import itertools
 import os
+import shutil
 import subprocess
 import zlib
 from collections.abc import Iterable, Iterator, Set
@@ -82,18 +84,31 @@ class Objects:
             return self.add(file.read(size), compress)
         return self._write(chunks_of(file, size), size, compress)
 
-    def link(self, path: str | bytes, id: str) -> bool:
-        """Keep a file that is never written in place, if it is on the store's disk."""
-        target = f"{self.linked}/{id}"
+    def link(self, path: str, id: str, copy: bool = False) -> bool:
+        """Keep a file in `linked/`, if that can be done. Only a `copy` survives a write in place."""
+        target, draft = f"{self.linked}/{id}", f"{self.git.folder}/drafts/copy"
+        if os.path.exists(target):
+            return self.is_same(path, id)
         try:
             if not os.path.isdir(folder := os.path.dirname(target)):
                 os.mkdir(folder)
-            os.link(path, target, follow_symlinks=False)
-        except FileExistsError:
-            return os.lstat(target).st_size == os.lstat(path).st_size
+            if copy:
+                os.replace(shutil.copyfile(path, draft, follow_symlinks=False), target)
+                self.written += os.path.getsize(target) + BLOCK
+            else:
+                os.link(path, target, follow_symlinks=False)
         except OSError:
+            Path(draft).unlink(missing_ok=True)
             return False
         return True
+
+    def is_same(self, path: str, id: str) -> bool:
+        """Whether the file is as `link` kept it."""
+        target = f"{self.linked}/{id}"
+        try:
+            return os.path.samefile(path, target) or filecmp.cmp(path, target, shallow=False)
+        except OSError:
+            return False
 
     def read_own(self, id: str) -> bytes:
         """Read what `add` stored, without git."""

@@ -163,7 +163,7 @@ class Recording:
 
     def _claim(self, paths: list[str], has_jobs: bool) -> None:
         claimed = self.log.authorship.claimed
-        if has_jobs and not claimed.issuperset(paths):
+        if has_jobs and not (self.log.authorship.ran_job and claimed.issuperset(paths)):
             self.log.add(Claims([*claimed.union(paths)]))
 
     def _path(self, file: Path) -> str:

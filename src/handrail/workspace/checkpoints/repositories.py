@@ -16,9 +16,14 @@ from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Ver
 REF_FILES = ("HEAD", "packed-refs", "refs", "logs/refs/stash", "reftable/tables.list")
 REF_VALUE = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}|ref: refs/\S+")
 ORDINARY = re.compile(r"hooks/.+|info/(exclude|attributes)|config(\.worktree)?|description")
-"""Files that a person writes, which are undone like any other."""
+"""Files that a person writes, which are undone like any other. So is any older file that is not `GITS_OWN`."""
+GITS_OWN = re.compile(
+    r"([A-Z_]+|objects|refs|reftable|logs|packed-refs|index|sharedindex|shallow|info/refs|lfs|worktrees|modules"
+    r"|rebase-\w+|sequencer|rr-cache|gc|fsmonitor--daemon|commondir)([./].*)?|.*\.lock"
+)
+PACKED_REFS = re.compile(rb"((#.*|\^\w+|[0-9a-f]{40,64} refs/.+)\n)*")
 OBJECTS = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[0-9a-f]+\.(pack|idx)|info/alternates)")
-BROUGHT_BACK = re.compile(r"index|(lfs/objects|worktrees|modules|logs/refs/heads)/.+")
+BROUGHT_BACK = re.compile(r"index|shallow|logs/HEAD|(lfs/objects|worktrees|modules|logs/refs/heads)/.+")
 """Files that git rewrites as it works, which come back only if they were deleted."""
 
 
@@ -46,6 +51,17 @@ class Refs(Struct):
             {str(file.relative_to(folder)): file.read_bytes() for file in files if file.is_file()}
         )
 
+    def described(self, name: str) -> str:
+        """A ref that has moved since, with its tip: no reflog may be left to tell. Undo tells HEAD's anyway."""
+        short, tip = re.sub(r"^refs/(heads/)?", "", name), self.names.get(name, "")
+        is_told = self.names.get("HEAD") == f"ref: {name}" or not _commits([tip])
+        return short if is_told else f"{short} (was {tip[:10]})"
+
+    @property
+    def local(self) -> dict[str, str]:
+        """All but the remote branches, which an editor may fetch at any time."""
+        return {name: value for name, value in self.names.items() if not name.startswith("refs/remotes/")}
+
     @property
     def stash_ids(self) -> set[str]:
         return set(map(_stash_id, self.stashes))
@@ -71,7 +87,7 @@ class Repository(Struct):
     def has_new_work(self, now: Refs) -> bool:
         """Whether someone has committed or stashed in it since."""
         known = (*self.before.names.items(), *self.after.names.items())
-        is_known = now.names.items() <= set(known)
+        is_known = now.local.items() <= set(known)
         return not (is_known and now.stash_ids <= self.before.stash_ids | self.after.stash_ids)
 
     def missing_refs(self, now: Refs, objects: Objects) -> dict[str, Version]:
@@ -110,39 +126,49 @@ class Examiner:
         for change in changes:
             name = change.path.removeprefix(f"{path}/")
             is_lost = change.before and change.after is None and BROUGHT_BACK.fullmatch(name)
-            if ORDINARY.fullmatch(name):
+            if ORDINARY.fullmatch(name) or (change.before and not GITS_OWN.fullmatch(name)):
                 self.ordinary.append(change)
-            elif is_lost or (change.before and OBJECTS.fullmatch(name)):
+            elif is_lost or (change.before and OBJECTS.fullmatch(name)) or self._is_junk(name, change.after):
                 repository.changes.append(change)
             elif name == "index" and self._staged(change.before) != self._staged(change.after):
                 self.remainders.append(Remainder("staged", path))
         if repository.changes or repository.lost_refs or repository.lost_stashes:
             self.repositories.append(repository)
-        moved = [name for name, value in after.names.items() if before.names.get(name) != value]
+        moved = [
+            before.described(name) for name, value in after.local.items() if before.names.get(name) != value
+        ]
         if after.stash_ids - before.stash_ids:
             moved.append("stash")
         if moved:
             self.remainders = [each for each in self.remainders if each != Remainder("staged", path)]
         where = "" if path == ".git" else f" in {path.removesuffix('/.git')}"
-        self.remainders += [Remainder("ref", re.sub(r"^refs/(heads/)?", "", name) + where) for name in moved]
+        self.remainders += [Remainder("ref", name + where) for name in moved]
 
     def _refs(self, snapshot: Snapshot, path: str) -> Refs:
         files = {}
         for name in REF_FILES:
             for each, version in self._trees.versions(snapshot, f"{path}/{name}").items():
-                if version.is_kept and not version.is_folder and "/refs/remotes/" not in each:
+                if version.is_kept and not version.is_folder:
                     files[each.removeprefix(f"{path}/")] = self._objects.read(version.blob)
         return Refs.parse(files)
 
     def _keeps_history(self, path: str, before: Refs, after: Refs) -> bool:
         """Whether any earlier tip is still there, as none is after `rm -rf .git; git init`."""
-        tips = _commits(before.names.values())
+        tips = _commits(before.local.values())
         if not tips or tips & _commits(after.names.values()):
             return True
         theirs = f"{self._root / path}/objects"
         with contextlib.suppress(CheckpointError):
             return any(self._objects.git.sizes(list(tips), env={"GIT_OBJECT_DIRECTORY": theirs}))
         return True
+
+    def _is_junk(self, name: str, version: Version | None) -> bool:
+        """Whether one of the files that git cannot work without is no longer in its format."""
+        if version is None or not version.is_kept or version.is_folder:
+            return False
+        if name == "packed-refs":
+            return not PACKED_REFS.fullmatch(self._objects.read(version.blob))
+        return name == "index" and not self._objects.read(version.blob).startswith(b"DIRC")
 
     def _staged(self, index: Version | None) -> bytes:
         """The index without its time stamps, which even `git status` rewrites."""
@@ -161,9 +187,7 @@ class Examiner:
 def _is_ref(name: str) -> bool:
     if name == "refs/stash" or name.endswith(".lock") or ".." in name:
         return False
-    return name == "HEAD" or (
-        name.startswith("refs/") and not name.startswith(("refs/remotes/", "refs/bisect/"))
-    )
+    return name == "HEAD" or (name.startswith("refs/") and not name.startswith("refs/bisect/"))
 
 
 def _commits(values: Iterable[str]) -> set[str]:

@@ -58,13 +58,13 @@ class Folder(Struct):
 
 
 class Scanner:
-    """`decide(path, evidence)` says whether a folder is disposable, given whether it looks so."""
+    """`decide(folder, evidence)` says whether a folder is disposable, given whether it looks so."""
 
     def __init__(
         self,
         skipped: Set[bytes],
         crowded: dict[bytes, int],
-        decide: Callable[[str, bool], bool],
+        decide: Callable[[Folder, bool], bool],
         heartbeat: Callable[[], None],
     ) -> None:
         self.disposable: list[str] = []
@@ -107,7 +107,7 @@ class Scanner:
         try:
             if self.crowded.get(location) != folder.stamp and depth <= MAX_DEPTH:
                 names = set(os.listdir(location))
-                if self._decide(folder.path, is_disposable(location, names, siblings)):
+                if self._decide(folder, is_disposable(location, names, siblings)):
                     self.disposable.append(folder.path)
                     return
                 if len(names) <= MAX_FOLDER_FILES:
