@@ -23,8 +23,8 @@ async def test_an_approved_folder_is_writable_for_that_call_alone(tools_with, ou
     assert [question.always for question in user.questions] == [f"write({outside})"]
 
 
-async def test_a_command_whose_access_is_refused_does_not_run(project, tools_with, outside):
-    result = await tools_with()("bash", command="touch ran", access=[f"read({outside})"])
+async def test_a_command_whose_access_is_refused_does_not_run(project, tools_with):
+    result = await tools_with()("bash", command="touch ran", access=[f"read({project.home})"])
 
     assert result.denied and not (project.dir / "ran").exists()
 

@@ -65,9 +65,9 @@ async def test_deny_wins_even_in_full_mode_and_in_searches(project, tools_with):
     assert not any("hunter2" in result.output for result in results)
 
 
-@pytest.mark.parametrize("path", ["../project-old/x", "link", ".env", "key.pem"])
+@pytest.mark.parametrize("path", ["../home/x", "link", ".env", "key.pem"])
 async def test_reading_outside_or_a_secret_asks_first(project, tools_with, path):
-    (project.dir / "link").symlink_to(project.write("../project-old/x", "hunter2"))
+    (project.dir / "link").symlink_to(project.write("../home/x", "hunter2"))
     project.write(".env", "PASSWORD=hunter2")
     project.write("key.pem", "-----BEGIN PRIVATE KEY-----\nhunter2")
     call = tools_with(ScriptedUser(False, True))

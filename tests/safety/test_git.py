@@ -49,6 +49,19 @@ async def test_a_hook_that_no_commit_of_the_user_s_holds_does_not_stay(project, 
     assert project.read(".githooks/pre-push").startswith("#!/bin/sh")
 
 
+async def test_beside_git_the_project_s_settings_change_only_to_what_was_the_user_s(
+    project, tools_with, backend
+):
+    two_branches(project, ".handrail.toml")
+    project.write(".handrail.toml", rules := 'deny = ["bash(rm *)"]')
+    call = tools_with(sandbox=backend)
+
+    for command in ("git stash", "git stash pop", "git branch a; echo > .handrail.toml"):
+        assert (await call("bash", command=command)).ok
+
+    assert project.read(".handrail.toml") == rules
+
+
 async def test_from_a_subfolder_a_switch_is_whole_or_does_not_start(project, tools_with):
     two_branches(project, "web/a", "api/a")
     top, project.dir = project.dir, project.dir / "web"

@@ -38,6 +38,7 @@ class Boundary:
         self.git_dirs = git_folders(self._repository) if self._repository else ()
         self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
         self.readable = resolved([*self.writable, *settings.read_dirs])
+        self.project_files = [self.root / name for name in PROJECT_SETTINGS]
         self._nested = NestedRepositories([self.root, *settings.add_dirs])
         self._scratch: TemporaryFolder | None = None
         self._lock = threading.Lock()
@@ -80,7 +81,9 @@ class Boundary:
         return [path for path in paths if within(path, [*self.writable, self.checkout])]
 
     def is_replaced_by_git(self, path: Path) -> bool:
-        """Whether this protected path is a repository's config, or holds hooks that a branch may track."""
+        """Whether this protected path is a repository's config, or something that a branch may track."""
+        if path in self.project_files:
+            return bool(self.git_dirs)
         if path.name in CONFIGS:
             return any(path.parent in git_folders(entry) for entry in self.repositories())
         return not (".git" in path.parts or within(path, [*self.git_dirs, *self._own_files]))
@@ -139,10 +142,8 @@ class Boundary:
     def _own_files(self) -> tuple[Path, ...]:
         settings = self._settings
         user_git = [settings.user_home / ".gitconfig", places.user_config(settings) / "git"]
-        # A branch may change the project's own files, and a change counts only once it is trusted.
-        project = [self.root / name for name in (*PROJECT_SETTINGS, ".env")]
-        configs = [path for path in self._files_behind(*settings.origins) if path not in project]
-        return resolved([settings.home, settings.config_dir, *user_git, *configs])
+        configs = [path for path in self._files_behind(*settings.origins) if path.name != ".env"]
+        return resolved([settings.home, settings.config_dir, *user_git, *self.project_files, *configs])
 
     def _files_behind(self, *options: str) -> list[Path]:
         origins = {self._settings.origins.get(option, "") for option in options}

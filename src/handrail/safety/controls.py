@@ -1,7 +1,8 @@
 """Putting back the git hooks and config that a command changed where the sandbox could not stop it.
 
 Git would run them later, outside the sandbox. No sandbox can protect a repository that a command makes,
-Landlock protects none, and git itself must be free to replace its config and the hooks that it tracks.
+Landlock protects none, and git itself must be free to replace its config and what it tracks,
+which may be hooks and the project's own settings.
 """
 
 import hashlib
@@ -58,6 +59,8 @@ class Controls:
         self._known: set[Path] = set()
         self._before: dict[Path, _File] | None = None
         self._is_open = False
+        self._accepted: set[tuple[Path, bytes]] = set()
+        """What the files held whenever a watch began. A stash may bring it back."""
         self._tips: list[str] | None = None
         """The user's commits: those of the branches and tags before a command could first change a hook."""
 
@@ -69,6 +72,7 @@ class Controls:
         if self._before is None:
             self._known = set(self._boundary.repositories())
             self._before = self._state(self._known)
+            self._accepted |= {(path, file.content) for path, file in self._before.items()}
 
     def release(self) -> None:
         """From now on, changes are the user's."""
@@ -105,22 +109,33 @@ class Controls:
             return False
         if path.name == "commondir":  # it sends git to other hooks, unless it is a worktree's own
             return file.content.strip() != b"../.." or path.parents[1].name != "worktrees"
+        if path in self._boundary.project_files and path not in before:
+            return False  # it counts only once it is trusted
         if entry in self._known:
+            if (
+                path.name not in CONFIGS
+                and ".git" not in path.parts
+                and (path, file.content) in self._accepted
+            ):
+                return False
             is_new_config = path not in before and path.name in CONFIGS
             return is_new_config or (self._is_exposed(path) and not self._is_committed(path, file))
         # A repository that was moved or copied brings along what the user had.
         return not any(file == each and path.name == known.name for known, each in before.items())
 
     def _is_exposed(self, path: Path) -> bool:
+        if path in self._boundary.project_files:
+            return self._is_open
         return not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path))
 
     def _is_committed(self, path: Path, file: _File) -> bool:
-        """Whether one of the user's commits has this hook in this place."""
+        """Whether a commit of the user's has this file here. Any commit will do for settings, which need trust."""
         if ".git" in path.parts or not self._tips:
             return False
         blob = hashlib.sha1(b"blob %d\0%b" % (len(file.content), file.content)).hexdigest()
         search = ("log", "-1", "--format=%H", "--full-history", f"--find-object={blob}")
-        return bool(user_repo(self._settings, *search, *self._tips, "--", str(path)))
+        commits = ["--all"] if path in self._boundary.project_files else self._tips
+        return bool(user_repo(self._settings, *search, *commits, "--", str(path)))
 
     def _revert(self, path: Path, file: _File, before: dict[Path, _File]) -> list[Reverted]:
         old = before.get(path)
@@ -153,6 +168,8 @@ class Controls:
                 places += [folder / "hooks", folder / "config"]
         else:
             places += [entry / "hooks", entry / "config"]
+        if entry.parent == self._boundary.checkout:
+            places += self._boundary.project_files
         reach = [*self._boundary.writable, self._boundary.checkout]
         for place in dict.fromkeys(places):
             paths = [place]

@@ -32,7 +32,7 @@ NOTES = {
     "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
     "write": 'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].',
     "too_wide": "The sandbox refuses writes in {path}. If they are needed, call again with unsandboxed: true.",
-    "protected": "The sandbox protects {path}. Only git, called directly, may save harmless settings or switch hooks.",
+    "protected": "The sandbox protects {path}. Only git, called directly, may save harmless settings or switch it.",
     "rule": "The sandbox refuses writes to {path}, as a rule of the user's says.",
     "mode": "The sandbox lets this command write only in $TMPDIR.",
     "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",
@@ -75,10 +75,10 @@ def pipeline_note(codes: Sequence[int]) -> str:
 
 
 def reverted_text(path: Path, settings: Sequence[str]) -> str:
-    """For a git hook, or for these `settings` of a git config, that a command changed."""
+    """For a git hook or a settings file, or for these `settings` of a git config, that a command changed."""
     if settings:
         return f"A command changed {', '.join(settings)} in {path}. That was undone: git settings can run programs."
-    return f"A command changed {path}. That was undone: git would run such a hook outside the sandbox."
+    return f"A command changed {path}. That was undone: hooks and settings take effect outside the sandbox."
 
 
 def bubblewrap_steps(obstacles: Sequence[Obstacle], bwrap: Path) -> list[str]:
