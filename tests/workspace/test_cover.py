@@ -112,7 +112,8 @@ async def test_what_does_not_fit_is_read_only_and_the_model_is_told_why(project,
 
     results = only(ToolResult, events)
     assert [result.ok for result in results] == [True, False, False, False]
-    assert "No checkpoint can hold weights/model.bin" in results[-1].output
+    assert "No checkpoint can hold weights/model.bin" in results[0].output
+    assert f"write({weights})" in results[-1].output
     assert weights.stat().st_size == 200_000
 
 
@@ -127,6 +128,15 @@ async def test_an_approved_write_goes_through_and_undo_keeps_what_may_be_its_onl
     assert "undo cannot bring back weights" in user.questions[0].reason
     assert result.remainders == (Remainder("uncovered", "weights/model.bin"),)
     assert checkpoints.undo().left == ("weights/model.bin.gz",)
+
+
+@pytest.mark.parametrize("path", ["weights/model.bin", "weights"])
+async def test_what_is_approved_can_be_deleted(turn, weights, path):
+    await turn(
+        calls("bash", command=f"rm -r {path}", access=[f"write({path})"]), user=ScriptedUser(True), **SMALL
+    )
+
+    assert not weights.exists()
 
 
 async def test_where_nothing_can_guard_the_user_is_asked_and_always_is_remembered(project, turn, weights):

@@ -14,7 +14,8 @@ from handrail.text.receipt import receipt
 from handrail.text.undo import undo_lines
 from handrail.workspace.checkpoints import store
 from handrail.workspace.checkpoints.disk import DRAFT
-from handrail.workspace.checkpoints.recording import WATCHED
+from handrail.workspace.checkpoints.recording import WATCHED, Recording
+from handrail.workspace.checkpoints.records import Record
 from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
 from support.trees import meanwhile, tree
@@ -64,13 +65,22 @@ async def test_what_the_user_changed_since_is_left_until_forced_and_that_can_be_
 
 async def test_force_finishes_the_undo_that_left_a_file_even_after_another(project, turn, checkpoints):
     for name in ("zero", "one", "two"):
-        await turn(f"touch {name}")
+        await turn(f"echo {name} | tee {name} zero")
     project.write("two", "user")
     assert [checkpoints.undo().left for _ in range(2)] == [("two",), ()]
 
     checkpoints.undo(force=True)
 
-    assert list(tree(project.dir)) == ["zero"]
+    assert (list(tree(project.dir)), project.read("zero")) == (["zero"], "zero\n")
+
+
+async def test_force_finishes_the_undo_that_last_advised_it(project, turn, checkpoints):
+    for name in ("one", "two"):
+        await turn(f"touch {name}")
+        project.write(name, "user")
+    assert [checkpoints.undo().left for _ in range(2)] == [("two",), ("one",)]
+
+    assert checkpoints.undo(force=True).removed == ("one",)
 
 
 async def test_what_undo_replaced_outlasts_later_turns(project, talk, checkpoints):
@@ -203,6 +213,17 @@ async def test_what_a_job_deletes_between_steps_is_named_and_can_be_had_back(pro
     assert Remainder("job", "a") in result.remainders and project.read("a") == "old"
 
 
+async def test_a_turn_that_only_left_a_job_keeps_its_checkpoint(project, turn, checkpoints):
+    file = project.write("a", "old")
+    await turn(calls("bash", command="until [ -e go ]; do sleep .01; done; rm a", timeout=0.1))
+    project.write("go", "")
+    wait_until(lambda: not file.exists())
+
+    checkpoints.restore(checkpoints.all()[0].id, ["a"])
+
+    assert project.read("a") == "old" and checkpoints.turns() == []
+
+
 async def test_a_folder_that_the_user_moved_out_of_sight_stays(project, turn, checkpoints):
     project.write("folder/a", "old")
     for name in (*map(str, range(WATCHED)), "deep/deeper"):
@@ -273,16 +294,18 @@ async def test_a_turn_with_no_checkpoint_is_not_passed_over(project, turn, check
     assert checkpoints.undo().removed == ("good",)
 
 
-async def test_the_oldest_turns_are_pruned(project, talk, checkpoints):
-    count = store.MAX_TURNS + 2
-    agent = talk(
-        *(step for n in range(count) for step in (calls("write", path="a", content=str(n)), says("done")))
-    )
+async def test_the_oldest_turns_are_pruned(project, checkpoints):
+    count, small = 7, store.Store(project.settings(), max_turns=5)
     for number in range(count):
-        await run_turn(agent, f"turn {number}")
+        with small.locked():
+            recording = Recording(small, Record(f"turn {number}"), lambda done, total: None)
+            recording.start(is_command=True, has_jobs=False)
+            project.write("a", str(number))
+            recording.stop(is_command=True, has_jobs=False)
+            recording.finish(has_jobs=False)
 
     kept = checkpoints.turns()
-    assert 50 < len(kept) <= store.MAX_TURNS and kept[0].title == f"turn {count - 1}"
+    assert 2 < len(kept) <= 5 and kept[0].title == f"turn {count - 1}"
     for _ in kept:
         checkpoints.undo()
     assert project.read("a") == str(count - 1 - len(kept))

@@ -198,7 +198,8 @@ class Planner:
                 for inner in mounts.inside(path):
                     if inner.kind is Kind.READ and not inner.source:
                         del mounts[inner.path]
-                mounts.put(path, Kind.WRITE)
+                if path not in grant.writes or mounts.kind_at(path) is not Kind.WRITE:
+                    mounts.put(path, Kind.WRITE)
 
     def _protect(self, mounts: Mounts, grant: Grant) -> None:
         """Make read-only what lies in writable folders and yet may not be written."""
@@ -210,7 +211,8 @@ class Planner:
                 mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
         for path in grant.writes:
-            mounts.put(path, Kind.WRITE)
+            if mounts.kind_at(path) is not Kind.WRITE:  # a mount point could not be moved or deleted
+                mounts.put(path, Kind.WRITE)
 
     def _lock_down(self, mounts: Mounts, grant: Grant) -> None:
         """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""

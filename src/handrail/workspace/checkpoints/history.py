@@ -38,8 +38,7 @@ class Checkpoints:
 
     def turns(self, most: int | None = None) -> list[PastTurn]:
         """List the turns that can be undone or redone, the latest first."""
-        with _explained("The checkpoints cannot be read"):
-            timeline = self._store.read()
+        timeline = self._timeline()
         return [
             PastTurn(
                 record.id,
@@ -55,13 +54,11 @@ class Checkpoints:
 
     def all(self) -> list[CheckpointInfo]:
         """List every checkpoint, the latest first."""
-        with _explained("The checkpoints cannot be read"):
-            timeline = self._store.read()
+        timeline = self._timeline()
         return [_info(self._store.record(id), timeline) for id in reversed(timeline.kept)]
 
     def show(self, id: str) -> CheckpointInfo:
-        with _explained("The checkpoints cannot be read"):
-            timeline = self._store.read()
+        timeline = self._timeline()
         return _info(self._named(timeline, id), timeline)
 
     def diff(self, id: str | None = None) -> dict[str, str]:
@@ -115,12 +112,13 @@ class Checkpoints:
             source, target = timeline.done, timeline.undone
             if direction == "redo":
                 source, target = target, source
-            partial = [id for id in reversed(target) if force and id in timeline.partial]
-            unfinished = latest(partial)  # the one that was moved first
+            unfinished = latest([id for id in target if force and id in timeline.partial])
             if not (record := unfinished or latest(source)):
                 raise nothing
             replacement = Replacement(self._store, Record(record.title, kind=direction))
-            replacement.move(record, direction, force)
+            moved_since = map(self._store.record, target[target.index(record.id) + 1 :] if unfinished else ())
+            settled = {change.path for each in moved_since for change in each.own_changes}
+            replacement.move(record, direction, force, settled)
             self._store.save(record)
             replacement.apply(timeline)
             if not force:
@@ -149,6 +147,10 @@ class Checkpoints:
             replaced=replacement.kept.id if replacement.has_replaced else "",
         )
 
+    def _timeline(self) -> Timeline:
+        with _explained("The checkpoints cannot be read"):
+            return self._store.read()
+
     def _named(self, timeline: Timeline, id: str) -> Record:
         """The checkpoint whose id starts with `id`."""
         found = [each for each in timeline.kept if id and each.startswith(id.lower())]
@@ -174,8 +176,8 @@ class Checkpoints:
 
 
 def _info(record: Record, timeline: Timeline) -> CheckpointInfo:
-    is_undone = record.kind == "turn" and record.id not in timeline.done
     changes, remainders = tuple(record.file_changes()), tuple(record.remainders)
+    is_undone = record.kind == "turn" and record.is_lasting and record.id not in timeline.done
     return CheckpointInfo(
         record.id, record.kind, encodable(record.title), record.time, is_undone, changes, remainders
     )

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+from collections.abc import Set
 
 from handrail.core.events import Direction
 from handrail.workspace.checkpoints.authorship import stamp_at
@@ -26,10 +27,13 @@ class Replacement:
         self._disk = store.disk()
         self._repositories: set[str] = set()
 
-    def move(self, record: Record, direction: Direction, force: bool) -> None:
-        """Plan an undo or a redo. `record` is amended, so that going the other way brings back what was forced out."""
+    def move(self, record: Record, direction: Direction, force: bool, settled: Set[str]) -> None:
+        """Plan an undo or a redo of all but the `settled` paths.
+
+        `record` is amended, so that going the other way brings back what was forced out.
+        """
         for change in record.own_changes:
-            if change.is_covered:
+            if change.is_covered and change.path not in settled:
                 self._move(record, change, direction, force)
         for repository in record.repositories:
             self._repositories.add(repository.path)

@@ -27,7 +27,6 @@ from handrail.workspace.checkpoints import records
 from handrail.workspace.checkpoints.authorship import Authorship
 from handrail.workspace.checkpoints.capture import Cache, Scope
 from handrail.workspace.checkpoints.disk import Disk
-from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.git import SECONDS, Git
 from handrail.workspace.checkpoints.measure import Measure
 from handrail.workspace.checkpoints.migration import migrate
@@ -44,10 +43,11 @@ BUSY = "A turn is still changing this folder. Let it end, or stop it, first."
 class Store:
     """Making one touches nothing on the disk."""
 
-    def __init__(self, settings: Settings, cap: int | None = None) -> None:
+    def __init__(self, settings: Settings, cap: int | None = None, max_turns: int = MAX_TURNS) -> None:
         self.folder = settings.workspace_dir / "checkpoints"
         self.objects = Objects(Git(own_program("git", settings), self.folder / "git"))
         self._settings = settings
+        self._max_turns = max_turns
         self._cap = cap or max(MIN_STORE_BYTES, 2 * settings.checkpoint_limit)
 
     @property
@@ -148,16 +148,14 @@ class Store:
             (private_dir(self.folder) / f"{time.time_ns()}-{record.turn}.missed").write_text(about)
 
     def seal(self, timeline: Timeline, record: Record) -> None:
-        """End a turn. One that changed nothing is dropped."""
-        lasting = [
-            each for each in record.remainders if not (each.kind == "disposable" and is_cache(each.name))
-        ]
-        is_kept = bool(record.own_changes or record.repositories or lasting)
+        """End a turn. Undo skips one that changed nothing, which is kept only for what its jobs may yet do."""
+        is_kept = record.is_lasting or record.jobs_until
         if is_kept:
             self.save(record)
+            timeline.kept.append(record.id)
+        if record.is_lasting:
             undone = map(self.record, timeline.undone)
             timeline.undone = [each.id for each in undone if each.conversation != record.conversation]
-            timeline.kept.append(record.id)
             timeline.done.append(record.id)
             timeline.partial = []
         timeline.open = [id for id in timeline.open if id != record.id]
@@ -170,11 +168,11 @@ class Store:
     def trim(self, timeline: Timeline) -> None:
         """Drop the oldest checkpoints if the store is past a cap: well below it, so that it is seldom needed."""
         packs = _own_size(self.objects.linked.glob("pack/*"))
-        is_full = timeline.size + packs > self._cap or len(timeline.done) > MAX_TURNS
+        is_full = timeline.size + packs > self._cap or len(timeline.done) > self._max_turns
         if not is_full and timeline.unmeasured < MEASURED_EVERY:
             return
-        if len(timeline.done) > MAX_TURNS:
-            self._drop_before(timeline, timeline.kept.index(timeline.done[-MAX_TURNS * 4 // 5]))
+        if len(timeline.done) > self._max_turns:
+            self._drop_before(timeline, timeline.kept.index(timeline.done[-self._max_turns * 4 // 5]))
         elif (size := _own_size(self.folder.rglob("*"))) <= self._cap:
             timeline.size, timeline.unmeasured = size - packs, 0
             self.save_timeline(timeline)
