@@ -82,18 +82,24 @@ class Instructions(Hook):
                 return text, self._documents.shown(path)
         return None
 
-    def _entered(self, path: Path) -> Iterator[tuple[Path, Path]]:
-        """The folders on the way to `path`, outermost first, each with its project."""
+    @cached_property
+    def _projects(self) -> dict[Path, Path]:
+        """Each folder that the agent works in, with the project that links in its rules must stay inside."""
         workdir = self._settings.workdir
-        projects = {workdir: self._documents.project_folders()[0]} | {
-            folder: folder for folder in self._settings.add_dirs if not folder.is_relative_to(workdir)
-        }
-        for top, project in projects.items():
-            for folder in reversed([path, *path.parents]):
-                if folder != workdir and folder.is_relative_to(top):
-                    if folder.name in OTHER_PEOPLES_CODE or not os.path.isdir(folder):
-                        break
-                    yield folder, project
+        added = {folder: folder for folder in self._settings.add_dirs if not folder.is_relative_to(workdir)}
+        return {workdir: self._documents.project_folders()[0]} | added
+
+    def _entered(self, path: Path) -> Iterator[tuple[Path, Path]]:
+        """Yield the folders on the way to `path`, outermost first, each with its project."""
+        for folder, project in self._projects.items():
+            if path.parts[: len(folder.parts)] != folder.parts:
+                continue
+            if folder != self._settings.workdir:
+                yield folder, project
+            for name in path.parts[len(folder.parts) :]:
+                if name in OTHER_PEOPLES_CODE or not os.path.isdir(folder := folder / name):
+                    break
+                yield folder, project
 
 
 def _paths_named(access: Access) -> list[Path]:

@@ -1,6 +1,7 @@
 """handrail's commands. Each imports its shell only when it runs."""
 
 import asyncio
+import gc
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -106,6 +107,7 @@ def task(
         return 0
     from handrail.shells.oneshot.main import Task, main
 
+    gc.freeze()  # what was imported lives for good, and searching it for garbage would delay the first request
     is_literal = click.get_current_context().meta[IS_LITERAL]
     settings = replace(settings, check_is_required=settings.origins.get("check") == "options")
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
