@@ -1,7 +1,9 @@
 """HTTP for the whole program: a client that obeys the proxy variables, and a model's reply as a stream of objects."""
 
 import contextlib
+import importlib
 import json
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -20,6 +22,11 @@ MAX_EVENT_BYTES = 64_000_000
 EVENT_TOO_LARGE = "one event of its reply is over 64 MB"
 MAX_ERROR_BYTES = 1_000_000
 USER_AGENT = "handrail"
+
+
+def preload() -> None:
+    """Import the HTTP library on a thread, so that it loads while a launch waits for the sandbox's probe and git."""
+    threading.Thread(target=importlib.import_module, args=("httpx2",)).start()
 
 
 def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2.AsyncClient":

@@ -105,9 +105,11 @@ def task(
 
         asyncio.run(converse(settings, resume, fork, pictures))
         return 0
+    from handrail.llm.http import preload
     from handrail.shells.oneshot.main import Task, main
 
     gc.freeze()  # what was imported lives for good, and searching it for garbage would delay the first request
+    preload()
     is_literal = click.get_current_context().meta[IS_LITERAL]
     settings = replace(settings, check_is_required=settings.origins.get("check") == "options")
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
