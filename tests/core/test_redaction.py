@@ -77,9 +77,9 @@ def test_each_line_of_a_long_key_is_masked_but_not_its_armour():
 
 @pytest.mark.parametrize("cut", range(1, len(VALUE)))
 def test_a_cut_through_a_secret_leaves_no_telling_part(cut):
-    masked = knowing(KEY=VALUE)(f"key={VALUE[:cut]}\n[… left out …]\n{VALUE[cut:]};")
+    masked = knowing(KEY=VALUE)(f"key={VALUE[:cut]}\n[… 9 bytes left out …]\n{VALUE[cut:]};")
 
-    assert not any(VALUE[start : start + 8] in masked for start in range(4, len(VALUE) - 7))
+    assert not any(VALUE[start : start + 3] in masked for start in range(len(VALUE) - 2))
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,32 @@ def test_a_password_in_any_url_is_masked_once(url, password):
     assert redact(redact(url.format(password))) == url.format(mask("password"))
 
 
-@pytest.mark.parametrize("password", ["postgres", "a(b1", "Xy7/k#q9Lm2"])
+@pytest.mark.parametrize("password", ["postgres", "a(b1", "Xy7/k#q9Lm2", "p@ss#q9Lm2"])
 def test_any_password_of_a_known_url_is_masked(password):
     url = f"postgres://postgres:{password}@db/app"
 
     assert password not in knowing(DATABASE_URL=url)(url).removeprefix("postgres://postgres")
+
+
+def test_a_token_that_is_a_urls_user_is_masked_once():
+    redact = Redactor()
+
+    assert redact(redact(f"https://{VALUE}@host")) == f"https://{mask('password')}@host"
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "MAVEN_OPTS=-Xmx1g -Dhttp.proxyPassword={}",
+        "OTEL_EXPORTER_OTLP_HEADERS=a=b,Authorization=Bearer {}",
+        "CONNECTION=Server=db;User Id=sa;Password={};",
+        "DSN=root:{}@tcp(db:3306)/app",
+        'SERVICES={{"db": {{"password": "{}"}}}}',
+        "BUNDLE_GEMS__EXAMPLE__COM=me:{}",
+    ],
+)
+def test_a_secret_within_a_value_is_masked(variable):
+    text = variable.format("Summer2024!")
+    name, _, value = text.partition("=")
+
+    assert "Summer" not in Redactor(secrets_in_table({name: value}))(text)

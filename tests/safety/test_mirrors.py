@@ -2,7 +2,7 @@
 
 import pytest
 
-from handrail.safety.mirrors import package_settings
+from handrail.safety.mirrors import is_clean, package_settings
 
 FILES = {
     ".npmrc": (
@@ -10,7 +10,7 @@ FILES = {
         "@auth0:registry=https://m.invalid/\n",
     ),
     ".config/pip/pip.conf": (
-        "[global]\nextra-index-url =\n    https://me:HUSH@m.invalid/a\n    https://m.invalid/b?sig=HUSH\nproxy = me:HUSH@p:1\n",
+        "[global]\nextra-index-url =\n    https://me:HU/SH@m.invalid/a\n    https://m.invalid/b?sig=HUSH\nproxy = me:HUSH@p:1\n",
         "[global]\nextra-index-url =\n    https://m.invalid/a\n    https://m.invalid/b\nproxy = p:1\n",
     ),
     ".cargo/config.toml": (
@@ -64,3 +64,17 @@ def test_a_broken_file_is_left_out(project):
     project.write("../home/.m2/settings.xml", "<settings><password>HUSH")
 
     assert not list(package_settings(project.settings(), []))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('# user guide\n[source.m]\nregistry = "ssh://git@m.invalid/index"\n[env]\nCC = "clang"\n', True),
+        ('[registry]\nglobal-credential-providers = ["cargo:token"]\n', True),
+        ('[registry]\ntoken = "HUSH"\n', False),
+        ('[registries]\nown = { index = "https://m.invalid", token = "HUSH" }\n', False),
+        ('[http]\nproxy = "me:HUSH@p:1"\n', False),
+    ],
+)
+def test_only_a_login_keeps_cargos_own_file_closed(project, text, expected):
+    assert is_clean(project.write("config.toml", text)) == expected

@@ -276,3 +276,17 @@ def test_clones_worktrees_and_moved_repositories_are_left_alone(project, server,
 
     assert shown == "" and project.read("moved/.git/hooks/pre-commit") == HOOK
     assert project.git("status", "--porcelain", cwd=project.dir / "tree") == ""
+
+
+async def test_a_folder_on_path_does_not_open_the_logins_and_projects_around_it(project, shell):
+    for name in (".agent/auth.json", "work/client/.env", "Downloads/taxes"):
+        project.write(f"../{name}", SECRET)
+    for name in (".agent/packages/a", "work/lib/a"):
+        project.write(f"../{name}", "needed\n")
+    for number, folder in enumerate((".agent/bin", "work/bin", "Downloads")):
+        project.write(f"../{folder}/tool{number}", "#!/bin/sh\necho needed").chmod(0o755)
+        project.env["PATH"] += f":{project.home / folder}"
+
+    told = await shell()("tool0; tool1; tool2; cat ~/.agent/packages/a ~/work/lib/a; grep -Rs dummy ~/")
+
+    assert told.startswith("needed\n" * 5) and SECRET not in told

@@ -4,6 +4,7 @@ from handrail import Agent, Notice, build_registry
 from handrail.conversation.conversation import Conversation
 from handrail.core.events import ToolOutput
 from handrail.core.redaction import mask
+from handrail.safety.secrets import redactor_for
 from support.fakes import ScriptedModel, calls, only, run_turn, says, submit
 
 SECRET, OTHER = "dummy-5c1f8e2a7b9d4036", "dummy-e04b7a19c6f3d258"
@@ -164,3 +165,24 @@ async def test_a_file_deep_in_a_large_tree_is_found_and_followed(project, call):
         project.write("package0/deep/.env", f"A_TOKEN={secret}\n")
 
         assert mask("A_TOKEN") in (await call("bash", command="cat package0/deep/.env")).output
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        (".env", "A_TOKEN: {}"),
+        (".env", 'A_TOKEN="{}'),
+        (".env", "set A_TOKEN={}"),
+        (".dev.vars", "A={}"),
+        ("web/.npmrc", "//m.invalid/:_authToken={}"),
+        (".git/config", "[http]\n\textraheader = AUTHORIZATION: basic {}"),
+    ],
+)
+def test_a_secret_is_found_in_mistyped_lines_and_in_other_files(project, name, line):
+    value = "Zq8x8Kv3LmT9wRb7Yc2Hd"
+    project.commit()
+    project.write(name, line.format(value))
+    redact = redactor_for(project.settings())
+    redact.refresh()
+
+    assert value not in redact(value)

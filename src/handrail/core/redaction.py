@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.secrets import (
+    LONG,
     SHORTEST,
     Secret,
     is_distinctive,
@@ -24,6 +25,9 @@ Span = tuple[int, int, str]
 
 MASK = re.compile(r"\[masked:[\w.-]+\]")
 URL_PASSWORD = "password"
+SHORTEST_AT_A_CUT = 3
+_CUT = r"\n\[… [\d,]+ \w+ left out| \[\.\.\. line clipped|…\]\n|(?m:^…|…$)"
+"""The marks that handrail leaves where it shortens a text."""
 _BETWEEN = r"""[\\"'`\]]{0,3}[ \t]*(?:=>|[=:,|\t ])[ \t]*"""
 
 
@@ -65,7 +69,7 @@ class Redactor:
         self.add(self._discover())
 
     def __call__(self, text: str) -> str:
-        spans = [*self._values(text), *self._named(text), *self._passwords(text)]
+        spans = [*self._values(text), *self._at_cuts(text), *self._named(text), *self._passwords(text)]
         if not spans:
             return text
         pieces, position = [], 0
@@ -100,6 +104,17 @@ class Redactor:
                 start = end - _shared(value[::-1], text[max(end - len(value), 0) : end][::-1])
                 if _is_fragment(text[start:end], text[max(start - 1, 0) : start]):
                     yield start, end, name
+
+    def _at_cuts(self, text: str) -> Iterator[Span]:
+        """Find what is left of a value on either side of a cut, even if it is short or looks like a word."""
+        for cut in re.finditer(_CUT, text):
+            start, end = cut.span()
+            for value, name in self._anywhere.items():
+                for size in range(SHORTEST_AT_A_CUT, min(len(value), LONG)):
+                    if text.endswith(value[:size], 0, start) and not value.startswith("http"):
+                        yield start - size, start, name
+                    if text.startswith(value[-size:], end):
+                        yield end, end + size, name
 
     def _named(self, text: str) -> Iterator[Span]:
         """Find `NAME=value` and its like. In another letter case it needs quotes, since code has `key=key`."""

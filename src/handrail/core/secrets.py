@@ -13,11 +13,11 @@ LONG = 16
 _SECRET_NAME = (
     r"(TOKEN|SECRETS?|PASSWORDS?|PASSWD|PASSPHRASE|CREDENTIALS?|(API|APP|ACCESS|SECRET|PRIVATE)KEY)\d*(_|$)"
     r"|(^|_)(KEYS?|COOKIE|WEBHOOK|AUTHORIZATION)\d*(_|$)"
-    r"|(^|_|SSH)(PASS|PAT|AUTH|SALT|JWT|AK|SK)$|_PWD?$"
+    r"|(^|_|SSH)(PASS|PAT|AUTH|SALT|JWT|AK|SK)$|_PWD?$|^BUNDLE_(?!(BUILD|MIRROR|LOCAL|GEM)__)\w+__"
 )
 _ABOUT_A_SECRET = (
     r"(^|_)(PUBLIC|PUBLISHABLE)_|^GIT_CONFIG_KEY_"
-    r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDER|HELPER|BACKEND"
+    r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDERS?|HELPER|BACKEND"
     r"|MODE|VARIABLE|ENABLED|LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRATION|IN|SECONDS|MINUTES|HOURS|DAYS)$"
 )
 _NO_VALUE = r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|\$\{\w+(:-)?\}|\$\(.*\)"
@@ -30,10 +30,14 @@ _ISSUED = (
 _IDENTIFIER = r"(^|_)(PUBLIC|PUBLISHABLE)_|(^|_)(ID|SHA|COMMIT|VERSION|IMAGE|MODEL|PATH|DIR|HOST)$"
 
 _IN_URL = (
-    r""":(?:\\?/){2}(?P<user>[^\s:/"'`]{0,200}):(?!\d+[,;|)])(?P<password>[^\s/?#"'`]{1,2000})@""",
+    r""":(?:\\?/){2}(?!\[masked:)(?P<user>[^\s:/"'`]{0,200}):(?!\d+[,;|)])(?P<password>[^\s/?#"'`]{1,2000})@""",
     r"""://(?P<user>)(?P<password>[\w-]{20,2000})(?::x-oauth-basic)?@""",
     r"""[?&](?P<user>)(?:password|passwd|pwd)=(?P<password>[^\s&#"'`\\]{1,2000})""",
 )
+_LOGIN = r"^(?!mailto:)(?:[\w+:]+://[^\s:/]*|[\w.-]+):(?!//|\d+[/?#])((?:(?!://)\S)*[^\s/])@(?!sha256:)[\w\[]"
+"""A password that should have been escaped, as it holds / or #, or one in an address with no scheme."""
+_INNER = r"""(?<![\w.-])([\w.-]+)["']?(?:=|\s*[=:]\s*(?=["']))["']?((?:[Bb]earer |[Bb]asic )?[^\s"',;&]+)"""
+"""A setting within a value, as in `-Dproxy.password=…`, a connection string or JSON."""
 _FIELD = r"\$?(\{.*\}|<.*>|\[.*\]|\(.*\))|\$[A-Za-z_]+|\$\d|%[a-z]|%\w+%|[*.x…]+"
 """What stands for a password in a template."""
 _STOCK_PASSWORD = r"(?i)(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme"
@@ -72,8 +76,7 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
     """Yield the secrets in a named value. In a private file, whatever looks random is one."""
     value = value.strip()
     passwords = [found["password"] for found in url_passwords(value)]
-    if not passwords and (found := re.match(r"[\w+]+://[^\s:/]*:(?!\d+[/?#])(\S+)@", value)):
-        passwords = [found[1]]  # one with / or #, which should have been escaped
+    passwords += re.findall(_LOGIN, value)
     for password in passwords:
         if not re.fullmatch(_FIELD, password):
             yield from {Secret(name, password), Secret(name, unquote(password))}
@@ -82,6 +85,9 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
         yield Secret(name, value)
         if credentials := re.search(r"\b(?:bearer|basic|token) (\S+)$", value, re.IGNORECASE):
             yield Secret(name, credentials[1])
+    for key, inner in re.findall(_INNER, value):
+        if looks_secret(key, inner):
+            yield Secret(key, inner.rpartition(" ")[2])
 
 
 def secrets_in_table(values: object, name: str = "", *, is_private: bool = False) -> Iterator[Secret]:

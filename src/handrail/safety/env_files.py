@@ -12,14 +12,16 @@ from typing import NamedTuple
 from handrail.core.secrets import Secret, secrets_in
 from handrail.safety.places import SAMPLE_NAME
 from handrail.safety.repositories import DEPENDENCIES
-from handrail.settings.files import dotenv_pairs
+from handrail.settings.files import named_values
 
 MAX_FOLDERS = 10_000
 WATCHED_FOLDERS = 500
 FULL_SEARCH_SECONDS = 15
 """Between two searches of all folders, only the shallowest are watched for new files."""
 CLOCK_TICK_NS = 20_000_000
-ENV_NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc", re.IGNORECASE)
+ENV_NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars", re.IGNORECASE)
+LOGIN_FILES = {".npmrc", ".yarnrc.yml", ".pypirc"}
+"""A project's other files that hold tokens among ordinary settings."""
 
 
 def is_env_file(path: Path) -> bool:
@@ -34,16 +36,20 @@ class _Listing(NamedTuple):
 
 
 class EnvFiles:
-    """The `.env` files under `roots`, and directly in `parents`. Only what has changed is read again."""
+    """The `.env` files under `roots` and directly in `parents`, and `others`. Only what has changed is read again."""
 
     def __init__(
-        self, roots: Sequence[Path], parents: Sequence[Path], is_denied: Callable[[Path], object]
+        self,
+        roots: Sequence[Path],
+        parents: Sequence[Path],
+        others: Sequence[Path],
+        is_denied: Callable[[Path], object],
     ) -> None:
         self._roots = roots
         self._parents = parents
         self._is_denied = is_denied
         self._listings: dict[str, _Listing] = {}
-        self._stamps: dict[Path, int | None] = {}
+        self._stamps: dict[Path, int | None] = dict.fromkeys(others)
         self._next_full_search = 0.0
 
     def new_secrets(self) -> Iterator[Secret]:
@@ -53,9 +59,10 @@ class EnvFiles:
             if (stamp is not None and stamp == self._stamps.get(path)) or not os.path.isfile(path):
                 continue
             self._stamps[path] = stamp
-            is_denied = self._is_denied(path)
-            for name, value in dotenv_pairs(path):
-                yield from secrets_in(name, value, is_private=True)
+            is_dotenv = is_env_file(path)
+            is_denied = is_dotenv and self._is_denied(path)
+            for name, value in named_values(path, is_dotenv=is_dotenv):
+                yield from secrets_in(name, value, is_private=is_dotenv)
                 if is_denied:
                     yield Secret(name, value, only_by_name=True)
 
@@ -85,8 +92,8 @@ class EnvFiles:
                 if child.is_dir(follow_symlinks=False):
                     if name != ".git" and name not in DEPENDENCIES:
                         listing.folders.append(child.path)
-                elif ".env" in name.lower() and is_env_file(path := Path(child.path)):
-                    listing.env_files.append(path)
+                elif name in LOGIN_FILES or (ENV_NAME.fullmatch(name) and is_env_file(Path(name))):
+                    listing.env_files.append(Path(child.path))
         return listing
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from handrail.core.secrets import secrets_in
 from handrail.safety.environment import own_program
 from handrail.safety.places import folder_of, named_by, names, user_config
 from handrail.safety.repositories import config_entries
+from handrail.settings.files import named_values
 from handrail.settings.table import Settings
 
 IN_HOME = names("""
@@ -22,7 +24,9 @@ VARIABLES = names("NPM_CONFIG_USERCONFIG npm_config_userconfig PIP_CONFIG_FILE U
 CREDENTIAL = re.compile(
     r"token|pass|secret|auth|cred|key|user(name)?\b|login|otp|header|^env\b", re.IGNORECASE
 )
-URL_CREDENTIAL = re.compile(r"(?<=://)[^/\s\"']*@|/t/[\w-]{16,}(?=/)|(?<=[\w/])\?\w+=[^\s\"'<]*")
+URL_CREDENTIAL = re.compile(
+    r"(?<=://)([^/\s\"':]+:(?!\d+[/,|])[^\s\"',<]*|[^/\s\"']*)@|/t/[\w-]{16,}(?=/)|(?<=[\w/])\?\w+=[^\s\"'<]*"
+)
 SETTING = re.compile(r"\s*(?:- +)?(?P<name>[^\s=]+?)\s*(?:=|:\s|:$|\s\")")
 GRADLE_PROPERTY = re.compile(
     r"\s*(systemProp\.\w+\.(proxyHost|proxyPort|nonProxyHosts)|org\.gradle\.(?!project))"
@@ -56,9 +60,8 @@ def package_settings(settings: Settings, prefixes: list[Path]) -> Iterator[tuple
 
 
 def is_clean(path: Path) -> bool:
-    """Whether nothing in the file so much as sounds like a login."""
-    text = path.read_text("utf-8", "replace")
-    return not (CREDENTIAL.search(text) or "[env]" in text or "@" in text or URL_CREDENTIAL.search(text))
+    """Whether no value in the file, or in its comments, looks like a secret."""
+    return not any(secret for pair in named_values(path) for secret in secrets_in(*pair, is_private=True))
 
 
 def git_settings(settings: Settings) -> tuple[str, list[Path]]:

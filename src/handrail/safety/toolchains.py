@@ -9,8 +9,10 @@ from handrail.safety.places import named_by, names, real, within
 from handrail.safety.repositories import DEPENDENCIES
 
 PROGRAM_FOLDERS = names("bin sbin shims condabin")
-INSTALLED_PARTS = names("lib lib64 libexec versions installs packages tools pkg/tool")
+LIBRARIES = names("lib lib64 libexec pkg/tool")
 """What shows that the folder above a `bin` belongs to its programs."""
+PARTS = sorted(LIBRARIES | PROGRAM_FOLDERS | names("versions installs packages tools plugins"))
+"""What programs need of a folder that holds other things too, such as their logins."""
 DISTRIBUTION_FOLDERS = names("/usr/bin /usr/sbin /bin /sbin")
 MANAGED = names("""
     .rustup .pyenv .nvm .sdkman .jdks .conda/envs .virtualenvs .local/lib .local/share/uv/python
@@ -24,8 +26,10 @@ VARIABLES = names("""
     LD_LIBRARY_PATH LIBRARY_PATH CPATH PKG_CONFIG_PATH PLAYWRIGHT_BROWSERS_PATH
     SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO
 """)
-SHARED = names(". .local .local/share .local/state .config .cache Library")
-"""Folders of the home folder in which every program keeps things."""
+SHARED = names(
+    ". .local .local/share .local/state .config .cache Library Desktop Documents Downloads 桌面 文档 下载"
+)
+"""Folders of the home folder in which all sorts of things are kept."""
 
 
 class Toolchains:
@@ -43,7 +47,7 @@ class Toolchains:
         for folder in named_by(self._environ, ["PATH"]):
             if str(folder) not in DISTRIBUTION_FOLDERS and not self._is_commands(folder):
                 found += [folder, *self._installation(folder)]
-                for program in _links_in(folder):
+                for program in _programs_in(folder, links_only=real(folder) not in self._shared):
                     found += [program, *self._installation(real(program).parent)]
         return self._narrow(path for path in found if not self._is_commands(path))
 
@@ -58,16 +62,18 @@ class Toolchains:
         return self._narrow(path for each in environments for path in (each, *_base_python(each)))
 
     def _installation(self, programs: Path) -> Iterator[Path]:
-        """The folder that these programs were installed into, unless it is the user's own or a project."""
+        """The folder that these programs were installed into, or only its parts if it holds more than that."""
         prefix = real(programs).parent
         if programs.name not in PROGRAM_FOLDERS or not self._narrow([prefix]):
             return
         is_tucked_away = any(name.startswith(".") for name in prefix.parts)
         if os.path.exists(prefix / ".git") and not is_tucked_away:
             return
-        if any(os.path.isdir(prefix / name) for name in INSTALLED_PARTS):
+        if any(os.path.isdir(prefix / name) for name in LIBRARIES) and not _holds_projects(prefix):
             yield prefix
-            yield from _base_python(prefix)
+        else:
+            yield from (prefix / name for name in PARTS)
+        yield from _base_python(prefix)
 
     def _is_commands(self, path: Path) -> bool:
         """Whether a command could make `path` lead anywhere."""
@@ -86,9 +92,18 @@ def _base_python(environment: Path) -> Iterator[Path]:
         yield from (python, prefix)
 
 
-def _links_in(folder: Path) -> list[Path]:
-    """The programs in `folder` that are links to somewhere else."""
+def _holds_projects(folder: Path) -> bool:
+    with suppress(OSError):
+        children = [child for child in folder.iterdir() if child.name not in PARTS]
+        return any(os.path.exists(child / mark) for child in children for mark in (".git", ".env"))
+    return False
+
+
+def _programs_in(folder: Path, links_only: bool) -> list[Path]:
+    """The programs in `folder`, or only those that are links to somewhere else."""
     with suppress(OSError), os.scandir(folder) as entries:
-        links = [entry.path for entry in entries if entry.is_symlink() and entry.is_file()]
-        return [Path(link) for link in links if "/" in os.readlink(link) and os.access(link, os.X_OK)]
+        files = [
+            each for each in entries if not links_only or (each.is_symlink() and "/" in os.readlink(each))
+        ]
+        return [Path(file) for file in files if file.is_file() and os.access(file, os.X_OK)]
     return []

@@ -15,6 +15,7 @@ from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.storage import write_private
 
 MAX_BYTES = 1_000_000
+_LINE = r"""[#;\s]*(?:export\s+|set\s+)?([^\s=]+)\s*(?:=|:\s(?=\S+$))\s*(?:"([^"]*)"|'([^']*)'|["'](\S+)$|([^\s#"']\S*(?: +[^\s#]\S*)*))"""
 
 
 def read_table(path: Path) -> dict[str, Any]:
@@ -47,16 +48,15 @@ def read_dotenv(path: Path) -> dict[str, str]:
     }
 
 
-def dotenv_pairs(path: Path) -> list[tuple[str, str]]:
-    """Every name and value in a `.env` file, with those that are overridden or commented out."""
+def named_values(path: Path, *, is_dotenv: bool = False) -> list[tuple[str, str]]:
+    """Every name and value in a file of settings, even those that are overridden, commented out or mistyped."""
     try:
         text = _text(path)
     except SettingsError:
         return []
-    lines = (
-        line.lstrip("# \t") for line in text.splitlines() if "=" in line and line.lstrip().startswith("#")
-    )
-    return [pair for part in (text, *lines) for pair in _assignments(part)]
+    lines = filter(None, (re.match(_LINE, line.rstrip()) for line in text.splitlines()))
+    pairs = [(line[1], line[2] or line[3] or line[4] or line[5] or "") for line in lines]
+    return [*_assignments(text), *pairs] if is_dotenv else pairs
 
 
 def mentions(path: Path, word: str) -> bool:
