@@ -18,8 +18,8 @@ from handrail import (
 from handrail.llm.faults import Fault, fault_from
 from handrail.llm.sender import RATE_LIMIT_BACKOFF
 from handrail.settings.proxies import proxy_for
-from handrail.tools.gateway import Gateway
 from support.fakes import only, run_turn, says, tool_call
+from support.hosts import SocksProxy
 from support.model_server import PROTOCOLS, BreaksOff, Endless, Fails, HangsUp, Raw, Stalls, Torn, stream
 from support.project import KEY
 
@@ -157,14 +157,15 @@ def test_which_proxy_is_used(url, variables, proxy):
     assert proxy_for(url, variables) == proxy
 
 
-async def test_a_request_goes_through_a_socks_proxy(connect):
-    asked = []
-    async with Gateway(asked.append) as proxy:
-        variables = {"ALL_PROXY": proxy.url.replace("socks5", "socks")}
-        with pytest.raises(ModelError, match="Cannot reach"):
-            await connect(base_url="http://model.invalid/v1", environ=variables, retries=0).chat("Hi")
+async def test_a_request_goes_through_a_socks_proxy(server, connect):
+    with SocksProxy(server) as proxy:
+        variables = {"ALL_PROXY": f"socks://127.0.0.1:{proxy.server_port}"}
+        llm = connect(base_url="http://model.invalid/v1", environ=variables, retries=0)
 
-    assert asked == ["http://model.invalid"]
+        assert (await llm.chat("Hi")).text == "done"
+        await llm.aclose()
+
+    assert proxy.asked == [("model.invalid", 80)]
 
 
 @pytest.mark.parametrize(
