@@ -52,6 +52,7 @@ async def test_every_dialect_makes_the_same_edit_after_the_same_question(project
         ("Grep", {"pattern": "beta", "-i": True, "output_mode": "files_with_matches"}, "a.txt"),
         ("Grep", {"pattern": "a$", "output_mode": "count", "type": "txt", "head_limit": 5}, "a.txt:3"),
         ("Grep", {"pattern": "Beta.*gamma", "multiline": True}, "a.txt:2:Beta\na.txt:3:gamma"),
+        ("Grep", {"pattern": "Beta", "glob": "*.md,*.txt"}, "a.txt:2:Beta"),
         ("update_plan", {"plan": [{"step": "Go", "status": "completed"}]}, "Plan shown: 1 of 1 done."),
         ("write", {"path": "b.json", "content": {"a": 1}}, "Created b.json."),
     ],
@@ -143,3 +144,27 @@ async def test_the_first_message_describes_the_project_in_a_kilobyte(project, ta
     note = agent.llm.notes[0]
     assert len(note.encode()) <= 1000
     assert all(fact in note for fact in ("manager: uv", "led by .venv/bin", "pytest", "file-0.txt"))
+
+
+@pytest.mark.parametrize(
+    ("before", "hunks", "after"),
+    [
+        ("a:\n r\nb:\n s\nc:\n r\n", "@@ b:\n- s\n+ S\n@@ a:\n- r\n+ R\n", "a:\n R\nb:\n S\nc:\n r\n"),
+        ("a\nb\nc\n", "@@\n-c\n+C\n\n@@\n-a\n+A\n", "A\nb\nC\n"),
+        ("a\nb\nc\n", "@@\n-a\n+A\n b\n@@\n b\n-c\n+C\n", "A\nb\nC\n"),
+        ("a\nb\n", "@@\n-a\n+A\n@@\n-a\n+B\n", "a\nb\n"),
+        ("a\nb", "@@\n-b\n\\ No newline at end of file\n+B\n@@\n+c\n", "a\nB\nc"),
+    ],
+)
+async def test_hunks_land_where_they_are_meant_in_any_order(project, call, before, hunks, after):
+    project.write("a.txt", before)
+
+    await call("apply_patch", input=patch(f"*** Update File: a.txt\n{hunks}"))
+
+    assert project.read("a.txt") == after
+
+
+async def test_nothing_runs_of_a_command_that_holds_a_patch_among_others(project, call):
+    result = await call("bash", command=f"apply_patch <<'EOF'\n{patch(PETS)}\nEOF\ntouch tested")
+
+    assert "apply_patch alone" in result.output and not (project.dir / "tested").exists()

@@ -72,6 +72,7 @@ async def test_a_numbered_table_is_written_and_escaped_line_ends_are_named(call)
     [
         ("a\r\nb\r\na\nb\n", "a\nb", "c", None),
         ("if a:\n        b()\n", "    b()", "    b()\n    c()", None),
+        ("if a:\n        b()\n", "b()", "b()\n\n    c()", None),
         ("if a:\n    b()\n    c()\n", "b()\n", "", "if a:\n    c()\n"),
         ("调用API失败\n", "调用 API 失败", "调用 API 超时", "调用API超时\n"),
     ],
@@ -194,3 +195,65 @@ async def test_documents_are_read_as_text_and_never_written(project, call):
     assert (await call("grep", pattern="price", path="a.xlsx")).output == "a.xlsx:2:price\t3\t=B1*2"
     assert "damaged" in (await call("read", path="a.pdf")).output
     assert not (await call("write", path="a.docx", content="x")).ok
+
+
+@pytest.mark.parametrize(
+    ("line", "is_refused"),
+    [
+        ("# ... more functions ...", True),
+        ("pass  # rest of the code unchanged", True),
+        ("// [code omitted]", True),
+        ("# 其餘程式碼保持不變", True),
+        ("# 其余部分略", True),
+        ("# Other errors are handled here", False),
+        ("# Other settings", False),
+        ("x = 1  # unchanged", False),
+        ("...rest,", False),
+        ("# 其他情况返回相同的结果", False),
+    ],
+)
+async def test_a_placeholder_is_told_from_a_comment(project, call, line, is_refused):
+    project.write("a.txt", CODE)
+
+    result = await call("edit", path="a.txt", old_string=CODE, new_string=f"{line}\n")
+
+    assert result.ok != is_refused
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "encoding"),
+    [
+        ("# coding: gbk\nx = '中文'\n", "# coding: utf-8\nx = '中文'\n", "utf-8"),
+        ("# coding: gbk\n", "x = '中文'\n", "utf-8"),
+        ("", "page = '<meta charset=\"gbk\">中文'\n", "utf-8"),
+        ("", '<html>\n<meta charset="gb2312">中文\n', "gbk"),
+        ("# coding: gbk\nx = '模式'\n", "# coding: gbk\nx = '中文'\n", "gbk"),
+        ("a\nb\n", "a\r\nb\r\n", "utf-8"),
+    ],
+)
+async def test_a_file_is_written_as_its_text_declares(project, call, before, content, encoding):
+    file = project.write("a.txt", before.encode("gbk"))
+    await call("read", path="a.txt")
+
+    await call("write", path="a.txt", content=content)
+
+    assert file.read_bytes() == content.encode(encoding)
+
+
+async def test_an_edit_cannot_make_a_declaration_false(project, call):
+    project.write("a.py", "# coding: gbk\nx = '中文'\n".encode("gbk"))
+
+    assert "iconv" in (await call("edit", path="a.py", old_string="gbk", new_string="utf-8")).output
+
+
+async def test_grep_decodes_a_packed_log_and_says_when_no_name_matched(project, call):
+    project.write("a.log.gz", gzip.compress("用户登录失败\n".encode("gbk")))
+
+    assert (await call("grep", pattern="登录")).output == "a.log.gz:1:用户登录失败"
+    assert "nothing was searched" in (await call("grep", pattern="登录", glob="*.txt")).output
+
+
+async def test_a_notebook_that_jupyter_would_refuse_is_not_written(call):
+    content = json.dumps({"cells": [{"cell_type": "code", "source": "x"}]})
+
+    assert "a cell's outputs" in (await call("write", path="a.ipynb", content=content)).output

@@ -81,14 +81,16 @@ def _plan_items(value: Any, _: Arguments) -> Arguments:
 
 
 def _file_type(value: Any, others: Arguments) -> Arguments:
-    suffixes = {
-        "python": "py",
-        "rust": "rs",
-        "js": "js,jsx,mjs,cjs",
-        "ts": "ts,tsx,mts,cts",
-        "yaml": "yaml,yml",
-    }
-    return {} if others.get("glob") else {"glob": f"*.{{{suffixes.get(value, value)}}}"}
+    kind = _meant(value, FILE_TYPES, FILE_TYPES)
+    return {} if others.get("glob") else {"glob": f"*.{{{kind or value}}}"}
+
+
+def _globs(value: Any, _: Arguments) -> Arguments:
+    """Several patterns come as a list, or parted by commas or spaces."""
+    parts = re.split(r"[, ]+", value.strip()) if isinstance(value, str) else value
+    if isinstance(value, str) and ("{" in value or not all("*" in part for part in parts)):
+        return {"glob": value}
+    return {"glob": f"{{{','.join(parts)}}}" if len(parts) > 1 else "".join(parts)}
 
 
 def _context(value: Any, others: Arguments) -> Arguments:
@@ -99,6 +101,22 @@ PLAN_STATUSES = {
     "todo": "pending not_started open blocked",
     "doing": "in_progress active started",
     "done": "completed complete finished cancelled",
+}
+FILE_TYPES = {
+    "py,pyi": "py python",
+    "js,jsx,mjs,cjs,vue": "js javascript",
+    "ts,tsx,mts,cts": "ts typescript",
+    "c,h": "c",
+    "cpp,cc,cxx,hpp,hh,hxx,h": "cpp",
+    "cs": "csharp",
+    "rs": "rust",
+    "rb": "ruby",
+    "kt,kts": "kotlin",
+    "sh,bash,zsh": "sh shell",
+    "md,mdx,markdown": "md markdown",
+    "html,htm": "html",
+    "css,scss": "css",
+    "yaml,yml": "yaml",
 }
 GREP_OUTPUTS = {"lines": "content", "files": "files_with_matches", "count": "count_matches"}
 EVERY_TOOL = Dialects(
@@ -145,6 +163,7 @@ DIALECTS = {
             "case_sensitive": lambda value, _: {"ignore_case": value in (False, "false")},
             "files_with_matches names_only l": _if_set(output="files"),
             "count": _if_set(output="count"),
+            "glob": _globs,
             "type": _file_type,
         },
         "n line_number line_numbers",
@@ -183,8 +202,9 @@ JOB_ACTIONS = {
     "send": "write_stdin",
 }
 _PATCH_COMMAND = (
-    r"""(?s)\s*(?:cd\s+(?P<folder>[\w./~-]+|'[^']*'|"[^"$`]*")\s*&&\s*)?(?:"""
-    r"""(?:apply_?patch\s*<<|cat\s*<<(?=[^\n]*\|\s*apply_?patch[ \t]*\n))-?\s*['"\\]?(?P<mark>\w+)['"]?"""
+    r"""(?s)\s*(?:set -[eux]+(?:o pipefail)?[;\n]\s*)?"""
+    r"""(?:cd\s+(?P<folder>[\w./~-]+|'[^']*'|"[^"$`]*")\s*(?:&&|[;\n])\s*)?(?:"""
+    r"""(?:apply_?patch\s*<<|cat\s*<<(?=[^\n]*\|\s*apply_?patch[ \t]*\n))-?\s*['"\\]?(?P<mark>\w[\w-]*)['"]?"""
     r"""[ \t]*(?:\|\s*apply_?patch[ \t]*)?\r?\n(?P<body>(?:(?!\n(?P=mark)\s*\n).)*)\n(?P=mark)"""
     r"""|apply_?patch\s+(?P<quoted>['"]\s*\*\*\* Begin Patch.*\*\*\* End Patch\s*['"]))\s*"""
 )

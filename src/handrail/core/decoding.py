@@ -21,6 +21,10 @@ SAMPLE_BYTES = 50_000
 MAX_STRAY_BYTES = 2
 _NOT_ASCII = re.compile(rb"[\x80-\xff]")
 _LONG_CHARACTER = re.compile(rb"[\xe0-\xf4][\x80-\xbf]{2}")
+_DECLARATION = (
+    r"(?i)(?:(?:.*\n)?[ \t]*#.*?coding[:=][ \t]*|<\?xml[^>]*encoding=|@charset |\s*<(?s:.*?)\bmeta\s[^>]*charset=)"
+    r"""["']?([\w-]+)"""
+)
 
 
 class Decoded(NamedTuple):
@@ -57,11 +61,24 @@ def encoding_of(data: bytes, encodings: Sequence[str] = ()) -> tuple[str, bool]:
     for mark, encoding in BYTE_ORDER_MARKS.items():
         if data.startswith(mark):
             return encoding, False
-    return ("utf-8", False) if _is_utf8(data) else detect(data, encodings)
+    if not _is_utf8(data):
+        return _detect(data, encodings)
+    # A few legacy characters can pass for two-byte UTF-8 by chance.
+    if not data.isascii() and not _LONG_CHARACTER.search(data):
+        return declared_encoding(data[:1000].decode(errors="replace")) or "utf-8", False
+    return "utf-8", False
 
 
-def detect(data: bytes, encodings: Sequence[str] = ()) -> tuple[str, bool]:
-    """As `encoding_of`, by the detector alone. It is slow to import, but finds what an ASCII file declares."""
+def declared_encoding(text: str) -> str:
+    """What the text says of itself, in a `coding:` comment or as XML, CSS or HTML do. A mention does not count."""
+    if found := re.match(_DECLARATION, text[:1000]):
+        with contextlib.suppress(LookupError, ValueError):
+            if "<#".encode(found[1]) == b"<#":
+                return codecs.lookup(found[1]).name.replace("gb2312", "gbk")
+    return ""
+
+
+def _detect(data: bytes, encodings: Sequence[str]) -> tuple[str, bool]:
     import chardet
 
     named = [name for name in encodings if name not in ("utf-8", "utf8")]

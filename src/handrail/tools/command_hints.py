@@ -21,7 +21,6 @@ WILL_NOT_LAST = (
     "[That will not last: each command starts in a fresh shell. Give workdir, or put it before the command that "
     "needs it, with &&.]"
 )
-PATCH_ALONE = "[The patch was not applied. Send apply_patch with nothing else in the command.]"
 MAX_FOLDERS = 10
 MAX_NAMES = 5000
 
@@ -39,10 +38,6 @@ class CommandHints(Hook):
         statements = [each for each in re.split(r"&&|[;\n]", bash.command) if each.strip()]
         if statements and all(re.fullmatch(SHELL_STATE, each) for each in statements):
             hints.append(WILL_NOT_LAST)
-        if "apply_patch" in bash.command and any(
-            part.words[0] == "apply_patch" for part in parse(bash.command).parts
-        ):
-            hints.append(PATCH_ALONE)
         if result.exit_code or "No such file" in result.output:
             files = await asyncio.to_thread(lambda: list(self._misspelled(bash)))
             hints += [f"[The real name is {_spelled_out(self._paths.shown(file))}.]" for file in files[:3]]

@@ -115,6 +115,11 @@ class CommandTools:
         cwd = self._paths.resolve(workdir)
         if not cwd.is_dir():
             raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
+        if "apply_patch" in command and any(part.words[0] == "apply_patch" for part in parse(command).parts):
+            # What follows it would test or commit files that were never patched.
+            raise ToolError(
+                "Nothing was run. Send apply_patch alone, and the other commands in a call of their own."
+            )
         return [*map(self._requested, access), Bash(command, cwd, network, unsandboxed)]
 
     def _requested(self, text: str) -> Access:

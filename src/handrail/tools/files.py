@@ -77,7 +77,9 @@ class FileTools:
                 )
             if is_picture(file):
                 return Output(f"The picture {self._paths.shown(file)}.", images=(load_picture(file),))
-            page = await asyncio.to_thread(self._page, file, offset, max(limit, 1), encoding)
+            page = await asyncio.to_thread(
+                self._page, file, offset, limit if limit > 0 else PAGE_LINES, encoding
+            )
         text = self._paths.remark(path, file) + self._format(page)
         self.seen.add_page(file, page, invocation.call.id, text)
         return Output(text)

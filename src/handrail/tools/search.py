@@ -115,6 +115,8 @@ class SearchTools:
                 return ONLY_IGNORED + text if ignored_too else text
         if place.is_dir():
             unread |= await self._ripgrep.left_out(place, working, ignored_too, True)
+            if glob and not (await self._ripgrep.files(place, working, ignored_too))[0]:
+                return f"No file's name matches {glob}, so nothing was searched." + self._not_searched(unread)
         elif place.suffix.lower() in ARCHIVES:
             unread[place] = "compressed, perhaps in a way that only a command can unpack"
         return "No matches." + self._not_searched(unread) + ("" if is_named else SKIPPED)

@@ -21,7 +21,7 @@ class SmallModelNudge(Hook):
     def observe(self, event: Event) -> None:
         if isinstance(event, ToolResult):
             # A failed search may be the answer, and a nudge then leads to a change that nobody asked for.
-            self._has_failed = not event.ok and event.name in ("edit", "write")
+            self._has_failed = not event.ok and event.name in ("edit", "write", "apply_patch")
 
     async def before_finish(self, turn: Turn) -> str | None:
         if turn.denied or self._nudges == NUDGES or not (self._has_failed or PROMISE.search(turn.answer)):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from handrail.core.decoding import declared_encoding
 from handrail.core.errors import ToolError
 from handrail.workspace import textfile
 from handrail.workspace.extraction import is_document
@@ -141,6 +142,11 @@ class Drafts:
                 raise ToolError(
                     f"No change was made, since number {number} of them failed: {error}"
                 ) from None
+        if new.is_misdeclared() and declared_encoding(new.text) != declared_encoding(old.text):
+            raise ToolError(
+                f"Not changed, since it is in {new.encoding} and would declare another encoding. "
+                "Use write, which converts it, or convert it with iconv first."
+            )
         written = "\n".join(step.written for step in steps)
         self._require_known_encoding(old, "".join(step.quoted for step in steps), written)
         return self._draft(path, data, old, new, written, "".join(remarks))

@@ -16,6 +16,11 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
 _ANY_LINE_END = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
 _CJK = "[\u3001-\u9fff\uff00-\uffef]"
 _BETWEEN_SCRIPTS = rf"(?<={_CJK}) (?=[!-~])|(?<=[!-~]) (?={_CJK})"
+_LEAVES_BLOCK = (
+    r"[ \t]*(?:[\])}]|</|(?:else|elif|except|finally|end|fi|done|esac|case)\b)"
+    r"|[ \t]*\n\s*(?:@|\[|(?:def|class|async|func|fn|function)\b)"
+)
+"""The start of lines that are meant to stand further left than the one before."""
 
 
 class Plan(NamedTuple):
@@ -42,18 +47,22 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
 
 
 def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
-    """Place a patch's hunks, which quote whole lines and come in the file's order."""
+    """Place a patch's hunks, which quote whole lines. Each is looked for after the one before it first."""
     ending = _nearest_ending(text, len(text))
     whole = text if text[-1:] in ("", "\n", "\r") else text + ending
     splices: list[Splice] = []
     remarks: dict[str, None] = {}
-    position = 0
+    position, anchors = 0, hunks[0].anchors if hunks else ()
     for hunk in hunks:
+        start = position
         for anchor in hunk.anchors:
-            position = _find_anchor(whole, anchor, position)
-        place, remark = _place_hunk(whole, hunk, position)
+            start = _find_anchor(whole, anchor, start)
+            if start < position and anchor in anchors:  # the hunk before was under the same line
+                start = position
+        place, remark = _place_hunk(whole, hunk, start)
         splices += _fitted(whole, place, hunk.old, hunk.new)
-        position, remarks[remark] = place.end, None
+        position, anchors, remarks[remark] = place.end, hunk.anchors or anchors, None
+    splices = _in_order(splices)
     if splices and splices[-1].end > len(text):  # a file that has no final line end gets none
         start, _, new = splices.pop()
         new = ending + new if start > len(text) else new
@@ -71,14 +80,25 @@ def plan_insertion(text: str, after_line: int, new: str) -> Plan:
     return Plan([Splice(at, at, LINE_END.sub(_nearest_ending(text, at), new))])
 
 
+def _in_order(splices: Sequence[Splice]) -> list[Splice]:
+    """Sort the splices, and join those that touch."""
+    joined: list[Splice] = []
+    for splice in sorted(splices, key=lambda each: (each.start, each.end)):
+        if joined and splice.start < joined[-1].end:
+            raise ToolError("Two hunks change the same lines, so nothing was changed. Make them one.")
+        if joined and splice.start == joined[-1].end:
+            joined[-1] = Splice(joined[-1].start, splice.end, joined[-1].text + splice.text)
+        else:
+            joined.append(splice)
+    return joined
+
+
 def _find_anchor(text: str, anchor: str, position: int) -> int:
-    """Return where the line that an `@@` names starts. The hunk before may already have passed it."""
-    for ending in (r"[ \t]*[\r\n]", ""):
-        line = re.compile(rf"(?<![^\r\n])[ \t]*{re.escape(anchor.strip())}{ending}")
-        if found := line.search(text, position):
-            return found.start()
-        if line.search(text):
-            return position
+    """Return where the line that an `@@` names starts: the next one, or else the last before `position`."""
+    name = re.escape(anchor.strip())
+    for pattern in (rf"[ \t]*{name}[ \t]*[\r\n]", rf"[ \t]*{name}", rf"[^\r\n]*(?<!\w){name}(?!\w)"):
+        if starts := [found.start() for found in re.finditer(rf"(?<![^\r\n]){pattern}", text)]:
+            return next((start for start in starts if start >= position), starts[-1])
     raise ToolError(f"The line after @@ was not found: {anchor}{explain_miss(text, anchor)}")
 
 
@@ -97,8 +117,10 @@ def _place_hunk(text: str, hunk: Hunk, position: int) -> tuple[Splice, str]:
             raise ToolError(f"A hunk matches {_places(text, found)}. Give it more lines of context.")
         if found:
             return found[-1 if hunk.at_end else 0], remark
+    if position and not hunk.anchors:
+        return _place_hunk(text, hunk, 0)
     raise ToolError(
-        f"A hunk's lines were not found{' after those before it' if position else ''}, so nothing was changed."
+        f"A hunk's lines were not found{' after its @@ line' if position else ''}, so nothing was changed."
         + explain_miss(text, hunk.old)
     )
 
@@ -211,7 +233,8 @@ def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
     if _indent(old):
         moves_out = any(each.strip() and len(_indent(each)) < len(line + _indent(old)) for each in later)
     else:
-        moves_out = later[0][:1].isalpha()
+        first = next(filter(str.strip, later), line)
+        moves_out = len(_indent(first)) < len(line) and not re.match(_LEAVES_BLOCK, "\n".join(later))
     if moves_out:
         raise ToolError(
             f"Line {line_number(text, start)} is indented further than you quoted it, so the new lines would "

@@ -53,8 +53,19 @@ class Notebook(TextFile):
     def replaced(self, text: str, encoding: str = "") -> "Notebook":
         """`text` is cells as they are shown, or a whole notebook's JSON."""
         if text.lstrip().startswith("{"):
-            return Notebook(text.encode(errors="replace"))
-        return self._with_cells(text)
+            return Notebook(text.encode(errors="replace"))._complete()
+        return self._with_cells(text.replace("\r\n", "\n"))
+
+    def _complete(self) -> "Notebook":
+        missing = {"metadata", "nbformat", "nbformat_minor"} - self._book.keys()
+        for cell in self._cells:
+            needed = (
+                {"metadata", "outputs", "execution_count"} if cell["cell_type"] == "code" else {"metadata"}
+            )
+            missing |= {f"a cell's {key}" for key in needed - cell.keys()}
+        if missing:
+            raise ToolError(f"That is not a valid notebook, since it lacks {', '.join(sorted(missing))}.")
+        return self
 
     def _with_cells(self, text: str) -> "Notebook":
         if any(_HEADER.search(_joined(cell["source"]) + "\n" + _outputs(cell)) for cell in self._cells):

@@ -87,6 +87,8 @@ def _hunks(path: str, lines: list[str]) -> Iterator[Hunk]:
     anchors: list[str] = []
     body: list[str] = []
     for line in [*lines, "@@"]:
+        if line.startswith("\\ No newline"):
+            continue
         at_end = line.rstrip() == "*** End of File"
         if not (at_end or line.startswith("@@")):
             if line[:1] not in ("", " ", "+", "-"):
@@ -94,10 +96,12 @@ def _hunks(path: str, lines: list[str]) -> Iterator[Hunk]:
                     f"{path}: a hunk's lines start with a space, + or -, and {line[:100]!r} does not."
                 )
             if line or body:
-                body.append(line or " ")
+                body.append(line)
             continue
+        while body and not body[-1]:  # it only parts two hunks
+            body.pop()
         if body:
-            old, new = ("".join(f"{each[1:]}\n" for each in body if each[0] != other) for other in "+-")
+            old, new = ("".join(f"{each[1:]}\n" for each in body if each[:1] != other) for other in "+-")
             yield Hunk(old, new, tuple(anchors), at_end)
             anchors, body = [], []
         anchor = "" if at_end else line[2:].strip()

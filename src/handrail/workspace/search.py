@@ -70,7 +70,8 @@ class Ripgrep:
         if lines and is_plain and not any(b"\r" in line.data[:-1] for line in lines):
             return Found(lines, is_cut)
         folder, name = _folder_and_name(place)
-        listed, _, _ = await self._run(folder, ["-l", f"--regexp={NEEDS_TRANSCRIPT}", *filters, "--", name])
+        options = ["-l", "--search-zip", f"--regexp={NEEDS_TRANSCRIPT}", *filters, "--", name]
+        listed, _, _ = await self._run(folder, options)
         files = [folder / each for each in os.fsdecode(listed).split("\0")[:-1]]
         if place.is_file() and is_document(place):
             files = [place]

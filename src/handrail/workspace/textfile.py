@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.core.decoding import MAX_STRAY_BYTES, detect, encoding_of
+from handrail.core.decoding import MAX_STRAY_BYTES, declared_encoding, encoding_of
 from handrail.core.errors import ToolError
 
 MAX_BYTES = 20_000_000
@@ -92,15 +92,22 @@ class TextFile:
         return self._successor(b"".join([*pieces, data[byte:]]), encoding)
 
     def replaced(self, text: str, encoding: str = "") -> "TextFile":
-        """Return new content with this file's usual line end and, unless another is named, its encoding and BOM."""
-        for ending, _ in Counter(LINE_END.findall(self.text)).most_common(1):
-            text = LINE_END.sub(ending, text)
+        """Return new content with this file's line ends, encoding and BOM, unless it plainly asks for others."""
+        if "\r\n" not in text or re.search(r"(?<!\r)\n", text):
+            for ending, _ in Counter(LINE_END.findall(self.text)).most_common(1):
+                text = LINE_END.sub(ending, text)
         if self._bom:
             text = text.removeprefix("\ufeff")
+        elif not encoding and (declared := declared_encoding(text)) != declared_encoding(self.text):
+            encoding = declared or "utf-8"
         if encoding and not self.encoding.startswith(encoding):
             return self._successor(_encoded(text, encoding), encoding)
-        encoding = self._encoding_for(text) if self.data else TextFile(_ascii(text))._encoding_for(text)
+        encoding = self.encoding if encoding else self._encoding_for(text)
         return self._successor(self._bom + _encoded(text, encoding), encoding)
+
+    def is_misdeclared(self) -> bool:
+        declared = declared_encoding(self.text)
+        return bool(declared) and not self._bom and self.data.decode(declared, "replace") != self.text
 
     def _successor(self, data: bytes, encoding: str) -> "TextFile":
         if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
@@ -111,15 +118,11 @@ class TextFile:
         """An ASCII file reads the same in most encodings, so what it declares matters only now."""
         if self._is_named or text.isascii() or not self.data.isascii():
             return self.encoding
-        return detect(self.data)[0] if re.search(rb"coding|charset", self.data[:1000]) else self.encoding
+        return declared_encoding(self.text) or self.encoding
 
     def _size(self, start: int, end: int) -> int:
         blocks = (self.text[at : min(at + _BLOCK, end)] for at in range(start, end, _BLOCK))
         return sum(len(block.encode(self.encoding, self._errors)) for block in blocks)
-
-
-def _ascii(text: str) -> bytes:
-    return text[:1000].replace("\0", "").encode("ascii", "ignore")
 
 
 def _encoded(text: str, encoding: str) -> bytes:

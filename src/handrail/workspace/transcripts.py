@@ -1,6 +1,7 @@
 """UTF-8 copies of the files that ripgrep would misread: legacy encodings, bare CR line ends, documents."""
 
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def transcribe(
                     output.write(LINE_END.sub("\n", text))
                 if output.tell():
                     sources[copy] = file
-        except (OSError, ToolError):
+        except (OSError, EOFError, zlib.error, ToolError):
             unread.append(file)
     return sources, unread
 
@@ -40,9 +41,11 @@ def _texts(path: Path, encodings: Sequence[str], deadline: float) -> Iterator[st
     if is_document(path):
         yield extract_text(path)
         return
-    with path.open("rb") as file:
+    import gzip
+
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
         if is_binary(opening := file.read(BLOCK)) or opening.startswith(WIDE_MARKS):
-            return  # ripgrep itself reads these, if they are compressed or UTF-16
+            return  # ripgrep itself reads these, if they are UTF-16 or packed in another way
         block = opening + file.readline(BLOCK)
         while block:
             if time.monotonic() > deadline:
