@@ -14,6 +14,13 @@ def main() -> None:
         )
     if sys.getfilesystemencoding() != "utf-8":
         _restart_in_utf8_mode()
+    try:
+        _run()
+    except KeyboardInterrupt:  # while it was still importing
+        sys.exit(130)
+
+
+def _run() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the start-up
     from handrail.core.errors import HandrailError, SettingsError
     from handrail.shells.cli.commands import handrail
