@@ -12,6 +12,7 @@ from handrail.core.events import Notice
 from handrail.core.model import Model
 from handrail.llm.embedded import ADVICE
 from handrail.project.stored import Stored
+from handrail.settings.load import guessed_encodings
 from handrail.settings.project import take_dropped_rules
 from handrail.settings.table import Settings
 from handrail.text import conversation as says
@@ -59,6 +60,7 @@ def open_runtime(
 def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     sandbox, started = runtime.workspace.sandbox, runtime.started
     yield from trust_warnings(settings.untrusted)
+    yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
     yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
     if started.model == "local":
         yield ADVICE

@@ -1,13 +1,15 @@
 """Putting the layers together: flags, --config, variables, the trusted project, the user's file, defaults."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.project.identity import project_folder
-from handrail.settings.files import read_table
+from handrail.settings.files import MAX_BYTES, read_table
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
 from handrail.settings.trust import DOTENV, MCP_JSON, read_project
@@ -66,6 +68,15 @@ def load_settings(
         origins={name: origins[name] for name in origins if name in values},
         untrusted={file.name: file.standing for file in files if file.standing != "trusted"},
     )
+
+
+def guessed_encodings(settings: Settings) -> Iterator[tuple[str, str]]:
+    """The files that gave a setting and were read by a guess, each with its encoding."""
+    for source in dict.fromkeys(settings.origins.values()):
+        if os.path.isabs(source) and os.path.isfile(source):
+            with contextlib.suppress(OSError), open(source, "rb") as file:
+                if (decoded := decode_lines(file.read(MAX_BYTES))).is_guess:
+                    yield source, decoded.encoding
 
 
 def key_is_for_another(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:

@@ -14,6 +14,10 @@ def rule_dropped(rule: str) -> str:
     return f"Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each."
 
 
+def encoding_guessed(path: str, encoding: str) -> str:
+    return f"{path} was read as {encoding}, by a guess. If that is wrong, save it as UTF-8."
+
+
 def no_sandbox(reason: str) -> str:
     return f"There is no sandbox ({reason}), so commands that may write need approval."
 

@@ -7,6 +7,8 @@ import msgspec
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
+from handrail.text.conversation import encoding_guessed
+from handrail.text.printing import say
 
 MAX_BYTES = 1_000_000_000
 SWE_BENCH = {"instance_id": "id", "problem_statement": "task", "base_commit": "ref"}
@@ -31,9 +33,12 @@ def read_tasks(path: Path) -> list[Task]:
     """Read the list, or raise an error that names each malformed line."""
     if path.stat().st_size > MAX_BYTES:
         raise SettingsError(f"{path} is over 1 GB. Split it.")
+    text, encoding, is_guess = decode_lines(path.read_bytes())
+    if is_guess:
+        say(encoding_guessed(str(path), encoding))
     tasks: dict[str, Task] = {}
     problems = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", decode_lines(path.read_bytes()).text), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         if not line.strip():
             continue
         try:

@@ -35,7 +35,7 @@ from handrail.text.receipt import receipt
 Json = dict[str, Any]
 KINDS = {
     **dict.fromkeys(("read", "list_dir"), "read"),
-    **dict.fromkeys(("write", "edit"), "edit"),
+    **dict.fromkeys(("write", "edit", "apply_patch"), "edit"),
     **dict.fromkeys(("glob", "grep"), "search"),
     **dict.fromkeys(("bash", "process"), "execute"),
     **dict.fromkeys(("fetch", "browser"), "fetch"),
