@@ -90,7 +90,15 @@ def _globs(value: Any, _: Arguments) -> Arguments:
     parts = re.split(r"[, ]+", value.strip()) if isinstance(value, str) else value
     if isinstance(value, str) and ("{" in value or not all("*" in part for part in parts)):
         return {"glob": value}
-    return {"glob": f"{{{','.join(parts)}}}" if len(parts) > 1 else "".join(parts)}
+    if len(parts) < 2:
+        return {"glob": "".join(parts)}
+    sign = "!" if all(part.startswith("!") for part in parts) else ""
+    names = [part.removeprefix(sign) for part in parts]
+    if any(name.startswith("!") for name in names):
+        return {"glob": value}
+    if "/" in "".join(names):  # one slash would tie them all to the top folder
+        names = [name if "/" in name else f"**/{name}" for name in names]
+    return {"glob": f"{sign}{{{','.join(names)}}}"}
 
 
 def _context(value: Any, others: Arguments) -> Arguments:
@@ -166,7 +174,7 @@ DIALECTS = {
             "glob": _globs,
             "type": _file_type,
         },
-        "n line_number line_numbers",
+        "n o line_number line_numbers",
     ),
     "bash": Dialects(
         "shell sh run exec terminal run_command execute_command run_shell_command run_terminal_cmd exec_command "

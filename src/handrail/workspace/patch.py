@@ -45,7 +45,7 @@ def parse_patch(text: str) -> list[Section]:
     lines = re.split(r"\r?\n", text)
     bare = [line.rstrip() for line in lines]
     start = next((at for at, line in enumerate(bare) if line.lstrip() == "*** Begin Patch"), None)
-    ends = [at for at, line in enumerate(bare) if line == "*** End Patch"]
+    ends = [at for at, line in enumerate(bare) if line.lstrip() == "*** End Patch"]
     if start is None or not ends:
         raise ToolError(f"The patch lacks its first or last line, so nothing was changed. {FORMAT}")
     sections: list[tuple[str, str, list[str]]] = []
