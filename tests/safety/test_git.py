@@ -75,6 +75,36 @@ async def test_from_a_subfolder_a_switch_is_whole_or_does_not_start(project, too
     assert [question.always for question in user.questions] == [f"write({top})"] * 2
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git fetch . next:refs/remotes/origin/main && git merge origin/main",
+        "git checkout next --",
+        "git switch -- next",
+        "git switch -m next",
+        "git stash -u",
+    ],
+)
+async def test_no_spelling_starts_what_would_stop_half_way(project, tools_with, command):
+    two_branches(project, "web/a", "api/a")
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    project.write("api/untracked", "")
+    project.dir /= "web"
+
+    assert "outside the workspace" in (await tools_with()("bash", command=command)).output
+
+
+@pytest.mark.parametrize("url", ["git@localhost:app.git", "ssh://localhost/app.git"])
+async def test_a_pull_over_ssh_asks_for_the_user_s_keys_at_once(project, tools_with, url):
+    project.commit()
+    project.git("remote", "add", "origin", url)
+    project.git("config", "core.sshCommand", "false")
+
+    await tools_with(user := ScriptedUser(False))("bash", command="git pull origin main")
+
+    assert [question.always for question in user.questions] == ["unsandboxed(git pull *)"]
+
+
 async def test_a_switch_that_a_rule_would_cut_short_does_not_start(project, tools_with):
     two_branches(project, "a", "migrations/a")
 
@@ -199,6 +229,20 @@ async def test_only_the_user_s_work_is_worth_a_question(project, talk, command, 
 
     assert bool(user.questions) == is_asked
     assert (project.read("own") == "a\n") != is_asked and "user" in project.read("both")
+
+
+@pytest.mark.parametrize("is_users_too", [False, True])
+async def test_an_edit_after_its_own_commit_is_taken_back_unasked(project, talk, is_users_too):
+    project.write("a", "a\n")
+    project.commit()
+    if is_users_too:
+        project.shell("echo staged >> a; git add a; echo user >> a")
+    first = "git commit -qm own" if is_users_too else "echo 1 >> a; git commit -qam own"
+    steps = [calls("bash", command=each) for each in (first, "echo 2 >> a", "git restore a")]
+
+    await run_turn(talk(*steps, user=(user := ScriptedUser(False)), mode="auto"))
+
+    assert bool(user.questions) == is_users_too == ("2" in project.read("a"))
 
 
 async def test_only_its_own_unpushed_commit_is_amended_unasked(project, tools_with):

@@ -21,6 +21,7 @@ RUNS_AS_USER = SIGNS | names("add tag push fetch pull switch checkout branch rem
 """The subcommands that may leave the sandbox together, when one of them needs the user's credentials."""
 FORGE_TOKENS = {"gh": ("GH_TOKEN", "GITHUB_TOKEN"), "glab": ("GITLAB_TOKEN",)}
 FORGE_COMMANDS = names("pr mr issue release run ci workflow repo api")
+SSH_URL = re.compile(r"ssh://|[\w.@-]+:(?![:/])")
 TAKES_VALUE = names("-b -B -c -C -m -s -X --create --orphan --source --message --strategy")
 
 
@@ -94,11 +95,14 @@ class GitCommands:
 
     def rewritten(self, script: Script, cwd: Path) -> Iterator[Path]:
         """The files that git would replace. The whole checkout stands for those that are not known."""
+        has_fetched = False
         for part in script.parts:
             subcommand, rest = git_words(part)
+            has_fetched |= subcommand == "fetch" or (subcommand == "remote" and not part_only_reads(part))
             if subcommand not in MOVES_FILES or part_only_reads(part) or not self._folder(part, cwd):
                 continue
-            if (compared := self._compared(subcommand, rest, cwd / part.folder)) is None:
+            compared = self._compared(subcommand, rest, cwd / part.folder)
+            if compared is None or (compared and has_fetched and subcommand != "stash"):
                 yield self._boundary.checkout
             elif compared:
                 listing = self._diff("--name-only", *compared, "--")
@@ -121,33 +125,49 @@ class GitCommands:
         if part.program in FORGE_TOKENS:
             return not set(FORGE_TOKENS[part.program]) & set(self._settings.pass_env)
         subcommand, rest = git_words(part)
-        if subcommand != "push":
+        if subcommand not in ("push", "pull", "fetch"):
             return False
         remote = next(iter(_operands(rest)), "origin")
+        if subcommand != "push":
+            return bool(SSH_URL.match(self._ask("ls-remote", "--get-url", "--", remote)))
         url = self._ask("remote", "get-url", "--push", "--", remote) or remote
         # Commands can write the hooks of a remote that lies in their reach.
         path = real(cwd / part.folder / url.removeprefix("file://").replace(UNKNOWN, ""))
         return not (self._boundary.can_write(path) and os.path.isdir(path))
 
     def _differ_by_own_edits(self, *compared: str) -> bool:
-        """Whether the agent found each file that differs just as git has it."""
+        """Whether the agent found each file that differs just as git has it, or had it before the agent's commit."""
         fields = self._diff("--raw", "--no-abbrev", *compared)
         for status, name in zip(fields[::2], fields[1::2], strict=True):
             blob = re.sub(r"^0+$", "", status.split()[2])
-            if blob not in self.own_edits.get(self._boundary.checkout / name, ()):
+            origins = self.own_edits.get(self._boundary.checkout / name, ())
+            earlier = (
+                self._ask("rev-parse", "-q", "--verify", f"{each}^:{name}") for each in self.own_commits
+            )
+            if blob not in origins and not any(each in origins for each in earlier):
                 return False
         return True
 
     def _compared(self, subcommand: str, rest: list[str], folder: Path) -> list[str] | None:
         """What `git diff` must compare to list the files that the subcommand replaces. None if unknown."""
-        operands = _operands(rest)
-        if "--" in rest or (subcommand == "reset" and not {"--hard", "--keep", "--merge"} & set(rest)):
+        if subcommand in ("switch", "checkout"):
+            rest = [word for word in rest if word != "-m"]  # here it takes no message
+        operands, names_files = (
+            _operands(rest),
+            "--" in rest[:-1] and subcommand in ("checkout", "reset", "stash"),
+        )
+        if names_files or (subcommand == "reset" and not {"--hard", "--keep", "--merge"} & set(rest)):
             return []
         if subcommand == "stash":
             if operands[:1] in (["pop"], ["apply"]):
                 stash = next(iter(operands[1:]), "stash")
                 return [f"{stash}^", stash]
-            return ["HEAD"] if operands in ([], ["push"]) or operands[0] == "save" else []
+            if operands not in ([], ["push"]) and operands[0] != "save":
+                return []
+            takes_untracked = any(
+                re.fullmatch(r"-[a-z]*[ua][a-z]*|--(include-untracked|all)", word) for word in rest
+            )
+            return None if takes_untracked else ["HEAD"]
         if subcommand in ("switch", "checkout") and not operands:
             return []
         target = self._commit(operands[0] if operands else "HEAD")
