@@ -47,6 +47,39 @@ async def test_the_project_s_own_failure_is_not_blamed_on_the_sandbox(
     assert "sandbox" not in (await tools_with(sandbox=backend)("bash", command="sh fail.sh")).output
 
 
+async def test_what_a_command_only_mentions_is_not_blamed_on_the_sandbox(project, tools_with, monkeypatch):
+    monkeypatch.setattr(findings, "GPU_DEVICES", [project.write("device", "")])
+    project.dir = project.home / "code" / "app"
+    project.write("src/log", "cuda\nPermission denied (publickey)\n'/var/tmp/x': Read-only file system\n")
+    project.write("../sibling/a", "")
+    call = tools_with()
+    commands = [
+        "cat src/log",
+        "cd src && ls .. ../src",
+        "cd /var/tmp && cd - && touch a 2>/dev/null",
+        "pushd /var/tmp; popd; echo 2>/dev/null > a",
+        "cat > src/a.js <<'E'\nimport a from '../sibling'\nE",
+        "grep -r \"from '../utils'\" src",
+        'sh -c "echo Cannot find module \\"\'../utils\'\\""',
+        "echo ../sibling >> notes",
+        "if false; then touch /var/tmp/x; fi",
+        "touch -r /var/tmp a 2>/dev/null",
+    ]
+
+    assert [each for each in commands if "sandbox" in (await call("bash", command=each)).output] == []
+    assert "code/sibling/a" in (await call("bash", command="cd src; cat ../../sibling/a 2>&-")).output
+
+
+async def test_git_is_told_the_access_for_a_folder_outside(project, tools_with):
+    project.commit()
+    project.git("clone", "-q", "--bare", ".", str(remote := project.home / "up.git"))
+    project.git("remote", "add", "origin", str(remote))
+    call = tools_with()
+
+    assert f"read({remote})" in (await call("bash", command="git fetch")).output
+    assert "refuses writes" in (await call("bash", command="git worktree add ../other")).output
+
+
 @pytest.mark.parametrize("backend", ["bubblewrap"], indirect=True)
 async def test_what_is_the_sandbox_s_own_is_said_to_be(project, tools_with, backend, monkeypatch):
     monkeypatch.setattr(findings, "GPU_DEVICES", [project.write("device", "")])
@@ -57,9 +90,9 @@ async def test_what_is_the_sandbox_s_own_is_said_to_be(project, tools_with, back
         "ps aux | grep x": "only its own processes",
         "cat /proc/net/tcp": "own ports",
         "echo x > /tmp/report": "/tmp is the sandbox's own",
-        "echo cuda: False": "has a GPU",
+        "env A=1 echo cuda: False": "has a GPU",
         "sh settings.sh; true": "protects",
-        f"echo cannot connect to {project.home}/a.sock": "hides the socket",
+        f"env A=1 echo cannot connect to {project.home}/a.sock": "hides the socket",
     }
 
     with socket.socket(socket.AF_UNIX) as daemon:
@@ -76,6 +109,15 @@ async def test_what_is_the_sandbox_s_own_is_said_to_be(project, tools_with, back
             "false | cat; echo ${PIPESTATUS[0]}",
             "1\n[exit code 0]\n[A stage of a pipeline failed: the exit codes were 1 | 0.]",
         ),
+        (
+            "(cd . && sh -c 'exit 3' | cat); echo $?",
+            "0\n[exit code 0]\n[A stage of a pipeline failed: the exit codes were 3 | 0.]",
+        ),
+        (
+            "set -eu; a=$(false | cat; echo b); (trap 'echo c' EXIT; echo $a); (exit 2) || echo $?",
+            "b\nc\n2\n[exit code 0]\n[A stage of a pipeline failed: the exit codes were 1 | 0.]",
+        ),
+        ("echo a | grep b | wc -l", "0\n[exit code 0]"),
         ("seq 1000000 | head -1", "1\n[exit code 0]"),
         ("set -eu; echo a | cat; : b; echo $_ ${BASH_ENV-none}", "a\nb none\n[exit code 0]"),
         ("echo | false || echo $?", "1\n[exit code 0]"),

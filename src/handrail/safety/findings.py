@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from handrail.core.access import Grant
@@ -10,8 +10,9 @@ from handrail.safety.boundary import Boundary
 from handrail.safety.missed import MOST_NAMES, PATH, RELATIVE, missed_paths
 from handrail.safety.places import KERNEL, names, real, within
 from handrail.safety.policy import VISIBLE, Kind, Policy
+from handrail.safety.reading import only_reads
 from handrail.safety.sandbox import Sandbox
-from handrail.safety.shell import UNKNOWN, Part, parse
+from handrail.safety.shell import UNKNOWN, parse
 from handrail.settings.table import Settings
 from handrail.text.sandbox import Finding
 
@@ -22,9 +23,12 @@ QUOTED = re.compile(r"(?<!\w)['\"‘`]([^'\"’`\n\0]+)['\"’`]")
 NO_LOGIN = re.compile(
     r"could not read (Username|Password)|\(publickey|Host key verif|gh auth login|failed to write commit object"
 )
+SILENCES = re.compile(r"2>(?!&1)|&>|/dev/null|\|")
+MOST_COMPLAINTS, MOST_WORDS = 20, 9
 GPU = re.compile(r"cuda|nvidia|\bgpus?\b|rocm|nvml", re.IGNORECASE)
 GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 SEE_PROCESSES = names("ps pgrep pkill pidof pstree top htop killall lsof fuser")
+ANSWER_BY_EXIT_CODE = names("grep egrep fgrep rg pgrep diff cmp")
 SEE_PORTS = names("ss netstat lsof fuser ip ifconfig")
 
 
@@ -48,20 +52,18 @@ class Inquiry:
         self._cwd = cwd
 
     def findings(self, command: str, output: str) -> list[Finding]:
-        parts, script = parse(command).parts, parse(command)
-        written = [
-            *script.writes,
-            *(os.path.join(part.folder, word) for part in parts for word in _targets(part)),
-        ]
-        if "TMPDIR" in command or "mktemp" in command:  # the parser takes them for /tmp
-            written = [word for word in written if not word.startswith("/tmp")]
-        found = self.refusals(command, output)
-        found += filter(None, (self._refusal(self._path(word)) for word in written if UNKNOWN not in word))
+        complaints = "" if only_reads(parse(command)) else output  # what a reader prints is a file's text
+        found = self.refusals(command, complaints)
+        for word in _written(command):
+            if (
+                SILENCES.search(command) or os.path.basename(word) in output
+            ):  # or else it never came to that write
+                found += filter(None, [self._refusal(self._path(word))])
         told = {finding.path for finding in found}
         for path in missed_paths(self._policy, command, output, self._cwd, self._settings.user_home):
             if path not in told:
                 found.append(Finding("secret" if self._boundary.is_hidden(path) else "hidden", path))
-        return list(dict.fromkeys([*found, *self._own_views(command, output)]))
+        return list(dict.fromkeys([*found, *self._own_views(command, complaints)]))
 
     def refusals(self, command: str, output: str) -> list[Finding]:
         """The writes and sockets of which the command complained, and which the policy does refuse."""
@@ -69,12 +71,10 @@ class Inquiry:
         folders = dict.fromkeys(
             self._path(part.folder) for part in parse(command).parts if UNKNOWN not in part.folder
         )
-        for line in [line for line in output.splitlines() if READ_ONLY.search(line) or self._is_denial(line)][
-            :20
-        ]:
-            words = (QUOTED.findall(line) or PATH.findall(line.partition(": ")[2]) or RELATIVE.findall(line))[
-                -9:
-            ]
+        lines = [line for line in output.splitlines() if READ_ONLY.search(line) or self._is_denial(line)]
+        for line in lines[:MOST_COMPLAINTS]:
+            words = QUOTED.findall(line) or PATH.findall(line.partition(": ")[2]) or RELATIVE.findall(line)
+            words = words[-MOST_WORDS:]
             paths = [
                 self._path(word, folder) for word in reversed(words) for folder in folders or [self._cwd]
             ]
@@ -102,7 +102,8 @@ class Inquiry:
             return None
         if not self._grant.write:
             return Finding("mode")
-        if boundary.is_protected(path) or boundary.is_hidden(path):
+        is_new_outside = place != path and not within(path, [*boundary.writable, boundary.checkout])
+        if boundary.is_hidden(place) or boundary.is_protected(place if is_new_outside else path):
             return Finding("protected", path)
         if boundary.can_write(path) and not within(path, self._grant.read_only):
             return Finding("rule", path)
@@ -111,7 +112,8 @@ class Inquiry:
 
     def _own_views(self, command: str, output: str) -> Iterator[Finding]:
         """Where the command took what is the sandbox's for the machine's."""
-        programs = {part.program for part in parse(command).parts}
+        script = parse(command)
+        programs = {part.program for part in script.parts}
         if self._sandbox.can_mount:
             if programs & SEE_PROCESSES or ("kill" in programs and "No such process" in output):
                 yield Finding("processes")
@@ -123,7 +125,8 @@ class Inquiry:
                 for path in named
             ):
                 yield Finding("tmp", self._boundary.temporary)
-        if any(map(os.path.exists, GPU_DEVICES)) and GPU.search(f"{command}\n{output}"):
+        seeks_gpu = "/dev/nvidia" in command if only_reads(script) else GPU.search(f"{command}\n{output}")
+        if seeks_gpu and any(map(os.path.exists, GPU_DEVICES)):
             yield Finding("gpu")
         if NO_LOGIN.search(output):
             yield Finding("credentials")
@@ -134,9 +137,26 @@ class Inquiry:
         return real((folder or self._cwd) / re.sub(r"^~(?=/|$)", lambda _: home, word))
 
 
-def _targets(part: Part) -> list[str]:
-    """The files that a well-known program writes, so that its silence hides nothing."""
-    operands = [word for word in part.words[1:] if not word.startswith("-")]
-    if part.program in ("touch", "tee"):
-        return operands
-    return operands[-1:] if part.program in ("cp", "mv") and "-t" not in part.words else []
+def found_nothing(command: str, codes: Sequence[int]) -> bool:
+    """Whether these exit codes of a pipeline only say that a search had no match, or that files differ."""
+    script = parse(command)
+    return (
+        max(codes) == 1
+        and only_reads(script)
+        and any(part.fed_by & ANSWER_BY_EXIT_CODE for part in script.parts)
+    )
+
+
+def _written(command: str) -> list[str]:
+    """The files that redirections and well-known programs write, so that their silence hides nothing."""
+    script = parse(command)
+    written = list(script.writes)
+    for part in script.parts:
+        operands = [os.path.join(part.folder, word) for word in part.words[1:] if not word.startswith("-")]
+        if part.program == "tee":
+            written += operands
+        elif part.program in ("cp", "mv", "touch") and "-t" not in part.words:
+            written += operands[-1:]
+    if "TMPDIR" in command or "mktemp" in command:  # the parser takes them for /tmp
+        written = [word for word in written if not word.startswith("/tmp")]
+    return [word for word in written if UNKNOWN not in word]

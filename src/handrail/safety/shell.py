@@ -87,6 +87,8 @@ class _Reader:
     def __init__(self) -> None:
         self.script = Script()
         self._folder = ""
+        self._left: list[str] = []
+        """The folders that `cd` and `pushd` have left."""
         self._depth = 0
         self._known = {"HOME": "~", "PWD": ".", "TMPDIR": "/tmp"}
 
@@ -101,13 +103,14 @@ class _Reader:
             self._depth, self._folder = outer
 
     def _visit(self, node: "Node", fed_by: frozenset[str]) -> None:
-        start, folder = len(self.script.parts), self._folder
+        start, folder, moves = len(self.script.parts), self._folder, len(self._left)
         if node.type == "command":
             return self._command(node, fed_by)
         for child in node.named_children:
             self._visit(child, fed_by | self._programs_since(start) if node.type == "pipeline" else fed_by)
         if node.type in ("subshell", "command_substitution"):
             self._folder = folder
+            del self._left[moves:]
         else:
             self._note(node)
         return None
@@ -164,7 +167,10 @@ class _Reader:
             self._add(inner, variables + more, fed_by)
         elif source is not None:
             self.script_text(source, self._depth + 1)
+        elif words in (["cd", "-"], ["popd"]):
+            self._folder = self._left.pop() if len(self._left) == 1 else UNKNOWN
         elif program in ("cd", "pushd"):
+            self._left.append(self._folder)
             self._folder = os.path.join(self._folder, words[-1] if len(words) > 1 else "~")
         elif program == "find":
             for executed in _executed_by_find(words):

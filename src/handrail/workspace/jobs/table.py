@@ -16,7 +16,7 @@ from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.controls import Controls, Reverted
-from handrail.safety.findings import Inquiry
+from handrail.safety.findings import Inquiry, found_nothing
 from handrail.safety.hosts import HostGate
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
@@ -122,7 +122,8 @@ class Jobs(Hook):
 
     def notes(self, job: Job, output: str) -> list[str]:
         """What the job's new output does not tell: the stages that failed, and what the sandbox did."""
-        notes = [*map(pipeline_note, job.take_failed_pipelines()), *host_notes(job.network.take_obstacles())]
+        failed = [codes for codes in job.take_failed_pipelines() if not found_nothing(job.command, codes)]
+        notes = [*map(pipeline_note, failed), *host_notes(job.network.take_obstacles())]
         if inquiry := self._inquiry(job):
             findings = [each for each in inquiry.findings(job.command, output) if each not in job.told]
             job.told.update(findings)
