@@ -1,10 +1,15 @@
 """Folders that a tool can make again. Each is known by evidence, never by its name alone."""
 
 import contextlib
+import itertools
 import os
 import re
-from collections.abc import Set
+from collections.abc import Collection, Iterator, Set
+from pathlib import Path
 
+PROBED_ENTRIES = 20_000
+CACHES = {"__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".lock"}
+"""What merely running the tests writes among installed packages."""
 CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 VENV_PARTS = set(
     b"pyvenv.cfg bin Scripts lib Lib lib64 include Include share etc man .gitignore .lock CACHEDIR.TAG".split()
@@ -64,7 +69,27 @@ def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> boo
 
 def is_cache(path: str) -> bool:
     """Whether a disposable folder is one that merely running the tests changes."""
-    return path.rstrip("/").endswith(("__pycache__", "_cache", ".hypothesis"))
+    return bool(re.search(r"(^|/)(__pycache__|\.\w+_cache|\.hypothesis)/?$", path))
+
+
+def change_times(top: Path, leaving_out: Collection[str] = ()) -> Iterator[int]:
+    """When the folder and the first things in it last changed, the shallowest first."""
+
+    def walk(folders: list[str]) -> Iterator[int]:
+        for folder in folders:  # grows as it is read
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                own = os.lstat(folder).st_ctime_ns
+                for entry in entries:
+                    stamp = entry.stat(follow_symlinks=False).st_ctime_ns
+                    if entry.name in leaving_out:
+                        own = 0 if stamp >= own else own
+                    elif entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    else:
+                        yield stamp
+                yield own
+
+    return itertools.islice(walk([str(top)]), PROBED_ENTRIES)
 
 
 def _start(folder: bytes, name: bytes) -> bytes:

@@ -1,11 +1,8 @@
 """Working out what a turn changed, from its two snapshots and from who wrote when."""
 
 import contextlib
-import itertools
-import os
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator
 
 from handrail.core.events import Remainder
 from handrail.core.text import encodable
@@ -13,13 +10,12 @@ from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.authorship import Authorship, Sighting, stamp_at
 from handrail.workspace.checkpoints.capture import Capture, Scope
 from handrail.workspace.checkpoints.disk import Disk
+from handrail.workspace.checkpoints.disposable import CACHES, change_times, is_cache
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.repositories import Examiner
 from handrail.workspace.checkpoints.snapshot import Change, Trees, Version, enclosing, lineage
-
-PROBED_ENTRIES = 20_000
 
 
 class Measure:
@@ -71,9 +67,12 @@ class Measure:
         record.lost += [path for path in self._before.unread if not stamp_at(self._root, path)]
         unread = self._changed_folders(self._before.unread, self.after.unread)
         others = [change.path for change in self.changes if change.by_user and not change.is_folder]
+        made_before, made_after = (
+            [path for path in each.disposable if not is_cache(path)] for each in (self._before, self.after)
+        )
         names = {
             "uncovered": [*(enclosing(each.path, guarded) or each.path for each in uncovered), *unread],
-            "disposable": self._changed_folders(self._before.disposable, self.after.disposable),
+            "disposable": self._changed_folders(made_before, made_after, leaving_out=CACHES),
             "shared": [*self._mixed, *(change.path for change in self.changes if change.shared)],
             "job": others if self._authorship.ran_job else [],
         }
@@ -160,32 +159,20 @@ class Measure:
         self._mixed.append(users.path)
         return users.version
 
-    def _changed_folders(self, before: list[str], after: list[str]) -> list[str]:
+    def _changed_folders(
+        self, before: list[str], after: list[str], leaving_out: Collection[str] = ()
+    ) -> list[str]:
         """Those folders, of which no snapshot lists the content, that the turn changed."""
         authorship = self._authorship
         if not authorship.ran_command:
             return []
         changed = [path for path in sorted({*before} ^ {*after}) if not authorship.is_users(path)]
         for path in sorted({*before} & {*after}):
-            stamps = itertools.islice(_stamps(self._root / path), PROBED_ENTRIES)
+            stamps = change_times(self._root / path, leaving_out)
             if any(stamp >= authorship.began and authorship.is_turns_time(stamp) for stamp in stamps):
                 changed.append(path)
         return changed
 
     def _shown(self, path: str) -> str:
-        if path.endswith("/__pycache__"):
-            return "__pycache__/"
         is_folder = (self._root / path).is_dir() or path in (*self._before.disposable, *self._before.unread)
         return encodable(f"{path}/" if is_folder else path)
-
-
-def _stamps(top: Path) -> Iterator[int]:
-    """When the folder and each thing in it last changed, the shallowest first."""
-    yield stamp_at(top, "")
-    folders = [str(top)]
-    for folder in folders:
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            for entry in entries:
-                yield entry.stat(follow_symlinks=False).st_ctime_ns
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)

@@ -13,7 +13,6 @@ from msgspec import Struct, field
 from handrail.core.events import FileChange, Remainder
 from handrail.core.text import encodable
 from handrail.settings.storage import write_private
-from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.repositories import Repository
 from handrail.workspace.checkpoints.snapshot import Change, Snapshot
@@ -54,8 +53,7 @@ class Record(Struct):
     @property
     def is_lasting(self) -> bool:
         """Whether the turn changed more than caches."""
-        stays = any(not (each.kind == "disposable" and is_cache(each.name)) for each in self.remainders)
-        return bool(self.own_changes or self.repositories or stays)
+        return bool(self.own_changes or self.repositories or self.remainders)
 
     def file_changes(self) -> list[FileChange]:
         """The turn's changes as users see them. A folder is listed only when nothing in it is."""
