@@ -61,3 +61,21 @@ async def test_dependencies_and_git_work_in_a_copy_and_nothing_reaches_the_origi
     assert (library, changed, folder == str(project.dir)) == ("library", "changed", runner.copies_stand_in)
     assert ("dummy-secret" in secret) == (workspace.sandbox.name == "none")
     assert tree(project.dir) == before and project.git("log", "--format=%s") == "work\n"
+
+
+async def test_a_large_project_s_unchanged_folders_are_layered_and_the_rest_is_as_it_was(project):
+    for number in range(2100):
+        project.write(f"src/{'abcd'[number % 4]}/{number}", "old\n")
+    settings = project.settings()
+    workspace, state = Workspace(settings), state_now(settings)
+    project.write("src/a/0", "new\n")
+    project.write("src/b/added", "new\n")
+    (project.dir / "src/c/2").unlink()
+    runner, copy = Runner(settings, workspace), Copy(project.dir, project.root / "copy")
+
+    stand_in = copy.fill(runner.objects, state, can_mount=True, can_layer=True, heartbeat=lambda: None)
+    run = await runner.in_copy("cat src/*/* | uniq -c; echo new > src/d/3", state)
+    await workspace.jobs.aclose()
+
+    assert stand_in.layered == ("src/d",)
+    assert (run.passed, run.output.split(), project.read("src/d/3")) == (True, ["2100", "old"], "old\n")

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import stat
+from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -15,10 +16,23 @@ from handrail.core.access import StandIn
 from handrail.workspace.checkpoints.capture import Cache
 from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.objects import Objects
-from handrail.workspace.checkpoints.snapshot import LINK, Snapshot, Trees, Version, enclosing, stamp_of
+from handrail.workspace.checkpoints.snapshot import (
+    LINK,
+    Snapshot,
+    Trees,
+    Version,
+    enclosing,
+    lineage,
+    stamp_of,
+)
 
 CHUNK = 1 << 20
+MANY_FILES = 2000
+"""Below this, writing every file is quick, and it is the most faithful: nothing can be renamed out of a layer."""
+FILES_WORTH_A_LAYER = 50
+MAX_LAYERS = 64
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+Stamps = dict[tuple[str, str], int]
 
 
 class State(Struct, frozen=True):
@@ -67,10 +81,14 @@ class Copy:
         """Write the files, and return what a command's grant needs to run there. `heartbeat` may raise, to stop.
 
         With `can_layer`, dependencies are not copied: the sandbox shows the original's, and keeps writes apart.
+        So it is with the folders of a large project that are just as `state` has them.
         """
         self.path.mkdir(parents=True)
+        stamps = _stamps(objects)
+        if can_layer and len(state.files) > MANY_FILES:
+            state = _with_layers(state, self._unchanged_folders(state, stamps))
         with objects:
-            self._write_files(objects, state, heartbeat)
+            self._write_files(objects, state, stamps, heartbeat)
         layered, large = [], []
         for path in (*state.dependencies, *state.large):
             source, target = self.original / path, self.path / path
@@ -87,10 +105,35 @@ class Copy:
                 target.symlink_to(source)
         return StandIn(self.path, self._layers, tuple(layered), tuple(large))
 
-    def _write_files(self, objects: Objects, state: State, heartbeat: Callable[[], None]) -> None:
+    def _unchanged_folders(self, state: State, stamps: Stamps) -> set[str]:
+        """The largest folders in which the workspace has just what `state` has, and caches."""
+        top, sizes, changed = str(self.original), Counter[str](), set()
+        for path, version in state.files.items():
+            folder = path if version.is_folder else path.rpartition("/")[0]
+            sizes[folder] += 1
+            file = f"{top}/{path}"
+            if not (version.is_folder or _is_unchanged(file, version.mode, stamps.get((file, version.blob)))):
+                changed.update(lineage(folder))
+        totals = Counter[str]()
+        for folder, size in sizes.items():
+            totals.update(dict.fromkeys(lineage(folder), size))
+        known = {*state.files, *state.dependencies, *totals}
+        for folder in totals.keys() - changed:
+            if not _holds_only(top, folder, known):
+                changed.update(lineage(folder))
+        changed.add("")
+        outermost = [
+            folder
+            for folder, total in totals.most_common()
+            if total >= FILES_WORTH_A_LAYER and folder not in changed and os.path.dirname(folder) in changed
+        ]
+        return set(outermost[:MAX_LAYERS])
+
+    def _write_files(
+        self, objects: Objects, state: State, stamps: Stamps, heartbeat: Callable[[], None]
+    ) -> None:
         """A file that the workspace still has keeps its time, and any other is newer, so builds redo just enough."""
         top, original = str(self.path), str(self.original)
-        stamps = _stamps(objects)
         links = {path: version for path, version in state.files.items() if version.mode == LINK}
         folders = {""}
         for path, version in state.files.items():
@@ -122,7 +165,32 @@ def _outermost(paths: list[str], others: list[str]) -> tuple[str, ...]:
     return tuple(path for path in sorted(set(paths)) if not enclosing(path.rpartition("/")[0], every))
 
 
-def _stamps(objects: Objects) -> dict[tuple[str, str], int]:
+def _with_layers(state: State, folders: set[str]) -> State:
+    """The same state, with these folders taken from the workspace as dependencies are."""
+    inside = tuple(f"{folder}/" for folder in folders)
+    files = {path: version for path, version in state.files.items() if not f"{path}/".startswith(inside)}
+    return State(files, _outermost([*state.dependencies, *folders], []), state.large)
+
+
+def _is_unchanged(file: str, mode: int, stamp: int | None) -> bool:
+    try:
+        status = os.lstat(file)
+    except OSError:
+        return False
+    return stamp_of(status) == stamp and mode in (LINK, stat.S_IMODE(status.st_mode))
+
+
+def _holds_only(top: str, folder: str, known: set[str]) -> bool:
+    try:
+        names = os.listdir(f"{top}/{folder}")
+    except OSError:
+        return False
+    return not os.path.islink(f"{top}/{folder}") and all(
+        f"{folder}/{name}" in known or is_cache(name) for name in names
+    )
+
+
+def _stamps(objects: Objects) -> Stamps:
     """The stamp that each file had when the last snapshot saw that content in it."""
     return {
         (os.fsdecode(folder + b"/" + file[0]), blob): file[3]
