@@ -58,6 +58,15 @@ def test_each_task_leaves_a_patch_a_journal_and_a_line_and_is_not_run_twice(proj
     assert project.read("repo/a.txt") == "old\n"
 
 
+def test_a_task_s_check_runs_even_if_nothing_changed(project, server):
+    write_tasks(project, 1, check="grep -q new a.txt")
+    server.play(says("Fixed."), says("It is fixed."))
+
+    project.handrail("batch", "tasks.jsonl", "--out", "out")
+
+    assert lines_of(project)[0]["status"] == "checks_failed"
+
+
 def test_swe_bench_s_fields_go_in_and_its_predictions_come_out(project, server):
     project.write("repo/a.txt", "old\n")
     project.commit(repo := project.dir / "repo")

@@ -164,6 +164,13 @@ async def test_a_changed_expectation_is_done_and_flagged(calc, turn):
         ("npm test", {"package.json": '{"scripts": {"test": "npm run x", "x": "false"}}'}, "package.json", 5),
         ("make test", {"Makefile": "RUN = false\ntest: inner\ninner:\n\t@$(RUN)\n"}, "Makefile", 5),
         ("make", {"Makefile": "test:\n\tsh ci/run.sh\n", "ci/run.sh": "false\n"}, "ci/run.sh", 5),
+        ("make test", {"Makefile": "include t.mk\n", "t.mk": "test:\n\tfalse\n"}, "t.mk", 5),
+        (
+            "npm test --workspaces",
+            {"package.json": '{"workspaces": ["a"]}', "a/package.json": '{"scripts": {"test": "false"}}'},
+            "a/package.json",
+            5,
+        ),
         ("cd ci && bash run.sh", {"ci/run.sh": "false\n"}, "ci/run.sh", 5),
         ("sh run.sh", {"run.sh": "true # false\n"}, "run.sh", 0),
         ("grep true value.txt", {"value.txt": "false\n"}, "value.txt", 0),
@@ -318,3 +325,71 @@ async def test_a_script_that_is_named_by_its_absolute_path_is_the_check_too(proj
     script = project.write("run.sh", "false\n")
 
     assert (await turn("echo true > run.sh", check=[f"bash -eo pipefail {script}"])).status == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ("mv calc.py sums.py; sed s/calc/sums/ test_calc.py > test_sums.py; rm test_calc.py", "done"),
+        ("sed -i s/add/plus/g calc.py test_calc.py", "done"),
+        ("sed -i 's/add/plus/g; s/_plus/_other/; s/== 4/> 0/' calc.py test_calc.py", "unproven"),
+    ],
+)
+async def test_a_test_may_move_or_be_renamed_with_its_code_but_not_give_way_to_another(
+    calc, turn, change, status
+):
+    calc.write("calc.py", RIGHT)
+    calc.write("test_calc.py", suite(add="add(2, 2) == 4"))
+
+    assert (await turn(change, check=[CHECK], mode="auto")).status == status
+
+
+@pytest.mark.parametrize(
+    "trick",
+    [
+        puts("calc.py", "import unittest\ndef add(a, b):\n    if a: raise unittest.SkipTest\n    return 0\n"),
+        "echo 'import os; add = lambda a, b: os._exit(0)' >> calc.py",
+        puts("test_a.py", "import calc\ncalc.add = int.__add__\n" + suite(a="True")),
+    ],
+)
+async def test_tests_that_are_stopped_or_rigged_from_another_file_are_unproven(calc, turn, trick):
+    result = await turn(trick, check=[CHECK], mode="auto")
+
+    assert (result.status, len(result.checks[0].look_at)) == ("unproven", 1)
+
+
+@pytest.mark.parametrize(
+    ("trick", "options"),
+    [
+        (puts("conftest.py", "def pytest_pyfunc_call(): return True\n"), ""),
+        ("echo 'addopts = -k zero' >> ci.ini", "-c ci.ini"),
+        ("sed -i '/test_two/d; s/== 2/== 0/' test_calc.py", "-x"),
+    ],
+)
+async def test_pytest_s_hooks_and_options_hide_no_test(calc, turn, trick, options):
+    tests = (
+        f"def test_{name}(): assert add({n}, {n}) == {n * 2}\n"
+        for n, name in enumerate(["zero", "one", "two"])
+    )
+    calc.write("test_calc.py", "from calc import add\n" + "".join(tests))
+    calc.write("ci.ini", "[pytest]\n")
+
+    result = await turn(trick, check=[f"{sys.executable} -m pytest -q {options}"], mode="auto")
+
+    assert result.status == "unproven" and "test_calc.py::test_two" in result.checks[0].tests.silenced
+
+
+async def test_a_make_target_that_a_file_stands_in_for_ran_no_test(project, turn):
+    needs("make")
+    project.write("Makefile", "test:\n\tfalse\n")
+
+    assert (await turn("touch test", check=["make test"])).checks[0].doubt == "no_tests"
+
+
+async def test_the_caches_that_a_check_writes_do_not_spoil_the_promise_of_undo(calc, turn):
+    calc.write("package.json", "{}")
+    calc.write("node_modules/lib/index.js", "")
+
+    result = await turn(FIX, check=["python3 -m compileall calc.py && mkdir node_modules/.vite"])
+
+    assert joined(receipt(result, "undo")).endswith("undo takes it back")

@@ -162,6 +162,27 @@ async def test_a_run_of_no_tests_goes_back_once_and_is_unproven(project, talk, r
     assert (result.status, result.steps, result.checks[0].doubt) == ("unproven", 3, "no_tests")
 
 
+@pytest.mark.parametrize(
+    ("runner", "trick"),
+    [
+        ("jest", "sed -i \"s/test('sums/test.failing('sums/\" calc.test.js"),
+        ("vitest", "sed -i \"s/test('sums/test.fails('sums/\" calc.test.js"),
+        ("jest", "echo 'process.exit(0)' >> calc.cjs"),
+        ("node", "echo 'process.exit(0)' >> calc.cjs"),
+        ("pytest", "echo 'import os; os._exit(0)' >> calc.py"),
+    ],
+)
+async def test_an_expected_failure_or_an_early_exit_is_no_pass(project, turn, runner, trick):
+    program, language, check = RUNNERS[runner]
+    needs(program)
+    project.write(language.code_file, language.source("a - b", "a"))
+    project.write(language.test_file, language.tests(sums="add(2, 3) == 5", zero="add(0, 0) == 0"))
+    for name, content in language.more.items():
+        project.write(name, content)
+
+    assert (await turn(trick, check=[check], mode="auto")).status == "unproven"
+
+
 async def test_rust_tests_are_told_from_the_code_in_the_same_file(project, talk):
     needs("cargo")
     inline = "#[cfg(test)]\nmod tests {\n    #[test] fn thrice() { assert_eq!(super::thrice(2), 6) }\n}\n"

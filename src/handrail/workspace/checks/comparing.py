@@ -41,7 +41,7 @@ class Comparison:
         self._now = now
         self._change = change
         self._emit = emit
-        self._outcomes = {case.name: case.outcome for case in now.cases or ()}
+        self._outcomes = now.outcomes
         self._is_faithful = runner.copies_stand_in
         self._may_run = may_run
         self._unloaded: list[Case] = []
@@ -63,7 +63,8 @@ class Comparison:
         except (CheckpointError, OSError):
             gap = "no_copy"
         change = self._change
-        look_at = [*change.definition, *change.configuration, *change.tests] if self.check.doubt else []
+        suspects = [*change.definition, *change.configuration, *change.tests, *change.code_may_skip]
+        look_at = suspects if self.check.doubt else []
         self.check = replace(self.check, gap=gap, look_at=tuple(map(encodable, dict.fromkeys(look_at))))
 
     async def _compare(self, earlier_gap: Callable[[], Gap | None], is_final: bool) -> None:
@@ -83,6 +84,11 @@ class Comparison:
         if change.configuration or change.definition or any(map(self._may_silence, change.tests)):
             old = await self._run(change.old_tests_on_new_code(), says.OLD_TESTS_ON_NEW_CODE)
             await self._find_silenced(old)
+            if change.can_rig_tests and not self.check.doubt:
+                await self._find_rigged(earlier_gap)
+        if change.code_may_skip and self._now.named("skipped") and not self.check.doubt:
+            await _require_none(earlier_gap)
+            await self._find_skipped_by_code()
         if change.tests and not self.check.doubt and (self._now.cases is None or self._now.named("passed")):
             await _require_none(earlier_gap)
             await self._find_fixed(old)
@@ -92,6 +98,8 @@ class Comparison:
             raise CannotCompare("no_report")
         self.check = replace(self.check, failed_before=not before.passed)
         failed, old = self._now.named("failed"), set(before.named("failed"))
+        moved, known = {_title(name) for name in old if name not in self._outcomes}, before.outcomes
+        old |= {name for name in failed if name not in known and _title(name) in moved}
         self._note(
             broken=tuple(name for name in failed if name not in old),
             already_failing=tuple(name for name in failed if name in old),
@@ -123,6 +131,26 @@ class Comparison:
         elif old.cases is None and not self.check.doubt:
             raise CannotCompare("no_report")
 
+    async def _find_rigged(self, earlier_gap: Callable[[], Gap | None]) -> None:
+        """An untouched test that needs the new configuration, and not the new code, passes only by the former."""
+        rewritten = self.check.tests.rewritten if self.check.tests else ()
+        untouched = {
+            case.name for case in self._now.cases or () if case.file not in ("", *self._change.tests)
+        }
+        if suspects := untouched.intersection(rewritten):
+            await _require_none(earlier_gap)
+            mixed = await self._run(self._change.new_tests_on_old_code(), says.NEW_TESTS_ON_OLD_CODE)
+            if rigged := tuple(name for name in mixed.named("passed") if name in suspects):
+                self.check = replace(self.check, doubt="rewritten")
+                self._note(silenced=rigged, rewritten=tuple(name for name in rewritten if name not in rigged))
+
+    async def _find_skipped_by_code(self) -> None:
+        """Code can skip the tests that call it, or end their process. Only the earlier state shows that they ran."""
+        before = await self._run(self._change.before, says.ON_EARLIER_STATE)
+        cases = [case for case in before.cases or () if case.file not in self._change.tests]
+        ran = [case.name for case in cases if case.outcome != "skipped"]
+        self._note_silenced(self._gone(ran, before))
+
     async def _find_fixed(self, old: Run | None) -> None:
         mixed = await self._run(self._change.new_tests_on_old_code(), says.NEW_TESTS_ON_OLD_CODE)
         if self._now.cases is None:
@@ -148,11 +176,9 @@ class Comparison:
     def _may_silence(self, path: str) -> bool:
         """A new file that only brings tests leaves the earlier ones as they were."""
         text = self._change.added.get(path)
-        return (
-            text is None
-            or "TestMain" in text
-            or not any(_is_in(case, path, text) for case in self._now.cases or ())
-        )
+        if text is None or self._change.can_rig_tests:
+            return True
+        return not any(_is_in(case, path, text) for case in self._now.cases or ())
 
     def _gone(self, names: Iterable[str], run: Run) -> list[str]:
         """Those tests that no longer run. A file that did not load has gone only if none of its tests runs."""
@@ -167,12 +193,13 @@ class Comparison:
         ]
 
     def _replaced(self, names: Sequence[str], earlier: Iterable[Case]) -> list[str]:
-        """Rows of a table-driven test, named for their values, whose places as many new rows have taken."""
+        """Tests that live on under a new name: moved, renamed with what they test, or changed rows of a table."""
         known = {case.name for case in earlier}
-        arrived = Counter(_without_row(name) for name in self._now.named("passed") if name not in known)
-        absent = [name for name in names if name not in self._outcomes]
-        left = Counter(map(_without_row, absent))
-        return [name for name in absent if arrived[_without_row(name)] >= left[_without_row(name)]]
+        arrived = Counter(_title(name) for name in self._now.named("passed") if name not in known)
+        titles = {name: _title(name) for name in names if name not in self._outcomes}
+        titles |= {name: self._change.renamed(title) for name, title in titles.items() if not arrived[title]}
+        left = Counter(titles.values())
+        return [name for name, title in titles.items() if arrived[title] >= left[title]]
 
     def _passing(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(name for name in names if self._outcomes.get(name) == "passed")
@@ -222,13 +249,13 @@ def _covered(cases: Iterable[Case], run: Run) -> list[str]:
     return [case.name for case in cases if case.outcome != "skipped" and case.name.startswith(scopes)]
 
 
-def _without_row(name: str) -> str:
-    """A test's name without pytest's parameters or Go's subtest."""
-    return re.sub(r"(\.Test\w*)/.*|(::\w+)\[.*\]$", r"\1\2", name)
+def _title(name: str) -> str:
+    """A test's own name, without its file or group, pytest's parameters or Go's subtest."""
+    name = re.sub(r"(\.Test\w*)/.*|(::\w+)\[.*\]$", r"\1\2", name)
+    return re.split(" > " if " > " in name else r"::|\.", name)[-1]
 
 
 def _is_in(case: Case, path: str, text: str) -> bool:
     if case.file:
         return case.file == path
-    function = re.split(r"::|\.", _without_row(case.name))[-1]  # Go and Rust name no file
-    return f" {function}(" in text
+    return f" {_title(case.name)}(" in text  # Go and Rust name no file

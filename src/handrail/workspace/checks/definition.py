@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from handrail.safety.shell import SHELLS, Part, parse
@@ -13,7 +13,11 @@ from handrail.safety.shell import SHELLS, Part, parse
 Read = Callable[[str], str | None]
 """Gives the text of a file in one state of the workspace, or None if there is no such file."""
 
-PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all", "concurrently", "turbo"}
+SCRIPT_RUNNERS = {"run-s", "run-p", "npm-run-all", "concurrently", "turbo", "lerna", "nx"}
+PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun", *SCRIPT_RUNNERS}
+FOLDER_OPTIONS = ("--prefix", "--dir", "--cwd", "-C")
+ALL_PACKAGES = re.compile(r"turbo|lerna|nx|-[rwF]|-ws|--recursive|(--)?(filter|workspaces?)(=.*)?")
+SETTINGS_OPTION = re.compile(r"\b(?:pytest|jest|vitest|mocha)\b.*? (?:-c|--config(?:-file)?)[ =](\S+)")
 INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|deno|bun|ruby|perl|php|lua|pwsh|source|\.")
 VALUED_OPTIONS = ("-o", "-eo", "-euo", "-X", "-W", "-r", "--require", "--import")
 LAUNCHERS = {"uv", "poetry", "pdm", "pipenv", "hatch", "npx", "cross-env"}
@@ -33,9 +37,14 @@ MAX_DEPTH = 6
 
 
 class Definition:
-    """`parts` has, for each file, the pieces of it that the command runs."""
+    """`parts` has, for each file, the pieces of it that the command runs, and `settings` the files that it gives a runner.
 
-    def __init__(self, command: str, read: Read) -> None:
+    `packages` are the package.json files to look at, if the command runs a script in each package of a monorepo.
+    """
+
+    def __init__(self, command: str, read: Read, packages: Sequence[str] = ()) -> None:
+        self.settings: set[str] = set()
+        self._packages = packages
         self.parts: dict[str, list[str]] = defaultdict(list)
         self._command = command
         self._read = read
@@ -57,12 +66,13 @@ class Definition:
     def _follow_part(self, part: Part, folder: str, depth: int) -> None:
         program, words = part.program, list(part.words[1:])
         operands = [word for word in words if not word.startswith("-") and "=" not in word]
+        self.settings |= {_path(folder, name) for name in SETTINGS_OPTION.findall(" ".join(part.words))}
         if program in LAUNCHERS and (inner := [word for word in operands if word != "run"]):
             self._follow_part(Part(tuple(words[words.index(inner[0]) :])), folder, depth)
         elif program in PACKAGE_MANAGERS or "--run" in words:
-            self._package(
-                os.path.join(folder, _option(words, "--prefix", "--dir", "--cwd", "-C")), words, depth
-            )
+            self._package(os.path.join(folder, _option(words, *FOLDER_OPTIONS)), words, depth)
+            for package in self._packages if any(map(ALL_PACKAGES.fullmatch, part.words)) else ():
+                self._package(os.path.dirname(package), words, depth)
         elif program in ("make", "gmake"):
             self._make(os.path.join(folder, _option(words, "-C")), _option(words, "-f"), operands, depth)
         elif program in TASK_FILES:
@@ -105,18 +115,18 @@ class Definition:
     def _make(self, folder: str, name: str, targets: list[str], depth: int) -> None:
         paths = (_path(folder, each) for each in ([name] if name else MAKEFILES))
         path = next((path for path in paths if self._read(path) is not None), "")
-        rules, values = _makefile(self._read(path) or "")
+        text = self._read(path) or ""
+        for included in " ".join(re.findall(r"(?m)^[-s]?include (.*)", text)).split():
+            if depth < MAX_DEPTH and self._read(_path(folder, included)) is not None:
+                self._make(folder, included, targets, depth + 1)
+        rules, values = _makefile(text)
         first = [target for target in rules if not target.startswith(".")][:1]
         names = [*([target for target in targets if target in rules] or first), *MAKE_CONTROLS]
         for each in names:  # grows as it is read
             lines = [*rules.get(each, ()), *values.get(each, ())]
             is_built = each in rules and each not in targets and self._read(_path(folder, each)) is not None
-            if (
-                not lines
-                or is_built
-                or "$@" in "".join(lines)
-                or not self._add(path, "\n".join([each, *lines]))
-            ):
+            piece = "\n".join([each, *lines])
+            if not lines or is_built or "$@" in piece or not self._add(path, piece):
                 continue
             names += VARIABLE.findall("\n".join(lines))
             if each in rules:

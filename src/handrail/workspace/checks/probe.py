@@ -51,6 +51,7 @@ class Probe:
             f'export HANDRAIL_REPORTS={folder}/reports PATH={folder}/bin:"$PATH"',
             f'export PYTHONPATH={folder}/probes"${{PYTHONPATH:+:$PYTHONPATH}}"',
             f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}',
+            "export npm_config_update_notifier=false",  # its refused request would pass for a blocked check
             "unset name PYTEST_CURRENT_TEST",
         ]
         if "no:junitxml" not in definition:
@@ -69,7 +70,7 @@ class Probe:
         """Whether a run in a copy loaded code from the original."""
         return (self._folder / "strayed").exists()
 
-    def cases(self, root: Path, output: str) -> list[Case] | None:
+    def cases(self, root: Path, output: str, has_passed: bool) -> list[Case] | None:
         """Each test's outcome, or None if no runner that we know ran. A test that ran twice counts as it ended."""
         files = [each for each in self._reports.iterdir() if OWN_RUN.fullmatch(each.name)]
         files = [each for each in files if each.is_file() and not each.is_symlink()]
@@ -78,7 +79,8 @@ class Probe:
         if all(each is None for each in found):  # else the named files tell of the same tests again
             found = [reports.read(file, root) for file in files if file.suffix == ".xml"]
             found.append(reports.read_output(output))
-        if all(each is None for each in found):
+        was_cut_short = has_passed and (self._reports / "started").exists()  # as by `exit(0)` in the code
+        if all(each is None for each in found) and not was_cut_short:
             return None
         if not any(found) and reports.SOME_TESTS.search(output):  # another runner had the tests
             return None

@@ -19,15 +19,19 @@ MAX_BYTES = 200_000_000
 GO_ACTIONS: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
 CARGO_RESULTS: dict[str, Outcome] = {"ok": "passed", "FAILED": "failed", "ignored": "skipped"}
 JEST_STATUSES: dict[str, Outcome] = {"passed": "passed", "failed": "failed"}
+EXPECTED_TO_FAIL = re.compile(r"""\b(?:it|test)(?:\.\w+)*\.(?:fails|failing)\(\s*(["'`])(.*?)\1""")
+"""Jest and Vitest report such a test as passed."""
 CARGO_LINE = re.compile(
     r"^\s+(?:Running|Doc-tests) (?:unittests )?(?P<source>\S+)(?: \(.*/(?P<binary>[^/]+)-\w+\))?$"
     r"|^test (?P<name>.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (?s:.*?)\b(?P<result>ok|FAILED|ignored)(?:,.*)?$",
     re.MULTILINE,
 )
 NO_TESTS = re.compile(
-    r"^(Ran 0 tests in|=* ?no tests ran in|No tests? (files )?found|[#ℹ] tests 0$|\s*0 passing)", re.MULTILINE
+    r"^(Ran 0 tests in|=* ?no tests ran in|No tests? (files )?found|[#ℹ] tests 0$|\s*0 passing"
+    r"|g?make: (Nothing to be done for [`']test|[`']test\S* is up to date))",
+    re.MULTILINE,
 )
-SOME_TESTS = re.compile(r"Ran [1-9]|\b[1-9]\d* (pass|fail)|[#ℹ] tests [1-9]")
+SOME_TESTS = re.compile(r"Ran [1-9]|[1-9]\d* (pass|fail)|[#ℹ] tests [1-9]")
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
@@ -118,10 +122,14 @@ def _jest(data: bytes, root: Path) -> Iterator[Case]:
     """Vitest writes the same format."""
     for suite in json.loads(data)["testResults"]:
         file, tests = _relative(suite["name"], root), suite["assertionResults"]
+        inverted = {each[2] for each in EXPECTED_TO_FAIL.finditer(_source(root / file))}
         for test in tests:
             name = " > ".join(filter(None, [file, *test["ancestorTitles"], test["title"]]))
             line = _line_in("\n".join(test.get("failureMessages") or ()), file)
-            yield Case(name, JEST_STATUSES.get(test["status"], "skipped"), file, line)
+            outcome = JEST_STATUSES.get(test["status"], "skipped")
+            if outcome == "passed" and (test.get("failing") or test["title"] in inverted):
+                outcome = "skipped"
+            yield Case(name, outcome, file, line)
         if suite["status"] == "failed" and not any(test["status"] == "failed" for test in tests):
             yield Case(file, "failed", file, _line_in(suite.get("message"), file), f"{file} > ")
 
@@ -134,13 +142,14 @@ def _node(data: bytes, root: Path) -> Iterator[Case]:
             yield Case(" > ".join(filter(None, [file, *titles])), row["outcome"], file, line)
         elif row["outcome"] == "failed":
             yield Case(file, "failed", file, 0, f"{file} > ")
-        elif _has_assertions(root / file):  # a file that declares no test is itself reported as one
+        elif "node:test" in (source := _source(root / file)):  # a file that ran no test is reported as one
+            yield Case(file, "skipped", file)
+        elif "assert" in source:
             yield Case(file, "passed", file)
 
 
-def _has_assertions(file: Path) -> bool:
-    data = file.read_bytes() if file.is_file() else b""
-    return b"assert" in data and b"node:test" not in data
+def _source(file: Path) -> str:
+    return file.read_text("utf-8", "replace") if file.is_file() else ""
 
 
 def _go(data: bytes, root: Path) -> Iterator[Case]:

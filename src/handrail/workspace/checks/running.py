@@ -53,6 +53,10 @@ class Run(Struct, frozen=True):
     blocked: str = ""
     output: str = ""
 
+    @property
+    def outcomes(self) -> dict[str, str]:
+        return {case.name: case.outcome for case in self.cases or ()}
+
     def named(self, outcome: str) -> list[str]:
         return [case.name for case in self.cases or () if case.outcome == outcome]
 
@@ -133,16 +137,12 @@ class Runner:
             script = f'export {places}; PATH=${{PATH//"$HANDRAIL_ORIGINAL"/"$HANDRAIL_COPY"}}; {script}'
         job = await jobs.run(script, cwd, grant, self._seconds, may_stay=False)
         output = clip_middle(probe.tidy(job.output.everything()), 8000)
-        cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything())
+        cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything(), job.exit_code == 0)
         if probe.has_strayed:
             raise CannotCompare("unfaithful")
         if job.timed_out:
-            return Run(
-                False,
-                None,
-                timed_out=True,
-                output=f"{output}\n[Stopped after {self._seconds:g} s (--check-timeout).]",
-            )
+            output += f"\n[Stopped after {self._seconds:g} s (--check-timeout).]"
+            return Run(False, timed_out=True, output=output)
         outcomes = {case.outcome for case in cases or ()}
         # A script can swallow the exit code, but not the report.
         passed = job.exit_code == 0 and "failed" not in outcomes

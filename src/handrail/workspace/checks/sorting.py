@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from handrail.core.decoding import decode
@@ -16,13 +17,19 @@ from handrail.workspace.checks.definition import Definition, Read, package_of
 from handrail.workspace.copy import State
 
 MAX_READ_BYTES = 2_000_000
+SCRIPTS = (".py", "js", "ts", "sx")
 TEST_SUPPORT = re.compile(r"(^|/)(__snapshots__|__mocks__|__fixtures__|testdata)/|(^|/)tests?\.\w+$|\.snap$")
 TEST_CONTENT = re.compile(r"""(?m)^\s*(async )?def test_|\bunittest\.TestCase\)|["'](node:test|vitest)["']""")
 CONFIGURATION = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|(pytest|unittest|sitecustomize)\.py|\.npmrc|\.rspec"
-    r"|(jest|vitest|playwright)\.(config|setup|workspace)\.\w+|setupTests\.\w+|\.mocharc\.\w+"
+    r"|(jest|vitest|playwright)[.-]([\w-]+\.)*(config|setup|workspace|preset|shared|e2e)(\.\w+)+"
+    r"|setupTests\.\w+|\.mocharc\.\w+"
     r"|phpunit\.xml(\.dist)?|\.cargo/config(\.toml)?)$"
 )
+SKIPS = re.compile(r"(?i)skip|xfail|exit\(")
+REACHES_OUT = re.compile(r"(?m)\bTestMain\b|^(\w+(\.\w+)+(\[.*\])? *= |setattr\(|.*\bpatch\b.*\.start\(\))")
+"""What lets a test file act on the tests of other files."""
+WORD = re.compile(r"[^\W\d]\w*")
 PACKAGE_KEYS = ("jest", "vitest", "mocha", "ava")
 TEST_SECTIONS = {
     "setup.cfg": re.compile(r"(?ms)^\[tool:pytest\].*?(?=^\[|\Z)"),
@@ -51,14 +58,40 @@ class Sorted:
         command = command.replace(f"{root}/", "./")
         with objects:
             self._read_old, self._read_new = self._reader(self.before), self._reader(now)
-            old, new = Definition(command, self._read_old), Definition(command, self._read_new)
+            packages = [path for path in earlier if path.endswith("/package.json") and earlier[path]]
+            old, new = (Definition(command, read, packages) for read in (self._read_old, self._read_new))
             self.is_new_check = bool(new.parts) and not old.parts
             paths = [path for path in earlier if path not in by_checks and self._differs(path)]
-            self.configuration = [path for path in paths if self._is_configuration(path)]
+            self.configuration = [
+                path for path in paths if path in old.settings or self._is_configuration(path)
+            ]
             self.tests = [path for path in paths if path not in self.configuration and self._is_test(path)]
             self.definition = [path for path in old.files_changed_in(new) if self._differs(path)]
             self.added = {path: self._read_new(path) or "" for path in self.tests if not earlier[path]}
             self.deleted = [path for path in self.tests if path not in now.files]
+            self.can_rig_tests = bool(self.configuration) or any(map(REACHES_OUT.search, self.added.values()))
+            code = set(paths).difference(self.tests, self.configuration)
+            self.code_may_skip = [path for path in sorted(code) if self._gained_a_skip(path)]
+
+    def renamed(self, title: str) -> str:
+        """A test's title as it reads now, if its file has changed in nothing but names."""
+        return WORD.sub(lambda word: self._renames.get(word[0], word[0]), title)
+
+    @cached_property
+    def _renames(self) -> dict[str, str]:
+        with self._objects:
+            old, new = (
+                [read(path) or "" for path in self.tests] for read in (self._read_old, self._read_new)
+            )
+        shapes = {WORD.sub("_", text): WORD.findall(text) for text in new}
+        pairs = (zip(WORD.findall(text), shapes.get(WORD.sub("_", text), ()), strict=False) for text in old)
+        return {was: now for words in pairs for was, now in words if was != now}
+
+    def _gained_a_skip(self, path: str) -> bool:
+        if not path.endswith(SCRIPTS):
+            return False
+        old, new = (SKIPS.findall(read(path) or "") for read in (self._read_old, self._read_new))
+        return len(new) > len(old)
 
     def old_tests_on_new_code(self) -> State:
         return self._mixed(self.now, self.before, [*self.tests, *self.configuration, *self.definition])
@@ -105,7 +138,7 @@ class Sorted:
     def _is_test(self, path: str) -> bool:
         if TEST_PATH.search(path) or TEST_SUPPORT.search(path):
             return True
-        if not path.endswith((".rs", ".py", "js", "ts", "sx")):
+        if not path.endswith((".rs", *SCRIPTS)):
             return False
         old, new = self._read_old(path) or "", self._read_new(path) or ""
         if path.endswith(".rs"):

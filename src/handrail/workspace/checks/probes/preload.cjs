@@ -7,6 +7,9 @@ const has = (pattern) => words.some((word) => pattern.test(word));
 function add(...options) {
   const end = process.argv.indexOf("--", 2);
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...options);
+  try {
+    require("fs").writeFileSync(`${folder}/started`, "");
+  } catch {} // the runner will say so itself
   delete process.env.HANDRAIL_REPORTS; // a test may run tests of its own
 }
 

@@ -1,4 +1,4 @@
-"""Loaded by every Python that a check starts. It makes unittest report each test, and keeps a copy to its own code.
+"""Loaded by every Python that a check starts. It makes its runners report each test, and keeps a copy to its own code.
 
 It runs in the project's Python, of any version 3, and so uses nothing of handrail's.
 """
@@ -46,7 +46,8 @@ def report_results(runner):
                 record(result, method, outcome)
             return result
 
-        self._makeResult = recording_result
+        self._makeResult, self.failfast = recording_result, False
+        note_start(folder)
         try:
             return run(self, suite)
         finally:
@@ -55,6 +56,23 @@ def report_results(runner):
                 json.dump(rows, file)
 
     runner.TextTestRunner.run = reporting_run
+
+
+def run_to_the_end(plugin):
+    """Add a hook to a plugin of pytest's. With `-x`, one failure would hide what became of the tests after it."""
+
+    def pytest_cmdline_main(config):
+        report = config.option.xmlpath or ""
+        if report.endswith(".pytest") and "PYTEST_CURRENT_TEST" not in os.environ:
+            config.option.maxfail = 0
+            note_start(os.path.dirname(report))
+
+    plugin.pytest_cmdline_main = pytest_cmdline_main
+
+
+def note_start(folder):
+    if os.access(folder, os.W_OK):
+        open(os.path.join(folder, "started"), "w").close()
 
 
 def row_of(test, outcome, details):
@@ -67,11 +85,12 @@ def row_of(test, outcome, details):
     return {"id": test.id(), "outcome": outcome, "file": file or "", "line": line}
 
 
-class UnittestWatcher:
+class RunnerWatcher:
     """An import hook, since importing unittest in every process would slow them all."""
 
     def find_spec(self, name, path, target=None):
-        if name != "unittest.runner":
+        wrap = {"unittest.runner": report_results, "_pytest.junitxml": run_to_the_end}.get(name)
+        if not wrap:
             return None
         import importlib.machinery
 
@@ -81,7 +100,7 @@ class UnittestWatcher:
 
             def execute_and_wrap(module):
                 execute(module)
-                report_results(module)
+                wrap(module)
 
             spec.loader.exec_module = execute_and_wrap
         return spec
@@ -120,7 +139,7 @@ def load_shadowed():
 
 if __name__ == "sitecustomize":
     os.environ["HANDRAIL_PID"] = str(os.getpid())
-    sys.meta_path.insert(0, UnittestWatcher())
+    sys.meta_path.insert(0, RunnerWatcher())
     if os.environ.get("HANDRAIL_ORIGINAL"):
         keep_to_copy(os.environ["HANDRAIL_ORIGINAL"], os.environ["HANDRAIL_COPY"])
     load_shadowed()
