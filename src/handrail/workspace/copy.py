@@ -107,7 +107,7 @@ class Copy:
 
     def _unchanged_folders(self, state: State, stamps: Stamps) -> set[str]:
         """The largest folders in which the workspace has just what `state` has, and caches."""
-        top, sizes, changed = str(self.original), Counter[str](), set()
+        top, sizes, changed = str(self.original), Counter[str](), {""}
         for path, version in state.files.items():
             folder = path if version.is_folder else path.rpartition("/")[0]
             sizes[folder] += 1
@@ -121,7 +121,6 @@ class Copy:
         for folder in totals.keys() - changed:
             if not _holds_only(top, folder, known):
                 changed.update(lineage(folder))
-        changed.add("")
         outermost = [
             folder
             for folder, total in totals.most_common()
