@@ -116,6 +116,7 @@ async def test_a_switch_that_a_rule_would_cut_short_does_not_start(project, tool
 async def test_harmless_settings_are_saved_and_no_others(project, tools_with, backend):
     project.commit()
     harmless = "git remote add up ../up.git; git config user.name Ann; git branch -q --track topic main"
+    harmless += "; git config rebase.autoStash true"
     risky = "git config alias.x '!x'; git config core.worktree /; git config remote.a.url ext::x"
 
     await tools_with(sandbox=backend)("bash", command=f"{harmless}; git branch -m topic new; {risky}")
@@ -125,6 +126,7 @@ async def test_harmless_settings_are_saved_and_no_others(project, tools_with, ba
         "remote.up.url=../up.git",
         "remote.up.fetch=+refs/heads/*:refs/remotes/up/*",
         "user.name=Ann",
+        "rebase.autostash=true",
         "branch.new.remote=.",
         "branch.new.merge=refs/heads/main",
     }

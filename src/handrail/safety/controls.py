@@ -30,6 +30,7 @@ HARMLESS = re.compile(
     r"|remote\..+\.(url|pushurl|fetch|push|tagopt|mirror|promisor|partialclonefilter|gh-resolved)"
     r"|branch\..+\.(remote|pushremote|merge|rebase|description|(vscode|gh)-merge-base)"
     r"|remote\.pushdefault|branch\.autosetup\w+|fetch\.prune|merge\.(ff|conflictstyle)|(advice|color|rerere)\..+"
+    r"|(rebase|merge|pull)\.(autostash|autosquash|updaterefs)|push\.followtags|diff\.(algorithm|renames)|core\.longpaths"
 )
 """The settings that cannot make git run a program."""
 MOST_TIPS = 10_000

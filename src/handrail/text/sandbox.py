@@ -32,7 +32,10 @@ NOTES = {
     "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
     "write": 'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].',
     "too_wide": "The sandbox refuses writes in {path}. If they are needed, call again with unsandboxed: true.",
-    "protected": "The sandbox protects {path}. Only git, called directly, may save harmless settings or switch it.",
+    "protected": (
+        "The sandbox protects {path}, and no access opens it. Git, called directly, can still switch branches "
+        "and save harmless settings in the repository's own config."
+    ),
     "rule": "The sandbox refuses writes to {path}, as a rule of the user's says.",
     "mode": "The sandbox lets this command write only in $TMPDIR.",
     "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",
