@@ -1,6 +1,7 @@
 import pytest
 
 from handrail import Agent, Notice, build_registry
+from handrail.automation.batch.dispatch import servers_with_secrets
 from handrail.conversation.conversation import Conversation
 from handrail.core.events import ToolOutput
 from handrail.core.redaction import mask
@@ -186,3 +187,49 @@ def test_a_secret_is_found_in_mistyped_lines_and_in_other_files(project, name, l
     redact.refresh()
 
     assert value not in redact(value)
+
+
+async def test_an_edit_may_quote_a_mask_in_lines_that_it_leaves_alone(project, call):
+    project.write(".env", f"A_TOKEN={SECRET}\n")
+    project.write("conf", original := f"a = {SECRET}\nport = 1\n{'x' * 192}{SECRET}\n")
+    quoted = original.replace(SECRET, mask("A_TOKEN"))
+
+    edited = await call("edit", path="conf", old_string=quoted, new_string=quoted.replace("= 1", "= 2"))
+    moved = await call("edit", path="conf", old_string=quoted, new_string=quoted.replace("a =", "b ="))
+
+    assert project.read("conf") == original.replace("= 1", "= 2")
+    assert SECRET[:3] not in edited.output and "stands for a secret" in moved.output
+
+
+@pytest.mark.parametrize(
+    ("command", "deny"), [("grep -r dummy .", ["read(private/)"]), ("grep -R dummy .", [])]
+)
+async def test_with_no_sandbox_a_search_that_may_stray_is_asked_about(project, tools_with, command, deny):
+    project.write("notes", "dummy")
+    call = tools_with(sandbox="none", deny=deny)
+
+    assert (await call("bash", command=command)).denied
+    assert (await call("bash", command="grep dummy notes")).ok
+
+
+async def test_starting_in_the_home_folder_does_not_open_its_dotfiles(project, tools_with):
+    project.dir = project.home
+    project.write(".zsh_history", SECRET)
+    project.write("notes", "dummy notes")
+    call = tools_with()
+
+    assert (await call("read", path=".zsh_history")).denied
+    assert (await call("bash", command="grep -r dummy .")).denied
+    found = (await call("grep", pattern="dummy")).output
+    assert "dummy notes" in found and SECRET not in found
+    assert (await tools_with(read_dirs=[str(project.home)])("read", path=".zsh_history")).ok
+
+
+def test_an_mcp_server_with_a_token_is_kept_from_a_cluster(project):
+    servers = {
+        "plain": {"command": "npx", "args": ["-y", "docs"]},
+        "own": {"command": "db", "env": {"DB_TOKEN": "${DB_TOKEN}", "AUTH": "Bearer ${DB_TOKEN}"}},
+        "keyed": {"url": "https://m.invalid", "headers": {"Authorization": "Bearer dummy"}},
+    }
+
+    assert servers_with_secrets(project.settings(mcp_servers=servers)) == ["keyed"]

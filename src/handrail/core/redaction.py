@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 from msgspec import Struct
 from msgspec.structs import replace
 
+from handrail.core.errors import ToolError
 from handrail.core.secrets import (
     LONG,
     SHORTEST,
@@ -33,6 +34,15 @@ _BETWEEN = r"""[\\"'`\]]{0,3}[ \t]*(?:=>|[=:,|\t ])[ \t]*"""
 
 def mask(name: str) -> str:
     return f"[masked:{re.sub(r'[^0-9A-Za-z_.-]', '_', name) or 'secret'}]"
+
+
+def refuse_masks(arguments: object) -> None:
+    """A mask that a tool wrote would take the place of the real value."""
+    if found := MASK.search(str(arguments)):
+        raise ToolError(
+            f"Nothing was done: {found[0]} stands for a secret that you cannot see, and must not be written anywhere. "
+            "Edit the text around it without quoting it, match it with a pattern in sed, or have the program read its variable."
+        )
 
 
 class Redactor:

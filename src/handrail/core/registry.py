@@ -10,16 +10,12 @@ from handrail.core.events import Notice
 from handrail.core.history import NO_RESULT
 from handrail.core.hooks import Hook
 from handrail.core.messages import Arguments, ToolCall, ToolResult, ToolSchema
-from handrail.core.redaction import MASK, Redactor, Unmasked
+from handrail.core.redaction import Redactor, Unmasked, refuse_masks
 from handrail.core.text import clip_middle, encodable
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.core.turn import Turn
 
 MAX_OUTPUT_CHARACTERS = 60_000
-HOLDS_A_MASK = (
-    "Nothing was done: {} stands for a secret that you cannot see, and must not be written anywhere. Edit the "
-    "text around it without quoting it, match it with a pattern in sed, or have the program read its variable."
-)
 
 
 class ToolRegistry:
@@ -99,7 +95,8 @@ class ToolRegistry:
         result = ToolResult(call.id, call.name, False, NO_RESULT)  # what the hooks see after an interrupt
         try:
             invocation = Invocation(self._tool_for(call), call, turn)
-            _refuse_masks(invocation)
+            if invocation.effect is Effect.WRITE and not invocation.tool.refuses_masks:
+                refuse_masks(call.arguments)
             for hook in hooks:
                 await hook.before_call(invocation)
                 entered.append(hook)
@@ -140,9 +137,3 @@ def _as_output(returned: object) -> Output:
         case None:
             return Output("")
     return Output(msgspec.json.encode(returned, enc_hook=str).decode())
-
-
-def _refuse_masks(invocation: Invocation) -> None:
-    """Whatever the tool, a mask that it wrote would take the place of the real value."""
-    if invocation.effect is Effect.WRITE and (found := MASK.search(str(invocation.call.arguments))):
-        raise ToolError(HOLDS_A_MASK.format(found[0]))

@@ -20,7 +20,7 @@ _ABOUT_A_SECRET = (
     r"|_(FILE|PATH|DIR|SOCK|HOST|PORT|DOMAIN|ENDPOINT|TYPE|NAME|HEADER|PREFIX|ALGORITHM|PROVIDERS?|HELPER|BACKEND"
     r"|MODE|VARIABLE|ENABLED|LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRATION|IN|SECONDS|MINUTES|HOURS|DAYS)$"
 )
-_NO_VALUE = r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|\$\{\w+(:-)?\}|\$\(.*\)"
+_NO_VALUE = r"(?i:|[01]|true|false|yes|no|on|off|none|null)|\$[A-Z_]+|(\w+ )?\$\{\w+(:-)?\}|\$\(.*\)"
 _WORDS = r"([A-Z]?[a-z]+|[A-Z]+)([-_. ]([A-Z]?[a-z]+|[A-Z]+))*[-_]?|\d+"
 _PLACEHOLDER = r"(?i)your|change|replace|example|placeholder|required|needed|insecure|xxx"
 _RANDOM = rf"(?<![A-Za-z\d])(?=[A-Za-z]*\d+[A-Za-z]+\d)[A-Za-z\d]{{{LONG}}}"

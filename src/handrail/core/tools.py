@@ -50,6 +50,8 @@ class Tool(Struct, frozen=True):
     """Accepted, but left out of the schema."""
     stands_for: tuple[str, ...] = ()
     """The tools whose work it can do. A rule that denies one of them denies it too."""
+    refuses_masks: bool = False
+    """It tells by itself a mask that it would write from one that a call only quotes."""
 
     def hiding(self, *names: str) -> "Tool":
         """Return the tool with these arguments no longer advertised."""

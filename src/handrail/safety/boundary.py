@@ -39,6 +39,9 @@ class Boundary:
         self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
         self.readable = resolved([*self.writable, *settings.read_dirs])
         self.project_files = [self.root / name for name in PROJECT_SETTINGS]
+        named = resolved([*settings.add_dirs, *settings.read_dirs])
+        self.holds_home = within(settings.user_home, [self.root]) and not within(settings.user_home, named)
+        """Whether the home folder is open only because handrail was started there."""
         self._nested = NestedRepositories([self.root, *settings.add_dirs])
         self._scratch: TemporaryFolder | None = None
         self._lock = threading.Lock()
@@ -101,6 +104,10 @@ class Boundary:
         )
 
     def is_secret(self, path: Path) -> bool:
+        home = self._settings.user_home
+        is_in_home = self.holds_home and within(path.parent, [home])
+        if is_in_home and path.relative_to(home).parts[0].startswith((".", "Library")):
+            return True  # where programs keep their logins and histories
         return places.is_secret(path) or (path in self._linked_env and os.path.isfile(path))
 
     def is_scratch(self, path: Path) -> bool:

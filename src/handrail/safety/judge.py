@@ -13,7 +13,7 @@ from handrail.safety.boundary import Boundary
 from handrail.safety.env_files import is_env_file
 from handrail.safety.git_commands import GitCommands, changes_controls, is_only_git
 from handrail.safety.places import within
-from handrail.safety.reading import is_plain, only_reads, part_only_reads
+from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules, narrow_rules, spellings
 from handrail.safety.sandbox import Sandbox
@@ -195,7 +195,7 @@ class Judge:
         """What the sandbox or the mode has against the command, along with its risks."""
         if self._sandbox.name == "none":
             stays_inside = self._stays_inside(script, bash.cwd)
-            if only_reads(script) and stays_inside:
+            if only_reads(script) and stays_inside and not self._may_stray(script):
                 return None
             reasons = [*risks, f"there is no sandbox ({self._sandbox.fallback_reason})"]
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
@@ -210,6 +210,9 @@ class Judge:
         if mode == "ask" and writes:
             remedy = "" if risks else "--mode auto"
             return _Doubt("bash", [*risks, "the mode is ask"], acting, is_plain(script), remedy)
+        if mode == "ask" and self._boundary.holds_home:
+            remedy = "" if risks else "--read-dir ~"
+            return _Doubt("bash", [*risks, "it can read your home folder"], acting, is_plain(script), remedy)
         return None
 
     def _ruled(self, grant: Grant, doubt: _Doubt, exact: Collection[Part]) -> Verdict:
@@ -223,6 +226,13 @@ class Judge:
         if doubt.kind == "network" and doubt.remedy:
             concern = concern._replace(read_only_remedy=doubt.remedy)
         return Verdict(grant, concern, rule)
+
+    def _may_stray(self, script: Script) -> bool:
+        """With no sandbox, nothing keeps a search from a denied path, or from where a link leads."""
+        searches = list(filter(descends, script.parts))
+        if searches and self._deny.path_patterns("read"):
+            return True
+        return self._boundary.holds_home or any(map(follows_links, searches))
 
     def _stays_inside(self, script: Script, cwd: Path) -> bool:
         """With no sandbox, even a command that only reads must name nothing outside the workspace."""

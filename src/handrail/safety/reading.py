@@ -53,6 +53,17 @@ def only_reads(script: Script) -> bool:
     return is_plain(script) and all(map(part_only_reads, script.parts))
 
 
+def descends(part: Part) -> bool:
+    """Whether a part that only reads may show what files hold that it does not name."""
+    if part.program.endswith(("grep", "diff", "find")):
+        return any(re.match(r"-[a-zA-Z]*[rR]|--(dereference-)?recursive|-exec", word) for word in part.words)
+    return part.program in ("rg", "xargs") or (part.program == "git" and "grep" in part.words)
+
+
+def follows_links(part: Part) -> bool:
+    return any(re.match(r"-[a-zA-Z]*[RL]|--?follow|--dereference", word) for word in part.words)
+
+
 def is_plain(script: Script) -> bool:
     """Whether the script does nothing beyond what its parts do."""
     opens_socket = any(UNKNOWN in path or path.startswith(("/dev/tcp", "/dev/udp")) for path in script.reads)

@@ -5,12 +5,14 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from handrail.core.access import Access, Read, Write
 from handrail.core.errors import ToolError
+from handrail.core.redaction import MASK, refuse_masks
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.workspace import textfile
@@ -40,6 +42,21 @@ class _Change:
         return self.shown
 
 
+def _without_masked_context(edit: Replacement) -> Replacement:
+    """Leave out the unchanged lines from a mask outwards, since the file does not hold the mask."""
+    if edit.replace_all or not MASK.search(edit.old_string):
+        return edit
+    old, new = edit.old_string.split("\n"), edit.new_string.split("\n")
+    for _ in ("start", "end"):
+        alike = takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))
+        masked = [number for number, (line, _) in enumerate(alike, 1) if MASK.search(line)]
+        cut = max(masked, default=0)
+        old, new = old[cut:][::-1], new[cut:][::-1]
+    if not (any(old) and new):
+        return edit
+    return Replacement("\n".join(old), "\n".join(new))
+
+
 class FileTools:
     """A tool that writes turns its arguments into `_Change`s for the gate, and then saves just those."""
 
@@ -56,10 +73,11 @@ class FileTools:
 
     def tools(self) -> list[Tool]:
         patch = tool_from(self.apply_patch, Effect.WRITE, self._patch_access).hiding("workdir", "encoding")
+        edit = tool_from(self.edit, Effect.WRITE, self._edit_access).hiding("encoding", "insert_line")
         return [
             tool_from(self.read, Effect.READ, self._read_access).hiding("encoding"),
             tool_from(self.write, Effect.WRITE, self._write_access).hiding("encoding"),
-            tool_from(self.edit, Effect.WRITE, self._edit_access).hiding("encoding", "insert_line"),
+            replace(edit, refuses_masks=True),
             replace(patch, is_advertised=False, stands_for=("edit", "write")),
         ]
 
@@ -129,11 +147,14 @@ class FileTools:
     ) -> list[Access]:
         file = self._paths.resolve(path, must_exist=bool(old_string or edits))
         if insert_line is not None and new_string is not None:
+            refuse_masks(new_string)
             return [self._write(file, partial(self._drafts.insert, file, insert_line, new_string, encoding))]
         if old_string or new_string or not edits:
             if old_string is None or new_string is None:
                 raise ToolError("Bad arguments: give both old_string and new_string, or edits.")
             edits = (Replacement(old_string, new_string, replace_all), *edits)
+        edits = tuple(map(_without_masked_context, edits))
+        refuse_masks((path, edits))
         return [self._write(file, partial(self._draft_edit, file, edits, encoding))]
 
     def _patch_access(self, input: str, workdir: str, encoding: str) -> list[Access]:
@@ -231,7 +252,10 @@ class FileTools:
             return f"Created {name}.{remarks}"
         if draft.is_rewrite:
             return f"Replaced {name}.{remarks}"
-        lines = [line[:200] for line in draft.diff.split("\n", DIFF_LINES + 2)[2:]]
+        lines = [
+            line if len(line) <= 200 else f"{line[:200]}…"
+            for line in draft.diff.split("\n", DIFF_LINES + 2)[2:]
+        ]
         if len(lines) > DIFF_LINES:
             lines[DIFF_LINES:] = ["…"]
         return "\n".join([f"Edited {name}.{remarks}", *lines])

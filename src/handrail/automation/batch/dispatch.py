@@ -21,6 +21,7 @@ from handrail.automation.batch.meter import Client, read_spending
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
 from handrail.core.errors import HandrailError
+from handrail.core.secrets import secrets_in_table
 from handrail.llm.endpoint import resolve
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
@@ -66,6 +67,12 @@ def connect(scheduler: str | None, workers: int) -> Iterator[tuple[Client, Calla
         ) from None
     with client:
         yield client, lambda: max(sum(client.nthreads().values()), 1)
+
+
+def servers_with_secrets(settings: Settings) -> list[str]:
+    """The MCP servers that a separate cluster is not told of."""
+    servers = settings.mcp_servers.items()
+    return [name for name, server in servers if any(secrets_in_table(server, is_private=True))]
 
 
 def for_workers(settings: Settings) -> tuple[dict[str, Any], dict[str, str]]:

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from handrail.automation.batch.attempt import Row
-from handrail.automation.batch.dispatch import Dispatcher, connect
+from handrail.automation.batch.dispatch import Dispatcher, connect, servers_with_secrets
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import read_tasks
 from handrail.core.errors import SettingsError
@@ -37,6 +38,10 @@ def run(
 
         embedded.download(settings)
     results, console = Results(out, redactor_for(settings)), Console(stderr=True)
+    if scheduler and (kept := servers_with_secrets(settings)):
+        console.print(f"MCP servers whose settings hold a secret stay here: {', '.join(kept)}.", markup=False)
+        servers = {name: server for name, server in settings.mcp_servers.items() if name not in kept}
+        settings = replace(settings, mcp_servers=servers)
     waiting = [task for task in tasks if not results.is_finished(task.id)]
     bar = Progress(
         *Progress.get_default_columns(),
