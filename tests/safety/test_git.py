@@ -181,6 +181,17 @@ async def test_other_pushes_stay_in_the_sandbox(project, tools_with, command, op
     assert [question.reason for question in user.questions] == ["it pushes to a remote"]
 
 
+async def test_no_rule_pushes_to_a_remote_that_was_pointed_elsewhere(project, tools_with):
+    project.commit()
+    project.git("init", "-q", "--bare", str(project.home / "up.git"))
+    project.git("remote", "add", "origin", str(project.home / "up.git"))
+    call = tools_with(allow=["unsandboxed(git push origin main)"])
+
+    assert (await call("bash", command="git push origin main")).ok
+    await call("bash", command="git remote set-url origin ../other.git")
+    assert (await call("bash", command="git push origin main")).denied
+
+
 async def test_signed_commits_and_pull_requests_take_one_always(project, tools_with):
     project.shell(f"mkdir ~/.ssh; {needs('ssh-keygen')} -q -t ed25519 -N '' -f ~/.ssh/key")
     project.commit()

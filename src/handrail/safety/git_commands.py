@@ -108,6 +108,9 @@ class GitCommands:
                 listing = self._diff("--name-only", *compared, "--")
                 yield from (self._boundary.checkout / name for name in listing)
 
+    def remote_urls(self) -> str:
+        return self._ask("config", "--get-regexp", r"^remote\..*url$")
+
     def signs(self, part: Part) -> bool:
         subcommand, rest = git_words(part)
         if (subcommand not in SIGNS and subcommand != "tag") or part_only_reads(part):

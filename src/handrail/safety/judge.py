@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from handrail.core.access import Bash, Grant
 from handrail.safety.boundary import Boundary
 from handrail.safety.env_files import is_env_file
-from handrail.safety.git_commands import GitCommands, changes_controls, is_only_git
+from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
 from handrail.safety.places import within
 from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
@@ -64,6 +64,7 @@ class Judge:
         self._deny = deny
         self._risks = Risks(settings, boundary)
         self.git = GitCommands(settings, boundary)
+        self._first_urls: str | None = None
 
     def denying_rule(self, bash: Bash) -> str | None:
         """The deny rule that names any part of the command, or a file that it mentions."""
@@ -101,8 +102,13 @@ class Judge:
         script, verdict = parse(bash.command), self._as_called(mode, bash)
         if mode == "read-only" or not verdict.grant.write or self._sandbox.name == "none":
             return verdict
+        if self._first_urls is None:
+            self._first_urls = self.git.remote_urls()
         if is_only_git(script):
             verdict = self._as_user(mode, bash, verdict) or verdict
+        talks = any(git_words(part)[0] in ("push", "pull", "fetch") for part in script.parts)
+        if talks and not verdict.grant.sandboxed and self.git.remote_urls() != self._first_urls:
+            verdict = verdict._replace(rule=None)  # a rule names the remote, which now leads elsewhere
         if not verdict.grant.sandboxed or not changes_controls(script):
             return verdict
         return self._whole(bash, verdict._replace(grant=replace(verdict.grant, opens_git=True)))
