@@ -190,6 +190,24 @@ async def test_no_rule_pushes_to_a_remote_that_was_pointed_elsewhere(project, to
     assert (await call("bash", command="git push origin main")).ok
     await call("bash", command="git remote set-url origin ../other.git")
     assert (await call("bash", command="git push origin main")).denied
+    later = tools_with(allow=["unsandboxed(git push origin main)"])
+    assert "address has changed" in (await later("bash", command="git push origin main")).output
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["git config branch.main.pushRemote ../other.git", "git push"],
+        ["git remote set-url origin ../x && git push"],
+    ],
+)
+async def test_no_rule_follows_a_push_that_was_redirected_another_way(project, tools_with, commands):
+    project.commit()
+    project.git("init", "-q", "--bare", str(project.home / "up.git"))
+    project.git("remote", "add", "origin", str(project.home / "up.git"))
+    call = tools_with(allow=["unsandboxed(git *)"])
+
+    assert [await call("bash", command=command) for command in commands][-1].denied
 
 
 async def test_signed_commits_and_pull_requests_take_one_always(project, tools_with):

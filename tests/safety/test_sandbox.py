@@ -94,7 +94,7 @@ def test_only_the_workspace_its_helpers_and_caches_are_writable(project, run):
     results = run(*allowed, *refused, flags=["--add-dir", "../added"])
 
     assert passed(results) == [True] * len(allowed) + [False] * len(refused)
-    assert "unsandboxed: true" in results[len(allowed)]["output"]
+    assert f"write({project.root}/outside" in results[len(allowed)]["output"]
     assert not (project.home / ".npm/a").exists()
 
 

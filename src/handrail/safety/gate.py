@@ -56,6 +56,7 @@ class Gate(Hook):
         self._allow = Rules([*settings.allow, *stored], settings)
         self.hosts = HostGate(self._allow, self._deny, settings.host_ports, lambda: self.mode, self._remember)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
+        self._judge.known_destinations = Choices.load(settings.project_dir).destinations
         self._can_guard = sandbox.can_guard
         self._has_sandbox = sandbox.name != "none"
         self._accepted: set[str] = set()
@@ -227,6 +228,10 @@ class Gate(Hook):
         where = "" if access.cwd == self._boundary.root else f"# in {access.cwd}\n"
         await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
         invocation.grant, self._before_commit = verdict.grant, None
+        if verdict.destinations:
+            self._judge.known_destinations = verdict.destinations
+            with Choices.editing(self._settings.project_dir) as choices:
+                choices.destinations = verdict.destinations
         if "commit" in subcommands:
             self._before_commit = (await asyncio.to_thread(git.head))[0], int(time.time())
 

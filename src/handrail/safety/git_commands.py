@@ -1,5 +1,6 @@
 """What a git command would do to the workspace's repository, as far as git can tell beforehand."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Set
@@ -108,8 +109,11 @@ class GitCommands:
                 listing = self._diff("--name-only", *compared, "--")
                 yield from (self._boundary.checkout / name for name in listing)
 
-    def remote_urls(self) -> str:
-        return self._ask("config", "--get-regexp", r"^remote\..*url$")
+    def destinations(self) -> str:
+        """A digest of the addresses that a push or a fetch could go to, which may hold tokens."""
+        settings = self._ask("config", "--get-regexp", r"^remote\.(.*url|pushdefault)$|^branch\..*remote$")
+        addresses = re.findall(r"(?m)^(?:\S*url .*|\S+ .*[/:].*)$", settings)
+        return hashlib.sha256(os.fsencode("\n".join(addresses))).hexdigest()
 
     def signs(self, part: Part) -> bool:
         subcommand, rest = git_words(part)

@@ -41,6 +41,8 @@ class Verdict(NamedTuple):
     rule: str | None = None
     """The allow rule that settles the concern."""
     denying_rule: str | None = None
+    destinations: str = ""
+    """Where the remotes lead, if the command takes the user's credentials to one."""
 
 
 class _Doubt(NamedTuple):
@@ -64,7 +66,8 @@ class Judge:
         self._deny = deny
         self._risks = Risks(settings, boundary)
         self.git = GitCommands(settings, boundary)
-        self._first_urls: str | None = None
+        self.known_destinations = ""
+        """Where the remotes led when the user last approved a push, or else before the first command."""
 
     def denying_rule(self, bash: Bash) -> str | None:
         """The deny rule that names any part of the command, or a file that it mentions."""
@@ -102,16 +105,25 @@ class Judge:
         script, verdict = parse(bash.command), self._as_called(mode, bash)
         if mode == "read-only" or not verdict.grant.write or self._sandbox.name == "none":
             return verdict
-        if self._first_urls is None:
-            self._first_urls = self.git.remote_urls()
+        self.known_destinations = self.known_destinations or self.git.destinations()
         if is_only_git(script):
             verdict = self._as_user(mode, bash, verdict) or verdict
-        talks = any(git_words(part)[0] in ("push", "pull", "fetch") for part in script.parts)
-        if talks and not verdict.grant.sandboxed and self.git.remote_urls() != self._first_urls:
-            verdict = verdict._replace(rule=None)  # a rule names the remote, which now leads elsewhere
+        if not verdict.grant.sandboxed:
+            verdict = self._with_destinations(script, verdict)
         if not verdict.grant.sandboxed or not changes_controls(script):
             return verdict
         return self._whole(bash, verdict._replace(grant=replace(verdict.grant, opens_git=True)))
+
+    def _with_destinations(self, script: Script, verdict: Verdict) -> Verdict:
+        """A rule names a remote, so it counts only while the remotes lead where the user knew them to."""
+        acting = {git_words(part)[0] for part in script.parts if not part_only_reads(part)}
+        if not (verdict.concern and acting & {"push", "pull", "fetch"}):
+            return verdict
+        concern, verdict = verdict.concern, verdict._replace(destinations=self.git.destinations())
+        if verdict.destinations != self.known_destinations:
+            reason = f"{concern.reason}; a remote's address has changed (see `git remote -v`)"
+            return verdict._replace(concern=concern._replace(reason=reason), rule=None)
+        return verdict._replace(rule=None) if acting & {"remote", "config"} else verdict
 
     def _as_user(self, mode: Mode, bash: Bash, inside: Verdict) -> Verdict | None:
         """What needs the user's credentials leaves the sandbox, under the one question that it needs anyway."""

@@ -25,7 +25,8 @@ class Choices(msgspec.Struct):
     allow: list[str] = []
     check: str | None = None
     """The check that the user took; empty if they declined the offer."""
-
+    destinations: str = ""
+    """A digest of the remotes' addresses at the last push that was allowed."""
     dropped: list[str] = []
     """Rules that were taken out of `allow`, until the user has been told."""
 
