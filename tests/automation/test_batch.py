@@ -29,7 +29,7 @@ def editing(request):
 
 def dimes(count):
     """Steps that cost ten cents each at the price 1,1."""
-    usage = Usage(100_000, 0, 0)
+    usage = Usage(90_000, 0, 10_000)
     return [says("", tool_calls=calls("glob", pattern=str(n)).tool_calls, usage=usage) for n in range(count)]
 
 
@@ -141,7 +141,7 @@ def test_a_stopped_batch_s_spending_counts_in_the_next_run_which_clears_its_fold
     server.play(*dimes(3), Stalls())
     stopped = project.start(*CAPPED)
     wait_until(lambda: len(server.requests) == 4, 90)
-    wait_until(lambda: "300000" in project.read("out/spending.jsonl"))
+    wait_until(lambda: "270000" in project.read("out/spending.jsonl"))
     os.killpg(stopped.pid, number)
     project.finish(stopped)
     server.play(*dimes(9))

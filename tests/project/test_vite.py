@@ -89,5 +89,5 @@ def test_a_todo_app_is_made_served_tried_and_undone(project, server):
     assert "App.tsx" in seen["log"]
 
     undone = project.handrail("undo")
-    assert "not covered todo/node_modules/" in undone.stdout and "not covered todo/dist/" in undone.stdout
+    assert "can make it again: todo/dist/, todo/node_modules/" in undone.stdout
     assert sorted(path.name for path in (project.dir / "todo").iterdir()) == ["dist", "node_modules"]

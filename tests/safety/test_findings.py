@@ -24,10 +24,10 @@ def project():
 
 
 @pytest.mark.parametrize(
-    "command", ["sh write.sh 2>&1 | tail", "touch ../shared/new 2>/dev/null; true", "cd ../shared; mkdir new"]
+    "command", ["sh write.sh 2>&1 | tail", "touch ../common/new 2>/dev/null; true", "cd ../common; mkdir new"]
 )
 async def test_a_refused_write_names_the_access_that_helps(project, tools_with, backend, command):
-    folder = project.write("../shared/old", "").parent.resolve()
+    folder = project.write("../common/old", "").parent.resolve()
     project.write("write.sh", f"echo x > {folder}/new")
     call = tools_with(sandbox=backend, allow=[f"write({folder})"])
 

@@ -108,12 +108,12 @@ async def test_a_command_that_misses_a_hidden_path_is_told_and_can_ask(project, 
 
 
 async def test_a_subfolder_sees_its_repository_unless_that_is_the_home_folder(project, shell):
-    project.write("shared", "common code")
+    project.write("common", "common code")
     project.write("app/a", "")
     project.write("../notes", SECRET)
     project.commit()
     project.dir = project.dir / "app"
-    assert "common code" in await shell()("cat ../shared")
+    assert "common code" in await shell()("cat ../common")
 
     shutil.rmtree(project.dir.parent / ".git")
     project.commit(project.home)
