@@ -40,7 +40,6 @@ from handrail.tools.remember import RememberTool
 from handrail.tools.search import SearchTools
 from handrail.tools.small_models import SmallModelNudge
 from handrail.tools.task import TaskTool
-from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checks.hook import Checks
 from handrail.workspace.workspace import Workspace
@@ -78,14 +77,7 @@ class Runtime:
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
-        hooks = [
-            self.journal,
-            environment,
-            instructions,
-            self.skills,
-            plan,
-            UserActions(Checkpoints(settings)),
-        ]
+        hooks = [self.journal, environment, instructions, self.skills, plan, UserActions(settings)]
         if settings.mcp_servers:
             from handrail.tools.mcp import McpTools
 

@@ -79,6 +79,8 @@ class Redactor:
         self.add(self._discover())
 
     def __call__(self, text: str) -> str:
+        if not self._may_hold_any(text):
+            return text
         spans = [*self._values(text), *self._at_cuts(text), *self._named(text), *self._passwords(text)]
         if not spans:
             return text
@@ -101,6 +103,13 @@ class Redactor:
             if not is_stock_password(found["password"]):
                 names |= self._by_name.get(found["password"], set())
         return names
+
+    def _may_hold_any(self, text: str) -> bool:
+        """A quick test that nearly all text fails: for a URL, a cut, or a part of a known value."""
+        for sign in (":/", ":\\/", "…", "[...", *self._by_name):
+            if sign in text:
+                return True
+        return any(value[:SHORTEST] in text or value[-SHORTEST:] in text for value in self._anywhere)
 
     def _values(self, text: str) -> Iterator[Span]:
         """Find whole values, and the start or the end of one that a cut went through."""
@@ -155,6 +164,8 @@ def map_strings(change: Callable[[str], str], value: T) -> T:
     new: Any = value
     if isinstance(old, str):
         new = change(old)
+    elif not old:
+        return value
     elif isinstance(old, Struct):
         new = replace(
             old, **{name: map_strings(change, getattr(old, name)) for name in old.__struct_fields__}

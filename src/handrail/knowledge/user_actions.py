@@ -8,7 +8,7 @@ from handrail.core.events import Event, OwnCommand, Rewound, TurnResult, TurnSta
 from handrail.core.hooks import Hook
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
-from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.settings.table import Settings
 
 LISTED_PATHS = 50
 
@@ -16,8 +16,8 @@ LISTED_PATHS = 50
 class UserActions(Hook):
     """Makes notes of those events for the next message."""
 
-    def __init__(self, checkpoints: Checkpoints) -> None:
-        self._checkpoints = checkpoints
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.restore([])
 
     def restore(self, events: Sequence[Event]) -> None:
@@ -54,8 +54,10 @@ class UserActions(Hook):
         """Catch up with undo and redo that were run outside this conversation."""
         if not self._is_undone:
             return
+        from handrail.workspace.checkpoints.history import Checkpoints
+
         try:
-            past_turns = await asyncio.to_thread(self._checkpoints.turns)
+            past_turns = await asyncio.to_thread(Checkpoints(self._settings).turns)
         except (HandrailError, OSError):
             return  # the recorder reports a damaged store
         for past in past_turns:

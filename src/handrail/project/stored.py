@@ -6,10 +6,10 @@ from typing import NamedTuple
 from handrail.core.events import (
     Event,
     FileChange,
-    OwnCommand,
     Queued,
     Rewound,
     Started,
+    ToolStarted,
     TurnResult,
     TurnStarted,
     Undone,
@@ -89,6 +89,6 @@ def _updated(turn: StoredTurn, event: Event, time: float) -> StoredTurn:
             return turn._replace(text=text, ended=time)
         case TurnResult():
             return turn._replace(changes=event.changes, ended=time)
-        case Started() | Undone() | Rewound() | OwnCommand():  # these may come long after a turn was killed
-            return turn
-    return turn._replace(ended=time)
+        case ToolStarted():  # a killed turn has no result, and took its checkpoint at a call
+            return turn._replace(ended=time)
+    return turn

@@ -5,8 +5,9 @@ import contextlib
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
@@ -21,11 +22,13 @@ from handrail.core.turn import Turn
 from handrail.safety.gate import Gate, is_command
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
-from handrail.workspace.checkpoints.recording import Recording, Sofar
-from handrail.workspace.checkpoints.records import Record
-from handrail.workspace.checkpoints.snapshot import Version
-from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.jobs.table import Jobs
+
+if TYPE_CHECKING:
+    from handrail.workspace.checkpoints.recording import Recording, Sofar
+    from handrail.workspace.checkpoints.records import Record
+    from handrail.workspace.checkpoints.snapshot import Version
+    from handrail.workspace.checkpoints.store import Store
 
 LONGEST_WAIT = 600
 SHOWN_BYTES = 50_000_000
@@ -51,7 +54,7 @@ class Recorder(Hook):
     ) -> None:
         self._enabled = settings.checkpoints
         self._root = settings.workdir
-        self._store = Store(settings)
+        self._settings = settings
         self._gate = gate
         self._jobs = jobs
         self._is_scratch = is_scratch
@@ -62,6 +65,12 @@ class Recorder(Hook):
         self._reset()
         gate.own_edits = self._own_edits
 
+    @cached_property
+    def _store(self) -> "Store":
+        from handrail.workspace.checkpoints.store import Store
+
+        return Store(self._settings)
+
     def _reset(self) -> None:
         self._opening: asyncio.Future[None] | None = None
         self._stopping = threading.Event()
@@ -71,7 +80,7 @@ class Recorder(Hook):
         self._heartbeat: asyncio.TimerHandle | None = None
         self._writes = self._depth = self._job_count = self._since = 0
 
-    async def sofar(self, is_stale: bool) -> Sofar | None:
+    async def sofar(self, is_stale: bool) -> "Sofar | None":
         """The turn's files up to now. None if it has no checkpoint, as before its first call that may write."""
         if self._recording:
             with contextlib.suppress(*FAILURES):
@@ -220,6 +229,8 @@ class Recorder(Hook):
         raise ToolError("Another conversation is still changing this folder, so nothing was changed.")
 
     async def _take_first_snapshot(self, turn: Turn) -> None:
+        from handrail.workspace.checkpoints.recording import Recording
+
         loop, stopping, shown_at = asyncio.get_running_loop(), self._stopping, 0.0
 
         def progress(done: int, total: int) -> None:
@@ -263,7 +274,7 @@ class Recorder(Hook):
         finally:
             self._recording.stop(is_command, self._has_jobs)
 
-    async def _finish(self, turn: Turn, result: TurnResult, recording: Recording) -> TurnResult:
+    async def _finish(self, turn: Turn, result: TurnResult, recording: "Recording") -> TurnResult:
         try:
             await _uninterrupted(recording.finish, self._has_jobs)
         except FAILURES as error:
@@ -281,7 +292,9 @@ class Recorder(Hook):
             self._recording.log.beat()
             self._heartbeat = asyncio.get_running_loop().call_later(1, self._beat)
 
-    def _new_record(self, turn: Turn) -> Record:
+    def _new_record(self, turn: Turn) -> "Record":
+        from handrail.workspace.checkpoints.records import Record
+
         return Record(" ".join(turn.text[:200].split()), conversation=self._conversation(), turn=turn.id)
 
     def _files_of(self, invocation: Invocation) -> list[Path]:
@@ -297,7 +310,7 @@ def may_write(invocation: Invocation) -> bool:
     return invocation.effect is Effect.WRITE and invocation.call.name != "remember"
 
 
-def _blob(version: Version | None) -> str:
+def _blob(version: "Version | None") -> str:
     return version.blob if version else ""
 
 

@@ -6,16 +6,19 @@ import os
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from handrail.core.decoding import decode
 from handrail.core.events import Gap
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.recorder import Recorder
-from handrail.workspace.checkpoints.recording import Sofar
 from handrail.workspace.checkpoints.snapshot import Change, Version, lineage
 from handrail.workspace.checks import dependencies
 from handrail.workspace.jobs.table import Jobs
+
+if TYPE_CHECKING:
+    from handrail.workspace.checkpoints.recording import Sofar
 
 
 class Watch:
@@ -40,7 +43,7 @@ class Watch:
     def note_check(self, started: int) -> None:
         self._check_times.append((started, time.time_ns()))
 
-    async def look(self) -> Sofar | None:
+    async def look(self) -> "Sofar | None":
         return await self._recorder.sofar(is_stale=self._had_jobs)
 
     async def has_changed(self) -> bool:
@@ -60,7 +63,7 @@ class Watch:
             return False
         return not await asyncio.to_thread(self._changed_dependencies, None, files, files.began)
 
-    async def differs_from(self, earlier: Sofar | None) -> bool:
+    async def differs_from(self, earlier: "Sofar | None") -> bool:
         """Whether a file has changed since, leaving out those that a job may write at will."""
         if (files := await self.look()) is None:
             return True
@@ -86,7 +89,7 @@ class Watch:
             }
             self.made_by_checks |= (moved & aside) - self._moved(None, before)
 
-    def earlier(self, files: Sofar) -> dict[str, Version | None]:
+    def earlier(self, files: "Sofar") -> dict[str, Version | None]:
         """What the turn found at each path that it changed, where a copy can hold that."""
         return {
             change.path: change.before for change in self._changes(files) if change.fits_a_copy(files.before)
@@ -103,11 +106,11 @@ class Watch:
             return "dependencies"
         return None
 
-    def _changes(self, files: Sofar | None) -> list[Change]:
+    def _changes(self, files: "Sofar | None") -> list[Change]:
         """A job that writes while the model thinks cannot be told from the user."""
         return [change for change in files.changes if self._had_jobs or not change.by_user] if files else []
 
-    def _moved(self, earlier: Sofar | None, later: Sofar | None) -> set[str]:
+    def _moved(self, earlier: "Sofar | None", later: "Sofar | None") -> set[str]:
         old, new = (
             {(change.path, change.after) for change in self._changes(each)} for each in (earlier, later)
         )
@@ -117,7 +120,7 @@ class Watch:
         root = self._settings.workdir
         return await asyncio.to_thread(lambda: not all(_is_ignored(root, path) for path in paths))
 
-    def _changed_dependencies(self, earlier: Sofar | None, files: Sofar, since: int) -> bool:
+    def _changed_dependencies(self, earlier: "Sofar | None", files: "Sofar", since: int) -> bool:
         folders = (earlier.after if earlier else files.before).disposable
         if any(not is_cache(folder) for folder in {*folders} - {*files.after.disposable}):
             return True

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,7 +17,6 @@ from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
 from handrail.safety.controls import Controls, Reverted
-from handrail.safety.findings import Inquiry, found_nothing
 from handrail.safety.hosts import HostGate
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
@@ -26,6 +26,9 @@ from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.networks import Networks
 from handrail.workspace.jobs.output import Capture
+
+if TYPE_CHECKING:
+    from handrail.safety.findings import Inquiry
 
 INTERRUPT_GRACE = 0.08
 GUARD_SECONDS = 0.1
@@ -122,6 +125,8 @@ class Jobs(Hook):
 
     def notes(self, job: Job, output: str) -> list[str]:
         """What the job's new output does not tell: the stages that failed, and what the sandbox did."""
+        from handrail.safety.findings import found_nothing
+
         failed = [codes for codes in job.take_failed_pipelines() if not found_nothing(job.command, codes)]
         notes = [*map(pipeline_note, failed), *host_notes(job.network.take_obstacles())]
         if inquiry := self._inquiry(job):
@@ -181,7 +186,9 @@ class Jobs(Hook):
         await asyncio.gather(*self._guards.values())
         self._boundary.close(keep_scratch=is_needed)
 
-    def _inquiry(self, job: Job) -> Inquiry | None:
+    def _inquiry(self, job: Job) -> "Inquiry | None":
+        from handrail.safety.findings import Inquiry
+
         if job.policy is None:
             return None
         return Inquiry(self._settings, self._boundary, self._sandbox, job.policy, job.grant, job.cwd)
