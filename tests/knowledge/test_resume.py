@@ -38,6 +38,7 @@ def test_a_killed_conversation_with_a_torn_line_goes_on_in_any_protocol(project,
 
 def test_a_conversation_outlives_a_full_disk(project, server):
     server.play(says("word " * 2000))
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"  # the limit would leave torn bytecode in the checkout
     process = project.start("--mode", "full", stdin=subprocess.PIPE)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (3000, 3000))
 

@@ -124,6 +124,7 @@ async def test_write_makes_parent_folders(project, call):
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_whole(project, server):
     project.write("big.txt", content := "head\n" + "filler\n" * 100_000)
     server.play(calls("edit", path="big.txt", old_string="head", new_string="top"))
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"
     process = project.start("--mode", "full", "--no-checkpoints", stdin=subprocess.PIPE)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
 

@@ -66,7 +66,8 @@ class Ripgrep:
         """Search the files as they are, and then decoded copies of those that ripgrep would misread."""
         filters = _filters(query.glob, query.ignored_too)
         lines, is_cut = await self._lines(place, query, filters)
-        is_plain = re.fullmatch(r"[\w |-]*", query.pattern, re.ASCII)  # such bytes match in any encoding
+        # Words, boundaries and escaped signs match in any encoding.
+        is_plain = query.pattern.isascii() and re.fullmatch(r"(?:[\w |=:,-]|\\[b\W])*", query.pattern)
         if lines and is_plain and not any(b"\r" in line.data[:-1] for line in lines):
             return Found(lines, is_cut)
         folder, name = _folder_and_name(place)

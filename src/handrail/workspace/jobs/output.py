@@ -10,6 +10,8 @@ from handrail.core.text import error_lines
 
 END_BYTES = 8000
 ERROR_CHARACTERS = 2000
+SEARCHED_BYTES = 20_000_000
+"""Error lines are looked for this far into a stream, so that a flood costs no more than reading it."""
 LOG_BYTES = 50_000_000
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[@-Z\\^_=>78])")
 _REDRAW = re.compile(r"\x1b\[[01]?G")
@@ -33,7 +35,8 @@ class Ends:
         self.head += data[:room]
         rest = self.tail + data[room:]
         self.tail = rest[-END_BYTES:]
-        if len(rest) > END_BYTES and len(self._errors) < ERROR_CHARACTERS - 300:
+        has_room = len(self._errors) < ERROR_CHARACTERS - 300
+        if len(rest) > END_BYTES and has_room and self.size < SEARCHED_BYTES:
             if self.size <= 2 * END_BYTES:  # the first cut is inside the head's last line
                 rest = self.head.rpartition(b"\n")[2] + rest
             end = rest.find(b"\n", len(rest) - END_BYTES)
