@@ -6,6 +6,7 @@ import pytest
 from handrail.build import build_registry
 from handrail.conversation.conversation import Conversation
 from handrail.core.approval import nobody
+from handrail.core.language import set_language
 from handrail.core.messages import ToolCall
 from handrail.core.turn import Turn
 from handrail.safety.gate import Gate
@@ -19,10 +20,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def _no_real_settings(tmp_path, monkeypatch):
-    """No test may see the developer's keys or touch their state."""
+    """No test may see the developer's keys or language, or touch their state."""
     for name in list(os.environ):
-        if name.startswith("HANDRAIL_") or name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL")):
+        if (
+            name.startswith("HANDRAIL_")
+            or name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL"))
+            or (name.startswith(("LANG", "LC_")) and os.environ[name].startswith("zh"))
+        ):
             monkeypatch.delenv(name)
+    set_language("en", {})
     monkeypatch.setenv("HANDRAIL_HOME", str(tmp_path / "home" / "handrail"))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
+from handrail.core.language import set_language, tr
 from handrail.project.identity import project_folder
 from handrail.settings.files import MAX_BYTES, read_table
 from handrail.settings.providers import PROVIDERS
@@ -30,7 +31,7 @@ def load_settings(
     variables = dict(os.environ if environ is None else environ)
     root = Path(workdir or ".").resolve()
     if not root.is_dir():
-        raise SettingsError(f"The workspace {root} is not a folder.")
+        raise SettingsError(tr("The workspace {root} is not a folder.", root=root))
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
     files = read_project(root, project_folder(home, root), trust_all=trust)
@@ -58,6 +59,7 @@ def load_settings(
             del values["api_key"]
         values |= {name: _merged(name, values.get(name), value) for name, value in layer.items()}
         origins |= dict.fromkeys(layer, source)
+    set_language(values.get("language", "auto"), variables)
     values["mode"] = values.get("mode") or ("ask" if root in (user_home, Path("/")) else "auto")
     return Settings(
         **values,

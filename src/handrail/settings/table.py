@@ -126,6 +126,11 @@ class Options(Struct, frozen=True, kw_only=True):
     chromium: Annotated[str, about("The browser tool's Chromium, if not on PATH.", metavar="FILE")] = ""
     setup: Annotated[str, about("Installs dependencies before a bot or batch task.", metavar="CMD")] = ""
 
+    # The user
+    language: Annotated[
+        Literal["auto", "en", "zh-CN"], about("The language that handrail speaks; auto follows the locale.")
+    ] = "auto"
+
     # Knowledge
     semantic_memory: Annotated[bool, about("Also search memory by meaning; downloads a model.")] = False
     embedding_model: Annotated[str, about("The model for semantic_memory.", metavar="NAME")] = (

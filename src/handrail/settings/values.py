@@ -137,7 +137,8 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
 def _parsed(setting: Setting, text: str) -> Any:
     """Flags and variables are text: lists and tables are written there as JSON."""
     if setting.choices:
-        return text.lower().replace("_", "-")
+        spellings = {choice.lower(): choice for choice in setting.choices} | {"zh": "zh-CN"}
+        return spellings.get(text.lower().replace("_", "-"), text)
     if setting.metavar == "SIZE" and (size := re.fullmatch(r"([\d.]+) *([kmgt]?)(i?)b?", text.lower())):
         return round(float(size[1]) * (1024 if size[3] else 1000) ** " kmgt".index(size[2] or " "))
     if setting.plain_type is bool:

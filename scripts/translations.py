@@ -1,0 +1,109 @@
+"""Bring the Chinese catalog in line with the source, and list what is left to translate.
+
+With --check it changes nothing. Either way it exits with 1 while anything is wrong.
+"""
+
+import ast
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.core.language import LOCALE, read_po
+
+SOURCE = LOCALE.parent
+CATALOG = LOCALE / "zh_CN"
+HEADER = r"""msgid ""
+msgstr ""
+"Language: zh_CN\n"
+"Content-Type: text/plain; charset=UTF-8\n"
+"Plural-Forms: nplurals=1; plural=0;\n"
+"""
+MARKERS = {"tr": 1, "tr_n": 2, "tr_later": 1}
+"""Each function that marks a message, and how many of its first arguments are the message."""
+JS_STRING = r'"(?:[^"\\\n]|\\.)*"'
+JS_CALL = re.compile(rf"\b(?:tr|tr_later)\(\s*({JS_STRING})|\btr_n\(\s*({JS_STRING}),\s*({JS_STRING})")
+PLACEHOLDER = re.compile(r"\{\w+(?:![rsa])?(?::[^{}]*)?\}|%\(\w+\)s")
+
+
+class Message(NamedTuple):
+    path: Path
+    text: str
+    plural: str = ""
+
+    @property
+    def area(self) -> str:
+        """The .po file that it is first put in: its package's, or its shell's."""
+        parts = self.path.relative_to(SOURCE).with_suffix("").parts
+        return parts[1] if parts[0] == "shells" else parts[0]
+
+
+def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
+    source = path.read_text(encoding="utf-8")
+    if "core.language" not in source:
+        return
+    for node in ast.walk(ast.parse(source)):
+        if not (isinstance(node, ast.Call) and (count := MARKERS.get(getattr(node.func, "id", "")))):
+            continue
+        place, words = f"{path}:{node.lineno}", node.args[:count]
+        if any(isinstance(word, ast.JoinedStr | ast.BinOp | ast.IfExp) for word in words):
+            faults.append(f"{place}: a message must be one plain string, with {{names}} for its values")
+        elif all(isinstance(word, ast.Constant) for word in words):
+            yield Message(path, *(word.value for word in words))
+            given = {keyword.arg for keyword in node.keywords} | ({"n"} if count == 2 else set())
+            wanted = set(re.findall(r"(?<!\{)\{(\w+)", words[-1].value))
+            if node.func.id != "tr_later" and None not in given and wanted - given:
+                faults.append(f"{place}: no value is given for {', '.join(sorted(wanted - given))}")
+
+
+def page_messages(path: Path) -> Iterator[Message]:
+    for found in JS_CALL.findall(path.read_text(encoding="utf-8")):
+        yield Message(path, *(json.loads(word) for word in found if word))
+
+
+def marked(faults: list[str]) -> dict[str, Message]:
+    found = [each for path in sorted(SOURCE.rglob("*.py")) for each in python_messages(path, faults)]
+    for path in sorted([*SOURCE.rglob("*.js"), *SOURCE.rglob("*.html")]):
+        found += page_messages(path)
+    return {message.text: message for message in reversed(found)}
+
+
+def entry(message: Message, translation: str) -> str:
+    text, plural, chinese = (json.dumps(each, ensure_ascii=False) for each in (*message[1:], translation))
+    if message.plural:
+        return f"\nmsgid {text}\nmsgid_plural {plural}\nmsgstr[0] {chinese}\n"
+    return f"\nmsgid {text}\nmsgstr {chinese}\n"
+
+
+def survey() -> tuple[dict[Path, str], list[str]]:
+    """What each .po file should hold, and all that is wrong."""
+    faults: list[str] = []
+    messages = marked(faults)
+    files = dict.fromkeys(sorted(CATALOG.glob("*.po")), HEADER)
+    known = {text: (path, chinese) for path in files for text, chinese in read_po(path).items()}
+    for text, message in sorted(messages.items()):
+        path, chinese = known.get(text, (CATALOG / f"{message.area}.po", ""))
+        files[path] = files.get(path, HEADER) + entry(message, chinese)
+        if not chinese:
+            faults.append(f"{path}: no translation of {text!r}")
+        elif set(PLACEHOLDER.findall(chinese)) != set(PLACEHOLDER.findall(message.plural or text)):
+            faults.append(f"{path}: the placeholders differ in the translation of {text!r}")
+    faults += [f"{path}: nothing uses {text!r}" for text, (path, _) in known.items() if text not in messages]
+    return files, faults
+
+
+def main() -> int:
+    files, faults = survey()
+    if "--check" not in sys.argv:
+        for path, text in files.items():
+            path.write_text(text, encoding="utf-8")
+        _, faults = survey()
+    for fault in faults:
+        print(fault.removeprefix(f"{Path.cwd()}/"))
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
