@@ -18,8 +18,9 @@ from handrail.safety.repositories import (
 )
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
+from handrail.settings.trust import CLAUDE_FILES, MCP_JSON, TOML
 
-PROJECT_SETTINGS = (".handrail.toml", ".mcp.json")
+PROJECT_SETTINGS = (TOML, MCP_JSON, *CLAUDE_FILES)
 PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
 
 
@@ -98,7 +99,7 @@ class Boundary:
         """Whether `path` controls git or handrail, even outside the workspace or in a repository yet to be made."""
         return (
             bool(CONTROL_PATH.search(str(path)))
-            or path.name.lower() in PROJECT_SETTINGS
+            or str(path).lower().endswith(tuple(f"/{name}" for name in PROJECT_SETTINGS))
             or within(path, self.protected())
             or (within(path, self._own_files) and not self.can_write(path))
         )
@@ -140,7 +141,7 @@ class Boundary:
         settings = self._settings
         keyed = self._files_behind("api_key", "headers", "providers")
         stores = [settings.user_home / name for name in sorted(places.KEY_STORES)]
-        found = resolved([*stores, settings.config_dir / "config.toml"])
+        found = resolved([*stores, settings.config_dir / "config.toml", settings.home / "oauth"])
         # Hiding a project's own file would make git take it for deleted.
         found += tuple(path for path in resolved(keyed) if not within(path, [self.root]))
         return tuple(path for path in found if not within(self.root, [path]))
@@ -150,6 +151,7 @@ class Boundary:
         settings = self._settings
         user_git = [settings.user_home / ".gitconfig", places.user_config(settings) / "git"]
         configs = [path for path in self._files_behind(*settings.origins) if path.name != ".env"]
+        configs.append(settings.user_home / CLAUDE_FILES[0])
         return resolved([settings.home, settings.config_dir, *user_git, *self.project_files, *configs])
 
     def _files_behind(self, *options: str) -> list[Path]:

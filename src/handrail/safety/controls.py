@@ -126,7 +126,7 @@ class Controls:
 
     def _is_exposed(self, path: Path) -> bool:
         if path in self._boundary.project_files:
-            return self._is_open
+            return self._is_open or not self._can_guard
         return not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path))
 
     def _is_committed(self, path: Path, file: _File) -> bool:

@@ -30,6 +30,7 @@ from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import parse
 from handrail.settings.project import Choices
+from handrail.settings.rules import parse_rule
 from handrail.settings.table import Mode, Settings
 from handrail.text import hosts as wording
 
@@ -52,6 +53,7 @@ class Gate(Hook):
         self._settings = settings
         self._boundary = boundary
         self._deny = Rules(settings.deny, settings)
+        self._ask = Rules(settings.ask, settings)
         stored = [*Choices.load(settings.project_dir).allow, *Choices.load(settings.home).allow]
         self._allow = Rules([*settings.allow, *stored], settings)
         self.hosts = HostGate(self._allow, self._deny, settings.host_ports, lambda: self.mode, self._remember)
@@ -75,6 +77,10 @@ class Gate(Hook):
     async def before_call(self, invocation: Invocation) -> None:
         for name in (invocation.call.name, *invocation.tool.stands_for):
             self._enforce_deny(invocation, self._deny.match(name))
+        if self._ask:
+            self._enforce_deny(invocation, self.naming_rule(self._deny, invocation))
+            if rule := self.naming_rule(self._ask, invocation):
+                await self.confirm(invocation, f"the rule {rule} wants it approved")
         # Hosts come last: a command that leaves the sandbox needs none.
         for access in sorted(invocation.access, key=lambda access: isinstance(access, Connect)):
             await self.require(invocation, access)
@@ -108,9 +114,40 @@ class Gate(Hook):
             case Use():
                 await self._use(invocation, access)
 
+    def naming_rule(self, rules: Rules, invocation: Invocation) -> str | None:
+        """The first rule that names the call's tool, or any access that it needs."""
+        matches = [rules.match(name) for name in (invocation.call.name, *invocation.tool.stands_for)]
+        for access in invocation.access:
+            match access:
+                case Read(path):
+                    matches.append(rules.match_path("read", path))
+                case Write(path):
+                    matches.append(rules.match_path("write", path))
+                case Bash():
+                    matches.append(self._judge.naming_rule(rules, access))
+                case Host(url):
+                    matches.append(rules.match_url(invocation.call.name, url, any_port=True))
+                case Use(tool, _, target):
+                    matches.append(rules.match(tool, target))
+        return next(filter(None, matches), None)
+
+    async def confirm(self, invocation: Invocation, reason: str) -> None:
+        """Ask about a call whatever the mode. A yes grants nothing, so the call is still decided on."""
+        call, detail = invocation.call, invocation.call.arguments.get("command")
+        if detail is None:
+            detail = msgspec.json.format(msgspec.json.encode(call.arguments)).decode()
+        kind: Literal["command", "text"] = "command" if is_command(invocation) else "text"
+        answer = await invocation.turn.ask(Question(call.title, reason, str(detail), kind, call_id=call.id))
+        if not answer.allowed:
+            self._refuse(invocation, "user" if answer.by_user else "nobody", reason, advice=answer.advice)
+
+    def allow_for_turn(self, rules: Sequence[str]) -> None:
+        """Replace the allow rules that hold for the running turn alone."""
+        self._allow.passing = list(map(parse_rule, rules))
+
     def hides_content(self, path: Path) -> bool:
         """Whether a search must leave this file out, since reading it would not go unasked."""
-        if self._deny.match_path("read", path):
+        if self._deny.match_path("read", path) or self._ask.match_path("read", path):
             return True
         if self.mode == "full" or self._allow.match_path("read", path):
             return False

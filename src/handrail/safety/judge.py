@@ -70,11 +70,14 @@ class Judge:
         """Where the remotes led when the user last approved a push, or else before the first command."""
 
     def denying_rule(self, bash: Bash) -> str | None:
-        """The deny rule that names any part of the command, or a file that it mentions."""
-        if not self._deny:
+        return self.naming_rule(self._deny, bash)
+
+    def naming_rule(self, rules: Rules, bash: Bash) -> str | None:
+        """The rule that names any part of the command, or a file that it mentions."""
+        if not rules:
             return None
         command, cwd = bash.command, bash.cwd
-        script, deny = parse(command), self._deny
+        script = parse(command)
         texts = [command.strip(), *(text for part in script.parts for text in spellings(part))]
         kinds = ["bash"]
         if bash.network:
@@ -93,12 +96,12 @@ class Judge:
             path for part in script.parts if part.program in PRINTERS for path in self._risks.paths(part, cwd)
         }
         read = [path for path in self._mentioned(script, cwd) if path in shown or not is_env_file(path)]
-        rules = [
-            *(deny.match(kind, *texts) for kind in kinds),
-            *(deny.match_path("read", path) for path in read),
-            *(deny.match_path("write", path) for path in written),
+        matches = [
+            *(rules.match(kind, *texts) for kind in kinds),
+            *(rules.match_path("read", path) for path in read),
+            *(rules.match_path("write", path) for path in written),
         ]
-        return next(filter(None, rules), None)
+        return next(filter(None, matches), None)
 
     def verdict(self, mode: Mode, bash: Bash) -> Verdict:
         """How the command may run, and what there is to ask about first."""

@@ -224,6 +224,8 @@ class Planner:
                 if path.name == "hooks":  # a mount needs something to cover
                     with suppress(OSError):
                         path.mkdir()
+                if path.parent.name == ".claude" and os.path.exists(path):
+                    mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
         for path in self._unwritable.existing([*self._boundary.writable, *grant.writes]):
             for inner in mounts.inside(path):

@@ -25,6 +25,8 @@ class Rules:
         self._root = settings.workdir
         self._home = settings.user_home
         self._rules: list[Rule] = []
+        self.passing: list[Rule] = []
+        """Those that hold for the running turn alone."""
         self.add(rules)
 
     def __bool__(self) -> bool:
@@ -72,7 +74,7 @@ class Rules:
         return f"{kind}({_escaped(str(path))})"
 
     def _first(self, kind: str, fits: Callable[[str], bool]) -> str | None:
-        for rule in self._rules:
+        for rule in (*self._rules, *self.passing):
             if _wildcard(rule.kind).fullmatch(kind.lower()) and (rule.pattern is None or fits(rule.pattern)):
                 return rule.text
         return None

@@ -23,13 +23,21 @@ def read_table(path: Path) -> dict[str, Any]:
     text = _text(path).strip()
     is_json = text.startswith("{") or (text and path.suffix.lower() == ".json")
     try:
-        values = msgspec.json.decode(text) if is_json else msgspec.toml.decode(text)
+        values = msgspec.json.decode(_plain_json(text)) if is_json else msgspec.toml.decode(text)
     except msgspec.DecodeError as error:
         hint = " It has curly quotes; use straight ones." if set("“”‘’") & set(text) else ""
         raise SettingsError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.{hint}") from None
     if not isinstance(values, dict):
         raise SettingsError(f"{path} must hold an object of settings.")
     return values
+
+
+def _plain_json(text: str) -> str:
+    """Blank out the comments and trailing commas that VS Code allows, keeping all else in its place."""
+    for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*[]}])"):
+        pattern = rf"""(?s)("(?:\\.|[^"\\])*"?)|{extra}"""
+        text = re.sub(pattern, lambda found: found[1] or " " * len(found[0]), text)
+    return text
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Putting the layers together: flags, --config, variables, the trusted project, the user's file, defaults."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
@@ -13,8 +14,11 @@ from handrail.project.identity import project_folder
 from handrail.settings.files import MAX_BYTES, read_table
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import Settings
-from handrail.settings.trust import DOTENV, MCP_JSON, read_project
+from handrail.settings.trust import CLAUDE_FILES, DOTENV, MCP_JSON, ProjectFile, read_project
 from handrail.settings.values import checked, deny_rules, refuse_misplaced_deny, table
+
+if TYPE_CHECKING:
+    from handrail.settings.foreign.gathering import Foreign
 
 CUMULATIVE = {"allow", "deny"}
 Layer = tuple[str, dict[str, Any], Path]
@@ -35,16 +39,15 @@ def load_settings(
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
     files = read_project(root, project_folder(home, root), trust_all=trust)
+    files = [file for file in files if root / file.name != user_home / CLAUDE_FILES[0]]  # the user's own
     dotenv = next((file.in_force for file in files if file.name == DOTENV), {})
 
+    foreign = functools.cache(_foreign)
+
     def layers() -> Iterator[Layer]:
-        if (own := config_dir / "config.toml").exists():
-            yield str(own), read_table(own), config_dir
+        yield from _users_layers(user_home, config_dir, foreign)
         for file in files:
-            source = str(root / file.name)
-            yield source, _as_settings(file.name, file.in_force), root
-            if rules := deny_rules(_as_settings(file.name, file.unaccepted), source):
-                yield source, {"deny": rules}, root  # a deny rule only narrows, so it needs no trust
+            yield from ((str(root / file.name), values, root) for values in _as_settings(root, file, foreign))
         yield from ((name, values, root) for name, values in _from_variables(variables))
         if config:
             path = Path(config).absolute()
@@ -55,14 +58,19 @@ def load_settings(
     origins: dict[str, str] = {}
     for source, raw, folder in layers():
         layer = checked(raw, source, folder, user_home)
+        if layer.get("hooks"):
+            foreign().add_hooks(layer["hooks"], source, Path(source).is_relative_to(root))
         if key_is_for_another(values, layer):
             del values["api_key"]
         values |= {name: _merged(name, values.get(name), value) for name, value in layer.items()}
         origins |= dict.fromkeys(layer, source)
     set_language(values.get("language", "auto"), variables)
     values["mode"] = values.get("mode") or ("ask" if root in (user_home, Path("/")) else "auto")
+    if foreign.cache_info().currsize:
+        values |= foreign().fields(values.get("mcp_servers", {}))
     return Settings(
         **values,
+        trusts_all=trust,
         workdir=root,
         home=home,
         config_dir=config_dir,
@@ -106,14 +114,33 @@ def _from_variables(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[st
             yield setting.variable, {setting.name: value}
 
 
-def _as_settings(name: str, values: dict[str, Any]) -> dict[str, Any]:
-    """What one of the project's files says, under the names of settings."""
-    if name == DOTENV:
-        return {key: value for _, setting in _from_variables(values) for key, value in setting.items()}
-    if name == MCP_JSON and values:
-        refuse_misplaced_deny(values, name, "this file")
-        return {"mcp_servers": values.get("mcpServers")}
-    return values
+def _foreign() -> "Foreign":
+    from handrail.settings.foreign.gathering import Foreign
+
+    return Foreign()
+
+
+def _users_layers(user_home: Path, config_dir: Path, foreign: Callable[[], "Foreign"]) -> Iterator[Layer]:
+    if os.path.isfile(path := user_home / CLAUDE_FILES[0]):
+        yield str(path), foreign().users_file(path), user_home
+    if (own := config_dir / "config.toml").exists():
+        yield str(own), read_table(own), config_dir
+
+
+def _as_settings(root: Path, file: ProjectFile, foreign: Callable[[], "Foreign"]) -> Iterator[dict[str, Any]]:
+    """What counts of one of the project's files, under the names of settings."""
+    path = root / file.name
+    for values, is_trusted in ((file.in_force, True), (file.unaccepted, False)):
+        if file.name in CLAUDE_FILES:
+            yield foreign().claude_file(path, values, is_trusted=is_trusted)
+            continue
+        if file.name == DOTENV:
+            values = {key: value for _, setting in _from_variables(values) for key, value in setting.items()}
+        elif file.name == MCP_JSON and values:
+            refuse_misplaced_deny(values, file.name, "this file")
+            values = foreign().mcp_file(path, values)
+        # A deny rule only narrows, so it needs no trust.
+        yield values if is_trusted else {"deny": deny_rules(values, str(path)) or None}
 
 
 def _merged(name: str, earlier: Any, later: Any) -> Any:

@@ -27,6 +27,10 @@ class Choices(msgspec.Struct):
     """The check that the user took; empty if they declined the offer."""
     destinations: str = ""
     """A digest of the remotes' addresses at the last push that was allowed."""
+    commands: list[str] = []
+    """Digests of the project's commands and skills whose `allowed-tools` and inline shell are trusted."""
+    told: str = ""
+    """A digest of the unused settings of which the user was last told."""
     dropped: list[str] = []
     """Rules that were taken out of `allow`, until the user has been told."""
 

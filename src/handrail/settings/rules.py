@@ -14,6 +14,7 @@ KINDS = {
     "host": ("host",),
     "fetch": ("fetch",),
     "browser": ("browser",),
+    "task": ("task",),
 }
 """What takes a pattern, with the names that it may be written under. A path is guarded from every tool alike."""
 

@@ -1,11 +1,15 @@
 """Every setting, once: its file key, its variable and flag, its type, its default and its help."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from handrail.project.identity import project_folder, state_folder
+
+if TYPE_CHECKING:
+    from handrail.settings.foreign import Omission
+    from handrail.settings.foreign.hooks import HookCommand
 
 Mode = Literal["read-only", "ask", "auto", "full"]
 Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
@@ -125,6 +129,9 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = ()
     chromium: Annotated[str, about("The browser tool's Chromium, if not on PATH.", metavar="FILE")] = ""
     setup: Annotated[str, about("Installs dependencies before a bot or batch task.", metavar="CMD")] = ""
+    hooks: Annotated[
+        dict[str, Any], about("Commands that run at events, as in Claude Code's settings.", NO_FLAG)
+    ] = {}
 
     # The user
     language: Annotated[
@@ -153,6 +160,13 @@ class Settings(Options, frozen=True, kw_only=True):
     """Where each option that is not a default came from."""
     untrusted: dict[str, Standing] = {}
     """The project's files that the user has not accepted as they are now."""
+    trusts_all: bool = False
+    """`--trust` was given."""
+    ask: tuple[str, ...] = ()
+    """Rules for calls that are asked about in every mode."""
+    hook_commands: "tuple[HookCommand, ...]" = ()
+    """The hooks of all layers, and of Claude Code's files."""
+    omissions: "tuple[Omission, ...]" = ()
     check_is_required: bool = False
     """The checks were given for this one task, so they run and must pass whatever the model did."""
 

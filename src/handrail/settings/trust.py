@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ from handrail.settings.project import Choices
 from handrail.settings.table import Settings, Standing
 
 DOTENV, MCP_JSON, TOML = ".env", ".mcp.json", ".handrail.toml"
-NAMES = (DOTENV, MCP_JSON, TOML)
+CLAUDE_FILES = (".claude/settings.json", ".claude/settings.local.json")
+NAMES = (DOTENV, MCP_JSON, *CLAUDE_FILES, TOML)
 """A later one overrides an earlier one."""
 SEALED = "sealed-sha256:"
 Values = dict[str, Any]
@@ -41,11 +43,12 @@ def read_project(workdir: Path, folder: Path, *, trust_all: bool) -> list[Projec
             files.append(ProjectFile(name, "trusted", values, {}))
             if mark == accepted and version is None:
                 with contextlib.suppress(OSError), Choices.editing(folder) as stored:
-                    stored.versions[mark] = _sealed(values)
+                    stored.versions[mark] = _version(workdir / name)
         elif mark and not accepted:
-            files.append(ProjectFile(name, "new", {}, _read_untrusted(workdir / name)))
+            now = read_untrusted(workdir / name)
+            files.append(ProjectFile(name, "new" if _needs_trust(workdir, name) else "trusted", {}, now))
         elif accepted and not trust_all and (mark or _may_narrow(name, version)):
-            now = _read_untrusted(workdir / name) if mark else {}
+            now = read_untrusted(workdir / name) if mark else {}
             earlier = _unsealed(version, now)
             files.append(ProjectFile(name, "unknown" if earlier is None else "changed", earlier or {}, now))
     return files
@@ -55,7 +58,7 @@ def trust(workdir: Path, folder: Path, *, revoke: bool = False) -> list[str]:
     """Accept the project's settings files as they are now, and name them."""
     with Choices.editing(folder) as choices:
         choices.trusted = {} if revoke else _fingerprints(workdir)
-        choices.versions = {mark: _sealed(_read(workdir / name)) for name, mark in choices.trusted.items()}
+        choices.versions = {mark: _version(workdir / name) for name, mark in choices.trusted.items()}
     return list(choices.trusted)
 
 
@@ -76,15 +79,47 @@ def _fingerprints(workdir: Path) -> dict[str, str]:
             with (workdir / name).open("rb") as file:
                 found[name] = hashlib.file_digest(file, "sha256").hexdigest()
     if (workdir / DOTENV).is_file() and (variables := read_dotenv(workdir / DOTENV)):
-        found[DOTENV] = hashlib.sha256(msgspec.json.encode(variables, order="sorted")).hexdigest()
+        found[DOTENV] = _fingerprint(variables)
+    for name in CLAUDE_FILES:
+        if os.path.isfile(workdir / name):
+            found[name] = _fingerprint(_guarded(workdir / name, read_untrusted(workdir / name)))
     return found
+
+
+def _fingerprint(values: Values) -> str:
+    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()
+
+
+def _guarded(path: Path, values: Values) -> Values:
+    """The values that trust is about."""
+    if not any(map(path.match, CLAUDE_FILES)):
+        return values
+    from handrail.settings.foreign.claude import guarded_part
+
+    return guarded_part(values)
+
+
+def _version(path: Path) -> Values:
+    return _sealed(_guarded(path, _read(path)))
+
+
+def _needs_trust(workdir: Path, name: str) -> bool:
+    """One of Claude Code's files that only forbids needs none. A broken one is named by asking for it."""
+    if name not in CLAUDE_FILES:
+        return True
+    from handrail.settings.foreign.claude import widens
+
+    try:
+        return widens(read_table(workdir / name))
+    except SettingsError:
+        return True
 
 
 def _read(path: Path) -> Values:
     return read_dotenv(path) if path.name == DOTENV else read_table(path)
 
 
-def _read_untrusted(path: Path) -> Values:
+def read_untrusted(path: Path) -> Values:
     """Only its deny rules count, so a broken file is an error only if it may hold one."""
     try:
         return _read(path)
@@ -96,7 +131,11 @@ def _read_untrusted(path: Path) -> Values:
 
 def _may_narrow(name: str, version: Values | None) -> bool:
     """Whether a file that is gone may have held rules or checks. A new worktree has no `.env`, and needs none."""
-    return name == TOML or bool({"HANDRAIL_DENY", "HANDRAIL_CHECK"} & set(version or ()))
+    if name == CLAUDE_FILES[1]:
+        from handrail.settings.foreign.claude import narrows
+
+        return narrows(version or {})
+    return name in (TOML, CLAUDE_FILES[0]) or bool({"HANDRAIL_DENY", "HANDRAIL_CHECK"} & set(version or ()))
 
 
 def _sealed(values: Values) -> Values:

@@ -26,7 +26,7 @@ from handrail.llm.endpoint import resolve
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 
-ONLY_HERE = {"add_dirs", "read_dirs", "chromium"}
+ONLY_HERE = {"add_dirs", "read_dirs", "chromium", "hooks"}
 Future = Any
 POLL_SECONDS = 0.1
 ROUNDING = 1e-9

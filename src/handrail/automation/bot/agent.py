@@ -14,6 +14,7 @@ from handrail.core.messages import UserMessage
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
+from handrail.settings.trust import CLAUDE_FILES
 from handrail.text.printing import print_progress, say
 from handrail.workspace.copies import Origin
 
@@ -79,7 +80,13 @@ def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Sett
     if origin.git("ls-tree", DEFAULT, ".handrail.toml"):
         (trusted / ".handrail.toml").write_bytes(origin.git("show", f"{DEFAULT}:.handrail.toml"))
     settings = load(workdir=trusted, trust=True)
+    if origin.git("ls-tree", DEFAULT, name := CLAUDE_FILES[0]):  # untrusted, so that it can only narrow
+        (trusted / name).parent.mkdir()
+        (trusted / name).write_bytes(origin.git("show", f"{DEFAULT}:{name}"))
+    narrowed = load(workdir=trusted, trust=False)
     fixed: dict[str, Any] = {
+        "deny": narrowed.deny,
+        "ask": narrowed.ask,
         "mode": "read-only" if read_only else "auto",
         "check": settings.check or ("auto",),
         "keep_jobs": False,

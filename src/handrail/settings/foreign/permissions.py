@@ -1,0 +1,84 @@
+"""Claude Code's permission rules, in handrail's words."""
+
+import re
+
+from handrail.settings.rules import check_pattern, parse_rule
+
+TOOLS = {
+    "bash": "bash",
+    "read": "read",
+    "edit": "write",
+    "write": "write",
+    "multiedit": "write",
+    "notebookedit": "write",
+    "grep": "grep",
+    "glob": "glob",
+    "ls": "list_dir",
+    "webfetch": "fetch",
+    "task": "task",
+    "agent": "task",
+    "todowrite": "plan",
+}
+ABSENT_TOOLS = {"websearch", "powershell", "askuserquestion"}
+"""handrail has none of these, so there is nothing to allow or deny."""
+READING = ("read", "grep", "glob", "list_dir")
+MAX_ALTERNATIVES = 100
+
+
+def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
+    """The rules that mean the same here. Raises `ValueError` if there are none.
+
+    `top` is where a path with one leading slash starts. In doubt, a rule that `allows` is read narrowly, and any
+    other widely.
+    """
+    text = text.strip().replace("（", "(").replace("）", ")")
+    if not (found := re.fullmatch(r"([\w*-]+)\s*(?:\((.*)\)|:\*)?", text, re.DOTALL)):
+        raise ValueError(text)
+    name, pattern = found[1].lower(), (found[2] or "").strip()
+    if name in ABSENT_TOOLS:
+        return []
+    if name.startswith("mcp__") and pattern in ("", "*"):
+        return [f"{name}__*" if name.count("__") == 1 and "*" not in name else name]
+    if (kind := TOOLS.get(name, name if name == "*" and not allows else None)) is None:
+        raise ValueError(text)
+    if pattern in ("", "*"):
+        return _whole_tool(kind, allows)
+    if kind in (*READING, "write"):
+        patterns = [_path(each, allows, top) for each in _alternatives(pattern)]
+    else:
+        patterns = [pattern.removeprefix("domain:") if kind == "fetch" else pattern]
+    rules = [f"{kind}({each})" for each in patterns]
+    for rule in rules:
+        check_pattern(parse_rule(rule))
+    return rules
+
+
+def listed(text: str) -> list[str]:
+    """The rules in a line such as `Read, Bash(git add:*) Edit`."""
+    return re.findall(r"[\w*-]+(?::\*)?(?:\((?:[^()]|\([^()]*\))*\))?", text)
+
+
+def _whole_tool(kind: str, allows: bool) -> list[str]:
+    """A bare `Read` or `Edit` opens neither secrets nor what lies outside the workspace."""
+    if allows and kind in READING:
+        return []
+    return ["write(./**)" if allows and kind == "write" else kind]
+
+
+def _path(pattern: str, allows: bool, top: str) -> str:
+    if pattern.startswith("//"):
+        return pattern[1:]
+    if pattern.startswith("/") and allows:
+        return top + pattern
+    return pattern
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """`*.{pem,key}` as two patterns."""
+    patterns = [""]
+    for index, piece in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
+        endings = [each.strip() for each in piece.split(",")] if index % 2 else [piece]
+        patterns = [start + ending for start in patterns for ending in endings]
+        if len(patterns) > MAX_ALTERNATIVES:
+            raise ValueError(pattern)
+    return patterns
