@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from handrail.conversation.resuming import LATEST
+from handrail.conversation.resuming import LATEST, find_journal
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Event, Undone
 from handrail.core.text import printable
@@ -211,11 +212,16 @@ def checkpoints(load: Load, words: tuple[str, ...]) -> int:
 
 @with_settings(handrail)
 @click.argument("id", required=False)
-def log(load: Load, id: str | None) -> None:
+@click.option("--atif", is_flag=True, help="Print it, or the last one, as an ATIF trajectory.")
+def log(load: Load, id: str | None, atif: bool) -> None:
     """List this folder's conversations, or replay one."""
     from handrail.conversation.records import audit_trail
+    from handrail.conversation.trajectory import trajectory
 
     settings = load()
+    if atif:
+        sys.stdout.buffer.write(trajectory(find_journal(settings, id or LATEST)))
+        return
     if id:
         lines = list(audit_trail(settings, id))
     else:
