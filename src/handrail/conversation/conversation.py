@@ -159,6 +159,11 @@ class Conversation:
             self._inbox.waiting.append(message)
             self._wake()
 
+    def send_held(self) -> None:
+        """Send the messages that were still queued when the conversation last closed."""
+        self._inbox.put_back(self._inbox.take_messages())
+        self._wake()
+
     def answer(self, id: str, answer: Answer) -> None:
         """Settle the open question, which `Asked` and `state` name."""
         self._questions.answer(id, answer)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.build import Runtime
+from handrail.conversation.recovery import missing_ending
 from handrail.conversation.resuming import resumed_mode, resumed_model, with_model
 from handrail.core.approval import Approve
 from handrail.core.errors import SettingsError
@@ -51,6 +52,9 @@ def open_runtime(
         chosen, runtime = settings, Runtime(settings, approve, path, llm)
     if path:
         runtime.journal.open()
+        for event in missing_ending(chosen, stored.events):
+            runtime.journal.observe(event)
+            stored.events.append(event)
         runtime.agent.restore(stored.events)
     warnings += [says.still_queued(message.text) for message in stored.queued.values()]
     notices = [Notice(text, "warning") for text in (*_warnings(chosen, runtime), *warnings)]

@@ -174,6 +174,8 @@ class CheckRun(Struct, frozen=True, tag="check"):
     fails_without_change: bool | None = None
     needs_new_tests: bool = False
     """With the two before it, what the comparisons show of the check as a whole."""
+    log: str = ""
+    """Names the whole output, which is kept for a while if `output` is only a part of it."""
 
     @property
     def is_failure(self) -> bool:
@@ -236,6 +238,14 @@ class Undone(Struct, frozen=True, tag="undo"):
     """The branch and commit when the turn began, and now, if they differ."""
     replaced: str = ""
     """The checkpoint that holds the files which this overwrote or removed."""
+
+
+class TakenBack(Struct, frozen=True, tag="taken_back"):
+    """The user took back one file or hunk. Undo counts that as a turn, with the id `turn`."""
+
+    turn: str
+    title: str
+    changes: tuple[FileChange, ...]
 
 
 class Restored(Struct, frozen=True):
@@ -330,6 +340,7 @@ Event = (
     | Planned
     | CheckRun
     | Undone
+    | TakenBack
     | Queued
     | Withdrawn
     | OwnCommand

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import Event, OwnCommand, Rewound, TurnResult, TurnStarted, Undone
+from handrail.core.events import Event, OwnCommand, Rewound, TakenBack, TurnResult, TurnStarted, Undone
 from handrail.core.hooks import Hook
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
@@ -44,6 +44,12 @@ class UserActions(Hook):
                 self._notes.append(
                     f"The user ran {event.direction} for the turn “{event.title}”, so read these files again "
                     f"before using them: {_listed([*event.restored, *event.removed])}"
+                )
+            case TakenBack(id, _, changes):
+                self._is_undone[id] = False
+                self._notes.append(
+                    "The user took back changes, so read these files again before using them: "
+                    + _listed([change.path for change in changes])
                 )
             case Rewound(staying=staying) if staying:
                 self._notes.append(

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import Event, Notice, OwnCommand, Queued, Transient, TurnResult
+from handrail.core.events import Event, Notice, OwnCommand, Queued, TakenBack, Transient, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.messages import AssistantMessage, UserMessage
 from handrail.core.redaction import Redactor
@@ -62,7 +62,7 @@ class Journal(Hook):
             masked, self._is_edited = unsigned(masked), True
         self._unwritten += encode(masked, time.time())
         # The file is created when the user first says or runs something.
-        if self._descriptor is not None or isinstance(event, UserMessage | OwnCommand | Queued):
+        if self._descriptor is not None or isinstance(event, UserMessage | OwnCommand | Queued | TakenBack):
             self._flush()
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
@@ -91,6 +91,16 @@ class Journal(Hook):
             self._trouble = ""
         except OSError as error:
             self._trouble = str(error.strerror)
+
+
+def is_held(path: Path) -> bool:
+    """Whether a handrail has the journal open."""
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def encode(event: Event, when: float) -> bytes:

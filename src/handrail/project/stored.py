@@ -9,6 +9,7 @@ from handrail.core.events import (
     Queued,
     Rewound,
     Started,
+    TakenBack,
     ToolStarted,
     TurnResult,
     TurnStarted,
@@ -59,6 +60,9 @@ class Stored:
             case TurnStarted(id):
                 self._starts[id], self._is_in_turn = len(self.events), True
                 self.all_turns.append(StoredTurn(id, time, time))
+            case TakenBack(id, title, changes):
+                self.all_turns.append(StoredTurn(id, time, time, title, changes))
+                self._is_in_turn = False
             case Queued(message):
                 self.queued[message.id] = message
                 return  # it enters the history once it is read
@@ -68,8 +72,8 @@ class Stored:
                     turn._replace(undone=undone) if turn.id == id else turn for turn in self.all_turns
                 ]
             case Withdrawn(messages):
-                for message in messages:
-                    self.queued.pop(message.id, None)
+                withdrawn = {message.id for message in messages}
+                self.queued = {id: message for id, message in self.queued.items() if id not in withdrawn}
             case UserMessage():
                 self.queued.pop(event.id, None)
             case Rewound(turn) if turn in self._starts:

@@ -20,6 +20,19 @@ NO_CHECKPOINTS = "There are no checkpoints in this folder."
 
 
 def undo_lines(event: Undone) -> list[str]:
+    """`undo_report`, with the commands that complete or reverse it."""
+    lines = undo_report(event)
+    if event.left:
+        why = "has changed since"
+        if event.lost:
+            why += f", or may be the only copy of {', '.join(event.lost[:5])}"
+        lines.append(
+            f"What was left alone {why}. `{event.direction} --force` overrides that, but empties no folder."
+        )
+    return lines + _way_back(event.replaced)
+
+
+def undo_report(event: Undone) -> list[str]:
     """What an undo or a redo did, and what it could not do."""
     lines = []
     if event.git_moved:
@@ -35,15 +48,7 @@ def undo_lines(event: Undone) -> list[str]:
     lines += _listed("restored", event.restored)
     lines += _listed("removed", event.removed)
     lines += _listed("left alone", event.left)
-    lines += [f"  {line}" for line in remainder_lines(event.remainders)]
-    if event.left:
-        why = "has changed since"
-        if event.lost:
-            why += f", or may be the only copy of {', '.join(event.lost[:5])}"
-        lines.append(
-            f"What was left alone {why}. `{event.direction} --force` overrides that, but empties no folder."
-        )
-    return lines + _way_back(event.replaced)
+    return lines + [f"  {line}" for line in remainder_lines(event.remainders)]
 
 
 def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:

@@ -16,10 +16,12 @@ from handrail.core.events import (
     Queued,
     Retrying,
     Rewound,
+    TakenBack,
     TurnResult,
     Undone,
     Withdrawn,
 )
+from handrail.core.language import tr
 from handrail.core.messages import Usage
 from handrail.text.checks import check_line
 from handrail.text.lines import Line
@@ -61,6 +63,8 @@ def _user_action(event: Event) -> list[Line]:
             return [Line(output), end] if output else [end]
         case Undone():
             return [Line(text) for text in undo_lines(event)]
+        case TakenBack(_, _, changes):
+            return [Line(tr("Took back changes in {path}.", path=change.path)) for change in changes]
         case Rewound(_, text):
             return [Line(f"Rewound to before: {one_line(text)}")]
     return []

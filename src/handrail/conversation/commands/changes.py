@@ -9,12 +9,13 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.proof import diffs_of, prove_branch
 from handrail.conversation.rewind import checkpoints_of, with_turn_id
 from handrail.conversation.updates import Shown
-from handrail.core.errors import SettingsError
+from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Direction, Undone
+from handrail.core.language import tr
 from handrail.core.turn import Turn
 from handrail.text import commands as says
 from handrail.text.receipt import NOTHING_CHANGED, RECEIPT_USAGE
-from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
 
 async def diff(conversation: Conversation, what: str) -> None:
@@ -38,14 +39,28 @@ async def move(direction: Direction, conversation: Conversation, argument: str) 
     await undo_own_turn(conversation, direction, force=bool(argument))
 
 
-async def undo_own_turn(conversation: Conversation, direction: Direction, force: bool) -> Undone:
-    """Undo or redo the conversation's last turn, never another's, and record that."""
+async def undo_own_turn(
+    conversation: Conversation, direction: Direction, force: bool, turn: str = ""
+) -> Undone:
+    """Undo or redo the conversation's last turn, never another's, and record that.
+
+    With the id of a `turn`, it is that turn or none, and `force` only completes what its last move left alone.
+    """
     checkpoints = Checkpoints(conversation.settings)
     held = await asyncio.to_thread(checkpoints_of, conversation.stored().all_turns, checkpoints)
+    if turn:
+        if not ((past := held.get(turn)) and _can_move(past, direction, force)):
+            raise HandrailError(tr("That has been done already, or is no longer possible."))
+        held = {turn: past}
     work = checkpoints.undo if direction == "undo" else checkpoints.redo
     event = with_turn_id(await asyncio.to_thread(work, {past.turn for past in held.values()}, force), held)
     conversation.record(event)
     return event
+
+
+def _can_move(past: PastTurn, direction: Direction, force: bool) -> bool:
+    has_moved = past.undone == (direction == "undo")
+    return has_moved and past.is_partial if force else not has_moved
 
 
 COMMANDS = [

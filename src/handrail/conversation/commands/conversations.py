@@ -28,13 +28,16 @@ async def resume(conversation: Conversation, id: str) -> None:
 
 
 async def fork(conversation: Conversation, task: str) -> None:
+    """Go on in a copy: with a task, or with `--before TURN` from before that turn, whose files stay as they are."""
     origin = conversation.runtime.journal.path
     if not origin.exists():
         raise HandrailError("There is nothing to fork yet.")
     copy = Journals(conversation.settings.project_dir).fork(origin)
     forked = await conversation.switch(copy, keep_choices=True)
     forked.show(says.forked(origin.stem, copy.stem))
-    if task:
+    if task.startswith("--before "):
+        forked.submit(f"/rewind {task.removeprefix('--before ')} --chat")
+    elif task:
         forked.send(UserMessage(task), mentions=True, first=True)
 
 

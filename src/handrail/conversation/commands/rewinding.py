@@ -5,6 +5,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.rewind import Rewind, checkpoints_of, rewind
 from handrail.conversation.updates import Draft, Menu, Option
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.project.stored import Stored
 from handrail.text import commands as says
 from handrail.workspace.checkpoints.history import Checkpoints
@@ -14,11 +15,15 @@ FLAGS = {"--chat", "--files", "--force"}
 
 
 async def run(conversation: Conversation, argument: str) -> None:
+    stored, checkpoints = conversation.stored(), Checkpoints(conversation.settings)
     flags = FLAGS & set(argument.split())
-    numbers = [word for word in argument.split() if word not in FLAGS]
+    # A turn's id stands for its number, and never comes to mean another turn.
+    by_id = {turn.id: str(number) for number, turn in enumerate(reversed(stored.turns), 1)}
+    numbers = [by_id.get(word, word) for word in argument.split() if word not in FLAGS]
+    if any(word == turn.id for word in numbers for turn in stored.all_turns):
+        raise SettingsError(tr("That turn has been taken back already."))
     if len(numbers) > 1 or not all(word.isdecimal() and len(word) < 9 for word in numbers):
         raise SettingsError(f"Write /rewind {USAGE}.")
-    stored, checkpoints = conversation.stored(), Checkpoints(conversation.settings)
     if not argument and stored.turns:
         conversation.publish(_menu(stored, checkpoints))
         return

@@ -2,45 +2,67 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from handrail.core.decoding import decode
 from handrail.core.text import encodable
 from handrail.workspace.checkpoints.git import CheckpointError, split
-from handrail.workspace.checkpoints.objects import Objects, is_linked
+from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import shown_path
+from handrail.workspace.checkpoints.sides import Sides, blob_of, notes_on, read_sides
 from handrail.workspace.checkpoints.snapshot import LINK, Change, Version
-from handrail.workspace.review import unified_diff
-from handrail.workspace.textfile import MAX_BYTES, WIDE_MARKS
+from handrail.workspace.textfile import WIDE_MARKS
+
+FILES_AT_ONCE = 100
+Pair = tuple[str, str]
+"""The ids of an old and a new content. One that is absent is empty."""
+
+
+class Compared(NamedTuple):
+    """`hunks` is a unified diff with no header, and `notes` say what its lines cannot show."""
+
+    notes: list[str]
+    hunks: str
+    sides: Sides | None
 
 
 def count_lines(objects: Objects, changes: Sequence[Change]) -> None:
     """Fill in the lines that each change added and removed."""
-    for line in split(_diff_tree(objects, changes, "-z", "--numstat")):
+    for line in split(_diff_tree(objects, list(map(_blobs, changes)), "-z", "--numstat")):
         added, removed, index = line.split(b"\t")
         change = changes[int(index)]
-        if added == b"-":
-            marks = [line[:1] for line in _wide_diff(objects, change).split("\n")[2:]]
-            change.added, change.removed = marks.count("+"), marks.count("-")
-        else:
+        if added != b"-":
             change.added, change.removed = int(added), int(removed)
+        elif _is_wide(objects, change):
+            marks = [line[:1] for line in compare(objects, [change], ())[0].hunks.split("\n")]
+            change.added, change.removed = marks.count("+"), marks.count("-")
+
+
+def compare(objects: Objects, changes: Sequence[Change], encodings: Sequence[str]) -> list[Compared]:
+    """Where the encoding or the line ends differ, the texts are compared, so that only real changes show."""
+    all_sides = [read_sides(objects, change, encodings) for change in changes]
+    pairs = [_pair(objects, change, sides) for change, sides in zip(changes, all_sides, strict=True)]
+    pieces = re.split(rb"(?m)^diff --git a/(\d+) .*$", _diff_tree(objects, pairs, "-p", "--text"))
+    found = dict(zip(map(int, pieces[1::2]), pieces[2::2], strict=True))
+    compared = []
+    for index, (change, sides) in enumerate(zip(changes, all_sides, strict=True)):
+        _, mark, hunks = found.get(index, b"").partition(b"\n@@")
+        encoding = sides.new.encoding if sides and sides.is_bytewise else "utf-8"
+        compared.append(Compared(notes_on(change, sides), (mark + hunks).decode(encoding, "replace"), sides))
+    return compared
 
 
 def patches(objects: Objects, changes: Sequence[Change], encodings: Sequence[str]) -> dict[str, str]:
-    """Each change as a unified diff, or as a line that says what changed."""
-    pieces = re.split(rb"(?m)^diff --git a/(\d+) .*$", _diff_tree(objects, changes, "-p"))
-    found = dict(zip(map(int, pieces[1::2]), pieces[2::2], strict=True))
+    """Each change as a unified diff, under a line for each thing that a diff cannot show."""
     shown = {}
-    for index, change in enumerate(changes):
-        path = shown_path(change)
-        header, mark, hunks = found.get(index, b"").partition(b"\n@@")
-        if mark:
-            old = f"a/{path}" if _content(change.before) else "/dev/null"
-            new = f"b/{path}" if _content(change.after) else "/dev/null"
-            shown[path] = f"--- {old}\n+++ {new}" + decode(mark + hunks, encodings).text
-        elif b"Binary" in header or not _is_comparable(change):
-            shown[path] = encodable(_wide_diff(objects, change)) or f"{path}: binary content changed\n"
-        else:
-            shown[path] = f"{path}: its mode or existence changed\n"
+    for start in range(0, len(changes), FILES_AT_ONCE):
+        some = changes[start : start + FILES_AT_ONCE]
+        for change, (notes, hunks, _) in zip(some, compare(objects, some, encodings), strict=True):
+            path = shown_path(change)
+            shown[path] = "".join(f"{path}: {note}\n" for note in notes)
+            if hunks:
+                old = f"a/{path}" if blob_of(change.before) else "/dev/null"
+                new = f"b/{path}" if blob_of(change.after) else "/dev/null"
+                shown[path] += f"--- {old}\n+++ {new}{hunks}"
     return shown
 
 
@@ -49,7 +71,7 @@ def merge(
 ) -> Version | None:
     """`ours` with the lines that `theirs` changed in `base`. None if they conflict, or are not all text."""
     if not (base and ours and theirs) or any(
-        not _content(version) or version.mode == LINK for version in (base, ours, theirs)
+        not blob_of(version) or version.mode == LINK for version in (base, ours, theirs)
     ):
         return None
     drafts = [objects.git.folder / "drafts" / name for name in ("ours", "base", "theirs")]
@@ -66,40 +88,35 @@ def merge(
     return Version(objects.add(merged), ours.mode if theirs.mode == base.mode else theirs.mode)
 
 
-def _diff_tree(objects: Objects, changes: Sequence[Change], *options: str) -> bytes:
-    """Have git compare two flat trees, in which each file is named by its index in `changes`."""
-    sides: tuple[list[str], list[str]] = ([], [])
-    for index, change in enumerate(changes):
-        for side, version in zip(sides, (change.before, change.after), strict=True):
-            if _is_comparable(change) and (blob := _content(version)):
-                side.append(f"100644 blob {blob}\t{index}\n")
-    if not any(sides):
+def _diff_tree(objects: Objects, pairs: Sequence[Pair], *options: str) -> bytes:
+    """Have git compare two flat trees, in which each file is named by its index in `pairs`."""
+    old, new = (
+        "".join(f"100644 blob {pair[side]}\t{index}\n" for index, pair in enumerate(pairs) if pair[side])
+        for side in (0, 1)
+    )
+    if not (old or new):
         return b""
-    listings = "".join([*sides[0], "\n", *sides[1], "\n"])
-    trees = objects.git("mktree", "--batch", "--missing", stdin=listings.encode()).decode().split()
+    trees = objects.git("mktree", "--batch", "--missing", stdin=f"{old}\n{new}\n".encode()).decode().split()
     return objects.git("diff-tree", "--no-renames", *options, *trees)
 
 
-def _wide_diff(objects: Objects, change: Change) -> str:
-    """The diff of an edited UTF-16 file, which git takes for binary. Empty for any other."""
-    texts = []
-    for version in (change.before, change.after):
-        if not (blob := _content(version)):
-            return ""
-        data = b""
-        for chunk in objects.chunks(blob):
-            data += chunk
-            if not data.startswith(WIDE_MARKS) or len(data) > MAX_BYTES:
-                break
-        if not data.startswith(WIDE_MARKS) or len(data) > MAX_BYTES:
-            return ""
-        texts.append(decode(data).text)
-    return unified_diff(change.path, *texts)
+def _blobs(change: Change) -> Pair:
+    if all(each.is_folder or blob_of(each) for each in (change.before, change.after) if each):
+        return blob_of(change.before), blob_of(change.after)
+    return "", ""
 
 
-def _is_comparable(change: Change) -> bool:
-    return all(each.is_folder or _content(each) for each in (change.before, change.after) if each)
+def _pair(objects: Objects, change: Change, sides: Sides | None) -> Pair:
+    """What git is to compare: the stored bytes, or else the texts as UTF-8 with LF."""
+    if not (sides and sides.is_text):
+        return "", ""
+    if sides.is_bytewise:
+        return _blobs(change)
+    old, new = (objects.add(encodable(side.text).replace("\r\n", "\n").encode()) for side in sides)
+    return old, new
 
 
-def _content(version: Version | None) -> str:
-    return version.blob if version and version.is_kept and not is_linked(version.blob) else ""
+def _is_wide(objects: Objects, change: Change) -> bool:
+    """Whether it is a UTF-16 or UTF-32 file, which git takes for binary."""
+    blob = blob_of(change.after) or blob_of(change.before)
+    return next(objects.chunks(blob), b"").startswith(WIDE_MARKS)

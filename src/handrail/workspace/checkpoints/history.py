@@ -26,6 +26,8 @@ class PastTurn(NamedTuple):
     undone: bool
     changes: list[FileChange]
     time: float
+    is_partial: bool = False
+    """Its last undo or redo left files alone, and can still be completed by force."""
 
 
 class Checkpoints:
@@ -48,6 +50,7 @@ class Checkpoints:
                 record.id in timeline.undone,
                 record.file_changes(),
                 record.time,
+                record.id in timeline.partial,
             )
             for record in map(self._store.record, [*timeline.undone, *reversed(timeline.done)][:most])
         ]

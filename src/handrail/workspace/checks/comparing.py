@@ -25,9 +25,8 @@ def as_check(command: str, run: Run) -> CheckRun:
         tests = Outcomes(
             len(run.named("passed")), len(failed), len(run.named("skipped")), failures=tuple(failed)
         )
-    return CheckRun(
-        command, run.passed, run.output, run.blocked, tests, "no_tests" if run.found_no_tests else None
-    )
+    doubt: Doubt | None = "no_tests" if run.found_no_tests else None
+    return CheckRun(command, run.passed, run.output, run.blocked, tests, doubt, log=run.log)
 
 
 class Comparison:

@@ -27,11 +27,14 @@ from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.checks.definition import Definition
 from handrail.workspace.checks.dependencies import install_stamps
+from handrail.workspace.checks.logs import save_log
 from handrail.workspace.checks.probe import Probe
 from handrail.workspace.checks.reports import NO_TESTS, Case
 from handrail.workspace.copy import Copy, State
 from handrail.workspace.workspace import Workspace
 
+OUTPUT_CHARACTERS = 8000
+LOG_BYTES = 2_000_000
 REMEMBERED_SECONDS = 3600
 """Past this, what no state records, such as a database or the date, may well have changed."""
 MAX_SCRIPT_BYTES = 200_000
@@ -52,6 +55,7 @@ class Run(Struct, frozen=True):
     timed_out: bool = False
     blocked: str = ""
     output: str = ""
+    log: str = ""
 
     @property
     def outcomes(self) -> dict[str, str]:
@@ -64,6 +68,7 @@ class Run(Struct, frozen=True):
 class Runner:
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
         self.objects = Store(settings).objects
+        self._settings = settings
         self._root = settings.workdir
         self._seconds = settings.check_timeout
         self._junit = settings.junit
@@ -136,13 +141,16 @@ class Runner:
             places = f"HANDRAIL_ORIGINAL={shlex.quote(str(self._root))} HANDRAIL_COPY={shlex.quote(str(cwd))}"
             script = f'export {places}; PATH=${{PATH//"$HANDRAIL_ORIGINAL"/"$HANDRAIL_COPY"}}; {script}'
         job = await jobs.run(script, cwd, grant, self._seconds, may_stay=False)
-        output = clip_middle(probe.tidy(job.output.everything()), 8000)
+        output, log = probe.tidy(job.output.everything()), ""
+        if len(output) > OUTPUT_CHARACTERS:
+            output = clip_middle(output, OUTPUT_CHARACTERS)
+            log = await asyncio.to_thread(lambda: save_log(self._settings, job.output.whole(LOG_BYTES)))
         cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything(), job.exit_code == 0)
         if probe.has_strayed:
             raise CannotCompare("unfaithful")
         if job.timed_out:
             output += f"\n[Stopped after {self._seconds:g} s (--check-timeout).]"
-            return Run(False, timed_out=True, output=output)
+            return Run(False, timed_out=True, output=output, log=log)
         outcomes = {case.outcome for case in cases or ()}
         # A script can swallow the exit code, but not the report.
         passed = job.exit_code == 0 and "failed" not in outcomes
@@ -155,7 +163,7 @@ class Runner:
             obstacles = job.network.take_obstacles()
             blocked = hosts.remedies(obstacles) or finding_remedy(jobs.refusals(job, output))
             output = "\n".join([output, *hosts.notes(obstacles)])
-        return Run(passed, cases, found_no_tests, False, blocked, output)
+        return Run(passed, cases, found_no_tests, False, blocked, output, log)
 
 
 def _is_recent(file: Path) -> bool:

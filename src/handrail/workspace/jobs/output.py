@@ -1,5 +1,6 @@
 """A command's output: its two ends in memory, and the rest in a capped file."""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -83,6 +84,16 @@ class Capture:
 
     def everything(self) -> str:
         return self._all.text(self._encodings, self._where)
+
+    def whole(self, most_bytes: int) -> str:
+        """The output with no gap in it, from the log if there is one. Past the limit, only its end."""
+        with contextlib.suppress(OSError):
+            if self._logged and not self._log_error:
+                # A command may have put a link or a pipe in the log's place.
+                with open(os.open(self._path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                    file.seek(max(self._logged - most_bytes, 0))
+                    return plain(decode_lines(file.read(most_bytes), self._encodings).text)
+        return self.everything()
 
     def close(self) -> None:
         if self._log is not None:
