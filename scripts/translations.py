@@ -21,7 +21,7 @@ msgstr ""
 "Content-Type: text/plain; charset=UTF-8\n"
 "Plural-Forms: nplurals=1; plural=0;\n"
 """
-MARKERS = {"tr": 1, "tr_n": 2, "tr_later": 1}
+MARKERS = {"tr": 1, "tr_n": 2, "tr_both": 1, "tr_later": 1}
 """Each function that marks a message, and how many of its first arguments are the message."""
 JS_STRING = r'"(?:[^"\\\n]|\\.)*"'
 JS_CALL = re.compile(rf"\b(?:tr|tr_later)\(\s*({JS_STRING})|\btr_n\(\s*({JS_STRING}),\s*({JS_STRING})")

@@ -9,6 +9,7 @@ from handrail.conversation.records import own_turns
 from handrail.conversation.resuming import LATEST, find_journal
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, FileChange, TurnResult
+from handrail.core.language import tr
 from handrail.core.turn import Turn
 from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
@@ -70,7 +71,7 @@ def diffs_of(settings: Settings, what: str, conversation: str) -> dict[str, str]
         return spans.patches(spans.of_turns([past.id for past in reversed(done)]))
     numbered = Stored(Journals(settings.project_dir).path(conversation)).turns
     if not 1 <= int(what) <= len(numbered):
-        raise SettingsError(says.NO_SUCH_TURN.format(number=what, count=len(numbered)))
+        raise SettingsError(tr(says.NO_SUCH_TURN, number=what, count=len(numbered)))
     found = (past for past in turns if past.turn == numbered[int(what) - 1].id)
     return next((Checkpoints(settings).diff(past.id) for past in found), {})
 

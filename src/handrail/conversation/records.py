@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import SettingsError
 from handrail.core.events import Direction, Undone
+from handrail.core.language import tr
 from handrail.knowledge.memory import Memory, Scope
 from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
@@ -48,10 +49,10 @@ def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope 
         case "search":
             memory.wait_for_model()
             found = [fact for _, fact in memory.search(text, 10)]
-            return "\n".join([*(found or [says.NO_MATCHING_FACT]), *memory.take_warnings()])
+            return "\n".join([*(found or [tr(says.NO_MATCHING_FACT)]), *memory.take_warnings()])
         case "list" if not text:
             facts = (f"{fact.id}  [{fact.scope}] {fact.text}" for fact in memory.list())
-            return "\n".join(facts) or says.NO_FACTS
+            return "\n".join(facts) or tr(says.NO_FACTS)
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))
             return says.forgot(int(text))

@@ -9,6 +9,7 @@ import msgspec
 from handrail import __version__
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, Compacted, Event, OwnCommand, Rewound, Started, TurnResult, Undone
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.turn import Spending
 from handrail.project.journal import read_entries
@@ -35,7 +36,7 @@ def trajectory(journal: Path) -> bytes:
             steps.append(step := {"step_id": len(steps) + 1, "timestamp": timestamp, **fields})
             callers |= {call["tool_call_id"]: step for call in step.get("tool_calls", ())}
     if not steps:
-        raise SettingsError(NOTHING_SAID)
+        raise SettingsError(tr(NOTHING_SAID))
     document = {
         "schema_version": "ATIF-v1.8",
         "session_id": journal.stem,

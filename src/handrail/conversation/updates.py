@@ -5,6 +5,7 @@ from msgspec import Struct
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import explained
 from handrail.core.events import Event, JobInfo
+from handrail.core.language import tr
 from handrail.text import commands, wording
 from handrail.text.lines import Line
 
@@ -105,7 +106,7 @@ def lines_of(update: Update) -> list[Line]:
         case Draft(text):
             return [commands.unsent(text)]
         case Leave():
-            return [Line(commands.CLOSE_IT, "dim")]
+            return [Line(tr(commands.CLOSE_IT), "dim")]
         case Asked() | Answered() | Progress() | Switched():
             return []
     return wording.remarks(update)

@@ -4,36 +4,57 @@ import functools
 import json
 import os
 import re
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
 
 LOCALE = Path(__file__).parent.parent / "locale"
 _ENTRY = r'(?m)^msgid (".+")\n(?:msgid_plural .+\n)?msgstr(?:\[0\])? (".+")$'
+REMEMBERED = 4000
 
 _language = ""
+_twins: OrderedDict[str, str] = OrderedDict()
+"""The translation of each text that `tr_both` has lately returned."""
 
 
 def language() -> str:
     """`en` or `zh-CN`. Until the settings are read, the process's variables decide."""
-    if not _language:
-        set_language(os.environ.get("HANDRAIL_LANGUAGE", ""), os.environ)
-    return _language
+    return _language or _meant(os.environ.get("HANDRAIL_LANGUAGE", ""), os.environ)
 
 
 def set_language(name: str, environ: Mapping[str, str]) -> None:
     """Use this language from now on, in the whole process; `auto` follows the locale in `environ`."""
     global _language
+    _language = _meant(name, environ)
+
+
+def is_language_set() -> bool:
+    return bool(_language)
+
+
+def _meant(name: str, environ: Mapping[str, str]) -> str:
     name = name.strip().lower()
     if name in ("", "auto"):
         name = environ.get("LC_ALL") or environ.get("LC_MESSAGES") or environ.get("LANG") or "C"
         if name not in ("C", "POSIX"):  # as in gettext, where these two switch translation off
             name = environ.get("LANGUAGE") or name
-    _language = "zh-CN" if name.lower().startswith("zh") else "en"
+    return "zh-CN" if name.lower().startswith("zh") else "en"
 
 
 def tr(message: str, /, **values: object) -> str:
-    """A message for the user alone, in their language, with its `{names}` filled in."""
-    return _filled(translations().get(message, message), values)
+    """A message in the user's language, with its `{names}` filled in. It also takes what `tr_both` returned."""
+    return _filled(translations().get(message) or _twin(message), values)
+
+
+def tr_both(message: str, /, **values: object) -> str:
+    """A message that the model or a program may read too. It stays English until it is passed to `tr`."""
+    text = message.format_map(values) if values else message
+    if language() != "en":
+        _twins[text] = tr(message, **values)
+        _twins.move_to_end(text)
+        if len(_twins) > REMEMBERED:
+            _twins.popitem(last=False)
+    return text
 
 
 def tr_n(singular: str, plural: str, n: int, /, **values: object) -> str:
@@ -66,5 +87,13 @@ def _catalog(name: str) -> dict[str, str]:
     return catalog
 
 
+def _twin(text: str) -> str:
+    return text if language() == "en" else _twins.get(text, text)
+
+
 def _filled(message: str, values: Mapping[str, object]) -> str:
-    return message.format_map(values) if values else message
+    shown = {
+        name: _twin(str(value)) if isinstance(value, str | Exception) else value
+        for name, value in values.items()
+    }
+    return message.format_map(shown) if shown else message

@@ -3,76 +3,87 @@
 from collections.abc import Sequence
 
 from handrail.core.approval import Question
+from handrail.core.language import tr, tr_later, tr_n
 
-GO_ON = Question("Go on?", "the step limit was reached")
-REPLY_DISCARDED = "That reply was discarded."
-WAITING_FOR_PIPE = "Waiting for the piped input to end. To run without it, add < /dev/null."
+GO_ON = Question(tr_later("Go on?"), tr_later("the step limit was reached"))
+REPLY_DISCARDED = tr_later("That reply was discarded.")
+WAITING_FOR_PIPE = tr_later("Waiting for the piped input to end. To run without it, add < /dev/null.")
 LISTED_MENTIONS = 5
 
 
 def rule_dropped(rule: str) -> str:
-    return f"Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each."
+    return tr(
+        "Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each.",
+        rule=rule,
+    )
 
 
 def encoding_guessed(path: str, encoding: str) -> str:
-    return f"{path} was read as {encoding}, by a guess. If that is wrong, save it as UTF-8."
+    return tr(
+        "{path} was read as {encoding}, by a guess. If that is wrong, save it as UTF-8.",
+        path=path,
+        encoding=encoding,
+    )
 
 
 def no_sandbox(reason: str) -> str:
-    return f"There is no sandbox ({reason}), so commands that may write need approval."
+    return tr("There is no sandbox ({reason}), so commands that may write need approval.", reason=reason)
 
 
 def partial_sandbox(name: str, gaps: Sequence[str]) -> str:
-    return f"The {name} sandbox is partial: {'; '.join(gaps)}."
+    return tr("The {name} sandbox is partial: {names}.", name=name, names="; ".join(map(tr, gaps)))
 
 
 def model_not_resumed(model: str, error: Exception) -> str:
-    return f"This conversation's model, {model}, is not in use. {error}"
+    return tr("This conversation's model, {model}, is not in use. {error}", model=model, error=error)
 
 
 def still_queued(text: str) -> str:
-    return f"Still queued, and sent with your next message: {text}"
+    return tr("Still queued, and sent with your next message: {text}", text=text)
 
 
 def too_many_mentions(most: int) -> str:
-    return f"Only the first {most} mentions were attached."
+    return tr("Only the first {most} mentions were attached.", most=most)
 
 
 def not_attached(name: str, reason: str) -> str:
-    return f"@{name} was not attached. {reason}"
+    return tr("@{name} was not attached. {reason}", name=name, reason=reason)
 
 
 def unmatched_mentions(names: Sequence[str]) -> str:
     listed = ", ".join(f"@{name[:80]}" for name in names[:LISTED_MENTIONS])
-    return f"No file matches {listed}, so nothing was attached for that."
+    return tr("No file matches {listed}, so nothing was attached for that.", listed=listed)
 
 
 def pipe_went_quiet(seconds: float, has_data: bool) -> str:
     if has_data:
-        return f"Nothing more came on stdin in {seconds} s, so the task goes on with what came."
-    return f"Nothing came on stdin in {seconds} s, so the task goes on without it."
+        return tr(
+            "Nothing more came on stdin in {seconds} s, so the task goes on with what came.", seconds=seconds
+        )
+    return tr("Nothing came on stdin in {seconds} s, so the task goes on without it.", seconds=seconds)
 
 
 def working(seconds: float) -> str:
-    return f"working {seconds:.0f}s, Esc stops"
+    return tr("working {seconds:.0f}s, Esc stops", seconds=seconds)
 
 
 def job_count(count: int) -> str:
-    return "1 job" if count == 1 else f"{count} jobs"
+    return tr_n("{n} job", "{n} jobs", count)
 
 
 def more_diff_lines(count: int) -> str:
-    return f"… {count} more lines (/diff)"
+    return tr("… {count} more lines (/diff)", count=count)
 
 
 def left_running(urls: str, count: int) -> str:
-    return f"Left running: {urls or f'{count} job(s)'}."
+    return tr("Left running: {urls}.", urls=urls or job_count(count))
 
 
 def serving(urls: str) -> str:
-    return f"Serving at {urls}. Ctrl+C stops it."
+    return tr("Serving at {urls}. Ctrl+C stops it.", urls=urls)
 
 
 def job_stopped(urls: str) -> str:
-    what = f"server at {urls}" if urls else "job that was still running"
-    return f"The {what} was stopped; --keep-jobs keeps it."
+    if urls:
+        return tr("The server at {urls} was stopped; --keep-jobs keeps it.", urls=urls)
+    return tr("The job that was still running was stopped; --keep-jobs keeps it.")

@@ -6,15 +6,16 @@ from typing import Literal
 from handrail.core.approval import Question
 from handrail.core.events import Decision
 from handrail.core.hosts import Address, Cause, Obstacle
+from handrail.core.language import tr_both, tr_later
 
 LISTED = 10
 REASONS: dict[Cause, str] = {
-    "unattended": "no rule allows that host, and nobody is here to approve it",
-    "between_turns": "a job connected between turns, when nobody can be asked",
-    "declined": "the user declined",
-    "rule": "the rule {detail} forbids it",
-    "read_only": "the mode is read-only",
-    "address": "it leads to {detail}, a loopback, link-local or reserved address",
+    "unattended": tr_later("no rule allows that host, and nobody is here to approve it"),
+    "between_turns": tr_later("a job connected between turns, when nobody can be asked"),
+    "declined": tr_later("the user declined"),
+    "rule": tr_later("the rule {detail} forbids it"),
+    "read_only": tr_later("the mode is read-only"),
+    "address": tr_later("it leads to {detail}, a loopback, link-local or reserved address"),
 }
 DECIDERS: dict[Cause, Literal["mode", "rule", "user", "nobody"]] = {
     "unattended": "nobody",
@@ -41,17 +42,19 @@ NOTES: dict[Cause, str] = {
 
 
 def title(address: Address | None) -> str:
-    return f"connect to {address}"
+    return tr_both("connect to {address}", address=address)
 
 
 def question(address: Address, command: str, call_id: str, *, is_waiting: bool) -> Question:
     """`is_waiting` says that the command has connected already, and has not just asked for access."""
     if is_waiting:
-        reason = f"the command is waiting to reach {address}; a yes holds for this conversation"
+        reason = tr_both(
+            "the command is waiting to reach {address}; a yes holds for this conversation", address=address
+        )
     elif address.is_local:
-        reason = "it asks for a port of this machine"
+        reason = tr_both("it asks for a port of this machine")
     else:
-        reason = "it asks for that host"
+        reason = tr_both("it asks for that host")
     return Question(title(address), reason, command, "command", address.rule, call_id, everywhere=True)
 
 
@@ -97,4 +100,4 @@ def notes(obstacles: Sequence[Obstacle]) -> list[str]:
 
 
 def _reason(obstacle: Obstacle) -> str:
-    return REASONS[obstacle.cause].format(detail=obstacle.detail)
+    return tr_both(REASONS[obstacle.cause], detail=obstacle.detail)

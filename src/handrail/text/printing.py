@@ -3,6 +3,7 @@
 import sys
 
 from handrail.core.events import CheckRun, Event, ToolOutput, ToolStarted
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.text import printable
 from handrail.text import wording
@@ -26,7 +27,11 @@ def print_progress(event: Event) -> None:
         case ToolOutput(_, text):
             say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
         case ToolResult(ok=False) if not event.denied:
-            reason = f"[exit code {event.exit_code}]" if event.exit_code else event.output.partition("\n")[0]
+            reason = (
+                tr("[exit code {exit_code}]", exit_code=event.exit_code)
+                if event.exit_code
+                else tr(event.output).partition("\n")[0]
+            )
             say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())

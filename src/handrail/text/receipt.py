@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from handrail.core.events import CheckRun, FileChange, TurnResult
+from handrail.core.language import tr, tr_later
 from handrail.text.checks import check_lines, verdict
 from handrail.text.lines import Line, joined
 from handrail.text.undo import remainder_lines, undo_offer
@@ -11,10 +12,11 @@ from handrail.text.wording import fenced, job_line, spent
 
 LISTED_FILES = 20
 LISTED_IN_MARKDOWN = 100
-NO_SUCH_TURN = "There is no turn {number}: this conversation has {count}, and the first is 1."
-RECEIPT_USAGE = "/receipt takes only --since REF."
-NOTHING_CHANGED = "No file changed."
-NO_CHECK = "Not checked: no check has run. `--check` names one."
+KINDS = {"added": tr_later("added"), "changed": tr_later("changed"), "deleted": tr_later("deleted")}
+NO_SUCH_TURN = tr_later("There is no turn {number}: this conversation has {count}, and the first is 1.")
+RECEIPT_USAGE = tr_later("/receipt takes only --since REF.")
+NOTHING_CHANGED = tr_later("No file changed.")
+NO_CHECK = tr_later("Not checked: no check has run. `--check` names one.")
 
 
 def receipt(result: TurnResult, undo: str = "") -> list[Line]:
@@ -22,31 +24,36 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     changes = sorted(result.changes, key=lambda change: not change.is_test)
     lines = [Line(change_line(each), "warning" if each.is_test else "dim") for each in changes[:LISTED_FILES]]
     if len(changes) > LISTED_FILES:
-        lines.append(Line(f"and {len(changes) - LISTED_FILES} more files", "dim"))
+        lines.append(Line(tr("and {count} more files", count=len(changes) - LISTED_FILES), "dim"))
     lines += [Line(text, "warning") for text in remainder_lines(result.remainders)]
     if result.changed_nothing and not (changes or lines):
-        lines.append(Line(NOTHING_CHANGED, "warning"))
+        lines.append(Line(tr(NOTHING_CHANGED), "warning"))
     lines += [line for check in result.checks for line in check_lines(check)]
     if changes and not result.checks:
         lines.append(Line(_unchecked(result), "warning"))
     lines += [Line(job_line(job), "dim") for job in result.jobs]
     if result.steps:
         text = spent(result.usage, result.cost_usd)
-        lines.append(Line(f"{text}; {undo_offer(result, undo)}" if changes and undo else text, "dim"))
+        lines.append(
+            Line(tr("; ").join([text, undo_offer(result, undo)]) if changes and undo else text, "dim")
+        )
     return lines
 
 
 def change_line(change: FileChange) -> str:
-    flag = f"  ⚠ test {change.kind}" if change.is_test else ""
-    return f"{change.kind} {change.path} +{change.added} -{change.removed}{flag}"
+    kind = tr(KINDS[change.kind])
+    line = f"{kind} {change.path} +{change.added} -{change.removed}"
+    return f"{line}  {tr('⚠ test {kind}', kind=kind)}" if change.is_test else line
 
 
 def _unchecked(result: TurnResult) -> str:
     if result.status != "done":
-        return "not checked (the turn stopped first)"
+        return tr("not checked (the turn stopped first)")
     if result.suggested_check:
-        return f"not checked (--check auto would run `{result.suggested_check}`)"
-    return "not checked (see --check)"
+        return tr(
+            "not checked (--check auto would run `{suggested_check}`)", suggested_check=result.suggested_check
+        )
+    return tr("not checked (see --check)")
 
 
 def markdown(changes: Sequence[FileChange], checks: Sequence[CheckRun], since: str = "") -> str:
@@ -54,13 +61,13 @@ def markdown(changes: Sequence[FileChange], checks: Sequence[CheckRun], since: s
     changes = sorted(changes, key=lambda change: not change.is_test)
     files = [f"- {_code(change_line(change))}" for change in changes[:LISTED_IN_MARKDOWN]]
     if len(changes) > LISTED_IN_MARKDOWN:
-        files.append(f"- and {len(changes) - LISTED_IN_MARKDOWN} more files")
-    proof = [joined(line for check in checks for line in check_lines(check)), verdict(checks)]
+        files.append(tr("- and {count} more files", count=len(changes) - LISTED_IN_MARKDOWN))
+    proof = [joined(line for check in checks for line in check_lines(check)), tr(verdict(checks))]
     parts = [
-        f"## Changes since {_code(since)}" if since else "## Changes",
-        "\n".join(files) or NOTHING_CHANGED,
-        "## Proof",
-        fenced("\n".join(proof), "text") if checks else NO_CHECK,
+        tr("## Changes since {since}", since=_code(since)) if since else tr("## Changes"),
+        "\n".join(files) or tr(NOTHING_CHANGED),
+        tr("## Proof"),
+        fenced("\n".join(proof), "text") if checks else tr(NO_CHECK),
     ]
     return "\n\n".join(parts)
 

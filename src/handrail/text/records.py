@@ -12,10 +12,17 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
+from handrail.core.language import tr, tr_later
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.receipt import receipt
+
+DECISIONS = {
+    True: tr_later("allowed by {by} ({reason}): {action}"),
+    False: tr_later("denied by {by} ({reason}): {action}"),
+}
+RESULTS = {True: tr_later("{name} gave:"), False: tr_later("{name} failed:")}
 
 
 def outline(events: Iterable[Event]) -> Iterator[str]:
@@ -44,21 +51,35 @@ def audit_line(event: Event, when: float) -> str:
 def _audited(event: Event) -> str:
     match event:
         case Started():
-            return f"start: {event.model}, mode {event.mode}, sandbox {event.sandbox}, in {event.workspace}"
+            return tr(
+                "start: {model}, mode {mode}, sandbox {sandbox}, in {workspace}",
+                model=event.model,
+                mode=event.mode,
+                sandbox=event.sandbox,
+                workspace=event.workspace,
+            )
         case UserMessage():
-            return f"user: {event.content}" if event.text else f"harness: {' '.join(event.notes)}"
+            return (
+                tr("user: {content}", content=event.content)
+                if event.text
+                else tr("harness: {names}", names=" ".join(event.notes))
+            )
         case AssistantMessage(text):
-            return f"model: {text.strip()}" if text.strip() else ""
+            return tr("model: {text}", text=text.strip()) if text.strip() else ""
         case ToolStarted(call):
             arguments = (f"{name}: {value}" for name, value in call.arguments.items())
-            return "\n".join([f"call: {call.name}", *arguments])
+            return "\n".join([tr("call: {name}", name=call.name), *arguments])
         case Decision():
-            verdict = "allowed" if event.allowed else "denied"
-            return f"{verdict} by {event.by} ({event.reason}): {event.action}"
+            return tr(DECISIONS[event.allowed], by=event.by, reason=tr(event.reason), action=event.action)
         case ToolResult():
-            return f"{event.name} {'gave' if event.ok else 'failed'}:\n{event.output}"
+            return f"{tr(RESULTS[event.ok], name=event.name)}\n{event.output}"
         case OwnCommand(command):
-            return f"user ran: {command}\n{joined(wording.remarks(event))}"
+            return tr("user ran: {command}\n{event}", command=command, event=joined(wording.remarks(event)))
         case TurnResult():
-            return f"end: {event.status}. {event.error or ''}\n{joined(receipt(event))}".strip()
+            return tr(
+                "end: {status}. {error}\n{event}",
+                status=event.status,
+                error=event.error or "",
+                event=joined(receipt(event)),
+            ).strip()
     return joined(wording.remarks(event))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from handrail.core.language import tr_both
+
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
 STEPS: dict[Obstacle, tuple[str, ...]] = {
@@ -80,8 +82,15 @@ def pipeline_note(codes: Sequence[int]) -> str:
 def reverted_text(path: Path, settings: Sequence[str]) -> str:
     """For a git hook or a settings file, or for these `settings` of a git config, that a command changed."""
     if settings:
-        return f"A command changed {', '.join(settings)} in {path}. That was undone: git settings can run programs."
-    return f"A command changed {path}. That was undone: hooks and settings take effect outside the sandbox."
+        return tr_both(
+            "A command changed {names} in {path}. That was undone: git settings can run programs.",
+            names=", ".join(settings),
+            path=path,
+        )
+    return tr_both(
+        "A command changed {path}. That was undone: hooks and settings take effect outside the sandbox.",
+        path=path,
+    )
 
 
 def bubblewrap_steps(obstacles: Sequence[Obstacle], bwrap: Path) -> list[str]:

@@ -4,19 +4,22 @@ import time
 from collections.abc import Sequence
 
 from handrail.core.events import CheckpointInfo, Remainder, Restored, TurnResult, Undone
+from handrail.core.language import tr, tr_later
 
 LISTED_PATHS = 50
 NAMES_IN_A_LINE = 8
 REMAINDERS = {
-    "unrecorded": "no checkpoint was taken, so what the turn changed stays",
-    "uncovered": "not covered, so it stays as the turn left it: {}",
-    "shared": "you changed it during the turn too, so the turn's part may stay: {}",
-    "job": "changed between steps, by you or a job, so it stays (`checkpoints restore` has it as it was): {}",
-    "ref": "commits stay, since undo moves no branch: {}",
-    "staged": "what was staged stays, in {}",
-    "disposable": "not kept, since a tool can make it again: {}",
+    "unrecorded": tr_later("no checkpoint was taken, so what the turn changed stays"),
+    "uncovered": tr_later("not covered, so it stays as the turn left it: {}"),
+    "shared": tr_later("you changed it during the turn too, so the turn's part may stay: {}"),
+    "job": tr_later(
+        "changed between steps, by you or a job, so it stays (`checkpoints restore` has it as it was): {}"
+    ),
+    "ref": tr_later("commits stay, since undo moves no branch: {}"),
+    "staged": tr_later("what was staged stays, in {}"),
+    "disposable": tr_later("not kept, since a tool can make it again: {}"),
 }
-NO_CHECKPOINTS = "There are no checkpoints in this folder."
+NO_CHECKPOINTS = tr_later("There are no checkpoints in this folder.")
 
 
 def undo_lines(event: Undone) -> list[str]:
@@ -38,11 +41,14 @@ def undo_report(event: Undone) -> list[str]:
     if event.git_moved:
         then, now = event.git_moved
         lines.append(
-            f"Git has moved since that turn began, from {then or 'no commit'} to {now or 'no commit'}."
-            " Only files are put back, not commits."
+            tr(
+                "Git has moved since that turn began, from {then} to {now}. Only files are put back, not commits.",
+                then=then or "no commit",
+                now=now or "no commit",
+            )
         )
     if event.remainders and not (event.restored or event.removed):
-        lines.append(f"Could not undo: {event.title}")
+        lines.append(tr("Could not undo: {title}", title=event.title))
     else:
         lines.append(f"{'Undid' if event.direction == 'undo' else 'Redid'}: {event.title}")
     lines += _listed("restored", event.restored)
@@ -57,7 +63,7 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
     for kind, text in REMAINDERS.items():
         names = [each.name for each in remainders if each.kind == kind]
         if len(names) > NAMES_IN_A_LINE:
-            names[NAMES_IN_A_LINE:] = [f"and {len(names) - NAMES_IN_A_LINE} more"]
+            names[NAMES_IN_A_LINE:] = [tr("and {count} more", count=len(names) - NAMES_IN_A_LINE)]
         if names:
             lines.append(text.format(", ".join(names)))
     return lines
@@ -65,16 +71,23 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
 
 def undo_offer(result: TurnResult, undo: str) -> str:
     """Promise that the command `undo` takes the turn back, only if it takes back all of it."""
-    return f"{undo} reverts only the rest" if result.remainders else f"{undo} takes it back"
+    return (
+        tr("{undo} reverts only the rest", undo=undo)
+        if result.remainders
+        else tr("{undo} takes it back", undo=undo)
+    )
 
 
 def restore_lines(event: Restored) -> list[str]:
     if not (event.restored or event.left):
-        return [f"The files are already as checkpoint {event.checkpoint} has them."]
-    lines = [f"From checkpoint {event.checkpoint}:", *_listed("restored", event.restored)]
+        return [tr("The files are already as checkpoint {checkpoint} has them.", checkpoint=event.checkpoint)]
+    lines = [
+        tr("From checkpoint {checkpoint}:", checkpoint=event.checkpoint),
+        *_listed("restored", event.restored),
+    ]
     lines += _listed("left alone", event.left)
     if event.left:
-        lines.append("Something is in the way of what was left alone. Move it, and try again.")
+        lines.append(tr("Something is in the way of what was left alone. Move it, and try again."))
     return lines + _way_back(event.replaced)
 
 
@@ -89,7 +102,12 @@ def checkpoint_line(info: CheckpointInfo) -> str:
 def _way_back(checkpoint: str) -> list[str]:
     if not checkpoint:
         return []
-    return [f"`handrail checkpoints restore {checkpoint}` brings back what this replaced."]
+    return [
+        tr(
+            "`handrail checkpoints restore {checkpoint}` brings back what this replaced.",
+            checkpoint=checkpoint,
+        )
+    ]
 
 
 def _listed(label: str, paths: tuple[str, ...]) -> list[str]:

@@ -36,11 +36,30 @@ def remarks(event: Event) -> list[Line]:
         case Notice(text, level):
             return [Line(text, "dim" if level == "info" else "warning")]
         case Loaded("rules", name):
-            return [Line(f"Following the rules in {name}", "dim")]
+            return [Line(tr("Following the rules in {name}", name=name), "dim")]
         case Retrying(reason, attempt, delay):
-            return [Line(f"Retry {attempt} in {delay:.1f} s: {reason}", "warning")]
+            return [
+                Line(
+                    tr(
+                        "Retry {attempt} in {delay:.1f} s: {reason}",
+                        attempt=attempt,
+                        delay=delay,
+                        reason=reason,
+                    ),
+                    "warning",
+                )
+            ]
         case Compacted(_, before, after):
-            return [Line(f"Compacted the conversation from about {before:,} to {after:,} tokens.", "dim")]
+            return [
+                Line(
+                    tr(
+                        "Compacted the conversation from about {before:,} to {after:,} tokens.",
+                        before=before,
+                        after=after,
+                    ),
+                    "dim",
+                )
+            ]
         case Planned(items):
             return [Line(f"{MARKS[item.status]} {item.text}") for item in items]
         case Decision(allowed=False) if event.by != "user":
@@ -54,19 +73,33 @@ def _user_action(event: Event) -> list[Line]:
     match event:
         case Queued(message):
             return [
-                Line(f"Your message will reach the model at its next step: {one_line(message.text)}", "dim")
+                Line(
+                    tr(
+                        "Your message will reach the model at its next step: {text}",
+                        text=one_line(message.text),
+                    ),
+                    "dim",
+                )
             ]
         case Withdrawn(messages):
-            return [Line(f"Not sent, since the turn stopped: {each.text}", "warning") for each in messages]
+            return [
+                Line(tr("Not sent, since the turn stopped: {text}", text=each.text), "warning")
+                for each in messages
+            ]
         case OwnCommand(_, output, code, job):
-            end = Line(f"It goes on as job {job}." if code is None else f"exit code {code}", "dim")
+            end = Line(
+                tr("It goes on as job {job}.", job=job)
+                if code is None
+                else tr("exit code {code}", code=code),
+                "dim",
+            )
             return [Line(output), end] if output else [end]
         case Undone():
             return [Line(text) for text in undo_lines(event)]
         case TakenBack(_, _, changes):
             return [Line(tr("Took back changes in {path}.", path=change.path)) for change in changes]
         case Rewound(_, text):
-            return [Line(f"Rewound to before: {one_line(text)}")]
+            return [Line(tr("Rewound to before: {text}", text=one_line(text)))]
     return []
 
 
@@ -77,10 +110,10 @@ def one_line(text: str, width: int = 80) -> str:
 
 def answer_line(answer: Answer) -> Line:
     if answer.allowed and answer.everywhere:
-        return Line("→ always, in all projects", "dim")
+        return Line(tr("→ always, in all projects"), "dim")
     if answer.allowed:
         return Line("→ always" if answer.always else "→ yes", "dim")
-    return Line(f"→ no {answer.advice}", "dim")
+    return Line(tr("→ no {advice}", advice=answer.advice), "dim")
 
 
 def denial(decision: Decision) -> str:
@@ -95,14 +128,14 @@ def spent(usage: Usage, cost_usd: float | None) -> str:
 
 def money(cost_usd: float | None) -> str:
     if cost_usd is None:
-        return "cost unknown"
+        return tr("cost unknown")
     return f"${cost_usd:.4f}" if cost_usd < 1 else f"${cost_usd:.2f}"
 
 
 def ending(result: TurnResult) -> list[Line]:
     """Why the turn is not done, if it is not."""
     if result.status == "interrupted":
-        return [Line("Interrupted.", "bad")]
+        return [Line(tr("Interrupted."), "bad")]
     return [Line(result.error, "bad")] if result.error else []
 
 

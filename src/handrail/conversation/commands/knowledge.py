@@ -5,6 +5,7 @@ import asyncio
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.records import manage_memory
+from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.text import commands as says
 
@@ -24,7 +25,7 @@ async def memory(conversation: Conversation, argument: str) -> None:
 
 async def skills(conversation: Conversation, _: str) -> None:
     lines = [f"/{skill.name}  {skill.description}" for skill in conversation.runtime.skills.all()]
-    conversation.show(*(lines or [says.NO_SKILLS]))
+    conversation.show(*(lines or [tr(says.NO_SKILLS)]))
 
 
 async def init(conversation: Conversation, wishes: str) -> None:

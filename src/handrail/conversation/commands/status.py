@@ -5,13 +5,14 @@ import re
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.text import commands as says
 from handrail.text.records import outline
 from handrail.text.wording import job_line
 
 
 async def history(conversation: Conversation, _: str) -> None:
-    conversation.show(*(list(outline(conversation.stored().events)) or [says.NOTHING_SAID]))
+    conversation.show(*(list(outline(conversation.stored().events)) or [tr(says.NOTHING_SAID)]))
 
 
 async def cost(conversation: Conversation, _: str) -> None:
@@ -23,7 +24,7 @@ async def jobs(conversation: Conversation, argument: str) -> None:
         await conversation.stop_job(int(found[1]))
     elif argument:
         raise SettingsError("Write /jobs, or /jobs stop N.")
-    conversation.show(*([job_line(job) for job in conversation.state.jobs] or [says.NO_JOBS]))
+    conversation.show(*([job_line(job) for job in conversation.state.jobs] or [tr(says.NO_JOBS)]))
 
 
 COMMANDS = [

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from handrail.conversation.resuming import LATEST, find_journal
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Event, Undone
+from handrail.core.language import tr
 from handrail.core.text import printable
 from handrail.project.journals import Journals
 from handrail.settings.load import Load
@@ -184,7 +185,7 @@ def diff(load: Load, what: str) -> None:
     if files := folder_diffs(load(), what):
         answer("".join(files.values()).removesuffix("\n"))
     else:
-        say(NO_CHANGES)
+        say(tr(NO_CHANGES))
 
 
 @with_settings(handrail)

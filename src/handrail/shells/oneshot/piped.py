@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handrail.core.decoding import decode
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.text import conversation as says
 from handrail.text.printing import say
 
@@ -35,7 +36,7 @@ def read_piped(patient: bool, encodings: Sequence[str]) -> str:
                 raise SettingsError("Over 50 MB was piped in. Name the file in the task instead.")
         elif (patient and not data) or _has_producer():
             if not has_said:
-                say(says.WAITING_FOR_PIPE)
+                say(tr(says.WAITING_FOR_PIPE))
                 has_said = True
         elif not _is_readable(0):  # a producer may have written and gone while we looked for it
             say(says.pipe_went_quiet(seconds, bool(data)))

@@ -12,6 +12,7 @@ from rich.syntax import Syntax
 from rich.text import Text
 
 from handrail.core.text import printable
+from handrail.text.markdown import cjk_emphasis
 
 THEME = "ansi_dark"  # the terminal's own colours, so it suits light and dark alike
 MOST_HELD_LINES = 8
@@ -23,7 +24,7 @@ _ITEM = re.compile(r"([-*+]|\d+[.)]) ")
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    return MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"])
+    return MarkdownIt(options_update={"html": False}).enable(["table", "strikethrough"]).use(cjk_emphasis)
 
 
 class MarkdownStream:

@@ -20,6 +20,7 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
 from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
@@ -138,7 +139,7 @@ class View:
             self.print(*stream.finish())
         if isinstance(event, Retrying):
             if stream:
-                self.print(styled(says.REPLY_DISCARDED, "yellow"))
+                self.print(styled(tr(says.REPLY_DISCARDED), "yellow"))
             self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Sequence
 
 from handrail.core.events import CheckRun, Gap, Notice
+from handrail.core.language import tr
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.text import checks as says
@@ -32,7 +33,7 @@ async def prove(
 
     for command in commands:
         if (run := await asyncio.to_thread(runner.recall, command, now)) is None:
-            turn.emit(Notice(says.CHECKING.format(command=command)))
+            turn.emit(Notice(tr(says.CHECKING, command=command)))
             run = await _run_now(runner, command, now)
             runner.remember(command, now, run)
         change = await asyncio.to_thread(Sorted, runner.objects, settings.workdir, now, earlier, command)

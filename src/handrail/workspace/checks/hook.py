@@ -12,6 +12,7 @@ from handrail.core.approval import Question
 from handrail.core.errors import Denied, TurnStopped
 from handrail.core.events import CheckRun, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
@@ -158,7 +159,7 @@ class Checks(Hook):
         return runs
 
     async def _run(self, command: str, turn: Turn) -> "Run":
-        turn.emit(Notice(says.CHECKING.format(command=command)))
+        turn.emit(Notice(tr(says.CHECKING, command=command)))
         async with self._recorder.writing(turn):
             started = time.time_ns()
             run = await self._runner.here(command)
@@ -199,11 +200,11 @@ class Checks(Hook):
         settings, found = self._settings, self._found
         if settings.check:
             if not (commands := named_checks(settings.check, found)):
-                turn.emit(Notice(says.NONE_FOUND, "warning"))
+                turn.emit(Notice(tr(says.NONE_FOUND), "warning"))
             return commands
         choices = Choices.load(settings.project_dir)
         if choices.check is None and found:
-            answer = await turn.ask(Question(says.OFFER_TITLE, says.OFFER, found, "command"))
+            answer = await turn.ask(Question(tr(says.OFFER_TITLE), tr(says.OFFER), found, "command"))
             if not answer.by_user:
                 self._suggested = found
                 return []
