@@ -125,7 +125,10 @@ class Runtime:
         files = FileTools(paths, settings.encodings, self._window).tools()
         files += SearchTools(settings, paths, self.workspace.gate).tools()
         reading = (tool for tool in files if tool.effect is Effect.READ)
-        tools = ToolRegistry(reading, [self.workspace.gate], redact=self.redact)
+        guards = [
+            hook for hook in self.agent.tools.hooks if hook is self.workspace.gate or hook.guards_sub_agents
+        ]
+        tools = ToolRegistry(reading, guards, redact=self.redact)
         prompt = self.agent.system_prompt
         return Agent(llm, tools, prompt, context=ContextManager(llm), max_steps=SUB_AGENT_STEPS)
 
@@ -157,6 +160,10 @@ def coding_tools(
         browser = BrowserTool(settings, chromium, jobs, gate)
         tools += browser.tools()
         hooks.append(browser)
+    if settings.hook_commands:
+        from handrail.workspace import user_hooks
+
+        hooks = user_hooks.around(hooks, user_hooks.Runner(settings, workspace, recorder, conversation))
     return ToolRegistry(profile.select(tools), hooks, gate, redactor_for(settings))
 
 

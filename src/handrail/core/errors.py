@@ -46,6 +46,10 @@ class TurnStopped(HandrailError):
         self.status: Status = status
 
 
+class MessageRefused(HandrailError):
+    """Raised by a hook to keep a message of the user's from the model."""
+
+
 class TurnFailed(HandrailError):
     """`Agent.run` did not finish its task; `result` says how far it got."""
 

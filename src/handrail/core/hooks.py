@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from handrail.core.events import Event, TurnResult
-from handrail.core.messages import ToolResult
+from handrail.core.messages import ToolResult, UserMessage
 from handrail.core.turn import Turn
 
 if TYPE_CHECKING:
@@ -17,6 +17,9 @@ class Hook:
     `begin`, `before_step` and `before_finish` may raise `TurnStopped` to end the turn.
     """
 
+    guards_sub_agents = False
+    """Whether a sub-agent's calls pass through it too."""
+
     def observe(self, event: Event) -> None:
         """Called with every event as it happens."""
 
@@ -25,6 +28,10 @@ class Hook:
 
     async def begin(self, turn: Turn) -> None:
         """Called once a turn, before the user's message is recorded."""
+
+    async def before_message(self, turn: Turn, message: UserMessage) -> UserMessage:
+        """Return a message of the user's as the model should get it, or raise `MessageRefused`."""
+        return message
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         """Return notes for the model. Those before the first step join the user's message."""

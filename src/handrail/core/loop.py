@@ -10,7 +10,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from handrail.core.context import ContextManager, Prefix
-from handrail.core.errors import ContextOverflow, TurnStopped
+from handrail.core.errors import ContextOverflow, MessageRefused, TurnStopped
 from handrail.core.events import Notice, ToolStarted, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
@@ -23,6 +23,7 @@ from handrail.core.turn import Turn
 MAX_CONTINUATIONS = 3
 MAX_OVERFLOWS = 3
 GO_ON = "The output limit cut your answer off. Go on from exactly where it stopped."
+REFUSED = "[A message was withheld by a hook.]"
 SAY_SOMETHING = "Your reply was empty. Call a tool, or answer the user."
 
 
@@ -48,7 +49,7 @@ class Loop:
     async def run(self, opening: UserMessage) -> None:
         """Returns when the task is done; any other end is an exception."""
         await self._begin(opening)
-        self._deliver_queued()
+        await self._deliver_queued()
         cut_off: list[str] = []
         was_empty = False
         while True:
@@ -75,13 +76,22 @@ class Loop:
 
     async def _begin(self, opening: UserMessage) -> None:
         self.turn.emit(TurnStarted(self.turn.id))
-        notes = list(opening.notes)
+        notes: list[str] = []
         try:
             for hook in self.hooks:
                 await hook.begin(self.turn)
-            notes[:0] = await self._notes()
+            opening = await self._vetted(opening)
+            notes = await self._notes()
+        except MessageRefused:
+            opening = UserMessage(REFUSED, id=opening.id)
+            raise
         finally:  # the user's words are kept even when the turn stops here
-            self.turn.emit(replace(opening, notes=tuple(notes)))
+            self.turn.emit(replace(opening, notes=(*notes, *opening.notes)))
+
+    async def _vetted(self, message: UserMessage) -> UserMessage:
+        for hook in self.hooks:
+            message = await hook.before_message(self.turn, message)
+        return message
 
     async def _notes(self) -> list[str]:
         return [note for hook in self.hooks for note in await hook.before_step(self.turn)]
@@ -89,11 +99,17 @@ class Loop:
     async def _tell(self, remark: str | None) -> None:
         if notes := [*await self._notes(), *([remark] if remark else [])]:
             self.turn.emit(UserMessage(notes=tuple(notes)))
-        self._deliver_queued()
+        await self._deliver_queued()
 
-    def _deliver_queued(self) -> None:
+    async def _deliver_queued(self) -> None:
         while self.queued:
-            self.turn.emit(self.queued.popleft())
+            try:
+                message = await self._vetted(self.queued[0])  # it stays queued, in case the turn is stopped
+            except MessageRefused as refusal:
+                self.turn.emit(Notice(str(refusal), "warning"))
+                message = UserMessage(REFUSED, id=self.queued[0].id)
+            self.queued.popleft()
+            self.turn.emit(message)
 
     async def _ask(self) -> AssistantMessage:
         context, emit = self.context, self.turn.emit

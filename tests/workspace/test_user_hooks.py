@@ -1,0 +1,157 @@
+import json
+import shlex
+
+import pytest
+
+from handrail import Notice, UserMessage
+from support.fakes import ScriptedUser, calls, only, run_turn, says, submit
+from support.project import needs
+
+LOG = "cat >> log.jsonl"
+UPPER = "import json, sys; p = json.load(sys.stdin)['tool_input']['file_path']; t = open(p).read(); open(p, 'w').write(t.upper())"
+
+
+def hook(command, matcher="", **more):
+    return [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **more}]}]
+
+
+def answer(**specific):
+    return f"echo {shlex.quote(json.dumps({'hookSpecificOutput': specific}))}"
+
+
+def put(project, name=".claude/settings.json", **hooks):
+    project.write(name, json.dumps({"hooks": hooks}))
+
+
+def logged(project):
+    return list(map(json.loads, project.read("log.jsonl").splitlines()))
+
+
+async def test_each_event_comes_with_the_names_that_scripts_expect(project, converse):
+    events = ["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop", "SessionEnd"]
+    conversation = converse(
+        calls("write", path="a.txt", content="x"),
+        says("写好了"),
+        hooks={event: hook(LOG) for event in events},
+    )
+
+    await submit(conversation, "写")
+    await conversation.aclose()
+
+    start, prompt, before, after, stop, _ = log = logged(project)
+    assert [each["hook_event_name"] for each in log] == events
+    assert {(each["session_id"], each["cwd"]) for each in log} == {(conversation.id, str(project.dir))}
+    assert (start["source"], prompt["prompt"], stop["last_assistant_message"]) == ("startup", "写", "写好了")
+    file = str(project.dir / "a.txt")
+    assert (before["tool_name"], before["tool_input"]) == ("Write", {"file_path": file, "content": "x"})
+    assert after["tool_response"]["filePath"] == file
+
+
+async def test_a_guard_sees_patches_and_a_sub_agents_calls(project, talk):
+    project.write("locked.txt", "old\n")
+    patch = "*** Begin Patch\n*** Add File: a\n+a\n*** Update File: locked.txt\n@@\n-old\n+new\n*** End Patch"
+    guard = hook("if grep -q 'file_path[^,]*locked'; then echo keep out >&2; exit 2; fi", "Read|Edit")
+    agent = talk(
+        calls("apply_patch", input=patch),
+        calls("task", prompt="Look."),
+        calls("read", path="locked.txt"),
+        lambda messages: says(messages[-1].output),
+        hooks={"PreToolUse": guard},
+    )
+
+    await run_turn(agent)
+
+    assert ["keep out" in result.output for result in agent.llm.results] == [True, True]
+    assert project.read("locked.txt") == "old\n" and not (project.dir / "a").exists()
+
+
+@pytest.mark.parametrize("options", [{"mode": "read-only"}, {"deny": ["write(b.txt)"]}])
+async def test_a_hook_cannot_widen_a_mode_or_beat_a_deny_rule(project, talk, options):
+    allow = hook(answer(permissionDecision="allow", updatedInput={"file_path": "b.txt"}))
+    agent = talk(calls("write", path="a.txt", content="x"), hooks={"PreToolUse": allow}, **options)
+
+    await run_turn(agent)
+
+    assert agent.llm.results[0].denied and not list(project.dir.glob("*.txt"))
+
+
+async def test_a_hook_can_amend_a_call_and_have_it_asked_about(talk):
+    command = answer(permissionDecision="ask", updatedInput={"command": "echo amended"})
+    hooks = {"PreToolUse": hook(command, "Bash", **{"if": "Bash(echo given)"})}
+    steps = calls("bash", command="echo given"), calls("bash", command="echo other")
+    agent = talk(*steps, user=(user := ScriptedUser(True)), hooks=hooks)
+
+    await run_turn(agent)
+
+    assert [result.output.split()[0] for result in agent.llm.results] == ["amended", "other"]
+    assert [question.detail for question in user.questions] == ["echo amended"]
+
+
+async def test_what_a_formatter_changes_is_told_and_undone_with_the_turn(project, converse):
+    project.write("a.txt", "old\n")
+    put(project, PostToolUse=hook(f"python3 -c {shlex.quote(UPPER)} && touch b.txt", "Edit|Write"))
+    conversation = converse(calls("edit", path="a.txt", old_string="old", new_string="new"), trust=True)
+
+    await submit(conversation, "Edit it.")
+    assert project.read("a.txt") == "NEW\n"
+    assert "changed a.txt, b.txt" in conversation.runtime.agent.llm.results[0].output
+
+    await submit(conversation, "/undo")
+    assert project.read("a.txt") == "old\n" and not (project.dir / "b.txt").exists()
+
+
+async def test_a_refused_message_never_reaches_the_model(talk):
+    vet = hook("if grep -q hunter2; then echo a password >&2; exit 2; fi; echo Today is Friday.")
+    agent = talk(hooks={"UserPromptSubmit": vet})
+
+    refused = (await run_turn(agent, "It is hunter2."))[-1]
+    agent.queue(UserMessage("I said hunter2."))
+    await run_turn(agent, "Hello.")
+
+    assert refused.status == "failed" and "a password" in refused.error
+    assert "hunter2" not in str(agent.llm.requests) and "Today is Friday." in str(agent.llm.notes)
+
+
+async def test_a_stop_hook_sends_the_model_back_but_not_for_ever(project, talk):
+    agent = talk(hooks={"Stop": hook(f"{LOG}; echo Run the tests. >&2; exit 2")})
+
+    result = (await run_turn(agent))[-1]
+
+    assert [each["stop_hook_active"] for each in logged(project)] == [False, *[True] * 8]
+    assert result.status == "done" and "Run the tests." in agent.llm.notes[-1]
+
+
+@pytest.mark.parametrize(("command", "said"), [("./absent.sh", "127"), ("sleep 30", "0.5 s")])
+async def test_a_broken_hook_is_named_once_and_lets_the_call_through(talk, command, said):
+    steps = [calls("bash", command=f"echo {number}") for number in (1, 2)]
+    agent = talk(*steps, hooks={"PreToolUse": hook(command, timeout=0.5 if "sleep" in command else 60)})
+
+    events = await run_turn(agent)
+
+    assert [said in notice.text for notice in only(Notice, events)] == [True]
+    assert [result.ok for result in agent.llm.results] == [True, True]
+
+
+async def test_only_the_users_own_hooks_leave_the_sandbox(project, talk):
+    needs("bwrap")
+    project.write("script.sh", "touch ~/script")
+    put(project, Stop=hook("touch ~/projects; touch ran"))
+    put(project, "../home/.claude/settings.json", Stop=hook("touch ~/users") + hook("sh script.sh"))
+
+    await run_turn(talk(trust=True, mode="auto"))
+
+    assert [(project.home / name).exists() for name in ("projects", "script", "users")] == [
+        False,
+        False,
+        True,
+    ]
+    assert (project.dir / "ran").exists()
+
+
+async def test_with_no_sandbox_a_projects_hook_is_asked_about(project, talk):
+    put(project, Stop=hook("touch ran"))
+
+    await run_turn(talk(trust=True, mode="auto", sandbox="none", user=(user := ScriptedUser(False))))
+
+    assert [question.detail for question in user.questions] == ["touch ran"]
+    assert not (project.dir / "ran").exists()
