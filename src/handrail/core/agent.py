@@ -11,7 +11,7 @@ from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.blocking import BackgroundLoop
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explained
-from handrail.core.events import Event, Notice, Status, TurnResult
+from handrail.core.events import Event, Notice, Status, TurnResult, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.limits import Limits, LoopGuard
@@ -88,6 +88,28 @@ class Agent:
         opening = task if isinstance(task, UserMessage) else UserMessage(encodable(task), tuple(images))
         return self._events(opening.text, lambda loop: loop.run(opening))
 
+    def perform(
+        self,
+        opening: UserMessage,
+        work: Callable[[Turn], Awaitable[None]],
+        report: Callable[[TurnResult], TurnResult],
+        id: str = "",
+    ) -> AsyncGenerator[Event, None]:
+        """Do one turn with `work` in the model's place. `report` has the last word on its result."""
+
+        async def run(loop: Loop) -> None:
+            turn = loop.turn
+            turn.id = id or turn.id
+            turn.emit(TurnStarted(turn.id))
+            try:
+                for hook in self._hooks:
+                    await hook.begin(turn)
+            finally:
+                turn.emit(opening)
+            await work(turn)
+
+        return self._events(opening.text, run, report)
+
     def compact(self) -> AsyncGenerator[Event, None]:
         """Summarise the history now, reporting like a turn."""
         context = self.context or ContextManager(self.llm)
@@ -146,7 +168,10 @@ class Agent:
         return warnings
 
     async def _events(
-        self, text: str, work: Callable[[Loop], Awaitable[object]]
+        self,
+        text: str,
+        work: Callable[[Loop], Awaitable[object]],
+        report: Callable[[TurnResult], TurnResult] = lambda result: result,
     ) -> AsyncGenerator[Event, None]:
         if self.is_busy:
             raise HandrailError("A turn is already running. Read its stream to the end, or aclose() it.")
@@ -181,7 +206,7 @@ class Agent:
             turn,
         )
         self._working = asyncio.ensure_future(work(loop))
-        ending = asyncio.create_task(self._end(turn, self._working))
+        ending = asyncio.create_task(self._end(turn, self._working, report))
         try:
             while True:
                 yield (event := await events.get())
@@ -192,7 +217,9 @@ class Agent:
             self.interrupt()
             await asyncio.shield(ending)
 
-    async def _end(self, turn: Turn, working: asyncio.Task[object]) -> None:
+    async def _end(
+        self, turn: Turn, working: asyncio.Task[object], report: Callable[[TurnResult], TurnResult]
+    ) -> None:
         """Runs in a task of its own, so that no interrupt can cut the ending short."""
         await asyncio.wait([working])
         for missing in self._history.missing_results():
@@ -206,7 +233,7 @@ class Agent:
             except (Exception, asyncio.CancelledError) as error:
                 turn.emit(Notice(explained(error), "warning"))
         self.is_busy = False
-        turn.emit(result)
+        turn.emit(report(result))
 
     async def aclose(self) -> None:
         """Stop the jobs and close the connections."""

@@ -17,6 +17,8 @@ class Question(Struct, frozen=True):
     call_id: str = ""
     everywhere: bool = False
     """Whether the rule may also be stored for all projects."""
+    attempt: int = 0
+    """Which of several attempts asks, if one does. The title says so too."""
 
 
 class Answer(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""An event loop on a thread of its own, so that jobs live on between blocking calls."""
+"""Work that an interrupt must not cut short, and an event loop that lives on between blocking calls."""
 
 import asyncio
 import threading
@@ -6,6 +6,16 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Await `work`, and let it finish even if this task is cancelled meanwhile."""
+    working = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(working)
+    except asyncio.CancelledError:
+        await asyncio.gather(working, return_exceptions=True)
+        raise
 
 
 class BackgroundLoop:

@@ -1,10 +1,10 @@
-"""One turn's limit on cost, shared by the sub-agents that it runs at once."""
+"""One turn's limit on cost, shared by the sub-agents or attempts that it runs at once."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
 
-from handrail.core.events import Charged, Emit, discard
+from handrail.core.events import Charged, Emit, Event, discard
 from handrail.core.limits import check_cost
 from handrail.core.messages import AssistantMessage, Message, ToolSchema
 from handrail.core.model import Model
@@ -14,10 +14,11 @@ from handrail.core.turn import Turn
 class Budget:
     """Lets requests run together only while the limit has room for those under way."""
 
-    def __init__(self, max_cost: float | None) -> None:
+    def __init__(self, max_cost: float | None, purpose: str = "task") -> None:
+        self._purpose = purpose
         self._max_cost = max_cost
         self._under_way = 0
-        self._dearest = 0.0
+        self._dearest: float | None = None
         self._changed = asyncio.Event()
 
     @contextlib.asynccontextmanager
@@ -35,22 +36,25 @@ class Budget:
             self._changed.set()
 
     def charge(self, turn: Turn, reply: AssistantMessage) -> None:
-        self._dearest = max(self._dearest, reply.cost_usd or 0)
-        turn.emit(Charged("task", reply.usage, reply.cost_usd))
+        self._dearest = max(self._dearest or 0, reply.cost_usd or 0)
+        turn.emit(Charged(self._purpose, reply.usage, reply.cost_usd))
 
     def _has_room(self, turn: Turn) -> bool:
         spent = turn.spending.cost_usd
         if self._max_cost is None or spent is None:
             return True
+        if self._dearest is None and not turn.steps:
+            return False  # only a first reply tells what a request costs
         estimate = self._dearest or spent / max(turn.steps, 1)
         return spent + self._under_way * estimate < self._max_cost
 
 
 class BudgetedModel:
-    """A turn's model as a sub-agent uses it: paid for by that turn, and never closed."""
+    """A turn's model as a sub-agent or an attempt uses it: paid for by that turn, and never closed."""
 
     def __init__(self, llm: Model, budget: Budget, turn: Turn) -> None:
         self.context_window = llm.context_window
+        self.name = getattr(llm, "name", "")
         self._llm = llm
         self._budget = budget
         self._turn = turn
@@ -63,8 +67,13 @@ class BudgetedModel:
         system: str = "",
         emit: Emit = discard,
     ) -> AssistantMessage:
+        def pass_on(event: Event) -> None:
+            if isinstance(event, Charged):  # a reply that was thrown away
+                self._turn.emit(event)
+            emit(event)
+
         async with self._budget.request(self._turn):
-            reply = await self._llm.chat(messages, tools, system=system, emit=emit)
+            reply = await self._llm.chat(messages, tools, system=system, emit=pass_on)
             self._budget.charge(self._turn, reply)
         return reply
 

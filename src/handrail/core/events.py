@@ -298,6 +298,66 @@ class Rewound(Struct, frozen=True, tag="rewound"):
     staying: tuple[str, ...] = ()
 
 
+AttemptState = Literal[
+    "waiting",
+    "running",
+    "skipped",
+    "passed",
+    "old_failures",
+    "finished",
+    "unchanged",
+    "checks_failed",
+    "unproven",
+    "limit",
+    "failed",
+    "interrupted",
+]
+"""With `old_failures`, only tests that failed before still fail. With `finished`, no check ran."""
+
+
+class AttemptInfo(Struct, frozen=True):
+    """One of several attempts at a task. `activity` is what it is doing, and `id` names what is kept of it."""
+
+    number: int
+    model: str
+    state: AttemptState = "waiting"
+    activity: str = ""
+    answer: str = ""
+    error: str | None = None
+    changes: tuple[FileChange, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
+    cross_passed: int = 0
+    cross_total: int = 0
+    """The other attempts' new tests that were run on this one's code."""
+    usage: Usage = Usage()
+    cost_usd: float | None = 0.0
+    steps: int = 0
+    id: str = ""
+
+
+class AttemptChanged(Struct, frozen=True, tag="attempt"):
+    """How an attempt of the running turn stands now."""
+
+    attempt: AttemptInfo
+
+
+class Briefed(Struct, frozen=True, tag="briefed"):
+    """The user's message gains the notes that an attempt was given with it, so the history is that attempt's."""
+
+    notes: tuple[str, ...]
+
+
+ChosenBy = Literal["only", "first", "tests", "same", "judge", "size", "user"]
+
+
+class Choice(Struct, frozen=True):
+    """The attempt that was applied, and what decided. `reason` is in the judging model's words."""
+
+    winner: int
+    by: ChosenBy
+    reason: str = ""
+
+
 Status = Literal["done", "failed", "limit", "checks_failed", "unproven", "interrupted"]
 EXIT_CODES = {"done": 0, "failed": 1, "limit": 3, "checks_failed": 4, "unproven": 5, "interrupted": 130}
 
@@ -320,6 +380,9 @@ class TurnResult(Struct, frozen=True, tag="result"):
     changed_nothing: bool = False
     """The turn tried to write, and every file is as it was."""
     remainders: tuple[Remainder, ...] = ()
+    attempts: tuple[AttemptInfo, ...] = ()
+    choice: Choice | None = None
+    """None unless one of several attempts was applied."""
 
 
 Transient = TextDelta | ReasoningDelta | ToolOutput
@@ -345,6 +408,8 @@ Event = (
     | Withdrawn
     | OwnCommand
     | Rewound
+    | AttemptChanged
+    | Briefed
     | TurnResult
 )
 Emit = Callable[[Event], None]

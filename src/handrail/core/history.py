@@ -1,6 +1,8 @@
 """The messages that the model is sent, kept so that no provider can refuse them."""
 
-from handrail.core.events import Compacted, Event
+from msgspec.structs import replace
+
+from handrail.core.events import Briefed, Compacted, Event
 from handrail.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 
 NO_RESULT = "The call was interrupted before it finished. It may have done part of its work."
@@ -24,6 +26,8 @@ class History:
             case AssistantMessage() if not event.is_empty:
                 self._say(event)
                 self._waiting = list(event.tool_calls)
+            case Briefed(notes) if self.messages and isinstance(opening := self.messages[-1], UserMessage):
+                self.messages[-1] = replace(opening, notes=notes)
             case Compacted():
                 self.messages, self._waiting = list(event.messages), []
 

@@ -62,6 +62,10 @@ class Redactor:
         """Each spelling of any other value, with its names."""
         self.add(secrets)
 
+    @property
+    def known(self) -> frozenset[Secret]:
+        return frozenset(self._known)
+
     def add(self, secrets: Iterable[Secret]) -> None:
         for secret in secrets:
             if secret in self._known or not secret.value:

@@ -1,5 +1,6 @@
 """A language model behind any of the protocols."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from handrail.llm.withholding import Withholding
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 
+VARIED_TEMPERATURE = 0.7
 NOT_A_CALL = (
     "That reply has a tool call written as text, so nothing ran. If you meant it to run, make it as a real "
     "tool call. If you were only showing it, give your answer again."
@@ -35,6 +37,7 @@ class LLMClient:
         settings = settings or load_settings(**options)
         self._sender = Sender(resolve(settings), settings)
         self._withholding = Withholding(self._sender)
+        self._temperature: float | None = None
 
     @property
     def endpoint(self) -> Endpoint:
@@ -56,6 +59,18 @@ class LLMClient:
     def is_small(self) -> bool:
         return self.name == "local" or self.context_window <= 8192 or catalog.is_small(self.name)
 
+    def varied(self) -> "LLMClient":
+        """A client on the same connection, whose replies differ from this one's even if that is at temperature 0."""
+        twin = copy.copy(self)
+        if self.endpoint.extra_body.get("temperature", 0 if self.endpoint.vendor == "local" else None) == 0:
+            twin._temperature = VARIED_TEMPERATURE
+        return twin
+
+    def share_rate_limit(self, other: "LLMClient") -> None:
+        """If both use one provider, have a rate limit that either meets hold back the other too."""
+        if self.endpoint.host == other.endpoint.host:
+            self._sender.pause = other._sender.pause
+
     def count_tokens(self, text: str | Sequence[Message]) -> int:
         """An estimate that errs on the high side."""
         return estimate_text(text) if isinstance(text, str) else estimate_messages(text)
@@ -71,7 +86,7 @@ class LLMClient:
         """One whole reply, or `ModelError`. Deltas, retries and notices go to `emit`."""
         if isinstance(messages, str):
             messages = [UserMessage(encodable(messages))]
-        request = Request(messages, tools, encodable(system))
+        request = Request(messages, tools, encodable(system), self._temperature)
         reply = await self._send(request, emit)
         if self._is_call_as_text(reply, tools):
             emit(Charged("retry", reply.usage, reply.cost_usd))

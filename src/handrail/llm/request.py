@@ -17,6 +17,8 @@ class Request(NamedTuple):
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     system: str = ""
+    temperature: float | None = None
+    """Overrides the endpoint's own."""
 
     @property
     def has_recent_images(self) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import random
+import time
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -37,13 +38,30 @@ LONGEST_REPLY = 400_000
 """Tokens, where nothing else limits a reply."""
 
 
+class Pause:
+    """The time until which a rate limit holds back all requests, and not only the one that met it."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def extend(self, seconds: float) -> None:
+        self._until = max(self._until, time.monotonic() + seconds)
+
+    async def wait(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+
+
 class Sender:
     """Sends requests to one endpoint. A failure that retrying does not cure is raised as a `Fault`."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.wire = WIRES[endpoint.protocol](endpoint)
         self.prices = Prices(endpoint)
+        self.pause = Pause()
         self._settings = settings
+        # Requests that the embedded model took together would have to share its one small window.
+        self._place = asyncio.Lock() if endpoint.vendor == "local" else contextlib.nullcontext()
         self._client: httpx2.AsyncClient | None = None
         self._server: Server | None = None
         self._connecting = asyncio.Lock()
@@ -57,9 +75,11 @@ class Sender:
         """One whole reply. A probe only asks whether the request is accepted, and ends at the first word."""
         client, failures = await self._connect(emit), 0
         while True:
+            await self.pause.wait()
             body = self.wire.encode(request)
             try:
-                return await self._attempt(client, request, body, emit, is_probe)
+                async with self._place:
+                    return await self._attempt(client, request, body, emit, is_probe)
             except Fault as fault:
                 redact = Redactor([Secret("HANDRAIL_API_KEY", self.endpoint.key)])
                 fault.args = (encodable(redact(str(fault))),)
@@ -71,6 +91,8 @@ class Sender:
                         fault.kind = "overflow"  # more than a whole minute's tokens
                     raise
                 delay = _delay(fault, failures)
+                if fault.kind == "rate_limit":
+                    self.pause.extend(delay)
                 emit(Retrying(str(fault), failures, round(delay, 2)))
                 await asyncio.sleep(delay)
 

@@ -105,6 +105,8 @@ class Wire(abc.ABC):
         for name, value in self.endpoint.extra_body.items():
             both = isinstance(value, dict) and isinstance(body.get(name), dict)
             body[name] = body[name] | value if both else value
+        if request.temperature is not None:
+            body["temperature"] = request.temperature
         return msgspec.json.encode(
             {name: value for name, value in body.items() if value not in (None, [], "")}
         )

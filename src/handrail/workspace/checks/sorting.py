@@ -99,6 +99,10 @@ class Sorted:
     def new_tests_on_old_code(self) -> State:
         return self._mixed(self.before, self.now, [*self.tests, *self.configuration, *self.definition])
 
+    def with_tests_of(self, other: "Sorted") -> State:
+        """This change's code, with the tests of another change to the same files in place of its own."""
+        return self._mixed(self.old_tests_on_new_code(), other.now, [*other.tests, *other.configuration])
+
     def old_definition_on_new_code(self) -> State:
         return self._mixed(self.now, self.before, self.definition, ("scripts",))
 
