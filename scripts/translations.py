@@ -21,11 +21,11 @@ msgstr ""
 "Content-Type: text/plain; charset=UTF-8\n"
 "Plural-Forms: nplurals=1; plural=0;\n"
 """
-MARKERS = {"tr": 1, "tr_n": 2, "tr_both": 1, "tr_later": 1}
+MARKERS = {"tr": 1, "tr_n": 2, "tr_both": 1, "tr_later": 1, "about": 1}
 """Each function that marks a message, and how many of its first arguments are the message."""
 JS_STRING = r'"(?:[^"\\\n]|\\.)*"'
 JS_CALL = re.compile(rf"\b(?:tr|tr_later)\(\s*({JS_STRING})|\btr_n\(\s*({JS_STRING}),\s*({JS_STRING})")
-PLACEHOLDER = re.compile(r"\{\w+(?:![rsa])?(?::[^{}]*)?\}|%\(\w+\)s")
+PLACEHOLDER = re.compile(r"\{\w*(?:![rsa])?(?::[^{}]*)?\}")
 
 
 class Message(NamedTuple):
@@ -42,9 +42,12 @@ class Message(NamedTuple):
 
 def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
     source = path.read_text(encoding="utf-8")
-    if "core.language" not in source:
+    is_cli = path.parent.name == "cli"
+    if not (is_cli or "core.language" in source or "about(" in source):
         return
     for node in ast.walk(ast.parse(source)):
+        if is_cli and (text := click_help(node)):
+            yield Message(path, text)
         if not (isinstance(node, ast.Call) and (count := MARKERS.get(getattr(node.func, "id", "")))):
             continue
         place, words = f"{path}:{node.lineno}", node.args[:count]
@@ -54,8 +57,20 @@ def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
             yield Message(path, *(word.value for word in words))
             given = {keyword.arg for keyword in node.keywords} | ({"n"} if count == 2 else set())
             wanted = set(re.findall(r"(?<!\{)\{(\w+)", words[-1].value))
-            if node.func.id != "tr_later" and None not in given and wanted - given:
+            if node.func.id not in ("tr_later", "about") and None not in given and wanted - given:
                 faults.append(f"{place}: no value is given for {', '.join(sorted(wanted - given))}")
+
+
+def click_help(node: ast.AST) -> str | None:
+    """An option's help or a command's docstring, which need no mark."""
+    match node:
+        case ast.keyword("help", ast.Constant(text)):
+            return text
+        case ast.FunctionDef() if re.search(
+            r"with_settings|\.(group|command)\(", ast.unparse(node.decorator_list)
+        ):
+            return ast.get_docstring(node)
+    return None
 
 
 def page_messages(path: Path) -> Iterator[Message]:
@@ -68,6 +83,11 @@ def marked(faults: list[str]) -> dict[str, Message]:
     for path in sorted([*SOURCE.rglob("*.js"), *SOURCE.rglob("*.html")]):
         found += page_messages(path)
     return {message.text: message for message in reversed(found)}
+
+
+def placeholders(text: str) -> set[str]:
+    """A translation may leave a value out with `{name:.0}`."""
+    return set(PLACEHOLDER.findall(text.replace(":.0}", "}")))
 
 
 def entry(message: Message, translation: str) -> str:
@@ -88,7 +108,7 @@ def survey() -> tuple[dict[Path, str], list[str]]:
         files[path] = files.get(path, HEADER) + entry(message, chinese)
         if not chinese:
             faults.append(f"{path}: no translation of {text!r}")
-        elif set(PLACEHOLDER.findall(chinese)) != set(PLACEHOLDER.findall(message.plural or text)):
+        elif placeholders(chinese) != placeholders(message.plural or text):
             faults.append(f"{path}: the placeholders differ in the translation of {text!r}")
     faults += [f"{path}: nothing uses {text!r}" for text, (path, _) in known.items() if text not in messages]
     return files, faults

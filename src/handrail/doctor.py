@@ -10,6 +10,7 @@ import msgspec
 
 from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, ModelError
+from handrail.core.language import tr, tr_later
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import printable
 from handrail.llm.client import LLMClient
@@ -22,13 +23,14 @@ from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.safety.sandbox.obstacles import obstacles
 from handrail.settings.table import Settings
 from handrail.settings.values import table
+from handrail.text.columns import padded
 from handrail.text.privacy import trust_warnings
 from handrail.text.sandbox import bubblewrap_steps
 from handrail.workspace.jobs.table import Jobs
 
 REMEDIES = {
-    "git": "Install git; without it there is no undo.",
-    "rg": "Install your system's ripgrep package; without it the model cannot search.",
+    "git": tr_later("Install git; without it there is no undo."),
+    "rg": tr_later("Install your system's ripgrep package; without it the model cannot search."),
 }
 TRIAL_SECONDS = 20
 
@@ -39,7 +41,9 @@ class Finding(NamedTuple):
 
 
 def settings_in_force(settings: Settings) -> Iterator[str]:
-    yield f"workspace {settings.workdir}\nconfig    {settings.config_dir / 'config.toml'}\nstate     {settings.home}\n"
+    yield f"{padded(tr('workspace'), 9)} {settings.workdir}"
+    yield f"{padded(tr('config'), 9)} {settings.config_dir / 'config.toml'}"
+    yield f"{padded(tr('state'), 9)} {settings.home}\n"
     for name in table():
         value = getattr(settings, name)
         if name == "api_key":
@@ -48,9 +52,9 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
             shown = f"[{', '.join(value)}]"  # their values hold keys
         else:
             shown = re.sub(r"//[^/@]*@", "//…@", msgspec.json.encode(value, enc_hook=str).decode())
-        origin = settings.origins.get(name, "default").replace("options", "flag")
-        if origin != "default" or value:
-            yield f"{name} = {shown}  ({origin})"
+        origin = settings.origins.get(name, "")
+        if origin or value:
+            yield f"{name} = {shown}  ({tr('flag') if origin == 'options' else origin or tr('default')})"
     yield from trust_warnings(settings.untrusted)
 
 
@@ -77,11 +81,21 @@ async def try_model(settings: Settings) -> str:
         await llm.aclose()
     if not any(call.name == "ping" for call in reply.tool_calls):
         raise ModelError(
-            f"{llm.name} answered, but made no tool call. Try --protocol text, or another model."
+            tr(
+                "{name} answered, but made no tool call. Try --protocol text, or another model.",
+                name=llm.name,
+            )
         )
     endpoint = llm.endpoint
-    key = f", key {masked(endpoint.key)} from {endpoint.key_source}" if endpoint.key else ""
-    return f"{llm.name} at {endpoint.host} made a tool call ({endpoint.protocol}, window {endpoint.window:,}{key})"
+    facts = [endpoint.protocol, tr("window {tokens:,}", tokens=endpoint.window)]
+    if endpoint.key:
+        facts.append(tr("key {key} from {source}", key=masked(endpoint.key), source=endpoint.key_source))
+    return tr(
+        "{model} at {host} made a tool call ({facts})",
+        model=llm.name,
+        host=endpoint.host,
+        facts=tr(", ").join(facts),
+    )
 
 
 async def ollama_models(settings: Settings) -> list[str]:
@@ -99,12 +113,14 @@ async def ollama_models(settings: Settings) -> list[str]:
 def _describe_sandbox(sandbox: Sandbox, settings: Settings) -> Finding:
     reason = sandbox.fallback_reason
     if settings.sandbox == "none":
-        return Finding(True, f"sandbox: none ({reason})")
+        return Finding(True, tr("sandbox: none ({reason})", reason=reason))
     if sandbox.name == "none":
-        return Finding(False, f"sandbox: none ({reason}).{_steps_to_bubblewrap(settings)}")
-    text = "; ".join([f"sandbox: {sandbox.name}", *sandbox.gaps])
+        return Finding(False, tr("sandbox: none ({reason}).", reason=reason) + _steps_to_bubblewrap(settings))
+    text = tr("; ").join([tr("sandbox: {name}", name=sandbox.name), *map(tr, sandbox.gaps)])
     if reason:
-        text += f". For a full one, mend this: {reason}.{_steps_to_bubblewrap(settings)}"
+        text = tr(
+            "{finding}. For a full one, mend this: {reason}.", finding=text, reason=reason
+        ) + _steps_to_bubblewrap(settings)
     return Finding(True, text)
 
 
@@ -129,30 +145,45 @@ async def _try_command(settings: Settings, boundary: Boundary, sandbox: Sandbox)
         job = await jobs.run("echo $((6 * 7))", settings.workdir, grant, TRIAL_SECONDS)
         code, output = job.shell_code, job.output.everything()
     except (HandrailError, OSError) as error:
-        return Finding(False, f"commands: {error}")
+        return Finding(False, tr("commands: {error}", error=error))
     finally:
         await jobs.aclose()
     if code == 0 and "42" in output.split():
-        return Finding(True, f"commands: one ran {'in the' if sandboxed else 'with no'} sandbox")
-    ending = f"did not end in {TRIAL_SECONDS} s" if code is None else f"ended with exit code {code}"
-    return Finding(False, f"commands: `echo` {ending}, and printed: {output or 'nothing'}")
+        return Finding(
+            True,
+            tr("commands: one ran in the sandbox") if sandboxed else tr("commands: one ran with no sandbox"),
+        )
+    output = output or tr("nothing")
+    if code is None:
+        return Finding(
+            False,
+            tr(
+                "commands: `echo` did not end in {seconds} s, and printed: {output}",
+                seconds=TRIAL_SECONDS,
+                output=output,
+            ),
+        )
+    return Finding(
+        False,
+        tr("commands: `echo` ended with exit code {code}, and printed: {output}", code=code, output=output),
+    )
 
 
 async def examine(settings: Settings) -> AsyncIterator[Finding]:
     for program, remedy in REMEDIES.items():
         path = own_program(program, settings)
-        yield Finding(bool(path), f"{program}: {path or f'not found. {remedy}'}")
+        yield Finding(bool(path), f"{program}: {path or tr('not found. {remedy}', remedy=tr(remedy))}")
     boundary = Boundary(settings)
     try:
         sandbox = choose_sandbox(settings, boundary)
     except HandrailError as error:
-        yield Finding(False, f"sandbox: {error}{_steps_to_bubblewrap(settings)}")
+        yield Finding(False, tr("sandbox: {name}", name=error) + _steps_to_bubblewrap(settings))
     else:
         yield _describe_sandbox(sandbox, settings)
         yield await _try_command(settings, boundary, sandbox)
     finally:
         boundary.close()
     try:
-        yield Finding(True, f"model: {await try_model(settings)}")
+        yield Finding(True, tr("model: {value}", value=await try_model(settings)))
     except HandrailError as error:
-        yield Finding(False, f"model: {error}")
+        yield Finding(False, tr("model: {error}", error=error))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Emit, Notice
+from handrail.core.language import tr
 from handrail.core.messages import Image, UserMessage
 from handrail.core.shrink import clip_tokens
 from handrail.core.text import encodable
@@ -41,7 +42,7 @@ def load_images(paths: Sequence[Path]) -> list[Image]:
     try:
         return [load_picture(path) for path in paths]
     except HandrailError as error:
-        raise SettingsError(str(error)) from None
+        raise SettingsError(tr(str(error))) from None
 
 
 def as_image(data: bytes) -> Image:
@@ -137,11 +138,11 @@ def _path(name: str, workspace: Workspace) -> Path:
 def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> str | Image:
     path, gate = Path(os.path.realpath(_path(mention.name, workspace))), workspace.gate
     if gate.hides_name(path):
-        raise HandrailError("A rule forbids reading it.")
+        raise HandrailError(tr("A rule forbids reading it."))
     if not workspace.boundary.can_read(path):
-        raise HandrailError("It is outside the workspace.")
+        raise HandrailError(tr("It is outside the workspace."))
     if gate.hides_content(path):
-        raise HandrailError("It may hold secrets, so the model has to ask to read it.")
+        raise HandrailError(tr("It may hold secrets, so the model has to ask to read it."))
     if path.is_dir():
         entries = sorted(entry for entry in path.iterdir() if not gate.hides_name(entry))
         names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries[:MAX_ENTRIES]]
@@ -149,7 +150,7 @@ def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> s
             names.append(f"and {len(entries) - MAX_ENTRIES} more")
         return "\n".join([f"The folder {mention.name} holds:", *(names or ["nothing"])])
     if not path.is_file():
-        raise HandrailError("It is not a file.")
+        raise HandrailError(tr("It is not a file."))
     if is_picture(path):
         return load_picture(path)
     if mention.first is None or mention.last is None:
@@ -158,7 +159,9 @@ def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> s
             [f"The file {mention.name}{' starts' if page.has_more else ''}:", *page.lines, page.remark]
         ).rstrip("\n")
     if not 0 < mention.first <= mention.last:
-        raise HandrailError(f"{mention.first}-{mention.last} is not a range of lines.")
+        raise HandrailError(
+            tr("{first}-{last} is not a range of lines.", first=mention.first, last=mention.last)
+        )
     page = read_page(path, mention.first, mention.last - mention.first + 1, MAX_BYTES, encodings)
     last = page.first + len(page.lines) - 1
     return "\n".join(

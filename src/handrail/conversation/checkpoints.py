@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.table import Settings
 from handrail.text import undo as says
 from handrail.workspace.checkpoints.history import Checkpoints
@@ -22,7 +23,9 @@ def manage_checkpoints(settings: Settings, words: Sequence[str]) -> Report:
     checkpoints = Checkpoints(settings)
     match words:
         case [] | ["list"]:
-            return Report([says.checkpoint_line(info) for info in checkpoints.all()] or [says.NO_CHECKPOINTS])
+            return Report(
+                [says.checkpoint_line(info) for info in checkpoints.all()] or [tr(says.NO_CHECKPOINTS)]
+            )
         case ["show", id]:
             info = checkpoints.show(id)
             lines = [says.checkpoint_line(info), *says.remainder_lines(info.remainders)]
@@ -30,4 +33,4 @@ def manage_checkpoints(settings: Settings, words: Sequence[str]) -> Report:
         case ["restore", id, *paths]:
             restored = checkpoints.restore(id, paths)
             return Report(says.restore_lines(restored), ok=not restored.left)
-    raise SettingsError(f"checkpoints takes: {USAGE}")
+    raise SettingsError(tr("checkpoints takes: {usage}", usage=USAGE))

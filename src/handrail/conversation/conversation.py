@@ -19,6 +19,7 @@ from handrail.conversation.updates import Failed, Shown, State, Switched, Update
 from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
+from handrail.core.language import tr
 from handrail.core.messages import Image, UserMessage
 from handrail.core.model import Model
 from handrail.core.text import encodable
@@ -121,7 +122,7 @@ class Conversation:
         """Take what the user typed: a message with its @mentions, a /command or a !command. It never blocks."""
         text = encodable(text)
         if not (text.strip() or images or notes):
-            self.publish(Failed(HandrailError("The message is empty.")))
+            self.publish(Failed(HandrailError(tr("The message is empty."))))
             return
         if is_message(text):
             self.send(UserMessage(text, tuple(images), tuple(notes)), mentions=True)
@@ -142,7 +143,7 @@ class Conversation:
         """
         workspace, agent = self.runtime.workspace, self.runtime.agent
         if self.redact(message.text) != message.text:
-            self.record(Notice(MESSAGE_MASKED, "warning"))
+            self.record(Notice(tr(MESSAGE_MASKED), "warning"))
         if mentions:
             message = attach_mentions(message, workspace, self.settings.encodings, self.record)
         message = fit_notes(message, agent.llm.context_window, workspace)

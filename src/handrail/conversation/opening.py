@@ -10,6 +10,7 @@ from handrail.conversation.resuming import resumed_mode, resumed_model, with_mod
 from handrail.core.approval import Approve
 from handrail.core.errors import SettingsError
 from handrail.core.events import Notice
+from handrail.core.language import tr
 from handrail.core.model import Model
 from handrail.llm.embedded import ADVICE
 from handrail.project.stored import Stored
@@ -67,7 +68,7 @@ def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
     yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
     if started.model == "local":
-        yield ADVICE
+        yield tr(ADVICE)
     if started.mode != "full" and sandbox.name == "none":
         yield says.no_sandbox(sandbox.fallback_reason)
     elif started.mode != "full" and sandbox.gaps:

@@ -8,6 +8,7 @@ from handrail.conversation.updates import Progress
 from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import OwnCommand
+from handrail.core.language import tr
 
 if TYPE_CHECKING:
     from handrail.conversation.conversation import Conversation
@@ -21,9 +22,9 @@ async def run_own_command(conversation: "Conversation", typed: Typed) -> None:
     """Run it as in the user's shell. With no user present, the text may be anyone's, so it gets the sandbox."""
     command = typed.text.removeprefix("!")
     if typed.images or typed.notes:
-        raise SettingsError("A !command takes no attachment or piped input.")
+        raise SettingsError(tr("A !command takes no attachment or piped input."))
     if not command.strip():
-        raise HandrailError("Write a command after the !, such as !git status.")
+        raise HandrailError(tr("Write a command after the !, such as !git status."))
     runtime, tail = conversation.runtime, ""
     jobs, grant = runtime.workspace.jobs, Grant(sandboxed=False)
     if not conversation.is_attended:
@@ -46,12 +47,12 @@ async def run_own_command(conversation: "Conversation", typed: Typed) -> None:
         jobs.reported(job)
     conversation.record(OwnCommand(command, runtime.redact(job.output.take_new()), job.exit_code, job.id))
     if awaits_input:
-        raise HandrailError("It waited for input, which a !command cannot get, so it was stopped.")
+        raise HandrailError(tr("It waited for input, which a !command cannot get, so it was stopped."))
 
 
 def _unattended_grant(conversation: "Conversation") -> Grant:
     workspace = conversation.runtime.workspace
     grant = workspace.gate.standing_grant()
     if grant.sandboxed and workspace.sandbox.name == "none":
-        raise HandrailError("With no terminal a !command runs only in the sandbox, and there is none.")
+        raise HandrailError(tr("With no terminal a !command runs only in the sandbox, and there is none."))
     return grant

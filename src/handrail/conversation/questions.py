@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from handrail.conversation.updates import Answered, Asked, Update
 from handrail.core.approval import Answer, Approve, Question
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr
 from handrail.core.turn import new_id
 
 
@@ -19,6 +22,7 @@ class Questions:
         self._answer: asyncio.Future[Answer | bool] | None = None
 
     async def ask(self, question: Question) -> Answer:
+        question = replace(question, title=tr(question.title), reason=tr(question.reason))
         self.open = asked = Asked(new_id(), question)
         self._answer = asyncio.get_running_loop().create_future()
         ways: list[asyncio.Future[Answer | bool]] = [self._answer]
@@ -39,5 +43,5 @@ class Questions:
 
     def answer(self, id: str, answer: Answer) -> None:
         if not (self.open and self.open.id == id and self._answer and not self._answer.done()):
-            raise HandrailError("That question has been settled already.")
+            raise HandrailError(tr("That question has been settled already."))
         self._answer.set_result(answer)

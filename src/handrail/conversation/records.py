@@ -56,4 +56,4 @@ def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope 
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))
             return says.forgot(int(text))
-    raise SettingsError("The memory takes: add TEXT, search TEXT, list, or forget ID.")
+    raise SettingsError(tr("The memory takes: add TEXT, search TEXT, list, or forget ID."))

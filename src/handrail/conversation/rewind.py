@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from handrail.conversation.resuming import find_journal
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, Rewound, Undone
+from handrail.core.language import tr, tr_n
 from handrail.core.redaction import Redactor
 from handrail.project.journal import Journal
 from handrail.project.stored import Stored, StoredTurn
@@ -55,9 +56,14 @@ async def rewind(stored: Stored, checkpoints: Checkpoints, how: Rewind) -> list[
     turns = stored.turns
     if not 1 <= how.turns <= len(turns):
         raise SettingsError(
-            f"This conversation has {len(turns)} turn(s), so {how.turns} cannot be taken back."
+            tr_n(
+                "This conversation has {n} turn, so {turns} cannot be taken back.",
+                "This conversation has {n} turns, so {turns} cannot be taken back.",
+                len(turns),
+                turns=how.turns,
+            )
             if turns
-            else "There is nothing to rewind in this conversation."
+            else tr("There is nothing to rewind in this conversation.")
         )
     target = turns[-how.turns]
     since = stored.all_turns[stored.all_turns.index(target) :]  # an earlier --chat may have left files behind
@@ -83,7 +89,7 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
     done = [past for past in held.values() if not past.undone]
     lost = [turn for turn in turns if turn.changes and not turn.undone and turn.id not in held]
     if not (how.words or done or lost):
-        raise HandrailError("Those turns have no changes to take back.")
+        raise HandrailError(tr("Those turns have no changes to take back."))
     staying = [change.path for turn in lost for change in turn.changes]
     events: list[Event] = []
     if how.files:

@@ -99,7 +99,7 @@ def lines_of(update: Update) -> list[Line]:
         case Shown(lines):
             return list(lines)
         case Failed(error):
-            return [Line(explained(error), "bad")]
+            return [Line(tr(explained(error)), "bad")]
         case Menu(title, options, hint):
             listed = [Line(title), *(Line(f"{option.command}  {option.label}") for option in options)]
             return [*listed, Line(hint, "dim")] if hint else listed

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 LOCALE = Path(__file__).parent.parent / "locale"
@@ -49,12 +49,13 @@ def tr(message: str, /, **values: object) -> str:
 def tr_both(message: str, /, **values: object) -> str:
     """A message that the model or a program may read too. It stays English until it is passed to `tr`."""
     text = message.format_map(values) if values else message
-    if language() != "en":
-        _twins[text] = tr(message, **values)
-        _twins.move_to_end(text)
-        if len(_twins) > REMEMBERED:
-            _twins.popitem(last=False)
-    return text
+    return _paired(text, tr(message, **values))
+
+
+def join_both(separator: str, texts: Iterable[str]) -> str:
+    """Join what `tr_both` returned, so that `tr` still knows the whole."""
+    parts = list(texts)
+    return _paired(separator.join(parts), tr(separator).join(map(tr, parts)).replace("。 ", "。"))
 
 
 def tr_n(singular: str, plural: str, n: int, /, **values: object) -> str:
@@ -85,6 +86,15 @@ def _catalog(name: str) -> dict[str, str]:
     for path in sorted((LOCALE / name.replace("-", "_")).glob("*.po")):
         catalog |= read_po(path)
     return catalog
+
+
+def _paired(text: str, translation: str) -> str:
+    if translation != text:
+        _twins[text] = translation
+        _twins.move_to_end(text)
+        if len(_twins) > REMEMBERED:
+            _twins.popitem(last=False)
+    return text
 
 
 def _twin(text: str) -> str:

@@ -12,6 +12,7 @@ import msgspec
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Event, Notice, OwnCommand, Queued, TakenBack, Transient, TurnResult
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, UserMessage
 from handrail.core.redaction import Redactor
 from handrail.core.shrink import unsigned
@@ -49,7 +50,9 @@ class Journal(Hook):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             os.close(descriptor)
-            raise HandrailError(f"Conversation {self.path.stem} is open in another handrail.") from None
+            raise HandrailError(
+                tr("Conversation {stem} is open in another handrail.", stem=self.path.stem)
+            ) from None
         self._descriptor = descriptor
         if (size := os.fstat(descriptor).st_size) and os.pread(descriptor, 1, size - 1) != b"\n":
             self._unwritten[:0] = b"\n"  # a crash tore the last line
@@ -68,7 +71,10 @@ class Journal(Hook):
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
         if self._trouble:
             turn.emit(
-                Notice(f"The conversation could not be saved ({self._trouble}); it goes on.", "warning")
+                Notice(
+                    tr("The conversation could not be saved ({trouble}); it goes on.", trouble=self._trouble),
+                    "warning",
+                )
             )
         return result
 
@@ -116,7 +122,9 @@ def read_entries(path: Path, only: str = "") -> Iterator[Entry]:
             if only and wanted not in line[:80]:
                 continue
             if (stated := _FORMAT.match(line)) and int(stated[1]) > FORMAT:
-                raise SettingsError(f"{path} was written by a newer handrail. Upgrade to open it.")
+                raise SettingsError(
+                    tr("{path} was written by a newer handrail. Upgrade to open it.", path=path)
+                )
             try:
                 entry = _decoder.decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError):

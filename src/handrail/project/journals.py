@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from handrail.core.errors import SettingsError
 from handrail.core.events import OwnCommand, Queued, Started
+from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.project.journal import encode, read_entries
 
@@ -37,14 +38,17 @@ class Journals:
             started = _last_start(path)
             if started is None or started.root in ("", root):
                 return path
-        raise SettingsError("There is no earlier conversation in this folder.")
+        raise SettingsError(tr("There is no earlier conversation in this folder."))
 
     def find(self, id: str) -> Path:
         """Return the conversation whose id starts or ends with `id`."""
         found = _matching(self._paths(), id) or self._adopt(id)
-        if len(found) != 1:
-            amount = "Several conversations match" if found else "No conversation in this folder matches"
-            raise SettingsError(f"{amount} {id}. `handrail log` lists them.")
+        if not found:
+            raise SettingsError(
+                tr("No conversation in this folder matches {id}. `handrail log` lists them.", id=id)
+            )
+        if len(found) > 1:
+            raise SettingsError(tr("Several conversations match {id}. `handrail log` lists them.", id=id))
         return found[0]
 
     def fork(self, origin: Path) -> Path:
@@ -113,5 +117,5 @@ def _title(path: Path) -> str:
             if isinstance(entry.event, OwnCommand) and not words:
                 words = f"!{entry.event.command}"
     except SettingsError:
-        return "(from a newer handrail)"
+        return tr("(from a newer handrail)")
     return " ".join(words[:400].split())[:100]

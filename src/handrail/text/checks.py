@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from handrail.core.events import CheckRun, Gap, Outcomes
-from handrail.core.language import tr, tr_both, tr_later, tr_n
-from handrail.text.lines import Line, sentences
+from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
+from handrail.text.lines import Line
 
 CHECKING = tr_later("Checking: {command}")
 ON_EARLIER_STATE = tr_later("Comparing: {command}, on the earlier files")
@@ -41,7 +41,7 @@ LISTED_FAILURES = 5
 
 def verdict(checks: Sequence[CheckRun]) -> str:
     """Why the turn is not done."""
-    return sentences(filter(None, map(_verdict, checks)))
+    return join_both(" ", filter(None, map(_verdict, checks)))
 
 
 def _verdict(check: CheckRun) -> str:

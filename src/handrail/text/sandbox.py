@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from handrail.core.language import tr_both
+from handrail.core.language import tr, tr_both, tr_later
 
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
@@ -23,7 +23,7 @@ STEPS: dict[Obstacle, tuple[str, ...]] = {
         "sudo sysctl --system",
     ),
     "container": (
-        "# These loosen the container itself. Start it with:",
+        tr_later("# These loosen the container itself. Start it with:"),
         "#   --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
         " --security-opt systempaths=unconfined",
     ),
@@ -95,4 +95,4 @@ def reverted_text(path: Path, settings: Sequence[str]) -> str:
 
 def bubblewrap_steps(obstacles: Sequence[Obstacle], bwrap: Path) -> list[str]:
     """The commands that let bubblewrap run, ready to paste."""
-    return [step.replace("BWRAP", str(bwrap)) for obstacle in obstacles for step in STEPS[obstacle]]
+    return [tr(step).replace("BWRAP", str(bwrap)) for obstacle in obstacles for step in STEPS[obstacle]]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from handrail.core.events import CheckpointInfo, Remainder, Restored, TurnResult, Undone
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr, tr_later, tr_n
 
 LISTED_PATHS = 50
 NAMES_IN_A_LINE = 8
@@ -26,11 +26,18 @@ def undo_lines(event: Undone) -> list[str]:
     """`undo_report`, with the commands that complete or reverse it."""
     lines = undo_report(event)
     if event.left:
-        why = "has changed since"
+        why = tr("What was left alone has changed since.")
         if event.lost:
-            why += f", or may be the only copy of {', '.join(event.lost[:5])}"
+            why = tr(
+                "What was left alone has changed since, or may be the only copy of {names}.",
+                names=", ".join(event.lost[:5]),
+            )
         lines.append(
-            f"What was left alone {why}. `{event.direction} --force` overrides that, but empties no folder."
+            tr(
+                "{why} `{command} --force` overrides that, but empties no folder.",
+                why=why,
+                command=event.direction,
+            )
         )
     return lines + _way_back(event.replaced)
 
@@ -49,11 +56,13 @@ def undo_report(event: Undone) -> list[str]:
         )
     if event.remainders and not (event.restored or event.removed):
         lines.append(tr("Could not undo: {title}", title=event.title))
+    elif event.direction == "undo":
+        lines.append(tr("Undid: {title}", title=event.title))
     else:
-        lines.append(f"{'Undid' if event.direction == 'undo' else 'Redid'}: {event.title}")
-    lines += _listed("restored", event.restored)
-    lines += _listed("removed", event.removed)
-    lines += _listed("left alone", event.left)
+        lines.append(tr("Redid: {title}", title=event.title))
+    lines += _listed(tr("restored"), event.restored)
+    lines += _listed(tr("removed"), event.removed)
+    lines += _listed(tr("left alone"), event.left)
     return lines + [f"  {line}" for line in remainder_lines(event.remainders)]
 
 
@@ -65,7 +74,7 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
         if len(names) > NAMES_IN_A_LINE:
             names[NAMES_IN_A_LINE:] = [tr("and {count} more", count=len(names) - NAMES_IN_A_LINE)]
         if names:
-            lines.append(text.format(", ".join(names)))
+            lines.append(tr(text).format(", ".join(names)))
     return lines
 
 
@@ -83,9 +92,9 @@ def restore_lines(event: Restored) -> list[str]:
         return [tr("The files are already as checkpoint {checkpoint} has them.", checkpoint=event.checkpoint)]
     lines = [
         tr("From checkpoint {checkpoint}:", checkpoint=event.checkpoint),
-        *_listed("restored", event.restored),
+        *_listed(tr("restored"), event.restored),
     ]
-    lines += _listed("left alone", event.left)
+    lines += _listed(tr("left alone"), event.left)
     if event.left:
         lines.append(tr("Something is in the way of what was left alone. Move it, and try again."))
     return lines + _way_back(event.replaced)
@@ -93,10 +102,15 @@ def restore_lines(event: Restored) -> list[str]:
 
 def checkpoint_line(info: CheckpointInfo) -> str:
     when = time.strftime("%Y-%m-%d %H:%M", time.localtime(info.time))
-    count = "1 change" if len(info.changes) == 1 else f"{len(info.changes)} changes"
-    state = f"{count}, undone" if info.undone else count
-    what = "before" if info.kind == "turn" else f"before {info.kind} of"
-    return f"{info.id}  {when}  {what}: {info.title[:60]} ({state})"
+    count = tr_n("{n} change", "{n} changes", len(info.changes))
+    state = tr("{count}, undone", count=count) if info.undone else count
+    if info.kind == "turn":
+        what = tr("before: {title} ({state})", title=info.title[:60], state=state)
+    else:
+        what = tr(
+            "before {command} of: {title} ({state})", command=info.kind, title=info.title[:60], state=state
+        )
+    return f"{info.id}  {when}  {what}"
 
 
 def _way_back(checkpoint: str) -> list[str]:
@@ -113,5 +127,5 @@ def _way_back(checkpoint: str) -> list[str]:
 def _listed(label: str, paths: tuple[str, ...]) -> list[str]:
     lines = [f"  {label} {path}" for path in paths[:LISTED_PATHS]]
     if len(paths) > LISTED_PATHS:
-        lines.append(f"  {label} {len(paths) - LISTED_PATHS} more")
+        lines.append(f"  {label} {tr('{count} more', count=len(paths) - LISTED_PATHS)}")
     return lines

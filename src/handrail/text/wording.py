@@ -34,7 +34,7 @@ def remarks(event: Event) -> list[Line]:
     """What the harness has to say about an event that is neither a message nor a call."""
     match event:
         case Notice(text, level):
-            return [Line(text, "dim" if level == "info" else "warning")]
+            return [Line(tr(text), "dim" if level == "info" else "warning")]
         case Loaded("rules", name):
             return [Line(tr("Following the rules in {name}", name=name), "dim")]
         case Retrying(reason, attempt, delay):
@@ -112,18 +112,27 @@ def answer_line(answer: Answer) -> Line:
     if answer.allowed and answer.everywhere:
         return Line(tr("→ always, in all projects"), "dim")
     if answer.allowed:
-        return Line("→ always" if answer.always else "→ yes", "dim")
+        return Line(tr("→ always") if answer.always else tr("→ yes"), "dim")
     return Line(tr("→ no {advice}", advice=answer.advice), "dim")
 
 
 def denial(decision: Decision) -> str:
-    remedy = f" To allow it: {decision.remedy}" if decision.remedy else ""
-    return f"Denied {decision.action}: {decision.reason}.{remedy}"
+    text = tr("Denied {action}: {reason}.", action=decision.action, reason=tr(decision.reason))
+    return (
+        tr("{denial} To allow it: {remedy}", denial=text, remedy=decision.remedy) if decision.remedy else text
+    )
 
 
 def spent(usage: Usage, cost_usd: float | None) -> str:
-    cached = f" ({usage.cached_tokens / usage.input_tokens:.0%} cached)" if usage.input_tokens else ""
-    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out, {money(cost_usd)}"
+    if not usage.input_tokens:
+        return tr("0 tokens in, {out:,} out, {cost}", out=usage.output_tokens, cost=money(cost_usd))
+    return tr(
+        "{sent:,} tokens in ({cached:.0%} cached), {out:,} out, {cost}",
+        sent=usage.input_tokens,
+        cached=usage.cached_tokens / usage.input_tokens,
+        out=usage.output_tokens,
+        cost=money(cost_usd),
+    )
 
 
 def money(cost_usd: float | None) -> str:
@@ -136,7 +145,7 @@ def ending(result: TurnResult) -> list[Line]:
     """Why the turn is not done, if it is not."""
     if result.status == "interrupted":
         return [Line(tr("Interrupted."), "bad")]
-    return [Line(result.error, "bad")] if result.error else []
+    return [Line(tr(result.error), "bad")] if result.error else []
 
 
 def fenced(text: str, language: str = "") -> str:
@@ -146,6 +155,16 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def job_line(job: JobInfo) -> str:
-    state = "is running" if job.exit_code is None else f"ended with exit code {job.exit_code}"
     command = " ".join(job.command.split())[:120]
-    return f"Job {job.id} ({command}) {state}" + (f" at {', '.join(job.urls)}" if job.urls else ".")
+    if job.exit_code is not None:
+        return tr(
+            "Job {id} ({command}) ended with exit code {code}.",
+            id=job.id,
+            command=command,
+            code=job.exit_code,
+        )
+    if job.urls:
+        return tr(
+            "Job {id} ({command}) is running at {urls}", id=job.id, command=command, urls=", ".join(job.urls)
+        )
+    return tr("Job {id} ({command}) is running.", id=job.id, command=command)

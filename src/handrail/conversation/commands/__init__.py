@@ -14,19 +14,20 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import Typed
 from handrail.core.errors import SettingsError
 from handrail.core.events import Loaded
+from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
 
 
 async def _help(conversation: Conversation, name: str) -> None:
     commands = COMMANDS
     if name and not (commands := [each for each in COMMANDS if each is _find(name.removeprefix("/"))]):
-        raise SettingsError(f"There is no command named {name}. /help lists them.")
+        raise SettingsError(tr("There is no command named {name}. /help lists them.", name=name))
     width = max(len(command.name) for command in commands)
     conversation.show(*(f"/{command.name:<{width}} {command.help}" for command in commands))
 
 
 COMMANDS = [
-    Command("help", "list the commands", _help, "[NAME]", at_once=True),
+    Command("help", tr_later("list the commands"), _help, "[NAME]", at_once=True),
     *conversations.COMMANDS,
     *rewinding.COMMANDS,
     *choices.COMMANDS,
@@ -58,16 +59,16 @@ async def run_command(conversation: Conversation, typed: Typed) -> None:
     name, argument = _split(typed.text)
     if command := _find(name):
         if argument and not command.usage:
-            raise SettingsError(f"/{command.name} takes no argument.")
+            raise SettingsError(tr("/{name} takes no argument.", name=command.name))
         if typed.images or typed.notes:
-            raise SettingsError(f"/{command.name} takes no attachment or piped input.")
+            raise SettingsError(tr("/{name} takes no attachment or piped input.", name=command.name))
         await command.run(conversation, argument)
     elif _is_skill(conversation, name):
         notes = (conversation.runtime.skills.load(name), *typed.notes)
         conversation.record(Loaded("skill", name))
         conversation.send(UserMessage(typed.text, typed.images, notes), mentions=True, first=True)
     else:
-        raise SettingsError(f"There is no command or skill named /{name}. /help lists them.")
+        raise SettingsError(tr("There is no command or skill named /{name}. /help lists them.", name=name))
 
 
 def _split(line: str) -> tuple[str, str]:

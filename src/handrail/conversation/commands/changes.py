@@ -11,7 +11,7 @@ from handrail.conversation.rewind import checkpoints_of, with_turn_id
 from handrail.conversation.updates import Shown
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Direction, Undone
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_later
 from handrail.core.turn import Turn
 from handrail.text import commands as says
 from handrail.text.receipt import NOTHING_CHANGED, RECEIPT_USAGE
@@ -22,12 +22,12 @@ async def diff(conversation: Conversation, what: str) -> None:
     if files := await asyncio.to_thread(diffs_of, conversation.settings, what, conversation.id):
         conversation.publish(Shown(diffs=tuple(files.values())))
     else:
-        conversation.show(NOTHING_CHANGED if what else says.NO_OWN_CHANGES)
+        conversation.show(tr(NOTHING_CHANGED) if what else tr(says.NO_OWN_CHANGES))
 
 
 async def receipt(conversation: Conversation, argument: str) -> None:
     if not (given := re.fullmatch(r"(?:(?:--since[ =]\s*)?([^\s-]\S*))?", argument)):
-        raise SettingsError(RECEIPT_USAGE)
+        raise SettingsError(tr(RECEIPT_USAGE))
     turn = Turn(emit=conversation.publish, ask=conversation.ask)
     branch = await prove_branch(conversation.settings, given[1] or "", turn, conversation.runtime.workspace)
     conversation.show(branch.markdown)
@@ -35,7 +35,9 @@ async def receipt(conversation: Conversation, argument: str) -> None:
 
 async def move(direction: Direction, conversation: Conversation, argument: str) -> None:
     if argument not in ("", "--force"):
-        raise SettingsError(f"/{direction} takes only --force, and works on one whole turn.")
+        raise SettingsError(
+            tr("/{direction} takes only --force, and works on one whole turn.", direction=direction)
+        )
     await undo_own_turn(conversation, direction, force=bool(argument))
 
 
@@ -64,8 +66,14 @@ def _can_move(past: PastTurn, direction: Direction, force: bool) -> bool:
 
 
 COMMANDS = [
-    Command("diff", "show what the last turn changed, or another, or all", diff, "[TURN | all | REF]"),
-    Command("receipt", "write the branch's changes and proof as Markdown", receipt, "[--since REF]"),
-    Command("undo", "take back the last turn's changes", functools.partial(move, "undo"), "[--force]"),
-    Command("redo", "make them again", functools.partial(move, "redo"), "[--force]"),
+    Command(
+        "diff", tr_later("show what the last turn changed, or another, or all"), diff, "[TURN | all | REF]"
+    ),
+    Command(
+        "receipt", tr_later("write the branch's changes and proof as Markdown"), receipt, "[--since REF]"
+    ),
+    Command(
+        "undo", tr_later("take back the last turn's changes"), functools.partial(move, "undo"), "[--force]"
+    ),
+    Command("redo", tr_later("make them again"), functools.partial(move, "redo"), "[--force]"),
 ]

@@ -8,6 +8,7 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Shown
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr, tr_later
 from handrail.text.lines import Line
 
 
@@ -15,9 +16,11 @@ async def checkpoints(conversation: Conversation, argument: str) -> None:
     try:
         words = shlex.split(argument)
     except ValueError:
-        raise SettingsError("/checkpoints: a quotation mark is not closed.") from None
+        raise SettingsError(tr("/checkpoints: a quotation mark is not closed.")) from None
     report = await asyncio.to_thread(manage_checkpoints, conversation.settings, words)
     conversation.publish(Shown(tuple(map(Line, report.lines)), report.diffs))
 
 
-COMMANDS = [Command("checkpoints", "list checkpoints, or have files back from one", checkpoints, USAGE)]
+COMMANDS = [
+    Command("checkpoints", tr_later("list checkpoints, or have files back from one"), checkpoints, USAGE)
+]

@@ -12,7 +12,7 @@ from handrail.text import commands as says
 
 async def model(conversation: Conversation, name: str) -> None:
     if len(name.split()) > 1:
-        raise SettingsError("A model's name is one word, such as deepseek/deepseek-flash.")
+        raise SettingsError(tr("A model's name is one word, such as deepseek/deepseek-flash."))
     if name:
         await conversation.set_model(full_model_name(conversation.settings, conversation.state.model, name))
     conversation.show(says.model_is(conversation.state.model))
@@ -40,6 +40,6 @@ async def check(conversation: Conversation, command: str) -> None:
 
 COMMANDS = [
     Command("check", tr_later("show or choose the project's check"), check, "[COMMAND|off]", at_once=True),
-    Command("model", "show or change the model", model, "[NAME]"),
-    Command("mode", "show or change the mode", mode, f"[{'|'.join(MODES)}]", at_once=True),
+    Command("model", tr_later("show or change the model"), model, "[NAME]"),
+    Command("mode", tr_later("show or change the mode"), mode, f"[{'|'.join(MODES)}]", at_once=True),
 ]

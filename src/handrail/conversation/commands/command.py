@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from handrail.conversation.conversation import Conversation
+from handrail.core.language import tr
 
 
 class Command(NamedTuple):
@@ -21,5 +22,11 @@ class Command(NamedTuple):
 
     @property
     def help(self) -> str:
-        text = f"{self.about}: /{self.name} {self.usage}" if self.usage else self.about
-        return f"{text} (also /{', /'.join(self.aliases)})" if self.aliases else text
+        text = tr(self.about)
+        if self.usage:
+            text = tr("{about}: /{name} {usage}", about=text, name=self.name, usage=self.usage)
+        return (
+            tr("{about} (also /{names})", about=text, names=", /".join(self.aliases))
+            if self.aliases
+            else text
+        )

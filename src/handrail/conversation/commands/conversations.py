@@ -4,6 +4,7 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Leave, Menu, Option
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
 from handrail.project.journals import Journals
 from handrail.text import commands as says
@@ -11,27 +12,27 @@ from handrail.text import commands as says
 
 async def clear(conversation: Conversation, _: str) -> None:
     new = await conversation.switch(None, keep_choices=True)
-    new.show(says.NEW_CONVERSATION)
+    new.show(tr(says.NEW_CONVERSATION))
 
 
 async def resume(conversation: Conversation, id: str) -> None:
     journals = Journals(conversation.settings.project_dir)
     if id:
         if (path := journals.find(id)).stem == conversation.id:
-            raise HandrailError("That is this conversation.")
+            raise HandrailError(tr("That is this conversation."))
         await conversation.switch(path, keep_choices=False)
     elif others := [each for each in journals.list() if each.id != conversation.id]:
         options = tuple(Option(each.title, f"/resume {each.id}") for each in others)
-        conversation.publish(Menu(says.PICK_CONVERSATION, options))
+        conversation.publish(Menu(tr(says.PICK_CONVERSATION), options))
     else:
-        conversation.show(says.NO_OTHER_CONVERSATION)
+        conversation.show(tr(says.NO_OTHER_CONVERSATION))
 
 
 async def fork(conversation: Conversation, task: str) -> None:
     """Go on in a copy: with a task, or with `--before TURN` from before that turn, whose files stay as they are."""
     origin = conversation.runtime.journal.path
     if not origin.exists():
-        raise HandrailError("There is nothing to fork yet.")
+        raise HandrailError(tr("There is nothing to fork yet."))
     copy = Journals(conversation.settings.project_dir).fork(origin)
     forked = await conversation.switch(copy, keep_choices=True)
     forked.show(says.forked(origin.stem, copy.stem))
@@ -45,7 +46,7 @@ async def compact(conversation: Conversation, _: str) -> None:
     if conversation.runtime.agent.messages:
         await conversation.follow(conversation.runtime.agent.compact())
     else:
-        conversation.show(says.NOTHING_TO_COMPACT)
+        conversation.show(tr(says.NOTHING_TO_COMPACT))
 
 
 async def leave(conversation: Conversation, _: str) -> None:
@@ -53,9 +54,9 @@ async def leave(conversation: Conversation, _: str) -> None:
 
 
 COMMANDS = [
-    Command("clear", "start a new conversation", clear, aliases=("reset",)),
-    Command("resume", "go on with another conversation", resume, "[ID]"),
-    Command("fork", "go on in a copy of this conversation", fork, "[TASK]"),
-    Command("compact", "summarise the conversation to free the window", compact),
-    Command("exit", "leave", leave, aliases=("quit",)),
+    Command("clear", tr_later("start a new conversation"), clear, aliases=("reset",)),
+    Command("resume", tr_later("go on with another conversation"), resume, "[ID]"),
+    Command("fork", tr_later("go on in a copy of this conversation"), fork, "[TASK]"),
+    Command("compact", tr_later("summarise the conversation to free the window"), compact),
+    Command("exit", tr_later("leave"), leave, aliases=("quit",)),
 ]

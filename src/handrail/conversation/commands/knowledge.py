@@ -5,7 +5,7 @@ import asyncio
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.records import manage_memory
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
 from handrail.text import commands as says
 
@@ -33,7 +33,7 @@ async def init(conversation: Conversation, wishes: str) -> None:
 
 
 COMMANDS = [
-    Command("memory", "list facts", memory, "[add TEXT|search TEXT|forget ID]", at_once=True),
-    Command("skills", "list the skills; /NAME uses one", skills, at_once=True),
-    Command("init", "draft AGENTS.md and find the check", init, "[WISHES]"),
+    Command("memory", tr_later("list facts"), memory, "[add TEXT|search TEXT|forget ID]", at_once=True),
+    Command("skills", tr_later("list the skills; /NAME uses one"), skills, at_once=True),
+    Command("init", tr_later("draft AGENTS.md and find the check"), init, "[WISHES]"),
 ]

@@ -5,7 +5,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.rewind import Rewind, checkpoints_of, rewind
 from handrail.conversation.updates import Draft, Menu, Option
 from handrail.core.errors import SettingsError
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_later
 from handrail.project.stored import Stored
 from handrail.text import commands as says
 from handrail.workspace.checkpoints.history import Checkpoints
@@ -23,7 +23,7 @@ async def run(conversation: Conversation, argument: str) -> None:
     if any(word == turn.id for word in numbers for turn in stored.all_turns):
         raise SettingsError(tr("That turn has been taken back already."))
     if len(numbers) > 1 or not all(word.isdecimal() and len(word) < 9 for word in numbers):
-        raise SettingsError(f"Write /rewind {USAGE}.")
+        raise SettingsError(tr("Write /rewind {usage}.", usage=USAGE))
     if not argument and stored.turns:
         conversation.publish(_menu(stored, checkpoints))
         return
@@ -49,10 +49,10 @@ def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
         has_changes = has_changes or bool(changes)
         command = f"/rewind {number}"
         choices = tuple(
-            Option(label, f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
+            Option(tr(label), f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
         )
         options.append(Option(says.past_message(turn.text, changes), command, choices if has_changes else ()))
-    return Menu(says.PICK_MESSAGE, tuple(options), says.REWIND_FLAGS)
+    return Menu(tr(says.PICK_MESSAGE), tuple(options), tr(says.REWIND_FLAGS))
 
 
-COMMANDS = [Command("rewind", "take back the last turns, words and files", run, USAGE)]
+COMMANDS = [Command("rewind", tr_later("take back the last turns, words and files"), run, USAGE)]

@@ -6,11 +6,15 @@ import locale
 import os
 import sys
 
+from handrail.core.language import tr
+
 
 def main() -> None:
     if sys.platform == "win32":
         sys.exit(
-            "handrail needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl"
+            tr(
+                "handrail needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl"
+            )
         )
     if sys.getfilesystemencoding() != "utf-8":
         _restart_in_utf8_mode()
@@ -24,15 +28,17 @@ def _run() -> None:
     gc.set_threshold(50_000)  # at the default of 700, collecting takes a tenth of the start-up
     from handrail.core.errors import HandrailError, SettingsError
     from handrail.shells.cli.commands import handrail
+    from handrail.shells.cli.help import translate_click
     from handrail.text.printing import say
 
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=_terminal_encoding(stream), errors="replace")
+    translate_click(handrail)
     try:
         handrail(prog_name="handrail")
     except (HandrailError, OSError) as error:
-        say(f"handrail: {error}")
+        say(f"handrail: {tr(str(error))}")
         sys.exit(2 if isinstance(error, SettingsError) else 1)
     finally:
         try:

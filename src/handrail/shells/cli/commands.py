@@ -99,7 +99,7 @@ def task(
 
     resume = resume or (LATEST if go_on else None)
     if fork and resume is None:
-        raise SettingsError("--fork goes with -c or --resume ID, which name the conversation to copy.")
+        raise SettingsError(tr("--fork goes with -c or --resume ID, which name the conversation to copy."))
     can_ask = not never_ask and os.isatty(0) and os.isatty(2)
     settings, pictures = _settle(load, can_ask), load_images(images)
     if can_ask and os.isatty(1) and not (words or as_json or output):
@@ -227,7 +227,7 @@ def log(load: Load, id: str | None, atif: bool) -> None:
         lines = list(audit_trail(settings, id))
     else:
         lines = [f"{listing.id}  {listing.title}" for listing in Journals(settings.project_dir).list()]
-    answer(printable("\n".join(lines)) or "There are no conversations in this folder.")
+    answer(printable("\n".join(lines)) or tr("There are no conversations in this folder."))
 
 
 @with_settings(handrail)
@@ -250,9 +250,9 @@ def trust(load: Load, revoke: bool) -> None:
     settings = load(trust=not revoke)  # a broken file is named now, and not accepted
     names = accept(settings.workdir, settings.project_dir, revoke=revoke)
     answer(
-        f"Trusted, until they change: {', '.join(names)}"
+        tr("Trusted, until they change: {names}", names=", ".join(names))
         if names
-        else "No project settings are trusted here."
+        else tr("No project settings are trusted here.")
     )
 
 
@@ -317,9 +317,11 @@ def bot(load: Load, **given: Any) -> int:
 
     order = Order(**given)
     if order.job != "review" and (order.subject is not None) != (order.job in SUBJECTS):
-        raise SettingsError(f"Write: handrail bot {order.job} {SUBJECTS.get(order.job, '')}")
+        raise SettingsError(
+            tr("Write: handrail bot {job} {other_job}", job=order.job, other_job=SUBJECTS.get(order.job, ""))
+        )
     if order.stage and not (order.subject or order.job == "event"):
-        raise SettingsError("--stage goes with one job: event, issue N or review N.")
+        raise SettingsError(tr("--stage goes with one job: event, issue N or review N."))
     return asyncio.run(run(load, order))
 
 

@@ -5,6 +5,7 @@ import asyncio
 import click
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr, tr_n
 from handrail.doctor import ollama_models, try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
@@ -21,7 +22,7 @@ def settle(load: Load) -> Settings:
     settings = load()
     if settings.untrusted:
         say(trust_question(settings.untrusted))
-        if click.confirm("Trust them as they are now?", default=False, err=True):
+        if click.confirm(tr("Trust them as they are now?"), default=False, err=True):
             load(trust=True)
             trust(settings.workdir, settings.project_dir)
             settings = load()
@@ -29,45 +30,64 @@ def settle(load: Load) -> Settings:
         resolve(settings)
     except NoModel:
         save_settings(settings.config_dir / "config.toml", _choose(load, settings))
-        say(f"Saved in {settings.config_dir / 'config.toml'}, which only you can read.")
+        say(
+            tr(
+                "Saved in {config_dir}, which only you can read.",
+                config_dir=settings.config_dir / "config.toml",
+            )
+        )
         settings = load()
     return settings
 
 
 def _choose(load: Load, settings: Settings) -> dict[str, str]:
     local = asyncio.run(ollama_models(settings))
-    say("No model is set yet. Which one should handrail use?")
-    say("  1  a hosted provider, with your key")
-    say(f"  2  Ollama ({f'running, with {len(local)} models' if local else 'none is running here'})")
-    say(f"  3  the small embedded model, to try handrail out (downloads {embedded.DOWNLOAD_SIZE})")
+    say(tr("No model is set yet. Which one should handrail use?"))
+    say(tr("  1  a hosted provider, with your key"))
+    if local:
+        say(
+            tr_n(
+                "  2  Ollama (running, with {n} model)", "  2  Ollama (running, with {n} models)", len(local)
+            )
+        )
+    else:
+        say(tr("  2  Ollama (none is running here)"))
+    say(
+        tr(
+            "  3  the small embedded model, to try handrail out (downloads {download_size})",
+            download_size=tr(embedded.DOWNLOAD_SIZE),
+        )
+    )
     while True:
-        choice = click.prompt("Choose", type=click.IntRange(1, 3), err=True)
+        choice = click.prompt(tr("Choose"), type=click.IntRange(1, 3), err=True)
         try:
             if choice == 3:
                 embedded.download(load(model="local"))
                 return {"model": "local"}
             values = _hosted() if choice == 1 else _from_ollama(local)
-            say(f"Trying it… {asyncio.run(try_model(load(**values)))}")
+            say(tr("Trying it… {load}", load=asyncio.run(try_model(load(**values)))))
             return values
         except HandrailError as error:
-            say(str(error))
+            say(tr(str(error)))
 
 
 def _hosted() -> dict[str, str]:
     names = [provider.name for provider in PROVIDERS.values() if provider.key_variables]
     provider = PROVIDERS[
-        click.prompt("Provider", type=click.Choice(names, case_sensitive=False), default=names[0], err=True)
+        click.prompt(
+            tr("Provider"), type=click.Choice(names, case_sensitive=False), default=names[0], err=True
+        )
     ]
-    model = click.prompt("Model", default=provider.model, err=True)
+    model = click.prompt(tr("Model"), default=provider.model, err=True)
     return {
         "model": f"{provider.name}/{model}",
-        "api_key": click.prompt("Key", hide_input=True, err=True).strip(),
+        "api_key": click.prompt(tr("Key"), hide_input=True, err=True).strip(),
     }
 
 
 def _from_ollama(models: list[str]) -> dict[str, str]:
     if not models:
-        raise HandrailError("Start Ollama and pull a model first.")
+        raise HandrailError(tr("Start Ollama and pull a model first."))
     return {
-        "model": "ollama/" + click.prompt("Model", type=click.Choice(models), default=models[0], err=True)
+        "model": "ollama/" + click.prompt(tr("Model"), type=click.Choice(models), default=models[0], err=True)
     }

@@ -13,6 +13,7 @@ from acp import schema
 
 from handrail.conversation.attachments import as_image
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr
 from handrail.core.messages import Image
 from handrail.settings.load import Load
 from handrail.settings.modes import parse_mode
@@ -91,7 +92,7 @@ class EditorAgent:
 
     def _session(self, id: str) -> Session:
         if id not in self.sessions:
-            raise HandrailError(f"There is no open session {id}.")
+            raise HandrailError(tr("There is no open session {id}.", id=id))
         return self.sessions[id]
 
 
@@ -100,7 +101,7 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except HandrailError as error:
-        raise acp.RequestError(-32603, str(error)) from None
+        raise acp.RequestError(-32603, tr(str(error))) from None
 
 
 def _typed(blocks: list[Any]) -> tuple[str, list[Image], list[str]]:

@@ -23,6 +23,7 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
 from handrail.project.journals import Journals
 from handrail.settings.modes import MODES
@@ -192,19 +193,21 @@ class Session:
 
     async def _approve(self, question: Question) -> Answer:
         await self._unsent.join()  # the user sees what led to a question before the question
-        offered = [("allow_once", "allow_once", "Yes")]
+        offered = [("allow_once", "allow_once", tr("Yes"))]
         if question.always:
-            offered.append(("allow_always", "allow_always", f"Always: {question.always}"))
+            offered.append(("allow_always", "allow_always", tr("Always: {always}", always=question.always)))
         if question.everywhere:
-            offered.append(("allow_everywhere", "allow_always", f"In all projects: {question.always}"))
-        offered.append(("reject_once", "reject_once", "No"))
+            offered.append(
+                ("allow_everywhere", "allow_always", tr("In all projects: {always}", always=question.always))
+            )
+        offered.append(("reject_once", "reject_once", tr("No")))
         detail = (
             list(self._diffs(question.detail)) if question.kind == "diff" else [_content(question.detail)]
         )
         call = {
             "toolCallId": question.call_id or "question",
             "title": question.title,
-            "content": [*detail, _content(f"Why: {question.reason}")],
+            "content": [*detail, _content(tr("Why: {reason}", reason=question.reason))],
         }
         options = [{"optionId": id, "kind": kind, "name": name} for id, kind, name in offered]
         asked = schema.RequestPermissionRequest.model_validate(

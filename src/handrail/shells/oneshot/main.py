@@ -33,6 +33,7 @@ from handrail.core.events import (
     TurnResult,
     Undone,
 )
+from handrail.core.language import tr
 from handrail.core.messages import Image, UserMessage
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
@@ -62,12 +63,12 @@ class Task(NamedTuple):
 def main(settings: Settings, task: Task) -> int:
     output = task.output
     if output and not os.access(output if output.exists() else output.absolute().parent, os.W_OK):
-        raise SettingsError(f"The answer cannot be written to {output}.")
+        raise SettingsError(tr("The answer cannot be written to {output}.", output=output))
     piped = read_piped(patient=not task.text.strip(), encodings=settings.encodings)
     if not task.text.strip():  # what is piped in may come from anywhere
         task, piped = task._replace(text=piped, is_literal=True), ""
     if not task.text.strip():
-        raise SettingsError('There is no task. Write: handrail "TASK", or run handrail in a terminal.')
+        raise SettingsError(tr('There is no task. Write: handrail "TASK", or run handrail in a terminal.'))
     notes = (f"Piped in:\n{piped}",) if piped.strip() else ()
     return asyncio.run(OneShot(settings, task).run(notes))
 

@@ -33,7 +33,7 @@ def read_piped(patient: bool, encodings: Sequence[str]) -> str:
                 break
             data += chunk
             if len(data) > MAX_PIPED_BYTES:
-                raise SettingsError("Over 50 MB was piped in. Name the file in the task instead.")
+                raise SettingsError(tr("Over 50 MB was piped in. Name the file in the task instead."))
         elif (patient and not data) or _has_producer():
             if not has_said:
                 say(tr(says.WAITING_FOR_PIPE))

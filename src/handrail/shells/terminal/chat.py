@@ -16,6 +16,7 @@ from handrail.conversation.inbox import draft_of, is_message
 from handrail.conversation.updates import Draft, Leave, Menu, Switched, Update
 from handrail.core.approval import Answer, Question
 from handrail.core.events import Queued, TurnStarted, Withdrawn
+from handrail.core.language import tr
 from handrail.core.messages import Image
 from handrail.core.text import printable
 from handrail.settings.storage import private_dir
@@ -92,7 +93,12 @@ class Terminal:
 
     def status(self) -> str:
         state = self._conversation.state
-        parts = [state.model, state.mode, f"{state.context_used:.0%} context", wording.money(state.cost_usd)]
+        parts = [
+            state.model,
+            state.mode,
+            tr("{context_used:.0%} context", context_used=state.context_used),
+            wording.money(state.cost_usd),
+        ]
         if jobs := sum(job.exit_code is None for job in state.jobs):
             parts.append(says.job_count(jobs))
         return printable(" · ".join(parts))
@@ -164,7 +170,10 @@ class Terminal:
         if folder.is_relative_to(home):
             folder = "~" / folder.relative_to(home)
         self._view.print(
-            styled("handrail ", "bold") + styled(f"{folder} · sandbox {started.sandbox} · /help", "dim")
+            styled("handrail ", "bold")
+            + styled(
+                tr("{folder} · sandbox {sandbox} · /help", folder=folder, sandbox=started.sandbox), "dim"
+            )
         )
         self._view.recall(self._conversation.stored().events[-RECALLED_EVENTS:])
         for warning in self._conversation.warnings:

@@ -27,6 +27,7 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
 from handrail.core.approval import Answer, Question
+from handrail.core.language import tr
 from handrail.core.text import printable
 from handrail.shells.tty.approval import PAUSE_SECONDS, answers
 from handrail.shells.tty.styles import choices
@@ -151,14 +152,14 @@ class Screen:
             shown = list(enumerate(self._picking[0]))[first : first + 8]
             lines = [("reverse" if index == self._picked else "", option) for index, option in shown]
         elif self._question:
-            text = "What should it do instead?" if self._advising else choices(self._question[0])
+            text = tr("What should it do instead?") if self._advising else choices(self._question[0])
             lines = [("class:question" if self._is_armed or self._advising else "class:dim", text)]
         return [(style, text + "\n") for style, text in lines]
 
     def _below(self) -> str:
         if time.monotonic() - self._last_interrupt < 2:
-            return "Ctrl+C again to leave"
-        return "↑↓ choose, Enter opens, Esc cancels" if self._picking else self._owner.status()
+            return tr("Ctrl+C again to leave")
+        return tr("↑↓ choose, Enter opens, Esc cancels") if self._picking else self._owner.status()
 
     def _keys(self) -> KeyBindings:
         keys, typing = KeyBindings(), has_focus(self.input)

@@ -8,6 +8,7 @@ import termios
 import tty
 
 from handrail.core.approval import Answer, Question
+from handrail.core.language import tr
 from handrail.shells.tty.styles import choices, question_card, rendered
 
 PAUSE_SECONDS = 0.4
@@ -32,7 +33,7 @@ async def read_input() -> str:
         await ready.wait()
     finally:
         loop.remove_reader(0)
-    return os.read(0, 1 << 16).decode(errors="replace")
+    return os.read(0, 1 << 16).decode(sys.stdin.encoding, "replace")
 
 
 async def ask(question: Question) -> Answer:
@@ -51,5 +52,5 @@ async def ask(question: Question) -> Answer:
         termios.tcsetattr(0, termios.TCSAFLUSH, before)
     if key != "t":
         return answers(question)[key or "n"]
-    print("What should it do instead? ", end="", file=sys.stderr, flush=True)
+    print(tr("What should it do instead? "), end="", file=sys.stderr, flush=True)
     return Answer(False, advice=(await read_input()).strip())

@@ -10,6 +10,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from handrail.core.approval import Question
+from handrail.core.language import tr
 from handrail.core.text import printable
 from handrail.text.diffs import FileDiff, parse_diff
 from handrail.text.lines import Line
@@ -45,21 +46,22 @@ def whole_diff(patch: str) -> Text:
 def question_card(question: Question) -> list[RenderableType]:
     """All of the command or diff, never an excerpt."""
     detail = whole_diff(question.detail) if question.kind == "diff" else styled(question.detail, "bold")
-    always = [styled(f"Always allows: {question.always}", "dim")] if question.always else []
+    always = [styled(tr("Always allows: {always}", always=question.always), "dim")] if question.always else []
     return [
         Text(),
         styled(f"? {question.title}", "bold yellow"),
         detail,
-        styled(f"Why: {question.reason}", "yellow"),
+        styled(tr("Why: {reason}", reason=question.reason), "yellow"),
         *always,
     ]
 
 
 def choices(question: Question) -> str:
-    always = "[a] always  " if question.always else ""
     if question.everywhere:
-        always = "[a] always here  [g] in all projects  "
-    return f"[y] yes  {always}[n] no  [t] no, and tell it why"
+        return tr("[y] yes  [a] always here  [g] in all projects  [n] no  [t] no, and tell it why")
+    if question.always:
+        return tr("[y] yes  [a] always  [n] no  [t] no, and tell it why")
+    return tr("[y] yes  [n] no  [t] no, and tell it why")
 
 
 def rendered(items: Iterable[RenderableType]) -> str:

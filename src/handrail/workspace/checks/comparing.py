@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from handrail.core.events import CheckRun, Doubt, Emit, Failure, Gap, Notice, Outcomes
+from handrail.core.language import tr
 from handrail.core.text import encodable
 from handrail.text import checks as says
 from handrail.workspace.checkpoints.git import CheckpointError
@@ -220,13 +221,13 @@ class Comparison:
             return run
         if not self._may_run:
             raise CannotCompare("off")
-        self._emit(Notice(progress.format(command=command)))
+        self._emit(Notice(tr(progress, command=command)))
         run = await runner.in_copy(command, state)
         if run.timed_out:
             raise CannotCompare("timed_out")
         if not run.passed and not self._is_faithful:
             # At another path, a check may fail merely for being there.
-            self._emit(Notice(says.TRYING_A_COPY.format(command=command)))
+            self._emit(Notice(tr(says.TRYING_A_COPY, command=command)))
             control = await runner.in_copy(command, self._change.now)
             if (control.passed, control.named("failed")) != (self._now.passed, self._now.named("failed")):
                 raise CannotCompare("unfaithful")
