@@ -13,6 +13,7 @@ from handrail.conversation.proof import Branch, prove_branch
 from handrail.conversation.updates import Failed, Update
 from handrail.core.errors import HandrailError
 from handrail.core.events import Emit, Event, TurnResult
+from handrail.core.language import tr_both
 from handrail.core.messages import UserMessage
 from handrail.core.secrets import secrets_in_table
 from handrail.core.text import clip_middle
@@ -96,7 +97,10 @@ class UnattendedRun:
             passed, output = await self._run(settings.setup, SETUP_SECONDS, network=True)
             if not passed:
                 raise HandrailError(
-                    f"The setup command failed:\n{clip_middle(self._conversation.redact(output), 2000)}"
+                    tr_both(
+                        "The setup command failed:\n{output}",
+                        output=clip_middle(self._conversation.redact(output), 2000),
+                    )
                 )
         before = await asyncio.to_thread(origin.tree_of, settings.workdir)
         result = await self.send(message, emit)

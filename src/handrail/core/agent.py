@@ -14,6 +14,7 @@ from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explain
 from handrail.core.events import Event, Notice, Status, TurnResult, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.limits import Limits, LoopGuard
 from handrail.core.loop import Loop
 from handrail.core.masking import masked_event, masked_history
@@ -116,7 +117,7 @@ class Agent:
 
         async def summarise(loop: Loop) -> None:
             if not await loop.compact(context, summarise=True):
-                loop.turn.emit(Notice("A summary would be no shorter, so nothing was changed."))
+                loop.turn.emit(Notice(tr("A summary would be no shorter, so nothing was changed.")))
 
         return self._events("", summarise)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from handrail.core import shrink
 from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
 from handrail.core.events import Charged, Compacted, Emit, Event, Notice, discard
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import AssistantMessage, Message, ToolResult, ToolSchema, Usage, UserMessage
 from handrail.core.model import Model
 from handrail.core.tokens import estimate_messages, estimate_text
@@ -149,7 +150,9 @@ class ContextManager:
             except ContextOverflow:
                 continue
             except RequestRefused as refusal:
-                emit(Notice(f"An extract stands in for the summary. {refusal}", "warning"))
+                emit(
+                    Notice(tr("An extract stands in for the summary. {refusal}", refusal=refusal), "warning")
+                )
                 break
             emit(Charged("summary", reply.usage, reply.cost_usd))
             return "" if reply.stop == "refused" else reply.text.strip()
@@ -159,10 +162,12 @@ class ContextManager:
         self._measured = (len(messages), messages[-1] if messages else None, tokens)
 
     def _too_small(self, prefix: Prefix) -> str:
-        return (
-            f"The context window of {self.window:,} tokens cannot hold the instructions and tools (about "
-            f"{prefix.tokens():,}) and your own messages, even after compaction. Shorten the message or "
-            "AGENTS.md, start anew, or use a model with a larger window (--context-window)."
+        return tr_both(
+            "The context window of {window:,} tokens cannot hold the instructions and tools (about "
+            "{prefix:,}) and your own messages, even after compaction. Shorten the message or "
+            "AGENTS.md, start anew, or use a model with a larger window (--context-window).",
+            window=self.window,
+            prefix=prefix.tokens(),
         )
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 
 from handrail.core.events import Status, TurnResult
+from handrail.core.language import tr_both
 from handrail.core.text import encodable
 
 
@@ -67,6 +68,9 @@ def require_extra(extra: str, *modules: str) -> None:
     """Give the install command when a feature's optional packages are absent."""
     if not all(importlib.util.find_spec(module) for module in modules):
         raise SettingsError(
-            f'This needs the "{extra}" extra. In the handrail clone, run: '
-            f'uv tool install ".[{extra}]" (or pip install ".[{extra}]")'
+            tr_both(
+                'This needs the "{extra}" extra. In the handrail clone, run: uv tool install '
+                '".[{extra}]" (or pip install ".[{extra}]")',
+                extra=extra,
+            )
         )

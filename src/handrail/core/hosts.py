@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from handrail.core.language import tr_both
+
 LOCALHOST = "localhost"
 _WRITTEN = re.compile(r"(?P<name>\[[\da-fA-F:.]+\]|[^\s:/@\[\]]+)(?::(?P<port>\d{1,5}|\*))?")
 _NAME = re.compile(r"[a-z0-9_*-]+(\.[a-z0-9_*-]+)*")
@@ -40,7 +42,9 @@ class Address(Struct, frozen=True):
     @classmethod
     def parse(cls, text: str, default_port: int = 0) -> "Address":
         """Read NAME or NAME:PORT. Raises `ValueError` for anything else."""
-        problem = ValueError(f"{text!r} is not a host such as example.com, *.example.com or localhost:8080")
+        problem = ValueError(
+            tr_both("{text!r} is not a host such as example.com, *.example.com or localhost:8080", text=text)
+        )
         if not (found := _WRITTEN.fullmatch(text)):
             raise problem
         name = found["name"].strip("[]").removesuffix(".")

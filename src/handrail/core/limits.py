@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from handrail.core.errors import TurnStopped
 from handrail.core.events import Event
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.turn import Turn
 
@@ -16,7 +17,9 @@ LONGEST_CYCLE = 3
 def check_cost(turn: Turn, max_cost: float | None) -> None:
     cost = turn.spending.cost_usd
     if max_cost is not None and cost is not None and cost >= max_cost:
-        raise TurnStopped("limit", f"Stopped at the limit of ${max_cost:g} (--max-cost).")
+        raise TurnStopped(
+            "limit", tr_both("Stopped at the limit of ${max_cost:g} (--max-cost).", max_cost=max_cost)
+        )
 
 
 class Limits(Hook):
@@ -26,7 +29,12 @@ class Limits(Hook):
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps >= self._max_steps:
-            raise TurnStopped("limit", f"Stopped at the limit of {self._max_steps} steps (--max-steps).")
+            raise TurnStopped(
+                "limit",
+                tr_both(
+                    "Stopped at the limit of {max_steps} steps (--max-steps).", max_steps=self._max_steps
+                ),
+            )
         check_cost(turn, self._max_cost)
         return ()
 
@@ -53,9 +61,7 @@ class LoopGuard(Hook):
             steps = self._repeating(length)
             calls, results = ("call", "result") if length == 1 else (f"{length} calls", "results")
             if steps >= STOP_AT * length:
-                raise TurnStopped(
-                    "limit", f"Stopped: the same {calls} gave the same {results} {STOP_AT} times running."
-                )
+                raise TurnStopped("limit", _stopped(length))
             if steps == NUDGE_AT * length:
                 return [
                     f"You made the same {calls} {NUDGE_AT} times and got the same {results}. "
@@ -69,3 +75,13 @@ class LoopGuard(Hook):
         while count < len(steps) and steps[-count - 1] == steps[-count - 1 + length]:
             count += 1
         return count
+
+
+def _stopped(length: int) -> str:
+    if length == 1:
+        return tr_both("Stopped: the same call gave the same result {times} times running.", times=STOP_AT)
+    return tr_both(
+        "Stopped: the same {count} calls gave the same results {times} times running.",
+        count=length,
+        times=STOP_AT,
+    )

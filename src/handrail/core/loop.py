@@ -14,6 +14,7 @@ from handrail.core.errors import ContextOverflow, MessageRefused, TurnStopped
 from handrail.core.events import Notice, ToolStarted, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from handrail.core.model import Model
 from handrail.core.registry import ToolRegistry
@@ -56,7 +57,9 @@ class Loop:
             reply = await self._ask()
             remark = None
             if reply.stop == "refused":
-                raise TurnStopped("failed", f"The model refused: {reply.text or 'it gave no reason.'}")
+                raise TurnStopped(
+                    "failed", tr_both("The model refused: {text}", text=reply.text or "it gave no reason.")
+                )
             if reply.is_empty:
                 if was_empty:
                     raise TurnStopped("failed", _why_empty(reply))
@@ -145,9 +148,9 @@ class Loop:
         self.turn.answer = "".join(cut_off)
         if len(cut_off) > MAX_CONTINUATIONS:
             raise TurnStopped(
-                "limit", "The answer is incomplete: the output limit cut it off (--max-tokens)."
+                "limit", tr_both("The answer is incomplete: the output limit cut it off (--max-tokens).")
             )
-        self.turn.emit(Notice("The output limit cut the answer off; asking for the rest."))
+        self.turn.emit(Notice(tr("The output limit cut the answer off; asking for the rest.")))
         return GO_ON
 
     async def _objection(self) -> str | None:
@@ -174,7 +177,7 @@ class Loop:
 
 def _why_empty(reply: AssistantMessage) -> str:
     if reply.stop == "cut_off":
-        return (
+        return tr_both(
             "The model used its whole output limit before it answered. Raise --max-tokens or lower --effort."
         )
-    return "The model gave an empty reply twice running. Try again, or try another model."
+    return tr_both("The model gave an empty reply twice running. Try again, or try another model.")

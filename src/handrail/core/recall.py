@@ -7,6 +7,7 @@ from typing import Protocol
 from handrail.core.errors import HandrailError
 from handrail.core.events import Compacted, Event, Notice
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.turn import Turn
 
 FACTS_A_TURN = 5
@@ -41,5 +42,5 @@ class Recall(Hook):
         facts = [fact for _, fact in found if fact not in self._in_history]
         self._in_history.update(facts)
         for fact in facts:
-            turn.emit(Notice(f"Recalled: {fact}"))
+            turn.emit(Notice(tr("Recalled: {fact}", fact=fact)))
         return ["\n- ".join(["Remembered from earlier conversations:", *facts])] if facts else ()

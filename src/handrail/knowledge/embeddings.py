@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handrail.core.errors import require_extra
+from handrail.core.language import tr
 from handrail.knowledge.facts import CANDIDATES, Facts
 from handrail.settings.storage import private_dir
 
@@ -38,7 +39,9 @@ class EmbeddingIndex:
         self.wait(self._patience)
         if self._loading.is_alive() and self._patience:
             self._patience = 0
-            self._warn(f"Still fetching {self._name}; until it is here, memory is searched by keyword.")
+            self._warn(
+                tr("Still fetching {name}; until it is here, memory is searched by keyword.", name=self._name)
+            )
         if self._model is None:
             return None
         import numpy
@@ -63,7 +66,13 @@ class EmbeddingIndex:
             self._model = _open_model(self._name, cache)
         except Exception as error:  # the hub, the tokenizer and the runtime each have errors of their own
             reason = str(error).strip().partition("\n")[0]
-            self._warn(f"Memory is searched by keyword only, since {self._name} did not load. {reason}")
+            self._warn(
+                tr(
+                    "Memory is searched by keyword only, since {name} did not load. {reason}",
+                    name=self._name,
+                    reason=reason,
+                )
+            )
 
 
 def _embed(model: "TextEmbedding", texts: Sequence[str]) -> list[bytes]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 from handrail.knowledge import keywords
 from handrail.settings.storage import private_dir
 
@@ -106,13 +107,19 @@ class Facts:
                         db.execute(statement)
                 yield db
         except (sqlite3.Error, OSError) as error:
-            raise HandrailError(f"The memory in {self._path} cannot be used: {error}.") from None
+            raise HandrailError(
+                tr_both("The memory in {path} cannot be used: {error}.", path=self._path, error=error)
+            ) from None
 
     def _format(self, db: sqlite3.Connection) -> int:
         version: int = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
             raise HandrailError(
-                f"The memory in {self._path} has format {version}, and this handrail reads up to {FORMAT}. "
-                "Upgrade handrail."
+                tr_both(
+                    "The memory in {path} has format {version}, and this handrail reads up to {format}. Upgrade handrail.",
+                    path=self._path,
+                    version=version,
+                    format=FORMAT,
+                )
             )
         return version

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 from handrail.core.text import encodable
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
@@ -77,7 +78,9 @@ class Memory:
 
     def forget(self, id: int) -> None:
         if not (self._path.exists() and self._facts.remove(id)):
-            raise HandrailError(f"There is no fact {id}. `handrail memory list` shows the ids.")
+            raise HandrailError(
+                tr_both("There is no fact {id}. `handrail memory list` shows the ids.", id=id)
+            )
 
     def wait_for_model(self) -> None:
         """With `semantic_memory` on, wait until the model has been fetched, however long that takes."""
@@ -105,10 +108,14 @@ class Memory:
 def _tidied(text: str) -> str:
     fact = " ".join(encodable(text).replace("\0", " ").split())
     if not fact:
-        raise HandrailError("There is nothing to remember: the fact is empty.")
+        raise HandrailError(tr_both("There is nothing to remember: the fact is empty."))
     if len(fact) > MAX_FACT_CHARACTERS:
         raise HandrailError(
-            f"A fact holds up to {MAX_FACT_CHARACTERS:,} characters, and this one has {len(fact):,}. "
-            "Split it, or make it a skill."
+            tr_both(
+                "A fact holds up to {max_fact_characters:,} characters, and this one has {count:,}. "
+                "Split it, or make it a skill.",
+                max_fact_characters=MAX_FACT_CHARACTERS,
+                count=len(fact),
+            )
         )
     return fact

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import AssistantMessage, Message, ToolSchema, UserMessage
 from handrail.core.text import encodable
 from handrail.core.tokens import estimate_messages, estimate_text
@@ -90,13 +91,16 @@ class LLMClient:
         reply = await self._send(request, emit)
         if self._is_call_as_text(reply, tools):
             emit(Charged("retry", reply.usage, reply.cost_usd))
-            emit(Retrying("the model wrote a tool call as text, so it was not run", 1, 0))
+            emit(Retrying(tr_both("the model wrote a tool call as text, so it was not run"), 1, 0))
             reply = await self._send(request.followed_by(reply, UserMessage(notes=(NOT_A_CALL,))), emit)
             if self._is_call_as_text(reply, tools):
-                advice = "If the model has no function calling, use --protocol text."
                 emit(
                     Notice(
-                        f"The answer has a tool call written as text, which was not run. {advice}", "warning"
+                        tr(
+                            "The answer has a tool call written as text, which was not run. "
+                            "If the model has no function calling, use --protocol text."
+                        ),
+                        "warning",
                     )
                 )
         return reply

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr_both
 from handrail.llm import catalog
 from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, Provider
 from handrail.settings.table import Effort, Price, Protocol, Settings
@@ -79,10 +80,13 @@ def resolve(settings: Settings) -> Endpoint:
     else:
         endpoint = _hosted(settings, _provider_with_key(settings), settings.model)
     if not endpoint.model and endpoint.vendor != "local":
-        raise SettingsError(f"Name the model at {endpoint.host} with -m (--model).")
+        raise SettingsError(tr_both("Name the model at {host} with -m (--model).", host=endpoint.host))
     if not re.fullmatch(r"[!-~]*", endpoint.key):
         raise SettingsError(
-            f"The key from {endpoint.key_source} holds a space or a character that no key has."
+            tr_both(
+                "The key from {key_source} holds a space or a character that no key has.",
+                key_source=endpoint.key_source,
+            )
         )
     base_url, implied = _tidied(endpoint.base_url)
     protocol = settings.protocol or implied or endpoint.protocol
@@ -104,7 +108,13 @@ def _own(settings: Settings, name: str, model: str) -> Endpoint:
     own = settings.providers[name]
     key = own.api_key or settings.environ.get(own.key_variable, "")
     if own.key_variable and not key:
-        raise SettingsError(f"The provider {name} needs a key: export {own.key_variable}.")
+        raise SettingsError(
+            tr_both(
+                "The provider {name} needs a key: export {key_variable}.",
+                name=name,
+                key_variable=own.key_variable,
+            )
+        )
     return Endpoint(
         Provider(name, "", own.base_url),
         model or own.model,
@@ -138,7 +148,13 @@ def _hosted(settings: Settings, provider: Provider, model: str) -> Endpoint:
         moved = f"http://{moved}" + ("" if ":" in moved else ":11434")
     key, source = _key(settings, provider)
     if provider.key_variables and not key and not moved:
-        raise SettingsError(f"{provider.name} needs a key: export {provider.key_variables[-1]}.")
+        raise SettingsError(
+            tr_both(
+                "{name} needs a key: export {key_variables}.",
+                name=provider.name,
+                key_variables=provider.key_variables[-1],
+            )
+        )
     # Whatever OPENAI_BASE_URL names is far more likely to speak Chat Completions than Responses.
     elsewhere = moved and urlsplit(moved).hostname != urlsplit(provider.base_url).hostname
     protocol = "openai" if elsewhere and provider.protocol == "responses" else provider.protocol
@@ -183,12 +199,17 @@ def _provider_with_key(settings: Settings) -> Provider:
     if not keyed:
         if settings.model:
             raise SettingsError(
-                f"Where is the model {settings.model}? Write -m PROVIDER/NAME, or add --base-url. "
-                f"The providers are: {', '.join([*PROVIDERS, *settings.providers])}."
+                tr_both(
+                    "Where is the model {model}? Write -m PROVIDER/NAME, or add --base-url. The providers are: {names}.",
+                    model=settings.model,
+                    names=", ".join([*PROVIDERS, *settings.providers]),
+                )
             )
         raise NoModel(
-            "No model is set. Export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY, use "
-            "-m ollama/NAME, or try the small embedded model with -m local."
+            tr_both(
+                "No model is set. Export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY, use -m "
+                "ollama/NAME, or try the small embedded model with -m local."
+            )
         )
     family = re.match("[a-z]*", settings.model.lower())
     return next((known for known in keyed if family and known.model.lower().startswith(family[0])), keyed[0])
@@ -203,7 +224,9 @@ def _tidied(url: str) -> tuple[str, Protocol | None]:
     except ValueError:
         is_address = False
     if not is_address:
-        raise SettingsError(f"The base URL {base!r} should look like https://api.example.com/v1.")
+        raise SettingsError(
+            tr_both("The base URL {base!r} should look like https://api.example.com/v1.", base=base)
+        )
     for protocol, route in ROUTES.items():
         if base.endswith(route):
             return base.removesuffix(route) + mark + query, protocol

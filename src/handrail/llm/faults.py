@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
+from handrail.core.language import join_both, tr_both
 from handrail.llm.endpoint import Endpoint
 from handrail.settings.providers import PROVIDERS
 
@@ -112,26 +113,51 @@ class Fault(Exception):
         said, host = str(self).rstrip("."), endpoint.host
         if self.kind == "overflow":
             return ContextOverflow(
-                f"The request does not fit the model's context window: {said}.", self.limit
+                tr_both("The request does not fit the model's context window: {said}.", said=said), self.limit
             )
         if self.kind == "filtered":
             return RequestRefused(
-                f"The content filter of {host} refuses this, whatever is withheld: {said}. The cause "
-                "is your last message or the instructions (AGENTS.md, skills). Reword it, or use another model."
+                tr_both(
+                    "The content filter of {host} refuses this, whatever is withheld: {said}. The cause is "
+                    "your last message or the instructions (AGENTS.md, skills). Reword it, or use another "
+                    "model.",
+                    host=host,
+                    said=said,
+                )
             )
         if self.is_refusal:
-            return RequestRefused(f"{host} rejected the request: {said}.")
-        kept_failing = f"{host} kept failing: {said}. Try again later; -c goes on from here."
+            return RequestRefused(tr_both("{host} rejected the request: {said}.", host=host, said=said))
+        advice = _key_advice(endpoint)
+        kept_failing = tr_both(
+            "{host} kept failing: {said}. Try again later; -c goes on from here.", host=host, said=said
+        )
         lines: dict[Kind, str] = {
             "transient": kept_failing,
             "rate_limit": kept_failing,
-            "unreachable": f"Cannot reach {host}: {said}. Check the server, --base-url and any proxy.",
-            "key": f"{host} refused the key: {said}. {_key_advice(endpoint)}",
-            "client": f"{host} serves only the clients that it lists, and refused handrail: {said}. "
-            "Use the provider's pay-as-you-go API instead.",
-            "money": f"{host} says that the balance or quota is used up: {said}. Top it up.",
-            "model": f"{host} has no model {endpoint.model} there: {said}. Check -m and --base-url.",
-            "protocol": f"{host} rejected the request: {said}. Use --protocol responses.",
+            "unreachable": tr_both(
+                "Cannot reach {host}: {said}. Check the server, --base-url and any proxy.",
+                host=host,
+                said=said,
+            ),
+            "key": tr_both("{host} refused the key: {said}. {advice}", host=host, said=said, advice=advice),
+            "client": tr_both(
+                "{host} serves only the clients that it lists, and refused handrail: {said}. Use the "
+                "provider's pay-as-you-go API instead.",
+                host=host,
+                said=said,
+            ),
+            "money": tr_both(
+                "{host} says that the balance or quota is used up: {said}. Top it up.", host=host, said=said
+            ),
+            "model": tr_both(
+                "{host} has no model {model} there: {said}. Check -m and --base-url.",
+                host=host,
+                model=endpoint.model,
+                said=said,
+            ),
+            "protocol": tr_both(
+                "{host} rejected the request: {said}. Use --protocol responses.", host=host, said=said
+            ),
         }
         return ModelError(lines[self.kind])
 
@@ -142,7 +168,7 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     message = _message(error)
     if is_page := message.lstrip().startswith("<"):
         message = re.sub(r"(?s)<(style|script).*?(</\1>|\Z)|<[^>]*>", " ", message[:20_000])
-    message = " ".join(message[:2000].split())[:500] or "no reason given"
+    message = " ".join(message[:2000].split())[:500] or tr_both("no reason given")
     code = error.get("code") or error.get("status_code")
     if not status and isinstance(code, int) and 400 <= code < 600:
         status = code
@@ -159,12 +185,18 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     kind = _named_kind(words) or _kind_by_status(status, words, wait, headers.get("x-should-retry"))
     if is_page and status == 403:  # a firewall, which judges the request's text and not its key
         kind = "rejected"
-    return Fault(kind, f"{message} (HTTP {status})" if status else message, status, wait, limit)
+    return Fault(
+        kind,
+        tr_both("{message} (HTTP {status})", message=message, status=status) if status else message,
+        status,
+        wait,
+        limit,
+    )
 
 
 def unfinished(reason: object) -> Fault:
     """The fault for a finish reason that is not known to be good."""
-    said = f"the reply ended with {reason or 'no finish reason'}"
+    said = tr_both("the reply ended with {reason}", reason=reason or tr_both("no finish reason"))
     if reason == "model_context_window_exceeded":
         return Fault("overflow", said)
     if re.search(f"{FILTERED}|sensitive|safety|recitation|blocklist", str(reason)):
@@ -249,15 +281,17 @@ def _delay_in(words: str) -> float | None:
 
 def _key_advice(endpoint: Endpoint) -> str:
     if not endpoint.key:
-        return "No key was sent: export HANDRAIL_API_KEY."
-    advice = f"Check the key in {endpoint.key_source}."
+        return tr_both("No key was sent: export HANDRAIL_API_KEY.")
+    advice = [tr_both("Check the key in {key_source}.", key_source=endpoint.key_source)]
     others = [
         provider.name
         for provider in PROVIDERS.values()
         if provider.vendor == endpoint.vendor and provider != endpoint.provider
     ]
     if any(name.endswith("-cn") for name in (*others, endpoint.provider.name)):
-        advice += f" A key works in one region or plan only: try -m {', -m '.join(others)}."
+        advice.append(
+            tr_both("A key works in one region or plan only: try -m {names}.", names=", -m ".join(others))
+        )
     if "-plan" in endpoint.provider.name:
-        advice += " A plan may also refuse clients that it does not list."
-    return advice
+        advice.append(tr_both("A plan may also refuse clients that it does not list."))
+    return join_both(" ", advice)

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr_both, tr_later
 from handrail.llm.faults import Fault, fault_from
 from handrail.settings.proxies import proxy_for
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 20
 MAX_EVENT_BYTES = 64_000_000
-EVENT_TOO_LARGE = "one event of its reply is over 64 MB"
+EVENT_TOO_LARGE = tr_later("one event of its reply is over 64 MB")
 MAX_ERROR_BYTES = 1_000_000
 USER_AGENT = "handrail"
 
@@ -40,7 +41,7 @@ def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2
         transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=uses_tls)
     except (ValueError, httpx2.InvalidURL):
         raise SettingsError(
-            "The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT."
+            tr_both("The proxy variable should look like http://HOST:PORT or socks5://HOST:PORT.")
         ) from None
     timeout = httpx2.Timeout(silence, connect=CONNECT_SECONDS)
     return httpx2.AsyncClient(transport=transport, timeout=timeout, headers={"user-agent": USER_AGENT})
@@ -65,13 +66,15 @@ async def post(
             async for item in _objects(response.aiter_bytes()):
                 yield item
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
-        raise Fault("unreachable", str(error) or "the connection timed out") from None
+        raise Fault("unreachable", str(error) or tr_both("the connection timed out")) from None
     except httpx2.TimeoutException:
-        raise Fault("transient", "the reply stalled") from None
+        raise Fault("transient", tr_both("the reply stalled")) from None
     except httpx2.LocalProtocolError:
-        raise Fault("rejected", "one of the headers in the settings cannot be sent") from None
+        raise Fault("rejected", tr_both("one of the headers in the settings cannot be sent")) from None
     except httpx2.RequestError as error:
-        raise Fault("transient", f"the connection broke ({error or type(error).__name__})") from None
+        raise Fault(
+            "transient", tr_both("the connection broke ({error})", error=error or type(error).__name__)
+        ) from None
 
 
 async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]]:
@@ -83,7 +86,7 @@ async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]
         if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
             size = len(line) + (size if pending else 0)
             if size > MAX_EVENT_BYTES:
-                raise Fault("rejected", EVENT_TOO_LARGE)
+                raise Fault("rejected", tr_both(EVENT_TOO_LARGE))
             pending.append(line.removeprefix(b"data:"))
         if (
             pending
@@ -98,7 +101,8 @@ async def _objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]
         yield item
     elif first.lstrip().startswith(b"<"):
         raise Fault(
-            "rejected", "it answered with a web page, so the base URL is probably wrong (is /v1 missing?)"
+            "rejected",
+            tr_both("it answered with a web page, so the base URL is probably wrong (is /v1 missing?)"),
         )
 
 
@@ -111,7 +115,7 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             partial.clear()
         partial += rest
         if len(partial) > MAX_EVENT_BYTES:
-            raise Fault("rejected", EVENT_TOO_LARGE)
+            raise Fault("rejected", tr_both(EVENT_TOO_LARGE))
     yield bytes(partial)
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from handrail.core.errors import ModelError
 from handrail.core.events import Emit, Notice, Retrying
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import AssistantMessage, Usage
 from handrail.core.redaction import Redactor
 from handrail.core.secrets import Secret
@@ -112,12 +113,26 @@ class Sender:
         if fault.kind == "protocol" and endpoint.protocol == "openai" and not self._settings.protocol:
             self.wire = WIRES["responses"](dataclasses.replace(endpoint, protocol="responses"))
             emit(
-                Notice(f"{endpoint.model} needs the Responses API. To start there, use --protocol responses.")
+                Notice(
+                    tr(
+                        "{model} needs the Responses API. To start there, use --protocol responses.",
+                        model=endpoint.model,
+                    )
+                )
             )
         elif fault.kind in ("rejected", "model"):
             left_out = self.wire.adapt(fault, request)
             if left_out == "effort" and endpoint.effort:
-                emit(Notice(f"{endpoint.name} refused --effort, so it is left out: {fault}", "warning"))
+                emit(
+                    Notice(
+                        tr(
+                            "{name} refused --effort, so it is left out: {fault}",
+                            name=endpoint.name,
+                            fault=fault,
+                        ),
+                        "warning",
+                    )
+                )
         # A request beside this one may have done the learning.
         return fault.kind in ("protocol", "rejected", "model") and self.wire.encode(request) != body
 
@@ -126,7 +141,11 @@ class Sender:
     ) -> AssistantMessage:
         wire, endpoint = self.wire, self.endpoint
         if not wire.sees_images and request.has_recent_images:
-            self._warn(emit, "images", f"{endpoint.name} does not take pictures, so pictures are left out.")
+            self._warn(
+                emit,
+                "images",
+                tr("{name} does not take pictures, so pictures are left out.", name=endpoint.name),
+            )
         longest = min(endpoint.window, LONGEST_REPLY)
         draft = Draft(emit, endpoint.max_tokens or longest, longest, wire.quiet)
         try:
@@ -146,9 +165,14 @@ class Sender:
             self._warn(
                 emit,
                 "cut",
-                f"{endpoint.host} counted {usage.input_tokens:,} tokens in a prompt of about "
-                f"{request.tokens():,}, so it seems to have cut the prompt. Give the server a larger window "
-                "(for Ollama, use -m ollama/NAME), or name its window with --context-window.",
+                tr(
+                    "{host} counted {input_tokens:,} tokens in a prompt of about {request:,}, so it seems to "
+                    "have cut the prompt. Give the server a larger window (for Ollama, use -m ollama/NAME), "
+                    "or name its window with --context-window.",
+                    host=endpoint.host,
+                    input_tokens=usage.input_tokens,
+                    request=request.tokens(),
+                ),
             )
         cost = draft.cost_usd
         if cost is None:
@@ -176,14 +200,18 @@ class Sender:
                         clock.reschedule(asyncio.get_running_loop().time() + patience)
         except TimeoutError:
             if draft.stop is None:
-                raise Fault("transient", "the reply stalled, with nothing but keep-alives") from None
+                raise Fault("transient", tr_both("the reply stalled, with nothing but keep-alives")) from None
         except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise ModelError(
-                f"The reply from {endpoint.host} is not in the {endpoint.protocol} protocol ({error!r}). "
-                "Check --protocol."
+                tr_both(
+                    "The reply from {host} is not in the {protocol} protocol ({error!r}). Check --protocol.",
+                    host=endpoint.host,
+                    protocol=endpoint.protocol,
+                    error=error,
+                )
             ) from None
         if draft.stop is None:
-            raise Fault("transient", "the reply ended before it was complete")
+            raise Fault("transient", tr_both("the reply ended before it was complete"))
 
     def _warn(self, emit: Emit, topic: str, text: str) -> None:
         if topic not in self._warned:

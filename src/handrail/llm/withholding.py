@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard
+from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, UserMessage
 from handrail.llm.faults import Fault
 from handrail.llm.request import Request
@@ -50,7 +51,12 @@ class Withholding:
         outcome = await self._try(request, (), emit)
         if isinstance(outcome, Fault) and _blocks_reply(outcome):
             host = self._sender.endpoint.host
-            emit(Notice(f"The content filter of {host} blocked a reply; asking for another.", "warning"))
+            emit(
+                Notice(
+                    tr("The content filter of {host} blocked a reply; asking for another.", host=host),
+                    "warning",
+                )
+            )
             request = request.followed_by(UserMessage(notes=(REPLY_BLOCKED,)))
             outcome = await self._try(request, (), emit)
         if isinstance(outcome, Fault):
@@ -162,7 +168,17 @@ class Withholding:
         self._keys.update(item.key for item in items)
         host, said = self._sender.endpoint.host, str(refusal).rstrip(".")
         for item in items:
-            emit(Notice(f"{host} refused {item.label}, so it is withheld from the model: {said}.", "warning"))
+            emit(
+                Notice(
+                    tr(
+                        "{host} refused {label}, so it is withheld from the model: {said}.",
+                        host=host,
+                        label=item.label,
+                        said=said,
+                    ),
+                    "warning",
+                )
+            )
 
     def _last_reply(self, history: Sequence[Message]) -> AssistantMessage | None:
         name = self._sender.endpoint.name
@@ -205,21 +221,31 @@ def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
     """The parts of a message. Of several of a kind, the last comes first."""
     if isinstance(message, AssistantMessage):
         if words := message.reasoning + message.text:
-            yield Item(_key(words), f"the model's own words {_opening(message.text or words)}")
+            yield Item(_key(words), tr("the model's own words {text}", text=_opening(message.text or words)))
         yield from (
-            Item(_key(call), f"the call {call.title}") for call in message.tool_calls if call.arguments
+            Item(_key(call), tr("the call {title}", title=call.title))
+            for call in message.tool_calls
+            if call.arguments
         )
     elif isinstance(message, ToolResult):
         title = titles.get(message.id, message.name)
-        yield from (Item(_key(image), f"a picture from {title}", True) for image in reversed(message.images))
-        yield Item(_key(message.output), f"the result of {title}")
+        yield from (
+            Item(_key(image), tr("a picture from {title}", title=title), True)
+            for image in reversed(message.images)
+        )
+        yield Item(_key(message.output), tr("the result of {title}", title=title))
     else:
         for number, image in reversed(list(enumerate(message.images, 1))):
-            yield Item(_key(image), f"picture {number} of your message {_opening(message.text)}", True)
+            yield Item(
+                _key(image),
+                tr("picture {number} of your message {text}", number=number, text=_opening(message.text)),
+                True,
+            )
         if message.text:
-            yield Item(_key(message.text), f"your message {_opening(message.text)}")
+            yield Item(_key(message.text), tr("your message {text}", text=_opening(message.text)))
         yield from (
-            Item(_key(note), f"the attached text {_opening(note)}") for note in reversed(message.notes)
+            Item(_key(note), tr("the attached text {note}", note=_opening(note)))
+            for note in reversed(message.notes)
         )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from handrail.core.access import Bash, Grant
+from handrail.core.language import join_both, tr_both, tr_later
 from handrail.safety.boundary import Boundary
 from handrail.safety.env_files import is_env_file
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
@@ -23,7 +24,7 @@ from handrail.settings.table import Mode, Settings
 CHANGE_MODES = ("chmod", "chown", "chgrp", "setfacl")
 FILTER = re.compile(r"cat|(head|tail)( -n)?( -?\d+)?")
 """It only passes on its input, so no rule need name it."""
-SIBLINGS = "git would change files of the repository that are outside the workspace"
+SIBLINGS = tr_later("git would change files of the repository that are outside the workspace")
 NAMES_NO_FILES = ("echo", "printf", "tr")
 
 
@@ -124,7 +125,10 @@ class Judge:
             return verdict
         concern, verdict = verdict.concern, verdict._replace(destinations=self.git.destinations())
         if verdict.destinations != self.known_destinations:
-            reason = f"{concern.reason}; a remote's address has changed (see `git remote -v`)"
+            reason = tr_both(
+                "{reason}; a remote's address has changed (see `git remote -v`)",
+                reason=tr_both(concern.reason),
+            )
             return verdict._replace(concern=concern._replace(reason=reason), rule=None)
         return verdict._replace(rule=None) if acting & {"remote", "config"} else verdict
 
@@ -164,7 +168,7 @@ class Judge:
             concerns.append(verdict.concern)
             rule = rule and verdict.rule
         concern = Concern(
-            "; ".join(each.reason for each in concerns),
+            join_both("; ", (each.reason for each in concerns)),
             " ".join(each.remedy for each in concerns),
             tuple(name for each in concerns for name in each.rules),
         )
@@ -185,7 +189,8 @@ class Judge:
         if not within(bash.cwd, self._boundary.readable) and not self._boundary.is_scratch(bash.cwd):
             remedy = f"--read-dir {bash.cwd}"
             return Verdict(
-                grant, Concern("its folder is outside the workspace", remedy, read_only_remedy=remedy)
+                grant,
+                Concern(tr_both("its folder is outside the workspace"), remedy, read_only_remedy=remedy),
             )
         if reasons:
             return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=risks)
@@ -193,7 +198,9 @@ class Judge:
 
     def _risk(self, part: Part, script: Script, cwd: Path) -> str | None:
         if self._sandbox.name == "landlock" and part.program in CHANGE_MODES and self._may_leave(part, cwd):
-            return "it may change a mode or an owner outside the workspace, which Landlock cannot stop"
+            return tr_both(
+                "it may change a mode or an owner outside the workspace, which Landlock cannot stop"
+            )
         risk = self._risks.of_part(part, cwd)
         if risk and part.program == "git" and self.git.loses_only_own_work(part, script, cwd):
             return None
@@ -218,22 +225,31 @@ class Judge:
             stays_inside = self._stays_inside(script, bash.cwd)
             if only_reads(script) and stays_inside and not self._may_stray(script):
                 return None
-            reasons = [*risks, f"there is no sandbox ({self._sandbox.fallback_reason})"]
+            reasons = [
+                *risks,
+                tr_both(
+                    "there is no sandbox ({fallback_reason})", fallback_reason=self._sandbox.fallback_reason
+                ),
+            ]
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
         if bash.unsandboxed:
-            reasons = ["it would run outside the sandbox, with your credentials", *risks]
+            reasons = [tr_both("it would run outside the sandbox, with your credentials"), *risks]
             named = [part for part in script.parts if script.reads or not FILTER.fullmatch(part.text)]
             return _Doubt("unsandboxed", reasons, named or script.parts, is_plain(script))
         if bash.network and not self._settings.network:
             is_nameable = is_plain(script) or (script.understood and not script.sets_variables)
             remedy = "" if risks else "--network"
-            return _Doubt("network", ["it asks for the network", *risks], acting, is_nameable, remedy)
+            return _Doubt(
+                "network", [tr_both("it asks for the network"), *risks], acting, is_nameable, remedy
+            )
         if mode == "ask" and writes:
             remedy = "" if risks else "--mode auto"
-            return _Doubt("bash", [*risks, "the mode is ask"], acting, is_plain(script), remedy)
+            return _Doubt("bash", [*risks, tr_both("the mode is ask")], acting, is_plain(script), remedy)
         if mode == "ask" and self._boundary.holds_home:
             remedy = "" if risks else "--read-dir ~"
-            return _Doubt("bash", [*risks, "it can read your home folder"], acting, is_plain(script), remedy)
+            return _Doubt(
+                "bash", [*risks, tr_both("it can read your home folder")], acting, is_plain(script), remedy
+            )
         return None
 
     def _ruled(self, grant: Grant, doubt: _Doubt, exact: Collection[Part]) -> Verdict:
@@ -243,7 +259,7 @@ class Judge:
         flags = " ".join(f"--allow '{rule}'" for rule in narrow) or "--mode full"
         matches = [self._allow.match(doubt.kind, part.text) for part in parts]
         rule = matches[0] if matches and all(matches) else self._allow.match(doubt.kind)
-        concern = Concern("; ".join(doubt.reasons), doubt.remedy or flags, tuple(narrow))
+        concern = Concern(join_both("; ", doubt.reasons), doubt.remedy or flags, tuple(narrow))
         if doubt.kind == "network" and doubt.remedy:
             concern = concern._replace(read_only_remedy=doubt.remedy)
         return Verdict(grant, concern, rule)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from handrail.core.language import tr_both, tr_later
 from handrail.safety.boundary import Boundary
 from handrail.safety.places import names, within
 from handrail.safety.reading import git_subcommand
@@ -16,12 +17,12 @@ DOWNLOADERS = names("curl wget fetch http")
 INTERPRETERS = SHELLS | names("python python3 node perl ruby php eval source .")
 PRINTERS = names("cat head tail less more grep rg awk sed strings base64 xxd od cut sort nl tac")
 HARMLESS_DEVICES = re.compile(r"/dev/(null|zero|std(out|err)|tty|fd/|shm/|tcp/|udp/)")
-DISCARDS, REWRITES = "it discards uncommitted work", "it rewrites git history"
+DISCARDS, REWRITES = tr_later("it discards uncommitted work"), tr_later("it rewrites git history")
 GIT_RISKS = {
-    "push": ("", "it pushes to a remote"),
+    "push": ("", tr_later("it pushes to a remote")),
     "reset": (
         r"--(hard|merge|keep)|^(?!.* --soft ).*([~^]|\b[0-9a-f]{7,}\b|origin/)",
-        "it discards work or commits",
+        tr_later("it discards work or commits"),
     ),
     "checkout": (r" (--|\.|-f|--force|-B|--ours|--theirs) ", DISCARDS),
     "switch": (r" (-f|--force|--discard-changes|-C) ", DISCARDS),
@@ -45,20 +46,20 @@ class Risks:
 
     def of_script(self, script: Script) -> str | None:
         """A risk that belongs to no one part."""
-        return "it writes to a device" if any(map(_is_device, script.writes)) else None
+        return tr_both("it writes to a device") if any(map(_is_device, script.writes)) else None
 
     def of_part(self, part: Part, cwd: Path) -> str | None:
         program, arguments = part.program, part.words[1:]
         if program in ("sudo", "doas", "su", "pkexec"):
-            return "it runs as another user"
+            return tr_both("it runs as another user")
         if program in INTERPRETERS and part.fed_by & DOWNLOADERS and not _has_own_code(part):
-            return "it runs a download"
+            return tr_both("it runs a download")
         if _writes_device(program, arguments):
-            return "it writes to a device"
+            return tr_both("it writes to a device")
         if program == "git":
             return self._of_git(part, cwd)
         if program in PRINTERS and any(map(self._boundary.is_secret, self.paths(part, cwd))):
-            return "it shows a file of secrets"
+            return tr_both("it shows a file of secrets")
         losses = (self._loss(target, cwd / part.folder) for target in _deleted_by(part))
         return next(filter(None, losses), None)
 
@@ -77,7 +78,7 @@ class Risks:
     def _of_git(self, part: Part, cwd: Path) -> str | None:
         subcommand, rest = git_subcommand(part.words[1:])
         if UNKNOWN in subcommand:
-            return "what it tells git to do is not known beforehand"
+            return tr_both("what it tells git to do is not known beforehand")
         pattern, reason = GIT_RISKS.get(subcommand, ("(?!)", ""))
         if re.search(pattern, f" {' '.join(rest)} "):
             return reason
@@ -89,16 +90,16 @@ class Risks:
 
     def _loss(self, target: str, folder: Path) -> str | None:
         if UNKNOWN in target or UNKNOWN in str(folder):
-            return "what it deletes is not known beforehand"
+            return tr_both("what it deletes is not known beforehand")
         whole = re.sub(r"(^|/)\.?\*$", "", target)
         if any(within(self._boundary.root, [path]) for path in self.expanded(whole, folder)):
-            return "it deletes the workspace"
+            return tr_both("it deletes the workspace")
         paths = [path for path in self.expanded(target, folder) if os.path.exists(path)]
         repositories = self._boundary.repositories() if paths else []
         if any(within(entry, paths) for entry in repositories) or any(
             ".git" in path.parts and path.suffix != ".lock" for path in paths
         ):
-            return "it deletes a git repository's data"
+            return tr_both("it deletes a git repository's data")
         return None
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 
 LOADER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 """All of the environment that it gets. Some Pythons do not find their own libraries without them."""
@@ -35,7 +36,9 @@ class Sidecar:
             )
         except OSError as error:
             self.close()
-            raise ToolError(f"handrail could not start its own Python: {error}.") from None
+            raise ToolError(
+                tr_both("handrail could not start its own Python: {error}.", error=error)
+            ) from None
         finally:
             their_socket.close()
             os.close(their_errors)
@@ -45,14 +48,18 @@ class Sidecar:
         try:
             code = self.process.wait(2)
         except subprocess.TimeoutExpired:
-            return "it stopped answering"
+            return tr_both("it stopped answering")
         if code < 0:
-            return f"it was ended by signal {-code}, {signal.strsignal(-code)}"
+            return tr_both(
+                "it was ended by signal {value}, {other_value}",
+                value=-code,
+                other_value=signal.strsignal(-code),
+            )
         try:
             errors = os.read(self._errors, 1 << 16).decode(errors="replace")
         except BlockingIOError:
             errors = ""
-        return errors.strip().rpartition("\n")[2] or f"it exited with code {code}"
+        return errors.strip().rpartition("\n")[2] or tr_both("it exited with code {code}", code=code)
 
     def close(self) -> None:
         """Close the socket, which tells it to end."""

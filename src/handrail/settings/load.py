@@ -137,7 +137,7 @@ def _as_settings(root: Path, file: ProjectFile, foreign: Callable[[], "Foreign"]
         if file.name == DOTENV:
             values = {key: value for _, setting in _from_variables(values) for key, value in setting.items()}
         elif file.name == MCP_JSON and values:
-            refuse_misplaced_deny(values, file.name, "this file")
+            refuse_misplaced_deny(values, file.name, tr("this file"))
             values = foreign().mcp_file(path, values)
         # A deny rule only narrows, so it needs no trust.
         yield values if is_trusted else {"deny": deny_rules(values, str(path)) or None}

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.storage import private_dir, private_opener, write_private
 
 FORMAT = 1
@@ -42,7 +43,9 @@ class Choices(msgspec.Struct):
         except (FileNotFoundError, NotADirectoryError):
             return Choices()
         except (OSError, msgspec.DecodeError) as error:
-            raise SettingsError(f"{path} cannot be read ({error}). Mend it or delete it.") from None
+            raise SettingsError(
+                tr("{path} cannot be read ({error}). Mend it or delete it.", path=path, error=error)
+            ) from None
         if TOO_WIDE in choices.allow:
             choices.allow = [rule for rule in choices.allow if rule != TOO_WIDE]
             choices.dropped = [TOO_WIDE]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.core.redaction import map_strings
 from handrail.core.secrets import secrets_in_table
 from handrail.settings.files import mentions, read_dotenv, read_table
@@ -66,8 +67,11 @@ def require_known_versions(settings: Settings) -> None:
     """Stop a run that nobody watches if it might lack rules or checks that the user had accepted."""
     if names := [name for name, standing in settings.untrusted.items() if standing == "unknown"]:
         raise SettingsError(
-            f"{', '.join(names)} changed since you trusted it, and the trusted version is not known. "
-            "Look it over, then run `handrail trust`, or `handrail trust --revoke` to go on without it."
+            tr(
+                "{names} changed since you trusted it, and the trusted version is not known. Look it "
+                "over, then run `handrail trust`, or `handrail trust --revoke` to go on without it.",
+                names=", ".join(names),
+            )
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.rules import check_pattern, parse_rule
 from handrail.settings.table import Options
 
@@ -72,13 +73,32 @@ def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> di
         name = _spelled(key)
         refuse_misplaced_deny(value, source, key)
         if (setting := table().get(OTHER_NAMES.get(name, name))) is None:
-            raise SettingsError(f"{source}: there is no setting named {key}. {_suggestion(name)}")
+            raise SettingsError(
+                tr(
+                    "{source}: there is no setting named {key}. {name}",
+                    source=source,
+                    key=key,
+                    name=_suggestion(name),
+                )
+            )
         try:
             if value is not None:
                 result[setting.name] = _converted(setting, value, folder, home)
         except (ValueError, LookupError, msgspec.DecodeError) as error:
-            allowed = f"It must be one of: {', '.join(setting.choices)}." if setting.choices else setting.help
-            raise SettingsError(f"{source}: {key} is wrong ({error}). {allowed}") from None
+            allowed = (
+                tr("It must be one of: {names}.", names=", ".join(setting.choices))
+                if setting.choices
+                else tr(setting.help)
+            )
+            raise SettingsError(
+                tr(
+                    "{source}: {key} is wrong ({error}). {allowed}",
+                    source=source,
+                    key=key,
+                    error=error,
+                    allowed=allowed,
+                )
+            ) from None
     return result
 
 
@@ -102,8 +122,13 @@ def refuse_misplaced_deny(value: Any, source: str, place: str) -> None:
             is_rules = isinstance(each, list) or (isinstance(each, str) and key == "deny")
             if is_rules and _spelled(str(key)) == "deny":
                 raise SettingsError(
-                    f"{source}: deny = {each!r} is under {place}, where it does nothing. "
-                    "Put it at the top of .handrail.toml or config.toml, above the first [table]."
+                    tr(
+                        "{source}: deny = {each!r} is under {place}, where it does nothing. Put it at the top of "
+                        ".handrail.toml or config.toml, above the first [table].",
+                        source=source,
+                        each=each,
+                        place=place,
+                    )
                 )
             refuse_misplaced_deny(each, source, f"{place}.{key}")
 
@@ -116,7 +141,7 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
     def as_path(_: type, text: Any) -> Path:
         path = (folder / re.sub(r"^~(?=/|$)", lambda _: str(home), str(text))).resolve()
         if not path.is_dir():
-            raise ValueError(f"{path} is not a folder")
+            raise ValueError(tr("{path} is not a folder", path=path))
         return path
 
     if isinstance(value, str):
@@ -160,4 +185,6 @@ def _suggestion(name: str) -> str:
     import difflib
 
     near = difflib.get_close_matches(name, table(), n=1)
-    return (f"Did you mean {near[0]}? " if near else "") + f"The settings are: {', '.join(table())}."
+    return (tr("Did you mean {near}? ", near=near[0]) if near else "") + tr(
+        "The settings are: {names}.", names=", ".join(table())
+    )

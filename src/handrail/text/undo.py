@@ -50,8 +50,8 @@ def undo_report(event: Undone) -> list[str]:
         lines.append(
             tr(
                 "Git has moved since that turn began, from {then} to {now}. Only files are put back, not commits.",
-                then=then or "no commit",
-                now=now or "no commit",
+                then=then or tr("no commit"),
+                now=now or tr("no commit"),
             )
         )
     if event.remainders and not (event.restored or event.removed):
@@ -70,7 +70,7 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
     """What undo does not take back, a line for each reason."""
     lines = []
     for kind, text in REMAINDERS.items():
-        names = [each.name for each in remainders if each.kind == kind]
+        names = [tr(each.name) if kind == "ref" else each.name for each in remainders if each.kind == kind]
         if len(names) > NAMES_IN_A_LINE:
             names[NAMES_IN_A_LINE:] = [tr("and {count} more", count=len(names) - NAMES_IN_A_LINE)]
         if names:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 
 SECONDS = 900
 AUTHOR = {"NAME": "handrail", "EMAIL": "handrail@localhost"}
@@ -111,9 +112,15 @@ def _git(arguments: tuple[str, ...], cwd: Path, environ: Mapping[str, str], stdi
             ["git", *arguments], cwd=cwd, env=environ, input=stdin, capture_output=True, timeout=SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise HandrailError(f"git {arguments[0]} took over {SECONDS} s.") from None
+        raise HandrailError(
+            tr_both("git {arguments} took over {seconds} s.", arguments=arguments[0], seconds=SECONDS)
+        ) from None
     if done.returncode:
         raise HandrailError(
-            f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[:500]}"
+            tr_both(
+                "git {arguments} failed: {stderr}",
+                arguments=arguments[0],
+                stderr=done.stderr.decode(errors="replace").strip()[:500],
+            )
         )
     return done.stdout

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 from handrail.core.messages import Image
 
 if TYPE_CHECKING:
@@ -35,11 +36,11 @@ def is_picture(path: Path) -> bool:
         return media_type(file.read(16)) is not None
 
 
-def picture(data: bytes, name: str = "The picture") -> Image:
+def picture(data: bytes, name: str = tr_both("The picture")) -> Image:
     """`data` as it is or, if providers would refuse its size, scaled down."""
     if (kind := media_type(data)) is None:
-        raise HandrailError(f"{name} is not a PNG, JPEG, GIF or WebP picture.")
-    too_large = HandrailError(f"{name} is over 50 MB or 120 megapixels. Scale it down.")
+        raise HandrailError(tr_both("{name} is not a PNG, JPEG, GIF or WebP picture.", name=name))
+    too_large = HandrailError(tr_both("{name} is over 50 MB or 120 megapixels. Scale it down.", name=name))
     if len(data) > MAX_BYTES:
         raise too_large
     import PIL.Image
@@ -56,7 +57,9 @@ def picture(data: bytes, name: str = "The picture") -> Image:
         raise too_large from None
     except (OSError, ValueError, SyntaxError):
         if len(data) > MAX_SENT_BYTES:
-            raise HandrailError(f"{name} is damaged, so it cannot be scaled down.") from None
+            raise HandrailError(
+                tr_both("{name} is damaged, so it cannot be scaled down.", name=name)
+            ) from None
         return Image(kind, data)  # the provider's decoder has the last word
 
 

@@ -15,6 +15,7 @@ from handrail.automation.batch.meter import Meter
 from handrail.automation.batch.tasks import Task
 from handrail.automation.unattended import UnattendedRun
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 from handrail.core.messages import Usage, UserMessage
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
@@ -68,7 +69,13 @@ def run_task(
     if limit := options.get("max_cost"):
         left = limit - (meter.spent.cost_usd or 0)
         if left <= 0:
-            return Report(Row(task.id, "limit", error=f"Stopped at the limit of ${limit:g} (--max-cost)."))
+            return Report(
+                Row(
+                    task.id,
+                    "limit",
+                    error=tr_both("Stopped at the limit of ${limit:g} (--max-cost).", limit=limit),
+                )
+            )
         options = options | {"max_cost": left}
     with TemporaryFolder() as folder:
         try:

@@ -21,6 +21,7 @@ from handrail.automation.batch.meter import Client, read_spending
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr
 from handrail.core.secrets import secrets_in_table
 from handrail.llm.endpoint import resolve
 from handrail.settings.table import Settings
@@ -60,10 +61,16 @@ def connect(scheduler: str | None, workers: int) -> Iterator[tuple[Client, Calla
     try:
         client = distributed.Client(scheduler, timeout=10)
     except (OSError, ValueError) as error:
-        raise HandrailError(f"No Dask scheduler answers at {scheduler}: {error}") from None
+        raise HandrailError(
+            tr("No Dask scheduler answers at {scheduler}: {error}", scheduler=scheduler, error=error)
+        ) from None
     except (TypeError, RuntimeError) as error:  # how Dask reports missing certificates, and refuses plain TCP
         raise HandrailError(
-            f"{scheduler} does not fit Dask's settings under distributed.comm: {error}"
+            tr(
+                "{scheduler} does not fit Dask's settings under distributed.comm: {error}",
+                scheduler=scheduler,
+                error=error,
+            )
         ) from None
     with client:
         yield client, lambda: max(sum(client.nthreads().values()), 1)

@@ -17,6 +17,7 @@ from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import read_tasks
 from handrail.core.errors import SettingsError
 from handrail.core.events import EXIT_CODES
+from handrail.core.language import tr
 from handrail.llm.client import LLMClient
 from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
@@ -32,14 +33,19 @@ def run(
     require_known_versions(settings)
     tasks, llm = read_tasks(path), LLMClient(settings)
     if (total_cost or settings.max_cost) and not llm.price_known:
-        raise SettingsError(f"A cost limit needs the price of {llm.name}. Give it with --price IN,OUT.")
+        raise SettingsError(
+            tr("A cost limit needs the price of {name}. Give it with --price IN,OUT.", name=llm.name)
+        )
     if settings.model == "local" and not scheduler:
         from handrail.llm import embedded
 
         embedded.download(settings)
     results, console = Results(out, redactor_for(settings)), Console(stderr=True)
     if scheduler and (kept := servers_with_secrets(settings)):
-        console.print(f"MCP servers whose settings hold a secret stay here: {', '.join(kept)}.", markup=False)
+        console.print(
+            tr("MCP servers whose settings hold a secret stay here: {names}.", names=", ".join(kept)),
+            markup=False,
+        )
         servers = {name: server for name, server in settings.mcp_servers.items() if name not in kept}
         settings = replace(settings, mcp_servers=servers)
     waiting = [task for task in tasks if not results.is_finished(task.id)]
@@ -49,7 +55,7 @@ def run(
         console=console,
         disable=not console.is_terminal,
     )
-    progress = bar.add_task("Tasks", total=len(tasks), completed=len(tasks) - len(waiting))
+    progress = bar.add_task(tr("Tasks"), total=len(tasks), completed=len(tasks) - len(waiting))
     budget = (total_cost or math.inf) - results.spent
     try:
         if waiting and budget > 0:
@@ -61,7 +67,7 @@ def run(
                 bar,
             ):
                 for row in ended:
-                    say(f"{row.id}: {_outcome(row)}. {row.error or ''}".strip())
+                    say(f"{row.id}: {_outcome(row)}. {tr(row.error or '')}".strip())
                     bar.advance(progress)
     finally:
         results.close(llm.name)
@@ -78,15 +84,21 @@ def run(
 
 
 def _outcome(row: Row) -> str:
-    return row.status + {None: "", True: ", passed", False: ", not passed"}[row.passed]
+    if row.passed is None:
+        return row.status
+    return (
+        tr("{status}, passed", status=row.status)
+        if row.passed
+        else tr("{status}, not passed", status=row.status)
+    )
 
 
 def _table(rows: Sequence[Row]) -> Table:
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         groups[_outcome(row)].append(row)
-    table = Table("outcome", "tasks", "steps", "tokens", "cost", box=None)
-    for name, group in [*sorted(groups.items()), ("all", list(rows))]:
+    table = Table(tr("outcome"), tr("tasks"), tr("steps"), tr("tokens"), tr("cost"), box=None)
+    for name, group in [*sorted(groups.items()), (tr("all"), list(rows))]:
         tokens = sum(row.tokens for row in group)
         cost = None if any(row.cost_usd is None for row in group) else sum(row.cost_usd or 0 for row in group)
         table.add_row(

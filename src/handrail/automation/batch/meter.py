@@ -7,6 +7,7 @@ import msgspec
 
 from handrail.core.errors import HandrailError
 from handrail.core.events import Charged, Event
+from handrail.core.language import tr_both
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.turn import Spending
 
@@ -36,4 +37,4 @@ class Meter:
         if isinstance(event, AssistantMessage | ToolResult):
             address = self._worker.address
             if self._dask_key not in self._client.processing([address]).get(address, ()):
-                raise HandrailError("The batch was stopped.")
+                raise HandrailError(tr_both("The batch was stopped."))

@@ -10,6 +10,7 @@ import msgspec
 
 from handrail.automation.batch.attempt import Report, Row
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr
 from handrail.core.redaction import Redactor
 from handrail.core.turn import Spending
 from handrail.workspace.textfile import write_atomically
@@ -32,7 +33,7 @@ class Results:
         try:
             fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)  # until the process ends
         except BlockingIOError:
-            raise HandrailError(f"Another batch is writing to {folder}.") from None
+            raise HandrailError(tr("Another batch is writing to {folder}.", folder=folder)) from None
         self.rows = {row.id: row for row in _read(self._path)}
         self._totals = {row.id: row for row in _read(self._spending_path)}
         self._settle()

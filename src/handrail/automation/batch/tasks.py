@@ -7,6 +7,7 @@ import msgspec
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.text.conversation import encoding_guessed
 from handrail.text.printing import say
 
@@ -32,7 +33,7 @@ class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def read_tasks(path: Path) -> list[Task]:
     """Read the list, or raise an error that names each malformed line."""
     if path.stat().st_size > MAX_BYTES:
-        raise SettingsError(f"{path} is over 1 GB. Split it.")
+        raise SettingsError(tr("{path} is over 1 GB. Split it.", path=path))
     text, encoding, is_guess = decode_lines(path.read_bytes())
     if is_guess:
         say(encoding_guessed(str(path), encoding))
@@ -44,12 +45,12 @@ def read_tasks(path: Path) -> list[Task]:
         try:
             task = _task(line.strip(), path.parent)
             if task.id.lower() in tasks:
-                raise ValueError(f"the id {task.id} is used twice")
+                raise ValueError(tr("the id {id} is used twice", id=task.id))
             tasks[task.id.lower()] = task
         except (ValueError, OSError, msgspec.DecodeError) as error:
-            problems.append(f"{path}, line {number}: {error}")
+            problems.append(tr("{path}, line {number}: {error}", path=path, number=number, error=error))
     if problems or not tasks:
-        raise SettingsError("\n".join(problems[:20]) or f"{path} holds no tasks.")
+        raise SettingsError("\n".join(problems[:20]) or tr("{path} holds no tasks.", path=path))
     return list(tasks.values())
 
 
@@ -63,10 +64,10 @@ def _task(line: str, folder: Path) -> Task:
     task = msgspec.convert(fields, Task)
     if not re.fullmatch(r"\w[\w .+-]{0,79}", task.id):
         raise ValueError(
-            f"the id {task.id!r} must be up to 80 letters, digits, dots or dashes, to name files"
+            tr("the id {id!r} must be up to 80 letters, digits, dots or dashes, to name files", id=task.id)
         )
     if not task.task.strip() or not task.repo:
-        raise ValueError("task and repo cannot be empty")
+        raise ValueError(tr("task and repo cannot be empty"))
     return msgspec.structs.replace(task, repo=_located(task.repo, folder, "instance_id" in given))
 
 
@@ -77,4 +78,4 @@ def _located(repo: str, folder: Path, is_swe_bench: bool) -> str:
         return str(path.resolve())
     if is_swe_bench and re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
         return f"https://github.com/{repo}.git"
-    raise ValueError(f"the repo {repo} is neither a folder nor a git URL")
+    raise ValueError(tr("the repo {repo} is neither a folder nor a git URL", repo=repo))

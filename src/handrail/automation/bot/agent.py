@@ -10,6 +10,7 @@ from handrail.automation.bot.forges import TOKEN_VARIABLES
 from handrail.automation.unattended import Attempt, UnattendedRun
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import TurnResult
+from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.messages import UserMessage
 from handrail.settings.load import Load
 from handrail.settings.table import Settings
@@ -20,9 +21,9 @@ from handrail.workspace.copies import Origin
 
 DEFAULT, WORK = "default", "work"
 """The branches of the bare repository: the forge's default branch, and what the agent starts from."""
-NO_SANDBOX = (
-    "No sandbox works here, and without one the agent could reach the forge token. Install bubblewrap, "
-    "or run `bot event --stage work` in a CI job that lacks the token."
+NO_SANDBOX = tr_later(
+    "No sandbox works here, and without one the agent could reach the forge token. Install "
+    "bubblewrap, or run `bot event --stage work` in a CI job that lacks the token."
 )
 
 
@@ -50,10 +51,10 @@ async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = Fal
         async with UnattendedRun(without_tokens(settings)) as run:
             if not run.has_sandbox:
                 if not is_apart or any(map(settings.environ.get, TOKEN_VARIABLES)):
-                    raise SettingsError(NO_SANDBOX)
+                    raise SettingsError(tr_both(NO_SANDBOX))
                 if not brief.read_only:
                     run.allow_everything()
-            say(f"The journal is {run.journal_path}")
+            say(tr("The journal is {journal_path}", journal_path=run.journal_path))
             message = UserMessage(brief.task, notes=(brief.material,))
             run.conceal(settings.environ)
             try:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from handrail.automation.bot.forges.base import Thread
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.files import read_table
 
 
@@ -24,7 +25,7 @@ def read_event(environ: Mapping[str, str]) -> Pointer | None:
             return Pointer(Thread(int(environ[variable]), is_pull))
     if not (path := environ.get("GITHUB_EVENT_PATH") or environ.get("TRIGGER_PAYLOAD")):
         raise SettingsError(
-            "`bot event` runs in CI, and there is no event here. Try `bot issue N` or `bot watch`."
+            tr("`bot event` runs in CI, and there is no event here. Try `bot issue N` or `bot watch`.")
         )
     event: dict[str, Any] = read_table(Path(path))
     if kind := event.get("object_kind"):  # GitLab's payload is whatever the caller of its trigger sent

@@ -17,6 +17,7 @@ from handrail.automation.unattended import Attempt, UnattendedRun
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import EXIT_CODES, TurnResult
+from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.load import Load
@@ -56,7 +57,7 @@ async def run(load: Load, order: Order) -> int:
     if order.stage == "work":
         return await _work_apart(load, order.handover.absolute())
     if order.subject and not order.subject.removeprefix("#").isdecimal():
-        raise SettingsError(f"{order.subject} is not a number.")
+        raise SettingsError(tr("{subject} is not a number.", subject=order.subject))
     settings = load()
     async with contextlib.aclosing(find_forge(settings, order.forge, order.api, order.repo)) as forge:
         _refuse_stored_token(settings, forge)
@@ -87,7 +88,7 @@ class Bot:
             try:
                 await self._poll()
             except ForgeError as error:
-                say(str(error))
+                say(tr(str(error)))
             await asyncio.sleep(self._order.every)
         return await self._poll()
 
@@ -116,13 +117,18 @@ class Bot:
             origin = Origin(folder / "origin", self._environ)
             assignment = await find_assignment(self._forge, pointer, origin, needs_request=needs_request)
             if assignment is None:
-                say(f"#{pointer.thread.number}: nothing new was asked by someone with write access.")
+                say(
+                    tr(
+                        "#{number}: nothing new was asked by someone with write access.",
+                        number=pointer.thread.number,
+                    )
+                )
                 return 0
             if stage == "publish":
                 attempt = _read(handover / "outcome.json", Attempt)
             else:
                 brief = assignment.brief()
-                await assignment.discussion.report("Working on it…")
+                await assignment.discussion.report(tr("Working on it…"))
                 if stage == "prepare":
                     (handover / "brief.json").write_bytes(msgspec.json.encode(brief))
                     return 0
@@ -164,7 +170,9 @@ def _read(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError) as error:
-        raise HandrailError(f"The stage before this one left no usable {path.name}: {error}") from None
+        raise HandrailError(
+            tr("The stage before this one left no usable {name}: {error}", name=path.name, error=error)
+        ) from None
 
 
 def _refuse_stored_token(settings: Settings, forge: Forge) -> None:
@@ -175,5 +183,8 @@ def _refuse_stored_token(settings: Settings, forge: Forge) -> None:
             secret.encode() in config.read_bytes() for secret in (forge.token, forge.git_credential)
         ):
             raise SettingsError(
-                f"{config} holds the forge token, which the agent could read. Check out without storing it."
+                tr(
+                    "{config} holds the forge token, which the agent could read. Check out without storing it.",
+                    config=config,
+                )
             )

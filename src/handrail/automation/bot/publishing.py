@@ -15,6 +15,7 @@ from handrail.automation.unattended import Attempt
 from handrail.conversation.proof import Branch
 from handrail.core.errors import HandrailError
 from handrail.core.events import TurnResult
+from handrail.core.language import tr
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, say
@@ -41,15 +42,16 @@ async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) 
                 assignment.push(attempt.patch)
                 unpushed = b""
             if assignment.origin.git("diff", "--name-only", f"{DEFAULT}...{WORK}"):
-                text = f"Pull request: {await _propose(assignment, attempt, inert(words))}\n\n{text}"
+                url = await _propose(assignment, attempt, inert(words))
+                text = f"{tr('Pull request: {url}', url=url)}\n\n{text}"
         except HandrailError as error:
             refusal = error
             step = (
-                "The changes could not be pushed"
+                tr("The changes could not be pushed:")
                 if unpushed
-                else f"`{assignment.branch}` is pushed, but its pull request was refused"
+                else tr("`{branch}` is pushed, but its pull request was refused:", branch=assignment.branch)
             )
-            text += f"\n\n{step}:\n\n{wording.fenced(str(error))}"
+            text += f"\n\n{step}\n\n{wording.fenced(tr(str(error)))}"
     if unpushed:
         saved = _save(unpushed, patch_folder, assignment.discussion.thread.number)
         text += f"\n\n{_patch_as_text(unpushed, saved, COMMENT_LIMIT - len(text), postable)}"
@@ -109,7 +111,7 @@ async def _write_on_lines(assignment: Assignment, words: str) -> None:
             if new := [remark for remark in remarks if (remark.path, remark.body) not in made]:
                 await forge.review(number, assignment.start, new)
     except ForgeError as error:
-        say(f"The answer is in the bot's comment, but could not be put on the diff: {error}")
+        say(tr("The answer is in the bot's comment, but could not be put on the diff: {error}", error=error))
 
 
 def _save(patch: bytes, folder: Path, number: int) -> str:
@@ -119,9 +121,11 @@ def _save(patch: bytes, folder: Path, number: int) -> str:
         folder.mkdir(parents=True, exist_ok=True)
         path.write_bytes(patch)
     except OSError as error:
-        return f"It could not be saved: {error.strerror}."
-    say(f"The patch is saved as {path}")
-    return f"It is saved as `{folder.name}/{path.name}` where the bot ran."
+        return tr("It could not be saved: {reason}.", reason=error.strerror)
+    say(tr("The patch is saved as {path}", path=path))
+    return tr(
+        "It is saved as `{name}/{other_name}` where the bot ran.", name=folder.name, other_name=path.name
+    )
 
 
 def _patch_as_text(patch: bytes, saved: str, room: int, postable: Callable[[str], str]) -> str:
@@ -129,9 +133,12 @@ def _patch_as_text(patch: bytes, saved: str, room: int, postable: Callable[[str]
     forms = []
     text = patch.decode(errors="replace")
     if postable(text).encode() == patch and b"\nGIT binary patch\n" not in patch:
-        forms.append(f"The patch, for `git apply`:\n\n{wording.fenced(text, 'diff')}")
+        forms.append(tr("The patch, for `git apply`:\n\n{text}", text=wording.fenced(text, "diff")))
     packed = base64.encodebytes(gzip.compress(patch)).decode()
-    forms.append(f"The patch, for `base64 -d | gunzip | git apply`:\n\n{wording.fenced(packed)}")
+    forms.append(
+        tr("The patch, for `base64 -d | gunzip | git apply`:\n\n{packed}", packed=wording.fenced(packed))
+    )
     return next(
-        (form for form in forms if len(form) <= room), f"The patch is too long for a comment. {saved}"
+        (form for form in forms if len(form) <= room),
+        tr("The patch is too long for a comment. {saved}", saved=saved),
     )

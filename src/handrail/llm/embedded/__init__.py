@@ -6,6 +6,7 @@ from pathlib import Path
 
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Emit, Notice
+from handrail.core.language import tr, tr_both, tr_later
 from handrail.llm.embedded.worker import Worker
 from handrail.settings.table import Settings
 
@@ -14,10 +15,11 @@ MAX_REPLY_TOKENS = 2048  # a small model can repeat itself until the window is f
 # Or it may repeat one call up to the output limit. The second name is the Messages API's.
 ONE_CALL_A_STEP = {name: ["</tool_call>"] for name in ("stop", "stop_sequences")}
 FILE_NAME = "SmolLM3-3B.gguf"
-DOWNLOAD_SIZE = "1.9 GB, or 6.2 GB if it has to be converted"
-ADVICE = (
-    "The embedded model is small and slow: it is for trying handrail out. For real work, export "
-    "DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY and leave out -m local, or use -m ollama/NAME."
+DOWNLOAD_SIZE = tr_later("1.9 GB, or 6.2 GB if it has to be converted")
+ADVICE = tr_later(
+    "The embedded model is small and slow: it is for trying handrail out. For real work, "
+    "export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY and leave out -m local, or "
+    "use -m ollama/NAME."
 )
 
 
@@ -44,8 +46,11 @@ def model_file(settings: Settings) -> Path:
         if place.is_file():
             return place
     raise SettingsError(
-        f"There is no model file at {' or '.join(map(str, places))}. "
-        "Write -m local/FILE.gguf, with two slashes for an absolute path: -m local//models/FILE.gguf."
+        tr_both(
+            "There is no model file at {names}. Write -m local/FILE.gguf, with two slashes for an "
+            "absolute path: -m local//models/FILE.gguf.",
+            names=" or ".join(map(str, places)),
+        )
     )
 
 
@@ -61,7 +66,7 @@ def download(settings: Settings) -> None:
 async def start(settings: Settings, emit: Emit) -> Server:
     """Serve the model on loopback, downloading it first if need be."""
     if downloader := _downloader(settings):
-        emit(Notice(f"Downloading the embedded model ({DOWNLOAD_SIZE})."))
+        emit(Notice(tr("Downloading the embedded model ({download_size}).", download_size=tr(DOWNLOAD_SIZE))))
         with downloader:
             await _wait(downloader)
     key = os.urandom(24).hex()

@@ -11,6 +11,7 @@ import numpy as np
 from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
 
+from handrail.core.language import tr_both, tr_later
 from handrail.llm.embedded.worker import Progress, Report
 
 SIZE_RATIO = 0.32
@@ -54,7 +55,7 @@ def convert(
     for tensor in tensors:
         writer.write_tensor_data(_quantized(tensor, config))
         done += tensor.original_size
-        report(Progress("Converting", done, total))
+        report(Progress(tr_later("Converting"), done, total))
     writer.close()
 
 
@@ -100,7 +101,13 @@ def _tensors(shard: Path, layers: int) -> Iterator[Tensor]:
     for original, entry in header.items():
         name = names.get_name(original, try_suffixes=(".weight",))
         if name is None or entry["dtype"] != "BF16":
-            raise ValueError(f"its tensor {original} ({entry['dtype']}) is not one of SmolLM3's")
+            raise ValueError(
+                tr_both(
+                    "its tensor {original} ({entry}) is not one of SmolLM3's",
+                    original=original,
+                    entry=entry["dtype"],
+                )
+            )
         yield Tensor(name, shard, start + entry["data_offsets"][0], tuple(entry["shape"]))
 
 

@@ -18,6 +18,7 @@ from huggingface_hub.errors import HfHubHTTPError, OfflineModeIsEnabled
 from huggingface_hub.file_download import http_get
 
 from handrail.core.errors import ModelError
+from handrail.core.language import tr_both, tr_later
 from handrail.llm.embedded.convert import SIZE_RATIO, convert
 from handrail.llm.embedded.worker import Progress, Report, work
 
@@ -50,23 +51,31 @@ class Download:
     def model(self) -> Path:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         try:
-            return self._get("Downloading SmolLM3-3B", [self._find(*READY_MADE)])[0]
+            return self._get(tr_later("Downloading SmolLM3-3B"), [self._find(*READY_MADE)])[0]
         except HfHubHTTPError as error:
             if error.response.status_code not in REFUSED:
                 raise
-        self._report(Progress("The hub refused the ready-made model, so the original will be converted."))
+        self._report(
+            Progress(tr_later("The hub refused the ready-made model, so the original will be converted."))
+        )
         return self._converted()
 
     def _converted(self) -> Path:
         names = ("model.safetensors.index.json", "config.json", "tokenizer.json")
-        small = self._get("Downloading the vocabulary", [self._find(ORIGINAL, name) for name in names])
+        small = self._get(
+            tr_later("Downloading the vocabulary"), [self._find(ORIGINAL, name) for name in names]
+        )
         index, config, tokenizer = (json.loads(path.read_bytes()) for path in small)
         parts = [self._find(ORIGINAL, name) for name in sorted(set(index["weight_map"].values()))]
         converted = self._folder / "converted.gguf"
         converted.unlink(missing_ok=True)
         spare = int(SIZE_RATIO * sum(part.size for part in parts))
         convert(
-            config, tokenizer, self._get("Downloading the weights", parts, spare), converted, self._report
+            config,
+            tokenizer,
+            self._get(tr_later("Downloading the weights"), parts, spare),
+            converted,
+            self._report,
         )
         return converted
 
@@ -74,7 +83,7 @@ class Download:
         url = hf_hub_url(repository, name)
         found = get_hf_file_metadata(url, token=False)  # the model is public, and a mirror needs no token
         if not found.size or not found.etag:
-            raise ValueError(f"it gave no size or version for {name}")
+            raise ValueError(tr_both("it gave no size or version for {name}", name=name))
         return Part(
             url, found.size, found.etag, self._folder / hashlib.sha256(found.etag.encode()).hexdigest()
         )
@@ -84,8 +93,13 @@ class Download:
         needed = total - sum(part.have for part in parts) + spare
         if needed > (free := shutil.disk_usage(self._folder).free):
             raise ModelError(
-                f"The embedded model needs {needed / 1e9:.1f} GB of disk space in {self._folder.parent}, and "
-                f"{free / 1e9:.1f} GB is free. Make room, or point HANDRAIL_HOME at another disk."
+                tr_both(
+                    "The embedded model needs {needed:.1f} GB of disk space in {parent}, and {free:.1f} GB "
+                    "is free. Make room, or point HANDRAIL_HOME at another disk.",
+                    needed=needed / 1000000000.0,
+                    parent=self._folder.parent,
+                    free=free / 1000000000.0,
+                )
             )
         report = self._report
 
@@ -108,7 +122,9 @@ def _verify(part: Part) -> None:
     with part.path.open("rb") as file:
         if len(part.etag) == 64 and hashlib.file_digest(file, "sha256").hexdigest() != part.etag:
             part.path.unlink()
-            raise ModelError(f"{part.url} arrived damaged and was thrown away. Run the command again.")
+            raise ModelError(
+                tr_both("{url} arrived damaged and was thrown away. Run the command again.", url=part.url)
+            )
 
 
 @contextlib.contextmanager
@@ -117,7 +133,7 @@ def _alone_in(folder: Path, report: Report) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            report(Progress("Waiting for another handrail, which is downloading the model."))
+            report(Progress(tr_later("Waiting for another handrail, which is downloading the model.")))
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -134,12 +150,18 @@ def fetch(order: dict[str, Any], report: Report) -> Iterator[str]:
                 whole.replace(model)
             shutil.rmtree(parts, ignore_errors=True)
     except OfflineModeIsEnabled:
-        raise ModelError("The embedded model is not downloaded yet, and HF_HUB_OFFLINE forbids it.") from None
+        raise ModelError(
+            tr_both("The embedded model is not downloaded yet, and HF_HUB_OFFLINE forbids it.")
+        ) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         cause = f"HTTP {error.response.status_code}" if isinstance(error, HfHubHTTPError) else error
         raise ModelError(
-            f"The embedded model could not be downloaded from {constants.ENDPOINT}: {cause}. "
-            "Run the command again to go on where it stopped, or set HF_ENDPOINT to a mirror."
+            tr_both(
+                "The embedded model could not be downloaded from {endpoint}: {cause}. Run the command "
+                "again to go on where it stopped, or set HF_ENDPOINT to a mirror.",
+                endpoint=constants.ENDPOINT,
+                cause=cause,
+            )
         ) from None
     yield str(model)
 

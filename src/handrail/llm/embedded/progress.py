@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich import progress as bars
 from rich.console import Console
 
+from handrail.core.language import tr
 from handrail.llm.embedded.worker import Progress, Report
 
 
@@ -24,7 +25,7 @@ def progress_bar() -> Iterator[Report]:
     printed: set[str] = set()
 
     def show(progress: Progress) -> None:
-        stage, done, total = progress.stage, progress.done, progress.total
+        stage, done, total = tr(progress.stage), progress.done, progress.total
         if total and console.is_terminal:
             if stage not in tasks:
                 tasks[stage] = bar.add_task(stage, total=total, completed=done)

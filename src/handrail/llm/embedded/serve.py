@@ -8,6 +8,7 @@ from typing import Any
 import xllamacpp
 
 from handrail.core.errors import ModelError
+from handrail.core.language import tr_both
 from handrail.llm.embedded.worker import Report, work
 
 TEMPLATE = Path(__file__).with_name("smollm3.jinja")
@@ -34,7 +35,11 @@ def serve(order: dict[str, Any], report: Report) -> Iterator[str]:
         server = xllamacpp.Server(params)
     except (OSError, RuntimeError) as error:
         raise ModelError(
-            f"{model} could not be loaded ({error}). If it is damaged, delete it and get it again."
+            tr_both(
+                "{model} could not be loaded ({error}). If it is damaged, delete it and get it again.",
+                model=model,
+                error=error,
+            )
         ) from None
     yield server.listening_address
 

@@ -17,6 +17,7 @@ from typing import Any, Self
 import msgspec
 
 from handrail.core.errors import HandrailError, ModelError
+from handrail.core.language import language, tr, tr_both
 from handrail.settings.storage import private_dir
 
 
@@ -56,11 +57,13 @@ class Worker:
                     stderr=log,
                     bufsize=0,
                     cwd=folder,
-                    env=environ,
+                    env={**environ, "HANDRAIL_LANGUAGE": language()},
                     start_new_session=True,  # Ctrl+C stops a turn, not the model
                 )
         except OSError as error:
-            raise ModelError(f"The embedded model cannot use {folder}: {error}") from None
+            raise ModelError(
+                tr_both("The embedded model cannot use {folder}: {error}", folder=folder, error=error)
+            ) from None
         assert self._process.stdin and self._process.stdout
         self._orders, self._reports = self._process.stdin, self._process.stdout
         self._orders.write(msgspec.json.encode(order) + b"\n")
@@ -73,12 +76,16 @@ class Worker:
                     case Ready(value):
                         return value
                     case Failed(reason):
-                        raise ModelError(f"{reason} The log is {self._log}.")
+                        raise ModelError(tr_both("{reason} The log is {log}.", reason=reason, log=self._log))
                     case progress:
                         report(progress)
         raise ModelError(
-            f"The embedded model's process ended with code {self._process.wait()}. "
-            f"It needs about 4 GB of memory. The log is {self._log}."
+            tr_both(
+                "The embedded model's process ended with code {process}. It needs about 4 GB of memory. "
+                "The log is {log}.",
+                process=self._process.wait(),
+                log=self._log,
+            )
         )
 
     def stop(self) -> None:
@@ -113,7 +120,7 @@ def work(job: Callable[[dict[str, Any], Report], contextlib.AbstractContextManag
             report(Ready(value))
             lifeline.join()
     except HandrailError as error:
-        report(Failed(str(error)))
+        report(Failed(tr(str(error))))
 
 
 def _exit_with_parent() -> None:

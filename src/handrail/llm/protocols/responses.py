@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from handrail.core.language import tr_both
 from handrail.core.messages import AssistantMessage, ToolResult, ToolSchema, Usage
 from handrail.llm import catalog
 from handrail.llm.draft import Draft, DraftCall
@@ -113,7 +114,7 @@ def _text_of(message: Json) -> str:
 
 def _end(response: Json, draft: Draft) -> None:
     if response.get("error") or response.get("status") == "failed":
-        raise fault_from(response.get("error") or "the response failed")
+        raise fault_from(response.get("error") or tr_both("the response failed"))
     items = list(draft.blocks.values()) or response.get("output") or []
     reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status")
     if reason not in ("completed", "max_output_tokens", "max_tokens"):

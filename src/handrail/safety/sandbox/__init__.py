@@ -3,6 +3,7 @@
 import sys
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import join_both, tr_both
 from handrail.safety.boundary import Boundary
 from handrail.safety.sandbox.base import Confined, Sandbox
 from handrail.safety.sandbox.bubblewrap import Bubblewrap
@@ -17,13 +18,13 @@ def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     for name in _candidates(settings.sandbox):
         sandbox = _backend(name)(settings, boundary)
         if (problem := sandbox.probe()) is None:
-            sandbox.fallback_reason = "; ".join(problems)
+            sandbox.fallback_reason = join_both("; ", problems)
             return sandbox
-        problems.append(f"{name}: {problem}")
+        problems.append(tr_both("{name}: {problem}", name=name, problem=problem))
     if settings.sandbox not in ("auto", "none"):
-        raise SettingsError(f"That sandbox does not work here. {problems[0]}.")
+        raise SettingsError(tr_both("That sandbox does not work here. {problems}.", problems=problems[0]))
     none = Sandbox(settings, boundary)
-    none.fallback_reason = "; ".join(problems) or "it is switched off"
+    none.fallback_reason = join_both("; ", problems) or tr_both("it is switched off")
     return none
 
 
@@ -43,7 +44,7 @@ def _backend(name: str) -> type[Sandbox]:
 
         return Seatbelt
     if sys.platform != "linux":
-        raise SettingsError("Only Linux has Landlock.")
+        raise SettingsError(tr_both("Only Linux has Landlock."))
     from handrail.safety.sandbox.landlock import Landlock  # its library is installed only on Linux
 
     return Landlock

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from handrail.core.language import tr_both
 from handrail.safety.boundary import Boundary
 from handrail.safety.policy import Policy
 from handrail.settings.table import Settings
@@ -84,4 +85,4 @@ def run_probe(prefix: Sequence[str], folder: Path) -> str | None:
         target.unlink(missing_ok=True)
     if done.returncode == 0:
         return None
-    return done.stderr.decode(errors="replace").strip() or "it failed"
+    return done.stderr.decode(errors="replace").strip() or tr_both("it failed")

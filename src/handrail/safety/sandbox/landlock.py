@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
+from handrail.core.language import tr_both, tr_later
 from handrail.safety.policy import VISIBLE, Kind, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 from handrail.safety.sandbox.stand_in import stand_in_home
@@ -22,7 +23,13 @@ DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS
 FILE = DEVICE | AccessFS.EXECUTE | AccessFS.RESOLVE_UNIX
 EVERYTHING = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx")
-SINCE = {3: "truncating files", 4: "TCP", 6: "signals", 9: "Unix sockets", 10: "UDP"}
+SINCE = {
+    3: tr_later("truncating files"),
+    4: "TCP",
+    6: tr_later("signals"),
+    9: tr_later("Unix sockets"),
+    10: "UDP",
+}
 
 
 class Landlock(Sandbox):
@@ -30,11 +37,17 @@ class Landlock(Sandbox):
 
     def probe(self) -> str | None:
         if not landlockpy.supported() or (version := landlockpy.abi_version()) < 2:
-            return "this kernel does not have it"
+            return tr_both("this kernel does not have it")
         self.gaps = (
-            "git hooks and config are put back after a command, and a program can change any file's mode",
-            "the network is filtered by port, not address",
-            *(f"this kernel does not confine {what}" for since, what in SINCE.items() if version < since),
+            tr_both(
+                "git hooks and config are put back after a command, and a program can change any file's mode"
+            ),
+            tr_both("the network is filtered by port, not address"),
+            *(
+                tr_both("this kernel does not confine {what}", what=tr_both(what))
+                for since, what in SINCE.items()
+                if version < since
+            ),
         )
 
         def confined_probe() -> str | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from handrail.core.language import tr_later
 from handrail.safety.places import real
 from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
@@ -61,7 +62,11 @@ class Seatbelt(Sandbox):
     name = "seatbelt"
     can_guard = True
     closes_ports = False
-    gaps = ("commands can reach every loopback port of this machine, and write in its temporary folders",)
+    gaps = (
+        tr_later(
+            "commands can reach every loopback port of this machine, and write in its temporary folders"
+        ),
+    )
 
     def probe(self) -> str | None:
         read_only = Policy((Mount(Path("/"), Kind.READ),))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 
 KEPT = 6
 WAITING = ("/bin/sh", "-c", "echo $$; read -r _")
@@ -28,7 +29,7 @@ class View:
         assert self._process.stdout
         if not (pid := self._process.stdout.readline().strip()):
             cause = self._process.communicate()[1].decode(errors="replace").strip()
-            raise ToolError(f"The sandbox could not be set up ({cause}).")
+            raise ToolError(tr_both("The sandbox could not be set up ({cause}).", cause=cause))
         self.pid = int(pid)
         self._mounts = self._mount_table()
 

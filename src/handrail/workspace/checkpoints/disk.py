@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.disposable import is_disposable
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import ASIDE, Objects, blob_id, chunks_of, is_linked, open_file
@@ -83,7 +84,7 @@ class Disk:
             except OSError as error:
                 failed.setdefault(path, error)
             except CheckpointError:
-                failed.setdefault(path, OSError(errno.EIO, "its copy in the checkpoint is damaged"))
+                failed.setdefault(path, OSError(errno.EIO, tr_both("its copy in the checkpoint is damaged")))
 
         paths = sorted(wanted)
         folders = {path: version for path in paths if (version := wanted[path]) and version.is_folder}
@@ -160,7 +161,7 @@ class Disk:
 
 def _real(file: Path) -> Path:
     if os.path.realpath(file.parent) != str(file.parent):
-        raise NotADirectoryError(errno.ENOTDIR, "a link stands where its folder was")
+        raise NotADirectoryError(errno.ENOTDIR, tr_both("a link stands where its folder was"))
     return file
 
 

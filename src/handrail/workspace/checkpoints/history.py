@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from handrail.core.errors import HandrailError
 from handrail.core.events import CheckpointInfo, Direction, FileChange, Remainder, Restored, Undone
+from handrail.core.language import tr, tr_later
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs
@@ -14,6 +15,18 @@ from handrail.workspace.checkpoints.records import Record, Timeline
 from handrail.workspace.checkpoints.replacement import Replacement
 from handrail.workspace.checkpoints.snapshot import Trees, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
+
+NOTHING = {
+    ("undo", "folder"): tr_later("There is nothing to undo in this folder."),
+    ("redo", "folder"): tr_later("There is nothing to redo in this folder."),
+    ("undo", "conversation"): tr_later("There is nothing to undo in this conversation."),
+    ("redo", "conversation"): tr_later("There is nothing to redo in this conversation."),
+}
+CUT_SHORT = {
+    "undo": tr_later("The undo was cut short"),
+    "redo": tr_later("The redo was cut short"),
+    "restore": tr_later("The restore was cut short"),
+}
 
 
 class PastTurn(NamedTuple):
@@ -66,14 +79,14 @@ class Checkpoints:
 
     def diff(self, id: str | None = None) -> dict[str, str]:
         """Each file's unified diff, for the checkpoint `id` or for the turn that undo would take back."""
-        with _explained("The checkpoints cannot be read"), self._store.objects:
+        with _explained(tr("The checkpoints cannot be read")), self._store.objects:
             timeline = self._store.read()
             if (id := id or next(reversed(timeline.done), "")) not in timeline.kept:
                 return {}
             record = self._store.record(id)
             patches = diffs.patches(self._store.objects, record.own_changes, self._encodings)
         paths = (change.path for change in record.file_changes())
-        return {path: patches.get(path, f"{path}: the repository changed\n") for path in paths}
+        return {path: patches.get(path, tr("{path}: the repository changed\n", path=path)) for path in paths}
 
     def undo(self, turns: Collection[str] | None = None, force: bool = False) -> Undone:
         """Take back the latest of `turns`, or the folder's last turn."""
@@ -87,14 +100,14 @@ class Checkpoints:
         """Put back the given paths as a checkpoint has them, or all that was changed after it. It removes nothing."""
         if not self._store.folder.exists():
             self._named(Timeline(), id)
-        with _explained("The restore was cut short"), self._store.locked() as timeline, self._store.objects:
+        with _explained(tr(CUT_SHORT["restore"])), self._store.locked() as timeline, self._store.objects:
             record = self._named(timeline, id)
             replacement = Replacement(self._store, Record(record.title, kind="restore"))
             for path, version in self._held(record, paths).items():
                 replacement.want(path, version)
             replacement.apply(timeline)
             self._store.save_timeline(timeline)
-        _raise_failure(replacement, "The restore")
+        _raise_failure(replacement, "restore")
         return Restored(
             record.id,
             _shown(replacement.paths(restored=True)),
@@ -107,11 +120,10 @@ class Checkpoints:
             records = map(self._store.record, reversed(ids))
             return next((record for record in records if turns is None or record.turn in turns), None)
 
-        where, what = "folder" if turns is None else "conversation", f"The {direction}"
-        nothing = HandrailError(f"There is nothing to {direction} in this {where}.")
+        nothing = HandrailError(tr(NOTHING[direction, "folder" if turns is None else "conversation"]))
         if not self._store.folder.exists():
             raise nothing
-        with _explained(f"{what} was cut short"), self._store.locked() as timeline, self._store.objects:
+        with _explained(tr(CUT_SHORT[direction])), self._store.locked() as timeline, self._store.objects:
             source, target = timeline.done, timeline.undone
             if direction == "redo":
                 source, target = target, source
@@ -125,7 +137,7 @@ class Checkpoints:
             self._store.save(record)
             replacement.apply(timeline)
             if not force:
-                _raise_failure(replacement, what)
+                _raise_failure(replacement, direction)
             if not unfinished:
                 source.remove(record.id)
                 target.append(record.id)
@@ -151,15 +163,23 @@ class Checkpoints:
         )
 
     def _timeline(self) -> Timeline:
-        with _explained("The checkpoints cannot be read"):
+        with _explained(tr("The checkpoints cannot be read")):
             return self._store.read()
 
     def _named(self, timeline: Timeline, id: str) -> Record:
         """The checkpoint whose id starts with `id`."""
         found = [each for each in timeline.kept if id and each.startswith(id.lower())]
-        if len(found) != 1:
-            problem = "More than one checkpoint starts with" if found else "There is no checkpoint"
-            raise HandrailError(f"{problem} {id}. `handrail checkpoints list` shows them.")
+        if not found:
+            raise HandrailError(
+                tr("There is no checkpoint {id}. `handrail checkpoints list` shows them.", id=id)
+            )
+        if len(found) > 1:
+            raise HandrailError(
+                tr(
+                    "More than one checkpoint starts with {id}. `handrail checkpoints list` shows them.",
+                    id=id,
+                )
+            )
         return self._store.record(found[0])
 
     def _held(self, record: Record, given: Sequence[str]) -> dict[str, Version]:
@@ -173,7 +193,9 @@ class Checkpoints:
             versions = Trees(self._store.objects).versions(record.before, path)
             found |= {each: version for each, version in versions.items() if version.is_kept}
             if not any(version.is_kept for version in found.values()):
-                raise HandrailError(f"Checkpoint {record.id} does not hold {encodable(name)}.")
+                raise HandrailError(
+                    tr("Checkpoint {id} does not hold {name}.", id=record.id, name=encodable(name))
+                )
             held |= found
         return {path: version for path, version in held.items() if version.is_kept}
 
@@ -190,10 +212,19 @@ def _raise_failure(replacement: Replacement, what: str) -> None:
     if not replacement.failed:
         return
     path, error = next(iter(replacement.failed.items()))
-    more = f" and {len(replacement.failed) - 1} more" if len(replacement.failed) > 1 else ""
-    text = f"{what} was cut short at {encodable(path)}{more}: {error.strerror}. Run it again once that is mended."
+    paths = encodable(path)
+    if more := len(replacement.failed) - 1:
+        paths = tr("{listed} and {count} more", listed=paths, count=more)
+    text = tr(
+        "{problem} at {paths}: {reason}. Run it again once that is mended.",
+        problem=tr(CUT_SHORT[what]),
+        paths=paths,
+        reason=error.strerror,
+    )
     if replacement.has_replaced:
-        text += f" `handrail checkpoints restore {replacement.kept.id}` brings back what it has replaced."
+        text += tr(
+            " `handrail checkpoints restore {id}` brings back what it has replaced.", id=replacement.kept.id
+        )
     raise HandrailError(text)
 
 
@@ -203,7 +234,11 @@ def _explained(problem: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise HandrailError(
-            f"{problem}: {encodable(str(error))}. Run it again once that is mended."
+            tr(
+                "{problem}: {error}. Run it again once that is mended.",
+                problem=problem,
+                error=encodable(str(error)),
+            )
         ) from None
 
 

@@ -15,6 +15,7 @@ from handrail.core.access import Write
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.hooks import Hook
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
@@ -221,7 +222,7 @@ class Recorder(Hook):
                     self._lock = lock
                     return
                 if tries == 10:
-                    turn.emit(Notice("Waiting for another turn that is changing this folder."))
+                    turn.emit(Notice(tr("Waiting for another turn that is changing this folder.")))
                 await asyncio.sleep(0.05)
         except OSError as error:
             self._failure = str(error)
@@ -236,10 +237,14 @@ class Recorder(Hook):
         def progress(done: int, total: int) -> None:
             nonlocal shown_at
             if stopping.is_set():
-                raise CheckpointError("the turn was stopped")
+                raise CheckpointError(tr_both("the turn was stopped"))
             if total > SHOWN_BYTES and time.monotonic() > shown_at + 2:
                 shown_at = time.monotonic()
-                text = f"Saving files for undo, only this once: {done // 10**6:,} of {total // 10**6:,} MB."
+                text = tr(
+                    "Saving files for undo, only this once: {done:,} of {total:,} MB.",
+                    done=done // 10**6,
+                    total=total // 10**6,
+                )
                 loop.call_soon_threadsafe(turn.emit, Notice(text))
 
         try:
@@ -253,7 +258,13 @@ class Recorder(Hook):
             self._failure = str(error)
         if self._failure and not stopping.is_set():
             turn.emit(
-                Notice(f"This turn cannot be undone: no checkpoint was taken ({self._failure}).", "warning")
+                Notice(
+                    tr(
+                        "This turn cannot be undone: no checkpoint was taken ({failure}).",
+                        failure=self._failure,
+                    ),
+                    "warning",
+                )
             )
 
     def _start(self, is_command: bool) -> None:
@@ -278,7 +289,10 @@ class Recorder(Hook):
         try:
             await _uninterrupted(recording.finish, self._has_jobs)
         except FAILURES as error:
-            text = f"The turn's changes could not be listed ({error}). Its first checkpoint is kept for undo."
+            text = tr(
+                "The turn's changes could not be listed ({error}). Its first checkpoint is kept for undo.",
+                error=error,
+            )
             turn.emit(Notice(text, "warning"))
             return result
         record = recording.record

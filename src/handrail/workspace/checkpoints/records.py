@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from handrail.core.events import FileChange, Remainder
+from handrail.core.language import tr_both
 from handrail.core.text import encodable
 from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError
@@ -93,10 +94,14 @@ def load(path: Path, kind: type[T]) -> T:
     try:
         stored: Any = json.loads(path.read_bytes())
         if stored.get("format", FORMAT) > FORMAT:
-            raise CheckpointError("These checkpoints were made by a newer handrail. Upgrade to use them.")
+            raise CheckpointError(
+                tr_both("These checkpoints were made by a newer handrail. Upgrade to use them.")
+            )
         return msgspec.convert(stored, kind)
     except (OSError, ValueError, AttributeError, msgspec.ValidationError) as error:
-        raise CheckpointError(f"{path} is damaged ({error}). Delete its folder to start afresh.") from None
+        raise CheckpointError(
+            tr_both("{path} is damaged ({error}). Delete its folder to start afresh.", path=path, error=error)
+        ) from None
 
 
 def shown_path(change: Change) -> str:

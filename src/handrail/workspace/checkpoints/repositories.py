@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from handrail.core.events import Remainder
+from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version
@@ -55,7 +56,7 @@ class Refs(Struct):
         """A ref that has moved since, with its tip: no reflog may be left to tell. Undo tells HEAD's anyway."""
         short, tip = re.sub(r"^refs/(heads/)?", "", name), self.names.get(name, "")
         is_told = self.names.get("HEAD") == f"ref: {name}" or not _commits([tip])
-        return short if is_told else f"{short} (was {tip[:10]})"
+        return short if is_told else tr_both("{short} (was {tip})", short=short, tip=tip[:10])
 
     @property
     def local(self) -> dict[str, str]:
@@ -141,8 +142,11 @@ class Examiner:
             moved.append("stash")
         if moved:
             self.remainders = [each for each in self.remainders if each != Remainder("staged", path)]
-        where = "" if path == ".git" else f" in {path.removesuffix('/.git')}"
-        self.remainders += [Remainder("ref", name + where) for name in moved]
+        if path != ".git":
+            moved = [
+                tr_both("{name} in {folder}", name=name, folder=path.removesuffix("/.git")) for name in moved
+            ]
+        self.remainders += [Remainder("ref", name) for name in moved]
 
     def _refs(self, snapshot: Snapshot, path: str) -> Refs:
         files = {}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Set
 
 from msgspec import Struct
 
+from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.disposable import is_disposable
 from handrail.workspace.checkpoints.git import SECONDS, CheckpointError
 from handrail.workspace.checkpoints.snapshot import joined
@@ -85,7 +86,7 @@ class Scanner:
     def _read(self, folder: Folder, names: set[bytes], depth: int) -> None:
         self._heartbeat()
         if time.monotonic() > self._deadline:
-            raise CheckpointError(f"listing the workspace took over {SECONDS} s")
+            raise CheckpointError(tr_both("listing the workspace took over {seconds} s", seconds=SECONDS))
         if b".git" in names:
             folder.work_tree = folder.location
         if names >= GIT_FOLDER:
@@ -98,7 +99,9 @@ class Scanner:
             if depth and self._count - first > MAX_FOLDER_FILES:
                 return
             if not depth and self._count > MAX_FILES:
-                raise CheckpointError(f"the workspace has over {MAX_FILES:,} files")
+                raise CheckpointError(
+                    tr_both("the workspace has over {max_files:,} files", max_files=MAX_FILES)
+                )
 
     def _enter(self, parent: Folder, folder: Folder, siblings: Set[bytes], depth: int) -> None:
         """Add a folder to its parent, unless it is disposable. One that is crowded or unreadable stays unread."""

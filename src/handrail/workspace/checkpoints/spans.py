@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from handrail.core.errors import SettingsError
 from handrail.core.events import FileChange
+from handrail.core.language import tr
 from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs
@@ -42,7 +43,9 @@ class Spans:
     def since_ref(self, ref: str) -> Span:
         """What a pull request against `ref` would hold, with the work that is not committed yet."""
         if not (base := self._fork_point(ref)):
-            raise SettingsError(f"{ref} is no git branch, tag or commit that shares history with this one.")
+            raise SettingsError(
+                tr("{ref} is no git branch, tag or commit that shares history with this one.", ref=ref)
+            )
         listed = self._git("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z", base, "--")
         untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
         with self._store.locked():

@@ -17,6 +17,7 @@ from handrail.core.access import Grant
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.core.events import Gap
+from handrail.core.language import tr_both
 from handrail.core.text import clip_middle
 from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings
@@ -89,7 +90,7 @@ class Runner:
 
         def heartbeat() -> None:
             if stopping.is_set():
-                raise CheckpointError("the turn was stopped")
+                raise CheckpointError(tr_both("the turn was stopped"))
 
         def fill() -> Grant:
             can_layer = self.copies_stand_in and self._workspace.jobs.can_layer(folder.path)

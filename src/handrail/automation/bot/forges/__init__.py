@@ -9,6 +9,7 @@ from handrail.automation.bot.forges.gitea import Gitea
 from handrail.automation.bot.forges.github import GitHub
 from handrail.automation.bot.forges.gitlab import GitLab
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 
@@ -35,11 +36,19 @@ def find_forge(settings: Settings, kind: str | None, api: str | None, repo: str 
     found = _from_ci(settings.environ) or _from_remote(settings, kind)
     kind, api, repo = (given or known for given, known in zip((kind, api, repo), found, strict=True))
     if not (kind and api and repo):
-        raise SettingsError("Which repository? Run this in a clone of it, or pass --forge, --api and --repo.")
+        raise SettingsError(
+            tr("Which repository? Run this in a clone of it, or pass --forge, --api and --repo.")
+        )
     forge, _, names = FORGES[kind]
     token = next(filter(None, (settings.environ.get(name, "").strip() for name in (OWN_TOKEN, *names))), None)
     if token is None:
-        raise SettingsError(f"The bot needs a token with write access: export {names[0]} or {OWN_TOKEN}.")
+        raise SettingsError(
+            tr(
+                "The bot needs a token with write access: export {names} or {own_token}.",
+                names=names[0],
+                own_token=OWN_TOKEN,
+            )
+        )
     return forge(api, repo, token, settings.environ)
 
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import httpx2
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both, tr_later
 from handrail.core.redaction import Redactor, map_strings
 from handrail.core.secrets import Secret, secrets_in_table
 from handrail.core.text import printable
@@ -22,7 +23,7 @@ ATTEMPTS = 5
 LONGEST_WAIT = 900
 MAX_REDIRECTS = 5
 PAGE = 50
-REVIEW_TITLE = "Findings on single lines."
+REVIEW_TITLE = tr_later("Findings on single lines.")
 Json = dict[str, Any]
 
 
@@ -206,7 +207,16 @@ class Forge(abc.ABC):
                 return response.json() if response.content else None
         said = " ".join(self.redact(response.text)[:200].split())
         status = 429 if _is_throttled(response) else response.status_code
-        raise ForgeError(f"{method} {url} gave HTTP {response.status_code}: {said}", status)
+        raise ForgeError(
+            tr_both(
+                "{method} {url} gave HTTP {status_code}: {said}",
+                method=method,
+                url=url,
+                status_code=response.status_code,
+                said=said,
+            ),
+            status,
+        )
 
     async def _send(self, method: str, url: httpx2.URL, body: Json | None) -> httpx2.Response:
         """Follow redirects within the API's origin. The method stays, since Gitea answers a POST with 301."""
@@ -214,17 +224,24 @@ class Forge(abc.ABC):
             try:
                 response = await self._client.request(method, url, json=body, headers=self.headers)
             except httpx2.RequestError as error:
-                raise ForgeError(f"Cannot reach {self.api}: {error or 'it timed out'}.") from None
+                raise ForgeError(
+                    tr_both("Cannot reach {api}: {error}.", api=self.api, error=error or "it timed out")
+                ) from None
             if response.next_request is None:
                 return response
             target = response.next_request.url
             if (target.scheme, target.netloc) != (url.scheme, url.netloc):
                 raise ForgeError(
-                    f"{self.api} redirects to {target.scheme}://{target.netloc.decode()}, and the token was not "
-                    "sent there. If the forge has moved, give its new address with --api."
+                    tr_both(
+                        "{api} redirects to {scheme}://{netloc}, and the token was not sent there. If the forge "
+                        "has moved, give its new address with --api.",
+                        api=self.api,
+                        scheme=target.scheme,
+                        netloc=target.netloc.decode(),
+                    )
                 )
             url = target
-        raise ForgeError(f"{self.api} keeps redirecting.")
+        raise ForgeError(tr_both("{api} keeps redirecting.", api=self.api))
 
     async def pages(self, path: str, **query: Any) -> list[Json]:
         """A whole list. A page that repeats the last one ends it, since some lists ignore paging."""

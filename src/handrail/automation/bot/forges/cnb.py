@@ -14,6 +14,7 @@ from handrail.automation.bot.forges.base import (
     Repository,
     Thread,
 )
+from handrail.core.language import tr
 
 
 def _path(thread: Thread) -> str:
@@ -96,7 +97,7 @@ class Cnb(Forge):
             }
             for each in remarks
         ]
-        review = {"event": "comment", "body": REVIEW_TITLE, "comments": comments}
+        review = {"event": "comment", "body": tr(REVIEW_TITLE), "comments": comments}
         await self.call("POST", f"/pulls/{number}/reviews", review)
 
     async def reply(self, number: int, post: Post, body: str) -> None:

@@ -17,6 +17,7 @@ from handrail.automation.bot.forges.base import (
     Repository,
     Thread,
 )
+from handrail.core.language import tr, tr_both
 
 
 def login(item: Json, role: str = "user") -> str:
@@ -46,7 +47,9 @@ class GitHub(Forge):
         url = httpx2.URL(f"{self.api.removesuffix('/v3')}/graphql")
         found = await self.request("POST", url, {"query": "{ viewer { login } }"})
         if not (name := login(found.get("data") or {}, "viewer")):
-            raise ForgeError(f"GitHub does not say whose token this is: {found.get('errors')}")
+            raise ForgeError(
+                tr_both("GitHub does not say whose token this is: {found}", found=found.get("errors"))
+            )
         return name.removesuffix("[bot]") + "[bot]"  # without the suffix it is a name that anyone can take
 
     async def _repository(self) -> Repository:
@@ -95,7 +98,7 @@ class GitHub(Forge):
         comments = [
             {"path": each.path, "line": each.line, "side": "RIGHT", "body": each.body} for each in remarks
         ]
-        review = {"commit_id": commit, "event": "COMMENT", "body": REVIEW_TITLE, "comments": comments}
+        review = {"commit_id": commit, "event": "COMMENT", "body": tr(REVIEW_TITLE), "comments": comments}
         await self.call("POST", f"/pulls/{number}/reviews", review)
 
     async def reply(self, number: int, post: Post, body: str) -> None:
