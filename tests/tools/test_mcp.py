@@ -221,7 +221,7 @@ async def test_a_server_that_wants_a_login_says_so(talk, kind):
         server.refusal = 401
         events = await run_turn(talk(mcp_servers={"s": server.settings["s"] | {"type": kind}}))
 
-    assert ["HTTP 401" in notice.text and "OAuth" in notice.text for notice in only(Notice, events)] == [True]
+    assert ["/mcp login s" in notice.text for notice in only(Notice, events)] == [True]
 
 
 async def test_no_part_of_a_result_costs_the_others(talk):

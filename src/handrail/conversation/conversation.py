@@ -277,7 +277,7 @@ class Conversation:
         assert isinstance(event, TurnResult)
         return event
 
-    async def _until_interrupted(self, work: Coroutine[Any, Any, T]) -> T | None:
+    async def until_interrupted(self, work: Coroutine[Any, Any, T]) -> T | None:
         """Await work that `interrupt` cancels. Returns None if it did."""
         self._stoppable = task = asyncio.create_task(work)
         await asyncio.wait([task])
@@ -325,7 +325,7 @@ class Conversation:
         if is_command(typed.text):
             await run_command(self, typed)
         else:
-            await self._until_interrupted(run_own_command(self, typed))
+            await self.until_interrupted(run_own_command(self, typed))
 
     async def _turn(self) -> None:
         agent = self.runtime.agent
@@ -339,7 +339,7 @@ class Conversation:
             self._is_in_turn = False
             self._inbox.put_back(agent.take_queued())
         if result.status == "limit" and result.steps >= self.settings.max_steps and self.is_attended:
-            answer = await self._until_interrupted(self._questions.ask(GO_ON))
+            answer = await self.until_interrupted(self._questions.ask(GO_ON))
             if answer and (answer.allowed or answer.advice):
                 self._inbox.put_back([UserMessage(answer.advice or "Go on.")])
                 return

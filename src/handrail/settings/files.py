@@ -56,6 +56,11 @@ def read_dotenv(path: Path) -> dict[str, str]:
     }
 
 
+def read_variables(path: Path) -> dict[str, str]:
+    """All of a `.env` file's variables."""
+    return dict(_assignments(_text(path)))
+
+
 def named_values(path: Path, *, is_dotenv: bool = False) -> list[tuple[str, str]]:
     """Every name and value in a file of settings, even those that are overridden, commented out or mistyped."""
     try:

@@ -7,6 +7,7 @@ from handrail.conversation.commands import (
     conversations,
     knowledge,
     rewinding,
+    servers,
     status,
 )
 from handrail.conversation.commands.command import Command
@@ -35,6 +36,7 @@ COMMANDS = [
     *checkpoints.COMMANDS,
     *status.COMMANDS,
     *knowledge.COMMANDS,
+    *servers.COMMANDS,
 ]
 
 

@@ -15,7 +15,9 @@ from handrail.core.errors import SettingsError
 from handrail.core.text import clip_middle
 from handrail.llm.http import open_client
 from handrail.safety.environment import command_environment, own_program
+from handrail.settings.files import read_variables
 from handrail.settings.table import Settings
+from handrail.tools.mcp.login import stored_login
 
 if TYPE_CHECKING:
     import httpx2
@@ -24,20 +26,45 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 60
 CALL_SECONDS = 300
 NEEDS_LOGIN = (
-    "it wants authorization (HTTP {status}). handrail cannot sign in with OAuth, so give the server a valid "
-    'token: headers = {{ Authorization = "Bearer ${{TOKEN}}" }}'
+    "it wants authorization. Sign in with OAuth by typing /mcp login {name}, or give it a token in headers"
+)
+REFUSES_TOKEN = (
+    "it refuses access (HTTP {status}). Check the token in its headers, or what your account may do"
 )
 
 
-class ServerConfig(msgspec.Struct):
+class ServerConfig(msgspec.Struct, rename={"env_file": "envFile"}):
     """One entry of `mcp_servers`."""
 
     type: str = ""
     command: str = ""
     args: list[str] = []
     env: dict[str, str] = {}
+    env_file: str = ""
+    cwd: str = ""
     url: str = ""
     headers: dict[str, str] = {}
+
+
+def read_config(entry: Mapping[str, Any], settings: Settings) -> ServerConfig:
+    """The entry with each ${NAME} and ${NAME:-default} filled in, and VS Code's variables too."""
+    folders = dict.fromkeys(("workspaceFolder", "CLAUDE_PROJECT_DIR"), settings.workdir)
+    variables = {**settings.environ, **folders, "userHome": settings.user_home}
+
+    def variable(found: re.Match[str]) -> str:
+        name = re.sub(r"\W", "_", found[2]).upper() if found[1] == "input:" else found[2]
+        if (text := variables.get(name) or found[3]) is None:
+            raise SettingsError(f"the variable {name} is not set")
+        return str(text)
+
+    def expanded(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: expanded(item) for name, item in value.items() if item is not None}
+        if isinstance(value, list):
+            return list(map(expanded, value))
+        return re.sub(r"\$\{(env:|input:)?([\w.-]+)(?::-([^}]*))?\}", variable, str(value))
+
+    return msgspec.convert(expanded(entry), ServerConfig)
 
 
 async def load_sdk() -> None:
@@ -77,20 +104,28 @@ def _known_part(part: Any) -> Any:
 class Connection:
     """Connects in the background. Once `settled` is set, it has a `client` or a `problem`."""
 
-    def __init__(self, config: Mapping[str, Any], settings: Settings) -> None:
+    def __init__(self, name: str, config: Mapping[str, Any], settings: Settings) -> None:
         self.client: Client | None = None
         self.problem = ""
         self.settled = asyncio.Event()
+        self.wants_login = False
+        self._name = name
         self._settings = settings
         self._status = 0
+        self._uses_oauth = False
         self._task = asyncio.create_task(self._hold_open(config))
 
     def explain(self, error: BaseException) -> str:
         """Why a request failed. The SDK does not pass on the HTTP status."""
-        if self._status in (401, 403):
-            return NEEDS_LOGIN.format(status=self._status)
+        from mcp.client.oauth import AuthorizationRequiredError
+
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
+        if isinstance(error, AuthorizationRequiredError) or (self._status == 401 and self._uses_oauth):
+            self.wants_login = True
+            return NEEDS_LOGIN.format(name=self._name)
+        if self._status in (401, 403):
+            return REFUSES_TOKEN.format(status=self._status)
         if isinstance(error, TimeoutError):
             return "it did not answer"
         status = f" (HTTP {self._status})" if self._status >= 400 else ""
@@ -115,9 +150,7 @@ class Connection:
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
                 async with asyncio.timeout(CONNECT_SECONDS) as deadline, contextlib.AsyncExitStack() as stack:
-                    transport = await self._transport(
-                        msgspec.convert(self._expanded(config), ServerConfig), log, stack
-                    )
+                    transport = await self._transport(read_config(config, self._settings), log, stack)
                     # Only the model reads a result, so one that strays from its schema is still of use.
                     client = Client(transport, middleware=[_mend], validate_tool_results=False)
                     self.client = await stack.enter_async_context(client)
@@ -140,15 +173,19 @@ class Connection:
             words = [config.command, *config.args]
             if setpriv := own_program("setpriv", self._settings):  # it dies with handrail, however that ends
                 words[:0] = [str(setpriv), "--pdeathsig=KILL"]
-            variables = command_environment(self._settings) | config.env
+            root = self._settings.workdir
+            from_file = read_variables(root / config.env_file) if config.env_file else {}
+            variables = command_environment(self._settings) | from_file | config.env
             parameters = StdioServerParameters(
-                command=words[0], args=words[1:], env=variables, cwd=self._settings.workdir
+                command=words[0], args=words[1:], env=variables, cwd=root / config.cwd
             )
             return stdio_client(parameters, log)
         if not config.url.startswith("http"):
             raise SettingsError("it needs a command, or an http url")
         http = open_client(config.url, self._settings.environ, CALL_SECONDS)
         http.headers.update(config.headers)
+        if "authorization" not in http.headers and not http.build_request("GET", config.url).url.userinfo:
+            http.auth, self._uses_oauth = stored_login(config.url, self._settings), True
         http.event_hooks["response"].append(self._note_status)
         if config.type == "sse":
             return sse_client(
@@ -160,17 +197,3 @@ class Connection:
         """Keep the status of the last message sent, or of the request that opens an SSE stream."""
         if response.request.method == "POST" or not self._status:
             self._status = response.status_code
-
-    def _expanded(self, value: Any) -> Any:
-        """`value` with each ${NAME} and ${NAME:-default} filled in."""
-
-        def variable(found: re.Match[str]) -> str:
-            if (text := self._settings.environ.get(found[1]) or found[2]) is None:
-                raise SettingsError(f"the variable {found[1]} is not set")
-            return text
-
-        if isinstance(value, Mapping):
-            return {name: self._expanded(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._expanded(item) for item in value]
-        return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", variable, str(value))

@@ -96,6 +96,8 @@ class McpTools(Hook):
         if (found := self._servers.get(server)) is None:
             raise ToolError(f"The servers are: {', '.join(self._servers)}.")
         await found.settled.wait()
+        if found.wants_login:
+            await found.start()
         if found.problem:
             raise ToolError(found.problem)
         if tool:
@@ -151,7 +153,12 @@ class McpTools(Hook):
             room -= _size(tools)
             for tool in tools:
                 self._registry.add(tool)
-            if len(tools) < len(server.tools) or server.has_resources or server.has_prompts:
+            if (
+                len(tools) < len(server.tools)
+                or server.has_resources
+                or server.has_prompts
+                or server.wants_login
+            ):
                 indirect.append(server.name)
         if indirect:
             about = ABOUT.format(", ".join(indirect))

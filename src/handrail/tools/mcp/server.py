@@ -30,7 +30,11 @@ class McpServer:
         self._connection: Connection | None = None
         self._opened: list[Connection] = []
         """Former connections stay open too, since other requests may still be under way on them."""
-        self._starting = asyncio.create_task(self._start())
+        self._starting = asyncio.create_task(self.start())
+
+    @property
+    def wants_login(self) -> bool:
+        return bool(self.problem and self._connection and self._connection.wants_login)
 
     async def request(self, send: Callable[["Client"], Awaitable[T]], may_repeat: bool = True) -> T:
         """Send a request, on a new connection if the last one is lost.
@@ -40,7 +44,7 @@ class McpServer:
         from mcp import ConnectionClosedError
 
         if self._connection is None or self._connection.problem:
-            self._connection = Connection(self._config, self._settings)
+            self._connection = Connection(self.name, self._config, self._settings)
             self._opened.append(self._connection)
         connection = self._connection
         await connection.settled.wait()
@@ -83,7 +87,9 @@ class McpServer:
         self._starting.cancel()
         await asyncio.gather(*(connection.aclose() for connection in self._opened))
 
-    async def _start(self) -> None:
+    async def start(self) -> None:
+        """Find out what it offers. That is worth doing again once the user has signed in."""
+
         async def read_greeting(client: "Client") -> bool:
             capabilities = client.server_capabilities
             self.instructions = (client.instructions or "").strip()
@@ -93,6 +99,7 @@ class McpServer:
         try:
             if await self.request(read_greeting):
                 self.tools = await self.listing("tools")
+            self.problem = ""
         except ToolError as error:
             self.problem = str(error)
         finally:
