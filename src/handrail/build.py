@@ -78,6 +78,10 @@ class Runtime:
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
         hooks = [self.journal, environment, instructions, self.skills, plan, UserActions(settings)]
+        if settings.copy:
+            from handrail.workspace.worktrees.hook import InCopy
+
+            hooks.append(InCopy(settings.copy))
         if settings.mcp_servers:
             from handrail.tools.mcp import McpTools
 
@@ -167,6 +171,15 @@ def coding_tools(
     return ToolRegistry(profile.select(tools), hooks, gate, redactor_for(settings))
 
 
+def enter_worktree(settings: Settings, name: str | None = None, *, may_make: bool = True) -> Settings:
+    """The same choices in the worktree that they name, or in `name`, where "" is the project's own folder."""
+    if not (name or settings.worktree):
+        return settings
+    from handrail.workspace.worktrees.places import in_worktree
+
+    return in_worktree(settings, settings.worktree if name is None else name, may_make)
+
+
 def _profile(settings: Settings, llm: Model) -> Profile:
     is_small = isinstance(llm, LLMClient) and llm.is_small
     return choose_profile(settings.prompt_size, getattr(llm, "name", ""), is_small)
@@ -183,14 +196,14 @@ def _client(settings: Settings) -> LLMClient:
 
 def build_registry(workdir: str | os.PathLike[str] | None = None, **settings: Any) -> ToolRegistry:
     """The coding tools, confined to `workdir`."""
-    loaded = load_settings(workdir, **settings)
+    loaded = enter_worktree(load_settings(workdir, **settings))
     require_known_versions(loaded)
     return coding_tools(loaded, Workspace(loaded), lambda: DEFAULT_WINDOW)
 
 
 def build_agent(*, approve: Approve = nobody, **settings: Any) -> Agent:
     """The agent that every shell uses. It takes `workdir`, `config`, `trust` and any setting by name."""
-    loaded = load_settings(**settings)
+    loaded = enter_worktree(load_settings(**settings))
     if approve is nobody:
         require_known_versions(loaded)
     return Runtime(loaded, approve).agent

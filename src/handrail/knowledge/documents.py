@@ -67,7 +67,8 @@ class Documents:
             emit(Notice(problem, "warning"))
 
     def _may_follow(self, path: Path, project: Path | None) -> bool:
-        if project and not real(path).is_relative_to(project):
+        borrowed = self._settings.copy.borrowed if self._settings.copy else ()
+        if project and not any(map(real(path).is_relative_to, (project, *borrowed))):
             self.skip(path, "it is a link that leads outside the project")
             return False
         return True

@@ -38,7 +38,9 @@ class Boundary:
         """The top of the workspace's repository, which commands may read."""
         self.git_dirs = git_folders(self._repository) if self._repository else ()
         self.writable = resolved([self.root, *self.git_dirs, *settings.add_dirs])
-        self.readable = resolved([*self.writable, *settings.read_dirs])
+        self._copy = settings.copy
+        borrowed = self._copy.readable if self._copy else ()
+        self.readable = resolved([*self.writable, *settings.read_dirs, *borrowed])
         self.project_files = [self.root / name for name in PROJECT_SETTINGS]
         named = resolved([*settings.add_dirs, *settings.read_dirs])
         self.holds_home = within(settings.user_home, [self.root]) and not within(settings.user_home, named)
@@ -115,7 +117,12 @@ class Boundary:
         return self._scratch is not None and within(path, [self._scratch.path])
 
     def can_read(self, path: Path) -> bool:
-        return within(path, self.readable) or self.is_scratch(path)
+        is_in_layer = self._copy is not None and within(path, [self._copy.folder / "layers"])
+        return within(path, self.readable) or self.is_scratch(path) or is_in_layer
+
+    def is_borrowed(self, path: Path) -> bool:
+        """Whether a copy has the path from its original, where no write may lead."""
+        return self._copy is not None and self._copy.is_outside(path)
 
     def can_write(self, path: Path) -> bool:
         return within(path, self.writable) or self.is_scratch(path)

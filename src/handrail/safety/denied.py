@@ -39,12 +39,12 @@ class Matches:
         found: list[Path] = []
         for pattern in self._rules.path_patterns(self._kind):
             if not re.search(r"(?<!\\)[*?]", pattern):
-                found.append(_unescaped(pattern))
+                found += self._rules.reach(_unescaped(pattern))
             if wildcard := re.search(r"(?<!\\)[*?[]", pattern):
                 start = _unescaped(pattern[: wildcard.start()].rpartition("/")[0] or "/")
-                starts = [start]
-                if within(self._home, starts):
-                    starts = [folder for folder in opened if within(folder, [start])]
+                starts = self._rules.reach(start)
+                if within(self._home, [start]):
+                    starts = [folder for folder in opened if within(self._rules.in_project(folder), [start])]
                 found += [path for folder in starts for path in self._search(str(folder))]
         return [Path(os.path.realpath(path)) for path in dict.fromkeys(found) if os.path.exists(path)]
 

@@ -232,6 +232,8 @@ class Gate(Hook):
         self._enforce_deny(invocation, self._deny.match_path("write", path))
         if self.mode == "read-only":
             self._refuse(invocation, "mode", "the mode is read-only", "--mode auto")
+        if boundary.is_borrowed(path):
+            self._refuse(invocation, "mode", "this copy of the workspace shares it with the original")
         if self.mode != "full" and (boundary.is_protected(path) or boundary.is_hidden(path)):
             reason = "git hooks and config, credentials and handrail's own files are protected"
             self._refuse(invocation, "mode", reason)

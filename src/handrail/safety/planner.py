@@ -16,7 +16,7 @@ from handrail.safety.caches import CacheFolder, package_caches, trim
 from handrail.safety.denied import Matches, settle_index
 from handrail.safety.env_files import is_env_file
 from handrail.safety.environment import SHIMS
-from handrail.safety.in_copy import move_to_copy
+from handrail.safety.in_copy import lend_to_copy, move_to_copy, show_at_originals
 from handrail.safety.mounts import Mounts
 from handrail.safety.places import KERNEL, is_secret_name, private_folders, real, within
 from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
@@ -67,11 +67,15 @@ class Planner:
                 settle_index(self._settings, self._index)
                 self._index = None
             mounts.link(cwd)
+            if copy := self._settings.copy if self._can_mount else None:
+                lend_to_copy(mounts, copy)
             if grant.stand_in:
                 move_to_copy(mounts, boundary.root, boundary.git_dirs, grant.stand_in, self._can_mount)
             elif grant.write and self._moved_store:
                 self._cwds.add(cwd)
                 switch_store(boundary.root, self._cwds, *self._moved_store)
+            if copy:
+                show_at_originals(mounts, copy)
         return Policy(mounts.ordered(), self._variables(denied), grant.network, tuple(ports))
 
     def shows_whole(self, path: Path) -> bool:
@@ -103,7 +107,7 @@ class Planner:
         """What every command of the conversation sees."""
         settings, boundary, mounts = self._settings, self._boundary, Mounts()
         toolchains = [SHIMS, *self._toolchains.of_user()]
-        private = private_folders(settings)
+        private = [*private_folders(settings), *(settings.copy.originals if settings.copy else ())]
         mounts.put(ROOT, Kind.READ)
         if self._can_mount:
             mounts.put(TMP, Kind.WRITE, boundary.temporary)
@@ -245,6 +249,8 @@ class Planner:
         return bool(ruled)
 
     def _deny(self, mounts: Mounts, path: Path) -> None:
+        if mounts.kind_at(path) is Kind.DENIED:  # two names can lead to one path
+            return
         is_seen = mounts.kind_at(path) in VISIBLE
         for inner in mounts.inside(path):
             del mounts[inner.path]

@@ -22,7 +22,8 @@ class Rules:
     """One list of rules. Each `match` method returns the first rule that applies, as it was written."""
 
     def __init__(self, rules: Iterable[str], settings: Settings) -> None:
-        self._root = settings.workdir
+        self._copy = settings.copy
+        self._root = self.in_project(settings.workdir)
         self._home = settings.user_home
         self._rules: list[Rule] = []
         self.passing: list[Rule] = []
@@ -45,7 +46,17 @@ class Rules:
 
     def match_path(self, kind: str, path: Path) -> str | None:
         """Match as in .gitignore: a folder covers its contents, and a bare name matches at any depth."""
-        return self._first(kind, lambda pattern: self._covers(pattern, path))
+        return self._first(kind, lambda pattern: self._covers(pattern, self.in_project(path)))
+
+    def in_project(self, path: Path) -> Path:
+        """Rules speak of the project's own paths, and hold for the same places in its copies."""
+        return self._copy.twins(path)[0] if self._copy else path
+
+    def reach(self, path: Path) -> list[Path]:
+        """A path of the project, and the places of the copy that lie at or under it."""
+        if not self._copy:
+            return [path]
+        return [path, self._copy.path] if path in self._root.parents else self._copy.twins(path)
 
     def match_url(self, tool: str, url: str, *, any_port: bool = False) -> str | None:
         """Match a `fetch` rule, which binds every tool that opens addresses, or a rule for `tool` alone."""
@@ -68,10 +79,9 @@ class Rules:
         patterns = [rule.pattern for rule in self._rules if _wildcard(rule.kind).fullmatch(kind)]
         return [anchored for pattern in patterns if pattern for anchored in self._anchored(pattern)]
 
-    @staticmethod
-    def for_path(kind: str, path: Path) -> str:
+    def for_path(self, kind: str, path: Path) -> str:
         """Write the rule that names exactly this path."""
-        return f"{kind}({_escaped(str(path))})"
+        return f"{kind}({_escaped(str(self.in_project(path)))})"
 
     def _first(self, kind: str, fits: Callable[[str], bool]) -> str | None:
         for rule in (*self._rules, *self.passing):

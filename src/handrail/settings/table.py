@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from handrail.project.identity import project_folder, state_folder
+from handrail.settings.copied import Copied
 
 if TYPE_CHECKING:
     from handrail.settings.foreign import Omission
@@ -116,6 +117,9 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...], about("JUnit XML files that the checks write, or globs.", metavar="FILE")
     ] = ()
     compare: Annotated[bool, about("Also run checks on copies of the earlier files, as proof.")] = True
+    worktree: Annotated[
+        str, about("Work in a lasting copy of the workspace.", "-w", "--worktree", metavar="NAME")
+    ] = ""
     checkpoints: Annotated[bool, about("Keep checkpoints, so that turns can be undone.")] = True
     checkpoint_limit: Annotated[
         Count, about("What a checkpoint may copy beyond what git holds: 500MB.", metavar="SIZE")
@@ -170,6 +174,9 @@ class Settings(Options, frozen=True, kw_only=True):
     check_is_required: bool = False
     """The checks were given for this one task, so they run and must pass whatever the model did."""
 
+    copy: Copied | None = None
+    """Set if `workdir` is a worktree's or an attempt's copy of the workspace."""
+
     def __repr__(self) -> str:
         return f"<Settings for {self.workdir}>"  # the fields hold keys
 
@@ -180,9 +187,9 @@ class Settings(Options, frozen=True, kw_only=True):
     @property
     def project_dir(self) -> Path:
         """Where the project's trust, rules and journals are stored. Its git worktrees share it."""
-        return project_folder(self.home, self.workdir)
+        return project_folder(self.home, self.copy.originals[0] if self.copy else self.workdir)
 
     @property
     def workspace_dir(self) -> Path:
         """Where what belongs to this one root is stored, such as its checkpoints."""
-        return state_folder(self.home, self.workdir)
+        return self.copy.folder if self.copy else state_folder(self.home, self.workdir)

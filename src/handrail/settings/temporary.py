@@ -17,10 +17,10 @@ PREFIX = "handrail-"
 
 
 class TemporaryFolder:
-    """A private folder in the system's temporary one. `with` gives its resolved path, and removes it after."""
+    """A private folder in `parent`, or the system's temporary one. `with` gives its resolved path, and removes it."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix=PREFIX)).resolve()
+    def __init__(self, parent: Path | None = None) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent)).resolve()
         self.lock = os.open(self.path, os.O_RDONLY)
         """A process that inherits this descriptor keeps the folder from being cleared."""
         with contextlib.suppress(OSError):  # where there are no locks, it stays unsigned and is never cleared

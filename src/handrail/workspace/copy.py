@@ -70,9 +70,11 @@ class State(Struct, frozen=True):
 class Copy:
     """The copy of `original` that lives in `folder`. It keeps nothing elsewhere, so removing `folder` ends it."""
 
-    def __init__(self, original: Path, folder: Path) -> None:
+    def __init__(self, original: Path, folder: Path, path: Path | None = None) -> None:
         self.original = original
-        self.path = folder / "files" / original.name
+        self.path = path or folder / "files" / original.name
+        self.written = Cache()
+        """What a snapshot of the copy need not read again."""
         self._layers = folder / "layers"
 
     def fill(
@@ -98,7 +100,7 @@ class Copy:
             if path in state.dependencies and can_layer:
                 layered.append(path)
             elif path in state.dependencies:
-                _copy_folder(source, target, heartbeat)
+                copy_folder(source, target, heartbeat, self.original)
             elif can_mount:
                 large.append(path)
             else:
@@ -146,17 +148,26 @@ class Copy:
                 continue
             source, target = f"{original}/{path}", f"{top}/{path}"
             stamp = stamps.get((source, version.blob))
-            if not (stamp and _copy_unchanged(source, target, version.mode, stamp)):
-                with open(os.open(target, NEW_FILE, version.mode), "wb") as file:
-                    file.writelines(objects.chunks(version.blob))
+            if stamp and (status := _copy_unchanged(source, target, version.mode, stamp)):
+                self.written.add(os.fsencode(target), status, version.blob)
+                continue
+            with open(os.open(target, NEW_FILE, version.mode), "wb") as file:
+                os.fchmod(file.fileno(), version.mode)
+                file.writelines(objects.chunks(version.blob))
         for path, version in links.items():  # last, so that nothing is written through one
             link = self.path / path
             if link.parent.resolve() == link.parent and not os.path.lexists(link):
                 link.parent.mkdir(parents=True, exist_ok=True)
-                goal = Path(os.fsdecode(objects.read(version.blob)))
-                if goal.is_relative_to(self.original):
-                    goal = Path(os.path.relpath(goal, (self.original / path).parent))
-                link.symlink_to(goal)
+                goal = os.fsdecode(objects.read(version.blob))
+                os.symlink(_goal_in_copy(goal, self.original / path, self.original), link)
+
+
+def _goal_in_copy(goal: str, link: Path, root: Path) -> str:
+    """In a copy, a link must lead to the copy if it led into the workspace, and else to the same place."""
+    place = Path(os.path.normpath(link.parent / goal))
+    if not place.is_relative_to(root):
+        return goal if os.path.isabs(goal) else str(place)
+    return os.path.relpath(place, link.parent) if os.path.isabs(goal) else goal
 
 
 def _outermost(paths: list[str], others: list[str]) -> tuple[str, ...]:
@@ -198,35 +209,42 @@ def _stamps(objects: Objects) -> Stamps:
     }
 
 
-def _copy_unchanged(source: str, target: str, mode: int, stamp: int) -> bool:
+def _copy_unchanged(source: str, target: str, mode: int, stamp: int) -> os.stat_result | None:
     """Copy a file, unless its stamp shows that it has changed. This is much faster than asking the store."""
     try:
         reading = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
-        return False
+        return None
     try:
         if stamp_of(status := os.fstat(reading)) != stamp:
-            return False
+            return None
         writing, done = os.open(target, NEW_FILE, mode), 0
         try:
             while done < status.st_size and (chunk := os.pread(reading, min(CHUNK, status.st_size), done)):
                 done += os.write(writing, chunk)
             os.utime(writing, ns=(status.st_atime_ns, status.st_mtime_ns))
+            if stat.S_IMODE((written := os.fstat(writing)).st_mode) != mode:  # by the umask
+                os.fchmod(writing, mode)
+                written = os.fstat(writing)
         finally:
             os.close(writing)
         if stamp_of(os.fstat(reading)) != stamp:
             os.unlink(target)
-            return False
-        return True
+            return None
+        return written
     finally:
         os.close(reading)
 
 
-def _copy_folder(source: Path, target: Path, heartbeat: Callable[[], None]) -> None:
-    def copy_file(old: str, new: str) -> None:
-        heartbeat()
+def copy_folder(source: Path, target: Path, heartbeat: Callable[[], None], root: Path) -> None:
+    """Copy a folder of the workspace `root`, passing over what goes away meanwhile."""
+    heartbeat()
+    target.mkdir()
+    for entry in list(os.scandir(source)):
         with contextlib.suppress(FileNotFoundError):
-            if stat.S_ISREG(os.lstat(old).st_mode):
-                shutil.copy2(old, new)
-
-    shutil.copytree(source, target, symlinks=True, copy_function=copy_file)
+            if entry.is_symlink():
+                os.symlink(_goal_in_copy(os.readlink(entry), Path(entry), root), target / entry.name)
+            elif entry.is_dir():
+                copy_folder(Path(entry), target / entry.name, heartbeat, root)
+            elif entry.is_file():
+                shutil.copy2(entry, f"{target}/{entry.name}")

@@ -19,6 +19,7 @@ class Paths:
         self.root = settings.workdir
         self._home = settings.user_home
         self._boundary = boundary
+        self._copy = settings.copy
         self._private_tmp = private_tmp
 
     def resolve(self, given: str, *, must_exist: bool = False) -> Path:
@@ -33,9 +34,13 @@ class Paths:
         if named.startswith("$TMPDIR/") or self._is_commands_tmp(Path(named)):
             named = f"{self._boundary.temporary}/{named.lstrip('/').partition('/')[2]}"
         path = self.root / named
+        if self._copy:
+            return self._copy.locate(_real_spelling(self._copy.twins(path)[-1], must_exist))
         return Path(os.path.realpath(_real_spelling(path, must_exist)))
 
     def shown(self, path: Path) -> str:
+        if self._copy:
+            path = self._copy.twins(path)[-1]
         return readable(str(path.relative_to(self.root) if path.is_relative_to(self.root) else path))
 
     def remark(self, given: str, path: Path) -> str:

@@ -120,6 +120,9 @@ class Bubblewrap(Sandbox):
         root = "--bind" if policy.mounts[0].kind is Kind.WRITE else "--ro-bind"
         words = [*self._joining(holder), "--mount", self._bwrap, "--unshare-user", "--cap-drop", "ALL"]
         words += [root, "/", "/", "--dev", "/dev", "--bind", "/proc", "/proc"]
+        if copy := self.settings.copy:  # first, since a check's own layers lie on these
+            for name in copy.layered:
+                holder.overlay(copy.source.workdir / name, copy.layer(name))
         for mount in policy.mounts[1:]:
             words += _options(mount, policy, holder, folder)
         for mount in policy.mounts:
@@ -147,7 +150,8 @@ def _options(mount: Mount, policy: Policy, holder: Holder, folder: "CacheFolder"
     elif mount.kind is Kind.DENIED:
         yield from ("--ro-bind", str(_blank(source, folder.part("blanks", source))), path)
     elif mount.layer:
-        yield from ("--bind", str(holder.overlay(source, mount.layer)), path)
+        option = "--bind" if mount.kind is Kind.LAYER else "--ro-bind"
+        yield from (option, str(holder.overlay(source, mount.layer)), path)
     else:
         yield from ("--bind" if mount.kind is Kind.WRITE else "--ro-bind", str(source), path)
 

@@ -20,7 +20,7 @@ from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError, split
 from handrail.workspace.checkpoints.objects import Objects, open_file
 from handrail.workspace.checkpoints.scan import File, Folder, Scanner
-from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage
+from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage, stamp_of
 
 FEW_FILES = 500
 COMPRESSED_BYTES = 20_000_000
@@ -40,6 +40,8 @@ class Scope(NamedTuple):
     outside: Sequence[Path]
     skipped: Sequence[Path]
     limit: int
+    layered: Sequence[str] = ()
+    """A copy's dependency folders of which only commands see the content."""
 
 
 class Cache(Struct):
@@ -55,6 +57,17 @@ class Cache(Struct):
         except (FileNotFoundError, msgspec.DecodeError):
             return Cache()
 
+    def save(self, objects: Objects) -> None:
+        write_private(objects.git.folder / "cache", msgspec.msgpack.encode(self))
+
+    def add(self, location: bytes, status: os.stat_result, blob: str) -> None:
+        """Note a file whose content the store can read already."""
+        folder, _, name = location.rpartition(b"/")
+        files, blobs, free = self.folders.setdefault(folder, ([], [], []))
+        files.append((name, status.st_mode, status.st_size, stamp_of(status)))
+        blobs.append(blob)
+        free.append(True)
+
 
 class Capture:
     """One snapshot being taken.
@@ -68,7 +81,7 @@ class Capture:
         self._objects = objects
         self._scope = scope
         self._since = since
-        self._was_disposable = set(since.disposable if since else ())
+        self._was_disposable = {*scope.layered, *(since.disposable if since else ())}
         self._trees = Trees(objects)
         self._progress = progress
         self._tracked: dict[bytes, list[bytes]] = {}
@@ -94,7 +107,7 @@ class Capture:
         listings = {root.path: self._store_listing(root) for root in roots}
         found = {each.location: (each.files, each.blobs, each.free) for each in self.folders if each.files}
         if (latest := Cache(found, scanner.crowded)) != cache:
-            write_private(self._objects.git.folder / "cache", msgspec.msgpack.encode(latest))
+            latest.save(self._objects)
         repositories = [folder.path for folder in self.folders if folder.repository == folder.path]
         return Snapshot(listings, scanner.disposable, guarded + unread, unread, repositories)
 

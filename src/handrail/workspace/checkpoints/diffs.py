@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from handrail.core.text import encodable
 from handrail.workspace.checkpoints.git import CheckpointError, split
-from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.objects import Objects, blob_id
 from handrail.workspace.checkpoints.records import shown_path
 from handrail.workspace.checkpoints.sides import Sides, blob_of, notes_on, read_sides
 from handrail.workspace.checkpoints.snapshot import LINK, Change, Version
@@ -86,6 +86,16 @@ def merge(
         for draft in drafts:
             draft.unlink(missing_ok=True)
     return Version(objects.add(merged), ours.mode if theirs.mode == base.mode else theirs.mode)
+
+
+def renames(objects: Objects, changes: Sequence[Change]) -> dict[str, str]:
+    """The new path of each deleted file that git recognises in an added one. An empty file is like no other."""
+    files = [each for each in changes if blob_of(each.before or each.after) not in ("", blob_id([], 0))]
+    fields = split(
+        _diff_tree(objects, list(map(_blobs, files)), "-M", "-z", "--name-status", "--diff-filter=R")
+    )
+    pairs = zip(fields[1::3], fields[2::3], strict=True)
+    return {files[int(old)].path: files[int(new)].path for old, new in pairs}
 
 
 def _diff_tree(objects: Objects, pairs: Sequence[Pair], *options: str) -> bytes:

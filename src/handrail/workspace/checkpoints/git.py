@@ -78,6 +78,12 @@ class Git:
         (self.folder / "drafts/alternates").write_text("../linked\n")
         (self.folder / "drafts/alternates").replace(self.folder / "objects/info/alternates")
 
+    def borrow_from(self, other: "Git") -> None:
+        """Make the folder, and let git find the other's objects in it too."""
+        self.prepare()
+        with (self.folder / "objects/info/alternates").open("ab") as alternates:
+            alternates.write(bytes(other.folder / "objects") + b"\n")
+
     def _command(self, *arguments: str) -> list[str]:
         if self._program is None:
             raise CheckpointError("git is not installed")

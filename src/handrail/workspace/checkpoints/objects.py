@@ -102,6 +102,25 @@ class Objects:
             return False
         return True
 
+    def copy_from(self, other: "Objects", ids: Iterable[str]) -> None:
+        """Store these objects of another store."""
+        self.git.prepare()
+        wanted = [id for id in set(ids) if id and not self.has(id)]
+        with other:
+            for id, size in zip(wanted, other.git.sizes(wanted) if wanted else (), strict=True):
+                if size is None:
+                    raise other._damaged()
+                self._write(other.chunks(id), size, compress=True)
+
+    def link_from(self, other: "Objects", ids: Iterable[str]) -> None:
+        """Keep many objects of another store on the same disk, by hard links."""
+        self.git.prepare()
+        for file in other.linked.glob("pack/*"):
+            self.link(str(file), f"pack/{file.name}")
+        for id in filter(None, set(ids)):
+            name = f"{id[:2]}/{id[2:]}"
+            self.link(other._path(id) if other.has(id) else f"{other.linked}/{name}", name)
+
     def is_same(self, path: str, id: str) -> bool:
         """Whether the file is as `link` kept it."""
         target = f"{self.linked}/{id}"

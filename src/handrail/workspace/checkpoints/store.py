@@ -25,14 +25,14 @@ from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import records
 from handrail.workspace.checkpoints.authorship import Authorship
-from handrail.workspace.checkpoints.capture import Cache, Scope
+from handrail.workspace.checkpoints.capture import Cache, Capture, Progress, Scope
 from handrail.workspace.checkpoints.disk import Disk
 from handrail.workspace.checkpoints.git import SECONDS, Git
 from handrail.workspace.checkpoints.measure import Measure
 from handrail.workspace.checkpoints.migration import migrate
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import FORMAT, Record, Timeline
-from handrail.workspace.checkpoints.snapshot import Trees
+from handrail.workspace.checkpoints.snapshot import Snapshot, Trees
 
 MAX_TURNS = 100
 MIN_STORE_BYTES = 2_000_000_000
@@ -59,7 +59,13 @@ class Store:
         skipped = resolved(
             [settings.home, settings.config_dir, *(settings.user_home / name for name in KEY_STORES)]
         )
-        return Scope(root, outside, skipped, settings.checkpoint_limit)
+        layered = settings.copy.layered if settings.copy else ()
+        return Scope(root, outside, skipped, settings.checkpoint_limit, layered)
+
+    def snapshot(self, progress: Progress = lambda done, total: None) -> Snapshot:
+        """The files as they are now, outside any turn. It need not wait for a turn that has the lock."""
+        with self.try_lock() or contextlib.nullcontext():
+            return Capture(self.objects, self.scope, None, progress).take()
 
     def disk(self) -> Disk:
         return Disk(self._settings.workdir, self.objects, self._settings.checkpoint_limit)
@@ -96,8 +102,8 @@ class Store:
     def read(self) -> Timeline:
         """The timeline, brought up to date if that is needed and nobody is writing."""
         timeline = self._timeline()
-        is_behind = timeline.open or timeline.format < FORMAT or any(self.folder.glob("*.missed"))
-        if is_behind and (lock := self.try_lock()):
+        is_behind = timeline.open or timeline.replacing or timeline.format < FORMAT
+        if (is_behind or any(self.folder.glob("*.missed"))) and (lock := self.try_lock()):
             with lock:
                 return self.recover()
         return timeline
@@ -112,8 +118,9 @@ class Store:
             migrate(self.folder, timeline, self.objects, self.disk(), root)
             self.save_timeline(timeline)
         if timeline.replacing:
-            self.disk().remove_drafts(change.path for change in self.record(timeline.replacing).changes)
+            self._finish_replacing(self.record(timeline.replacing))
             timeline.replacing = ""
+            self.save_timeline(timeline)
         for record in map(self.record, list(timeline.open)):
             authorship = Authorship.recovered(root, record.began, self.log_path(record.id))
             for folder in {(root / path).parent for path in authorship.sightings}:
@@ -181,6 +188,18 @@ class Store:
             self._drop_before(timeline, max(len(timeline.kept) // 4, 1))
         timeline.size, timeline.unmeasured = size - _own_size(self.objects.linked.glob("pack/*")), 0
         self.save_timeline(timeline)
+
+    def _finish_replacing(self, record: Record) -> None:
+        """A killed undo is simply run again. A killed merge is on record as a whole turn, so it is completed."""
+        disk = self.disk()
+        disk.remove_drafts(change.path for change in record.changes)
+        if record.kind != "turn":
+            return
+        unwritten = [
+            change for change in record.changes if disk.version(change.path) in (change.before, None)
+        ]
+        with self.objects:
+            disk.put({change.path: change.after for change in unwritten})
 
     def _drop_before(self, timeline: Timeline, index: int) -> None:
         timeline.kept = timeline.kept[index:]

@@ -241,6 +241,8 @@ class Launcher:
 
     def _environment(self, cwd: Path, grant: Grant) -> dict[str, str]:
         variables, root = dict(self._variables), self._boundary.root
+        if grant.stand_in and cwd.is_relative_to(grant.stand_in.path):
+            root = grant.stand_in.path
         path = variables.get("PATH", os.defpath)
         # Otherwise `ls`, or the `git` that gets the user's credentials, is trusted to be the system's.
         if grant.sandboxed or (grant.write and not grant.as_user):

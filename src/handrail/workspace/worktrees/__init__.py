@@ -1,0 +1,1 @@
+"""Copies of the workspace to work in, and bringing that work back."""

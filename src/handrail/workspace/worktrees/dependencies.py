@@ -1,0 +1,37 @@
+"""Making a copy's installed packages name the copy, where they name the project by its absolute path."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from handrail.settings.copied import Copied
+
+MAX_BYTES = 1_000_000
+IN_PYTHON = ("*.pth", "*.egg-link", "__editable__*.py", "_editable*.py", "*.dist-info/direct_url.json")
+IN_VENV = ("pyvenv.cfg", "bin/*", *(f"lib/*/site-packages/{name}" for name in IN_PYTHON))
+IN_NODE_MODULES = (".bin/*", ".modules.yaml", ".pnpm-workspace-state*")
+
+
+def relocate(copy: Copied, source: Path, target: Path) -> None:
+    """Write to `target` those files of the packages in `source` that must read differently in the copy."""
+    patterns = IN_VENV if (source / "pyvenv.cfg").exists() else IN_NODE_MODULES
+    for file in (file for pattern in patterns for file in source.glob(pattern)):
+        if file.resolve() != file or not file.is_file() or (status := file.stat()).st_size > MAX_BYTES:
+            continue
+        if b"\0" in (data := file.read_bytes()) or bytes(copy.source.workdir) not in data:
+            continue
+        moved = target / file.relative_to(source)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        moved.unlink(missing_ok=True)
+        moved.write_bytes(os.fsencode(_startable(copy.rebased(os.fsdecode(data)), str(copy.path))))
+        moved.chmod(status.st_mode)
+
+
+def _startable(script: str, root: str) -> str:
+    """A `#!` line can hold no space and only so many bytes, so the shell must then start Python."""
+    line = re.match(rf"#!({re.escape(root)}/\S+)(.*)", script)
+    if not line or (" " not in root and len(os.fsencode(line[0])) < 250):
+        return script
+    start = f"#!/bin/sh\n'''exec' {shlex.quote(line[1])}{line[2]} \"$0\" \"$@\"\n' '''"
+    return start + script[line.end() :]

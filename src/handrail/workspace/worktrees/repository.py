@@ -1,0 +1,121 @@
+"""A copy's own git repository. It only borrows the project's objects, so no git command in it reaches the project."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from handrail.safety.environment import own_program
+from handrail.safety.repositories import enclosing_repository, git_folders
+from handrail.settings.table import Settings
+from handrail.workspace.checkpoints.git import CheckpointError, Git
+from handrail.workspace.checkpoints.repositories import Refs
+
+QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false")
+NOT_COPIED = {"objects", "lfs", "worktrees", "commondir", "gitdir", "locked"}
+
+
+def copy_git_folders(folders: Sequence[Path], target: Path, borrow: Callable[[Path], Path]) -> None:
+    """Make one git folder of a repository's one or two. `borrow` says where the copy is to find a folder of objects."""
+
+    def copy(source: Path, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        is_top = (source / "HEAD").is_file() and (source in folders or (source / "objects").is_dir())
+        if is_top and (source / "objects").is_dir():
+            for name in ("info", "pack"):
+                (target / "objects" / name).mkdir(parents=True)
+            (target / "objects/info/alternates").write_bytes(bytes(borrow(source / "objects")) + b"\n")
+        for path in source.iterdir():
+            if (is_top and path.name in NOT_COPIED) or path.suffix == ".lock":
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                if path.is_dir() and not path.is_symlink():
+                    copy(path, target / path.name)
+                elif path.is_file() or path.is_symlink():
+                    _copy_entry(path, target / path.name)
+
+    for folder in reversed(folders):  # a linked worktree's HEAD and index win over the main one's
+        copy(folder, target)
+
+
+def _copy_entry(source: Path, target: Path) -> None:
+    """Hooks may be links to tracked files. Any other link could lead git's writes back to the project."""
+    target.unlink(missing_ok=True)
+    if source.is_symlink() and "hooks" in (source.name, source.parent.name):
+        target.symlink_to(os.readlink(source))
+    elif source.is_dir():
+        shutil.copytree(source, target)
+    else:
+        shutil.copy2(source, target)
+
+
+class Repository:
+    """The repository around a workspace, asked with its hooks off."""
+
+    def __init__(self, settings: Settings, top: Path, folder: Path) -> None:
+        self._top = top
+        self._folder = folder
+        self._git = Git(own_program("git", settings), folder)
+
+    @staticmethod
+    def around(settings: Settings) -> "Repository | None":
+        entry = enclosing_repository(settings.workdir)
+        if not entry or (settings.copy and not entry.is_relative_to(settings.copy.folder)):
+            return None
+        folders = git_folders(entry)
+        return Repository(settings, entry.parent, folders[0]) if folders else None
+
+    def __call__(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        tree = ("--literal-pathspecs", f"--work-tree={self._top}")
+        return self._git(*QUIETLY, *tree, *arguments, stdin=stdin, cwd=self._top)
+
+    def head(self) -> str:
+        """The current commit, or "" before the first."""
+        try:
+            return self("rev-parse", "-q", "--verify", "HEAD").decode().strip()
+        except CheckpointError:
+            return ""
+
+    def settle(self, borrowed: Sequence[Path]) -> None:
+        """Tie a copied repository to its own folder, and have it overlook the links to what is `borrowed`."""
+        for file in filter(Path.is_file, (self._folder / "config", self._folder / "config.worktree")):
+            if re.search(rb"(?im)^\s*(worktree\s*=|bare\s*=\s*true)", file.read_bytes()):
+                for key in ("core.worktree", "core.bare"):
+                    with contextlib.suppress(CheckpointError):
+                        self("config", "--file", str(file), "--unset-all", key)
+        if not (names := [str(path.relative_to(self._top)) for path in borrowed]):
+            return
+        self("update-index", "--skip-worktree", "-z", "--stdin", stdin=self("ls-files", "-z", "--", *names))
+        (self._folder / "info").mkdir(exist_ok=True)
+        with (self._folder / "info/exclude").open("ab") as exclude:
+            exclude.writelines(b"\n/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(n)) for n in names)
+
+    def start_branch(self, name: str) -> str:
+        """Go to a new branch, without touching a file. A number is added to a name that is taken."""
+        taken, branch, number = Refs.on_disk(self._folder).names, name, 1
+        while f"refs/heads/{branch}" in taken:
+            branch = f"{name}-{(number := number + 1)}"
+        if head := self.head():
+            self("update-ref", f"refs/heads/{branch}", head)
+        self("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        return branch
+
+    def tips(self) -> set[str]:
+        """The commits of HEAD, the branches, the tags and the stashes."""
+        refs = Refs.on_disk(self._folder)
+        return {each for each in (*refs.local.values(), *refs.stash_ids) if re.fullmatch(r"\w{40,}", each)}
+
+    def lacks(self, commits: set[str]) -> bool:
+        return bool(commits) and None in self._git.sizes(list(commits))
+
+    def fetch(self, other: "Repository", branch: str) -> str:
+        """Take the other's HEAD as `branch`. If that would drop commits, a numbered branch gets it."""
+        options = ("-q", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--no-auto-gc")
+        try:
+            self("fetch", *options, str(other._folder), f"HEAD:refs/heads/{branch}")
+        except CheckpointError:
+            branch = f"{branch}-{other.head()[:7]}"
+            self("fetch", *options, str(other._folder), f"HEAD:refs/heads/{branch}")
+        return branch

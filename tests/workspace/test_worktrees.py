@@ -1,0 +1,212 @@
+"""What a copy holds, and that nothing done in it reaches the original."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from handrail.conversation.conversation import Conversation
+from handrail.core.errors import SettingsError
+from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.workspace.worktrees.merge import apply_work
+from handrail.workspace.worktrees.source import Source
+from handrail.workspace.worktrees.work import Work
+from support.fakes import ScriptedModel, ScriptedUser, calls, submit
+from support.trees import tree
+
+SANDBOXES = ["auto", "landlock", "none"] if sys.platform == "linux" else ["auto", "none"]
+KINDS = [("temporary", "auto"), *(("lasting", sandbox) for sandbox in SANDBOXES)]
+GIT = "git -c user.name=t -c user.email=t@example.invalid"
+
+
+def make(project, kind, **options):
+    source = Source(project.settings(**options))
+    return source.lasting("side") if kind == "lasting" else source.temporary(1)[0]
+
+
+async def play(copy, *steps):
+    """Runs a turn in the copy, and returns its tool results and its result. A step in words is a command."""
+    model = ScriptedModel(*(calls("bash", command=step) if isinstance(step, str) else step for step in steps))
+    user = ScriptedUser(*[True] * 20)
+    async with Conversation(copy.settings, user, llm=model) as conversation:
+        updates = await submit(conversation, "Go.")
+    return model.results, updates[-1]
+
+
+def words(result):
+    return result.output.removesuffix("[exit code 0]").split()
+
+
+@pytest.fixture
+def shop(project):
+    project.write("package.json", "{}")
+    project.write(".gitignore", "node_modules/\n.env\ndata/\nprivate/\n")
+    project.write("a.txt", "committed\n")
+    project.commit()
+    project.write("a.txt", "uncommitted\n").chmod(0o664)
+    project.write(".env", "API_TOKEN=dummy-9f8e7d6c5b4a3210\n")
+    project.write("node_modules/lib/index.js", "library\n")
+    project.write("private/key", "dummy-private\n")
+    project.write("data/large.bin", "x" * 2_000_000)
+    return project
+
+
+@pytest.mark.parametrize(("kind", "sandbox"), KINDS)
+async def test_a_copy_has_all_that_the_project_has_and_nothing_reaches_the_original(shop, kind, sandbox):
+    copy, before = make(shop, kind, sandbox=sandbox, checkpoint_limit=1_000_000), tree(shop.dir)
+    refs = shop.git("for-each-ref")
+
+    results, _ = await play(
+        copy,
+        "cat a.txt node_modules/lib/index.js .env; wc -c < data/large.bin; git status --short",
+        f"echo patched >> node_modules/lib/index.js; echo new > b.txt; git add -A; {GIT} commit -qm copy",
+        "git tag mine; git log --format=%s",
+        calls("read", path="node_modules/lib/index.js"),
+        calls("read", path="a.txt"),
+        calls("edit", path=str(shop.dir / "a.txt"), old_string="uncommitted", new_string="edited"),
+        calls("write", path="data/large.bin", content="gone"),
+    )
+
+    seen = words(results[0])
+    assert seen[:2] == ["uncommitted", "library"] and seen[-3:] == ["2000000", "M", "a.txt"]
+    assert "API_TOKEN=" in results[0].output and "9f8e7d6c" not in results[0].output
+    assert words(results[2])[:2] == ["copy", "work"] and "patched" in results[3].output
+    assert [result.ok for result in results] == [True] * 6 + [False]
+    assert tree(shop.dir) == before and shop.git("for-each-ref") == refs
+    assert [(change.path, change.added) for change in copy.work().changes] == [("a.txt", 1), ("b.txt", 1)]
+    assert Checkpoints(shop.settings()).turns() == []
+    Checkpoints(copy.settings).undo()
+    assert copy.work().changes == [] and (copy.path / "a.txt").read_text() == "uncommitted\n"
+    copy.remove()
+    assert not copy.path.exists() and tree(shop.dir) == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "sandbox", "rule"),
+    [
+        ("lasting", "auto", "private/**"),
+        ("temporary", "auto", "{project}/private/key"),
+        ("lasting", SANDBOXES[-2], "{root}/*/private/k*"),
+    ],
+)
+async def test_deny_rules_hold_in_a_copy_by_either_path(shop, kind, sandbox, rule):
+    shop.write("node_modules/lib/token", "dummy-private\n")
+    rules = [f"read({rule.format(project=shop.dir, root=shop.root)})", "read(node_modules/lib/token)"]
+    copy = make(shop, kind, sandbox=sandbox, deny=rules)
+    paths = [
+        f"{top}/{name}" for top in (copy.path, shop.dir) for name in ("private/key", "node_modules/lib/token")
+    ]
+    (copy.path / "peek.sh").write_text(f"cat {shlex.join(paths)} a.txt")
+
+    results, _ = await play(copy, "sh peek.sh", *(calls("read", path=path) for path in paths))
+
+    assert "uncommitted" in results[0].output and not any(result.ok for result in results[1:])
+    assert [result.output for result in results if "dummy-private" in result.output] == []
+
+
+@pytest.mark.parametrize(("kind", "sandbox"), KINDS)
+async def test_a_check_tests_the_copy_s_code_despite_an_editable_install(project, kind, sandbox):
+    project.write("src/shop.py", "PRICE = 1\n")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.dir / ".venv"], check=True)
+    (next(project.dir.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{project.dir}/src\n")
+    script = (
+        f"#!{project.dir}/.venv/bin/python\nimport shop\nprint('price', shop.PRICE)\nexit(shop.PRICE != 2)\n"
+    )
+    project.write(".venv/bin/verify", script).chmod(0o755)
+    project.env |= {
+        "HANDRAIL_HOME": str(project.home / "Application Support"),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    copy = make(project, kind, sandbox=sandbox, check=["verify"])
+
+    _, result = await play(copy, "echo 'PRICE = 2' > src/shop.py; mkdir tests; touch tests/test_shop.py")
+
+    (check,) = result.checks
+    assert check.gap is None
+    assert (check.passed, check.output.split(), check.fails_without_change) == (True, ["price", "2"], True)
+    assert project.read("src/shop.py") == "PRICE = 1\n"
+
+
+async def test_a_worktree_outlives_the_project_s_repository_and_checkpoints(shop):
+    for number in range(600):  # so many that checkpoints borrow them from git
+        shop.write(f"src/{number}", f"{number}\n")
+    shop.commit()
+    copy = make(shop, "lasting")
+    shop.shell(f"rm -rf .git src {shop.settings().workspace_dir}/checkpoints")
+
+    results, _ = await play(copy, "git branch --show-current; git show HEAD:src/7; echo 8 > src/7")
+
+    assert words(results[0])[:2] == ["worktree-side", "7"]
+    assert "-7\n+8" in copy.work().diffs()["src/7"]
+
+
+@pytest.mark.parametrize("place", ["linked", "project/packages/app"])
+async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_repository(project, place):
+    project.write("packages/app/a.txt", "a\n")
+    project.write("shared/b.txt", "shared\n")
+    project.write("AGENTS.md", "Rules.\n")
+    project.commit()
+    project.git("worktree", "add", "-q", "../linked")
+    refs, copy = project.git("for-each-ref"), make(project, "lasting", workdir=project.root / place)
+
+    results, _ = await play(
+        copy,
+        f"cat $(git rev-parse --show-toplevel)/shared/b.txt; touch new; git add -A; {GIT} commit -qm new"
+        "; git show --format= --name-only; git status --short",
+    )
+
+    assert words(results[0]) == ["shared", "new" if place == "linked" else "packages/app/new"]
+    assert project.git("for-each-ref") == refs and [each.path for each in copy.work().changes] == ["new"]
+    assert copy.has_own_commits()
+    assert copy.apply("apply").branch == "worktree-side" and not copy.has_own_commits()
+    assert project.git("log", "--format=%s", "worktree-side") == "new\nwork\n"
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_worktreeinclude_narrows_the_ignored_files(shop, has_git):
+    shop.write("data/种子.txt", "seed")
+    shop.write(".worktreeinclude", "\ufeff.env\r\n\r\ndata/种子.txt\r\n")
+    if not has_git:
+        shop.shell("rm -rf .git")
+
+    copy = make(shop, "lasting")
+
+    left_out = tree(shop.dir).keys() - tree(copy.path).keys()
+    assert left_out == {"private", "private/key", "data/large.bin"} and copy.work().changes == []
+
+
+def test_links_lead_where_they_did_and_are_no_change(project):
+    project.write("a", "inside")
+    (project.root / "outside").write_text("outside")
+    (project.dir / "absolute").symlink_to(project.dir / "a")
+    (project.dir / "upward").symlink_to("../outside")
+
+    copy = make(project, "lasting")
+
+    assert (copy.path / "absolute").resolve() == copy.path / "a"
+    assert (copy.path / "upward").read_text() == "outside" and copy.work().changes == []
+
+
+async def test_copies_of_a_worktree_come_back_to_it_even_after_they_are_gone(shop):
+    side = make(shop, "lasting")
+    first, second = Source(side.settings).temporary(2)
+    results, _ = await play(first, "git log --format=%s; cat node_modules/lib/index.js; echo one > a.txt")
+    first.work().save(shop.root / "kept")
+    assert second.work().changes == [] and words(results[0]) == ["work", "library"]
+    first.remove()
+    second.remove()
+
+    changes = apply_work(side.settings, Work.load(side.settings, shop.root / "kept"), "the winner")
+
+    assert [change.path for change in changes] == ["a.txt"] and shop.read("a.txt") == "uncommitted\n"
+    assert (side.path / "a.txt").read_text() == "one\n" and os.listdir(shop.state / "copies") == []
+
+
+@pytest.mark.parametrize(
+    "name", ["..", "../up", "/top", "a b", "-x", "a..b", "x.lock", "a/", "list", "x" * 61]
+)
+def test_a_name_that_no_branch_could_have_is_refused(project, name):
+    with pytest.raises(SettingsError, match="cannot name a worktree"):
+        Source(project.settings()).lasting(name)
