@@ -20,7 +20,7 @@ def from_a_wheel(folder):
     pip = [sys.executable, "-m", "pip"]
     subprocess.run([*pip, "wheel", "-q", "--no-deps", "-w", folder, CHECKOUT], check=True)
     wheel = next(folder.glob("*.whl"))
-    assert {"handrail/py.typed", "handrail/shells/web/static/app.js"} <= set(
+    assert {"handrail/py.typed", "handrail/locale/zh_CN/text.po", "handrail/shells/web/static/app.js"} <= set(
         zipfile.ZipFile(wheel).namelist()
     )
     return install(wheel, folder / "venv")

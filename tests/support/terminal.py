@@ -7,11 +7,11 @@ from support.project import HANDRAIL, needs, wait_until
 
 
 class Terminal:
-    def __init__(self, project, *arguments, columns=100):
+    def __init__(self, project, *arguments, program=(str(HANDRAIL),), columns=100):
         self._project = project
         self._tmux = [needs("tmux"), "-u", "-f", "/dev/null", "-L", "test"]
         variables = [f"{name}={value}" for name, value in project.env.items() if name in ("TERM", "NO_COLOR")]
-        command = shlex.join(["env", *variables, str(HANDRAIL), *arguments])
+        command = shlex.join(["env", *variables, *program, *arguments])
         script = f'was=$(stty -g); {command}; code=$?; [ "$was" = "$(stty -g)" ] && echo "restored, exit $code"; cat'
         self.tmux("new-session", "-d", "-x", str(columns), "-y", "30", "bash", "-c", f"trap : INT; {script}")
 

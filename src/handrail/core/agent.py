@@ -14,7 +14,7 @@ from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explain
 from handrail.core.events import Event, Notice, Status, TurnResult, TurnStarted
 from handrail.core.history import History
 from handrail.core.hooks import Hook
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_both
 from handrail.core.limits import Limits, LoopGuard
 from handrail.core.loop import Loop
 from handrail.core.masking import masked_event, masked_history
@@ -85,7 +85,7 @@ class Agent:
     def stream(self, task: str | UserMessage, images: Sequence[Image] = ()) -> AsyncGenerator[Event, None]:
         """Do one turn, yielding its events. The last is always a `TurnResult`."""
         if not all(isinstance(image, Image) for image in images):
-            raise HandrailError('A picture is given as Image("image/png", its_bytes).')
+            raise HandrailError(tr_both('A picture is given as Image("image/png", its_bytes).'))
         opening = task if isinstance(task, UserMessage) else UserMessage(encodable(task), tuple(images))
         return self._events(opening.text, lambda loop: loop.run(opening))
 
@@ -175,7 +175,9 @@ class Agent:
         report: Callable[[TurnResult], TurnResult] = lambda result: result,
     ) -> AsyncGenerator[Event, None]:
         if self.is_busy:
-            raise HandrailError("A turn is already running. Read its stream to the end, or aclose() it.")
+            raise HandrailError(
+                tr_both("A turn is already running. Read its stream to the end, or aclose() it.")
+            )
         self.is_busy = True
         events: asyncio.Queue[Event] = asyncio.Queue()
         one_question = asyncio.Lock()

@@ -58,7 +58,8 @@ class Loop:
             remark = None
             if reply.stop == "refused":
                 raise TurnStopped(
-                    "failed", tr_both("The model refused: {text}", text=reply.text or "it gave no reason.")
+                    "failed",
+                    tr_both("The model refused: {text}", text=reply.text or tr_both("it gave no reason.")),
                 )
             if reply.is_empty:
                 if was_empty:

@@ -51,7 +51,9 @@ class Memory:
     def add_all(self, texts: Iterable[str], scope: Scope = "project") -> list[int]:
         """Keep many facts in one write: all of them, or none."""
         if scope not in get_args(Scope):
-            raise HandrailError(f'A fact\'s scope is "project" or "user", not {scope!r}.')
+            raise HandrailError(
+                tr_both('A fact\'s scope is "project" or "user", not {scope!r}.', scope=scope)
+            )
         facts = [_tidied(text) for text in texts]
         return self._facts.add(facts, everywhere=scope == "user")
 

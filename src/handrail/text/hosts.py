@@ -23,7 +23,7 @@ DECIDERS: dict[Cause, Literal["mode", "rule", "user", "nobody"]] = {
     "declined": "user",
     "rule": "rule",
 }
-NOTES: dict[Cause, str] = {
+NOTES: dict[Cause, str] = {  # untranslated: for the model
     "unreachable": "{address} is allowed, but could not be reached: {detail}.",
     "late": "The user allowed {address} only after the command had ended. Run it again if it needed that host.",
     "closed_port": (
@@ -80,7 +80,7 @@ def denial(obstacle: Obstacle, call_id: str) -> Decision | None:
     return Decision(call_id, title(obstacle.address), False, by, _reason(obstacle), remedy(obstacle))
 
 
-def explain(obstacle: Obstacle) -> str:
+def explain(obstacle: Obstacle) -> str:  # untranslated
     """What the model is told."""
     if obstacle.cause in NOTES:
         return NOTES[obstacle.cause].format(address=obstacle.address, detail=obstacle.detail)
@@ -91,7 +91,7 @@ def explain(obstacle: Obstacle) -> str:
     return f"{refused} The user can allow it with {flag}." if flag else refused
 
 
-def notes(obstacles: Sequence[Obstacle]) -> list[str]:
+def notes(obstacles: Sequence[Obstacle]) -> list[str]:  # untranslated: for the model
     """The lines that follow a command's output."""
     lines = [f"[{explain(obstacle)}]" for obstacle in obstacles[:LISTED]]
     if len(obstacles) > LISTED:

@@ -8,7 +8,7 @@ from handrail.core.language import tr, tr_both, tr_later
 
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
-STEPS: dict[Obstacle, tuple[str, ...]] = {
+STEPS: dict[Obstacle, tuple[str, ...]] = {  # untranslated: commands
     "missing": ("sudo apt install bubblewrap util-linux  # or dnf, pacman, zypper or apk",),
     "apparmor": (
         "echo 'abi <abi/4.0>, profile bwrap BWRAP flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap",
@@ -29,7 +29,7 @@ STEPS: dict[Obstacle, tuple[str, ...]] = {
     ),
 }
 
-NOTES = {
+NOTES = {  # untranslated: for the model
     "hidden": 'The sandbox hides {path}. If the command needs it, call again with access: ["read({path})"].',
     "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
     "write": 'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].',

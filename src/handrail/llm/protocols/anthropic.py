@@ -174,7 +174,7 @@ def _end(ending: Json, draft: Draft) -> None:
         case "refusal":
             draft.say((ending.get("stop_details") or {}).get("explanation"))
             if not draft.text:
-                draft.say("No reason was given.")
+                draft.say("No reason was given.")  # untranslated: it stands as the model's own words
             draft.stop = "refused"
         case reason:
             raise unfinished(reason)

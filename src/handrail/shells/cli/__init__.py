@@ -58,5 +58,8 @@ def _restart_in_utf8_mode() -> None:
 
 def _terminal_encoding(stream: io.TextIOWrapper) -> str:
     """A terminal speaks the locale's encoding, whatever mode Python is in."""
-    is_legacy = stream.isatty() and locale.getencoding() not in ("ANSI_X3.4-1968", "US-ASCII")
-    return locale.getencoding() if is_legacy else stream.encoding
+    if not stream.isatty() or locale.getencoding().upper() in ("UTF-8", "ANSI_X3.4-1968", "US-ASCII"):
+        return stream.encoding
+    from handrail.shells.cli.legacy import with_plain_marks
+
+    return with_plain_marks(locale.getencoding())

@@ -225,7 +225,9 @@ class Forge(abc.ABC):
                 response = await self._client.request(method, url, json=body, headers=self.headers)
             except httpx2.RequestError as error:
                 raise ForgeError(
-                    tr_both("Cannot reach {api}: {error}.", api=self.api, error=error or "it timed out")
+                    tr_both(
+                        "Cannot reach {api}: {error}.", api=self.api, error=error or tr_both("it timed out")
+                    )
                 ) from None
             if response.next_request is None:
                 return response
