@@ -86,12 +86,13 @@ async def test_a_mistake_is_explained(conversation, line, explanation):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-async def test_no_command_ignores_its_argument(conversation, command):
+async def test_no_command_ignores_its_argument(server, conversation, command):
     await submit(conversation, "First.")
+    await submit(conversation, "Second.")
 
     updates = await submit(conversation, f"/{command.name} quince jam")
 
-    assert only(Failed, updates) or "quince jam" in str(updates)
+    assert only(Failed, updates) or "quince jam" in str(updates) + server.requests[-1].text
 
 
 def test_a_path_is_no_command():

@@ -74,7 +74,9 @@ def test_keys_typed_ahead_never_answer_and_advice_reaches_the_model(project, ser
     server.play(calls("bash", command="touch a"))
     terminal = start("--mode", "ask")
 
-    terminal.press("Go.", "Enter", "yyy")
+    terminal.enter("Go.")
+    wait_until(lambda: server.requests)
+    terminal.press("yyy")
     answer(terminal, "t")
     terminal.enter("Use b.")
     terminal.shows("done")

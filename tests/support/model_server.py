@@ -97,6 +97,9 @@ class ModelServer(Loopback):
         super().__init__(_Handler)
         self.window = window
         self.violations = []
+        self.models = None
+        """What it lists as its models, if anything. `listings` has the headers of each request for them."""
+        self.listings = []
         self.closing = threading.Event()
         self._lock = threading.Lock()
         self.play()
@@ -137,6 +140,16 @@ class _Handler(QuietHandler):
     def handle(self):
         with contextlib.suppress(ConnectionError):  # an interrupted client hangs up
             super().handle()
+
+    def do_GET(self):
+        self.server.listings.append(dict(self.headers))
+        path, models = self.path.partition("?")[0], self.server.models
+        if models and path == "/api/tags":
+            self._send(Raw({"models": [{"name": name} for name in models]}))
+        elif models and path == "/v1/models":
+            self._send(Raw({"data": [{"id": name} for name in models]}))
+        else:
+            self._send(Raw({"error": {"message": "No such route."}}, 404))
 
     def do_POST(self):
         size = int(self.headers["content-length"])

@@ -41,6 +41,11 @@ class Questions:
             self.open = self._answer = None
             self._publish(Answered(asked.id, answer))
 
+    def pass_over_plan(self) -> None:
+        """Take it as a no if a plan awaits approval, since the user has sent something else."""
+        if self.open and self.open.question.kind == "plan" and self._answer and not self._answer.done():
+            self._answer.set_result(Answer(False))
+
     def answer(self, id: str, answer: Answer) -> None:
         if not (self.open and self.open.id == id and self._answer and not self._answer.done()):
             raise HandrailError(tr("That question has been settled already."))

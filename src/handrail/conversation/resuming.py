@@ -38,6 +38,20 @@ def resumed_model(settings: Settings, started: Started | None, obey_flags: bool 
     return started.picked_model
 
 
+def resumed_planning(settings: Settings, started: Started | None, obey_flags: bool = True) -> bool:
+    """Planning goes on unless a flag names a mode."""
+    return bool(started and started.planning) and not (
+        obey_flags and settings.origins.get("mode") == "options"
+    )
+
+
+def resumed_effort(settings: Settings, started: Started | None, obey_flags: bool = True) -> str:
+    """Return the effort that was picked inside the conversation, unless a flag names one."""
+    if started is None or (obey_flags and settings.origins.get("effort") == "options"):
+        return ""
+    return started.picked_effort
+
+
 def full_model_name(settings: Settings, current: str, typed: str) -> str:
     """A bare name means a model of the provider in use."""
     is_bare = "/" not in typed and typed not in (*PROVIDERS, *settings.providers, "local")

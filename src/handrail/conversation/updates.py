@@ -43,6 +43,7 @@ class Option(Struct, frozen=True):
     label: str
     command: str
     options: tuple["Option", ...] = ()
+    about: str = ""
 
 
 class Menu(Struct, frozen=True, tag="menu"):
@@ -52,10 +53,31 @@ class Menu(Struct, frozen=True, tag="menu"):
     options: tuple[Option, ...]
     hint: str = ""
     """For shells that list the commands, having nothing to pick with."""
+    searchable: bool = False
+    other: str = ""
+    """The command that takes, as its argument, a search that matches nothing."""
+
+    def matching(self, query: str) -> tuple[Option, ...]:
+        """The options that hold every word of the query."""
+        words = query.casefold().split()
+        found = tuple(
+            option
+            for option in self.options
+            if all(word in f"{option.label} {option.about}".casefold() for word in words)
+        )
+        if self.other and len(words) == 1 and not found:
+            return (Option(query.strip(), f"{self.other} {query.strip()}"),)
+        return found
 
 
 class Draft(Struct, frozen=True, tag="draft"):
     """Text for the input box: the message that a rewind took back."""
+
+    text: str
+
+
+class Copied(Struct, frozen=True, tag="copied"):
+    """Text for the user's clipboard."""
 
     text: str
 
@@ -76,7 +98,7 @@ class Leave(Struct, frozen=True, tag="leave"):
     """The user asked to leave."""
 
 
-Update = Event | Asked | Answered | Shown | Failed | Menu | Draft | Progress | Switched | Leave
+Update = Event | Asked | Answered | Shown | Failed | Menu | Draft | Copied | Progress | Switched | Leave
 
 
 class State(Struct, frozen=True):
@@ -91,6 +113,15 @@ class State(Struct, frozen=True):
     jobs: tuple[JobInfo, ...] = ()
     cost_usd: float | None = 0.0
     context_used: float = 0.0
+    effort: str = ""
+    """Empty for the model's own default."""
+    planning: bool = False
+    """Nothing can be changed until a plan is approved, and `mode` counts from then on."""
+
+
+def _option_line(option: Option) -> Line:
+    label = "" if option.command.endswith(f" {option.label}") else option.label
+    return Line("  ".join(filter(None, [option.command, label, option.about])))
 
 
 def lines_of(update: Update) -> list[Line]:
@@ -101,10 +132,12 @@ def lines_of(update: Update) -> list[Line]:
         case Failed(error):
             return [Line(tr(explained(error)), "bad")]
         case Menu(title, options, hint):
-            listed = [Line(title), *(Line(f"{option.command}  {option.label}") for option in options)]
+            listed = [Line(title), *(_option_line(option) for option in options)]
             return [*listed, Line(hint, "dim")] if hint else listed
         case Draft(text):
             return [commands.unsent(text)]
+        case Copied(text):
+            return [Line(text)]
         case Leave():
             return [Line(tr(commands.CLOSE_IT), "dim")]
         case Asked() | Answered() | Progress() | Switched():

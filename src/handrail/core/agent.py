@@ -111,12 +111,12 @@ class Agent:
 
         return self._events(opening.text, run, report)
 
-    def compact(self) -> AsyncGenerator[Event, None]:
-        """Summarise the history now, reporting like a turn."""
+    def compact(self, focus: str = "") -> AsyncGenerator[Event, None]:
+        """Summarise the history now, with most room for `focus`. It reports like a turn."""
         context = self.context or ContextManager(self.llm)
 
         async def summarise(loop: Loop) -> None:
-            if not await loop.compact(context, summarise=True):
+            if not await loop.compact(context, summarise=True, focus=self.tools.redact(focus)):
                 loop.turn.emit(Notice(tr("A summary would be no shorter, so nothing was changed.")))
 
         return self._events("", summarise)

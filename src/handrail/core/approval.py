@@ -12,7 +12,7 @@ class Question(Struct, frozen=True):
     title: str
     reason: str
     detail: str = ""
-    kind: Literal["command", "diff", "text"] = "text"
+    kind: Literal["command", "diff", "text", "plan"] = "text"
     always: str = ""
     call_id: str = ""
     everywhere: bool = False
@@ -30,6 +30,8 @@ class Answer(Struct, frozen=True):
     by_user: bool = True
     everywhere: bool = False
     """With `always`, the rule is stored for all projects, if the question offers that."""
+    edited: str = ""
+    """A plan as the user has changed it. With a no and no advice, they are asked about that version."""
 
 
 Approve = Callable[[Question], Awaitable[Answer | bool]]

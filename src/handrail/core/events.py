@@ -20,6 +20,10 @@ class Started(Struct, frozen=True, tag="start"):
     """The model that the user chose inside the conversation, if any."""
     root: str = ""
     """Tells the workspace from the project's other worktrees, also after a rename."""
+    picked_effort: str = ""
+    """The effort that the user chose inside the conversation, if any."""
+    planning: bool = False
+    """Nothing can be changed until a plan is approved, and `mode` counts from then on."""
 
 
 class TurnStarted(Struct, frozen=True, tag="turn"):

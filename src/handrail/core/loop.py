@@ -135,12 +135,12 @@ class Loop:
         emit(reply)
         return reply
 
-    async def compact(self, context: ContextManager, *, summarise: bool = False) -> bool:
+    async def compact(self, context: ContextManager, *, summarise: bool = False, focus: str = "") -> bool:
         """Whether the history got shorter."""
         messages = self.history.messages
         pinned_notes = [note for hook in self.hooks for note in hook.pinned_notes()]
         await context.compress(
-            messages, self.prefix, keep=pinned_notes, emit=self.turn.emit, summarise=summarise
+            messages, self.prefix, keep=pinned_notes, emit=self.turn.emit, summarise=summarise, focus=focus
         )
         return self.history.messages is not messages
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard
@@ -17,7 +18,7 @@ from handrail.llm.request import Request
 from handrail.llm.sender import Sender
 from handrail.llm.withholding import Withholding
 from handrail.settings.load import load_settings
-from handrail.settings.table import Settings
+from handrail.settings.table import Effort, Settings
 
 VARIED_TEMPERATURE = 0.7
 NOT_A_CALL = (
@@ -71,6 +72,11 @@ class LLMClient:
         """If both use one provider, have a rate limit that either meets hold back the other too."""
         if self.endpoint.host == other.endpoint.host:
             self._sender.pause = other._sender.pause
+
+    def set_effort(self, effort: Effort | None) -> None:
+        """Change how hard the model reasons, from the next request on. None is its own default."""
+        self._sender.wire.endpoint = replace(self.endpoint, effort=effort)
+        self._sender.wire.refused.discard("effort")
 
     def count_tokens(self, text: str | Sequence[Message]) -> int:
         """An estimate that errs on the high side."""

@@ -27,6 +27,10 @@ class NoModel(SettingsError):
     """Nothing says which model to use."""
 
 
+class NoKey(SettingsError):
+    """The model's provider needs a key, and none is set."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     provider: Provider
@@ -148,7 +152,7 @@ def _hosted(settings: Settings, provider: Provider, model: str) -> Endpoint:
         moved = f"http://{moved}" + ("" if ":" in moved else ":11434")
     key, source = _key(settings, provider)
     if provider.key_variables and not key and not moved:
-        raise SettingsError(
+        raise NoKey(
             tr_both(
                 "{name} needs a key: export {key_variables}.",
                 name=provider.name,

@@ -14,10 +14,14 @@ from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.project.journal import encode, read_entries
 
+ITSELF = "~"
+
 
 class Listing(NamedTuple):
     id: str
     title: str
+    time: float
+    """When it was last written to."""
 
 
 class Journals:
@@ -69,7 +73,19 @@ class Journals:
         try:
             return self._alias_path(alias).read_text("utf-8") or alias
         except OSError:
-            return alias
+            return alias.removesuffix(ITSELF)
+
+    def unaliased(self, id: str) -> str:
+        """A name that resolves to this very conversation, even if its id now stands for another."""
+        return id if self.resolve(id) == id else id + ITSELF
+
+    def folder_of(self, id: str) -> str:
+        """The workspace in which the conversation last ran, if that is known."""
+        try:
+            started = _last_start(self.path(id))
+        except SettingsError:
+            return ""
+        return started.workspace if started else ""
 
     def _alias_path(self, alias: str) -> Path:
         return self._folder / f"{quote(alias, safe='')}.alias"
@@ -95,7 +111,7 @@ class Journals:
 
     def list(self) -> list[Listing]:
         """List the conversations, the latest first."""
-        return [Listing(path.stem, _title(path)) for path in self._paths()]
+        return [Listing(path.stem, _title(path), path.stat().st_mtime) for path in self._paths()]
 
 
 def _matching(paths: Iterable[Path], id: str) -> list[Path]:

@@ -1,5 +1,7 @@
 """Starting, resuming, forking, compacting and leaving a conversation."""
 
+import time
+
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Leave, Menu, Option
@@ -22,10 +24,14 @@ async def resume(conversation: Conversation, id: str) -> None:
             raise HandrailError(tr("That is this conversation."))
         await conversation.switch(path, keep_choices=False)
     elif others := [each for each in journals.list() if each.id != conversation.id]:
-        options = tuple(Option(each.title, f"/resume {each.id}") for each in others)
-        conversation.publish(Menu(tr(says.PICK_CONVERSATION), options))
+        options = tuple(Option(each.title, f"/resume {each.id}", about=_when(each.time)) for each in others)
+        conversation.publish(Menu(tr(says.PICK_CONVERSATION), options, searchable=True))
     else:
         conversation.show(tr(says.NO_OTHER_CONVERSATION))
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
 async def fork(conversation: Conversation, task: str) -> None:
@@ -42,9 +48,9 @@ async def fork(conversation: Conversation, task: str) -> None:
         forked.send(UserMessage(task), mentions=True, first=True)
 
 
-async def compact(conversation: Conversation, _: str) -> None:
+async def compact(conversation: Conversation, focus: str) -> None:
     if conversation.runtime.agent.messages:
-        await conversation.follow(conversation.runtime.agent.compact())
+        await conversation.follow(conversation.runtime.agent.compact(focus))
     else:
         conversation.show(tr(says.NOTHING_TO_COMPACT))
 
@@ -57,6 +63,6 @@ COMMANDS = [
     Command("clear", tr_later("start a new conversation"), clear, aliases=("reset",)),
     Command("resume", tr_later("go on with another conversation"), resume, "[ID]"),
     Command("fork", tr_later("go on in a copy of this conversation"), fork, "[TASK]"),
-    Command("compact", tr_later("summarise the conversation to free the window"), compact),
+    Command("compact", tr_later("summarise the conversation to free the window"), compact, "[FOCUS]"),
     Command("exit", tr_later("leave"), leave, aliases=("quit",)),
 ]

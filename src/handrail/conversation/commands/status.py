@@ -1,10 +1,12 @@
-"""/history, /cost and /jobs."""
+"""/history, /copy, /cost and /jobs."""
 
 import re
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
-from handrail.core.errors import SettingsError
+from handrail.conversation.updates import Copied
+from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.events import TurnResult
 from handrail.core.language import tr, tr_later
 from handrail.text import commands as says
 from handrail.text.records import outline
@@ -13,6 +15,24 @@ from handrail.text.wording import job_line
 
 async def history(conversation: Conversation, _: str) -> None:
     conversation.show(*(list(outline(conversation.stored().events)) or [tr(says.NOTHING_SAID)]))
+
+
+async def copy(conversation: Conversation, what: str) -> None:
+    if what.lower() not in ("", "code"):
+        raise SettingsError(tr("Write /copy, or /copy code for the answer's last code block."))
+    results = [event for event in conversation.stored().events if isinstance(event, TurnResult)]
+    if not (answers := [result.answer for result in results if result.answer]):
+        raise HandrailError(tr("There is no answer to copy yet."))
+    conversation.publish(Copied(_last_code(answers[-1]) if what else answers[-1]))
+
+
+def _last_code(answer: str) -> str:
+    from markdown_it import MarkdownIt
+
+    blocks = [token.content for token in MarkdownIt().parse(answer) if token.type in ("fence", "code_block")]
+    if not blocks:
+        raise HandrailError(tr("The last answer has no code block."))
+    return blocks[-1].removesuffix("\n")
 
 
 async def cost(conversation: Conversation, _: str) -> None:
@@ -29,6 +49,7 @@ async def jobs(conversation: Conversation, argument: str) -> None:
 
 COMMANDS = [
     Command("history", tr_later("show this conversation so far"), history, at_once=True),
+    Command("copy", tr_later("copy the last answer, or its last code block"), copy, "[code]", at_once=True),
     Command("cost", tr_later("show tokens and money"), cost, at_once=True),
     Command("jobs", tr_later("list running commands"), jobs, "[stop N]", at_once=True),
 ]

@@ -21,7 +21,9 @@ from handrail.core.messages import Image
 from handrail.core.text import printable
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
+from handrail.shells.terminal.attention import Attention
 from handrail.shells.terminal.completion import Completions
+from handrail.shells.terminal.errands import Errands
 from handrail.shells.terminal.screen import Screen
 from handrail.shells.terminal.view import View
 from handrail.shells.tty import approval
@@ -59,6 +61,7 @@ class Terminal:
         self._view = View(
             self._screen.write if self._screen else lambda text: print(text, end="", flush=True)
         )
+        self._errands = Errands(self._screen, self._view) if self._screen else None
         conversation.subscribe(self._draw)
 
     async def run(self) -> None:
@@ -66,7 +69,11 @@ class Terminal:
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self._over.set)
         self._introduce()
+        attention = None
         if self._screen:
+            settings = self._conversation.settings
+            attention = Attention(self._screen.signal, settings.workdir.name, True)
+            self._conversation.subscribe(attention.observe)
             self._screen.flush()  # tmux would keep a prompt that is erased from the top row in its scrollback
         typing = asyncio.create_task(self._screen.app.run_async() if self._screen else self._read_lines())
         typing.add_done_callback(lambda _: self._over.set())
@@ -78,9 +85,10 @@ class Terminal:
                 typing.result()
         finally:
             await self._conversation.aclose()
-            if self._screen:
+            if self._screen and attention:
                 with contextlib.suppress(OSError):
                     self._screen.flush()
+                    attention.close()
 
     @property
     def is_busy(self) -> bool:
@@ -94,8 +102,8 @@ class Terminal:
     def status(self) -> str:
         state = self._conversation.state
         parts = [
-            state.model,
-            state.mode,
+            f"{state.model} {state.effort}".strip(),
+            tr("plan, then {mode}", mode=state.mode) if state.planning else state.mode,
             tr("{context_used:.0%} context", context_used=state.context_used),
             wording.money(state.cost_usd),
         ]
@@ -103,8 +111,8 @@ class Terminal:
             parts.append(says.job_count(jobs))
         return printable(" · ".join(parts))
 
-    def submit(self, text: str) -> None:
-        self._view.echo(text)
+    def submit(self, text: str, shown: str = "") -> None:
+        self._view.echo(shown or text)
         self._close_picker()
         if not self.is_busy:
             self._since = time.monotonic()
@@ -119,6 +127,14 @@ class Terminal:
     def offer_rewind(self) -> None:
         self._conversation.submit("/rewind")
 
+    def page(self, diffs: Sequence[str]) -> None:
+        assert self._errands
+        self._errands.page(diffs)
+
+    def edit_input(self, text: str) -> None:
+        assert self._errands
+        self._errands.edit_input(text)
+
     def _draw(self, update: Update) -> None:
         screen = self._screen
         match update:
@@ -131,6 +147,8 @@ class Terminal:
             case Menu() if screen:
                 self._close_picker()
                 self._picking = asyncio.create_task(self._pick(screen, update))
+            case _ if self._errands and self._errands.take(update):
+                pass
             case Draft(text) if screen:
                 screen.prepend_input(text)
             case Withdrawn(messages) if screen:
@@ -145,12 +163,11 @@ class Terminal:
 
     async def _pick(self, screen: Screen, menu: Menu) -> None:
         self._view.print(styled(menu.title, "dim"))
-        options = menu.options
-        while (index := await screen.pick([printable(option.label) for option in options])) is not None:
-            if not options[index].options:
-                self._conversation.submit(options[index].command)
+        while option := await screen.pick(menu):
+            if not option.options:
+                self._conversation.submit(option.command)
                 return
-            options = options[index].options
+            menu = Menu(menu.title, option.options)
 
     def _close_picker(self) -> None:
         if self._picking:
@@ -161,6 +178,10 @@ class Terminal:
             return await approval.ask(question)
         self._view.ask(question)
         answer = await self._screen.ask(question)
+        if answer.edited and self._errands:
+            plan = await self._errands.edited(answer.edited)
+            self._view.markdown(plan)
+            return Answer(False, edited=plan)
         self._view.print(toned(wording.answer_line(answer)))
         return answer
 

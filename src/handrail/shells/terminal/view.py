@@ -114,6 +114,10 @@ class View:
         else:
             self.print(*self._result(self._running.pop(event.id), event))
 
+    def markdown(self, text: str) -> None:
+        self._stream(text)
+        self._end_reply(AssistantMessage(text))
+
     def echo(self, text: str) -> None:
         self.print(Text(), styled(f"› {text}", "bold cyan"))
 

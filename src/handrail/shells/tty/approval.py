@@ -8,7 +8,10 @@ import termios
 import tty
 
 from handrail.core.approval import Answer, Question
+from handrail.core.errors import HandrailError
 from handrail.core.language import tr
+from handrail.core.text import printable
+from handrail.shells.tty.programs import edit
 from handrail.shells.tty.styles import choices, question_card, rendered
 
 PAUSE_SECONDS = 0.4
@@ -21,6 +24,8 @@ def answers(question: Question) -> dict[str, Answer]:
         keys["a"] = Answer(True, always=True)
     if question.everywhere:
         keys["g"] = Answer(True, always=True, everywhere=True)
+    if question.kind == "plan":
+        keys["e"] = Answer(False, edited=question.detail)
     return keys
 
 
@@ -34,6 +39,15 @@ async def read_input() -> str:
     finally:
         loop.remove_reader(0)
     return os.read(0, 1 << 16).decode(sys.stdin.encoding, "replace")
+
+
+async def _edit_plan(plan: str) -> Answer:
+    try:
+        plan = await asyncio.to_thread(edit, plan)
+        print(printable(plan), file=sys.stderr, flush=True)
+    except HandrailError as error:
+        print(printable(str(error)), file=sys.stderr, flush=True)
+    return Answer(False, edited=plan)
 
 
 async def ask(question: Question) -> Answer:
@@ -50,6 +64,8 @@ async def ask(question: Question) -> Answer:
             key = (await read_input()).strip("\x04").lower()
     finally:
         termios.tcsetattr(0, termios.TCSAFLUSH, before)
+    if key == "e":
+        return await _edit_plan(question.detail)
     if key != "t":
         return answers(question)[key or "n"]
     print(tr("What should it do instead? "), end="", file=sys.stderr, flush=True)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -44,19 +44,32 @@ def whole_diff(patch: str) -> Text:
 
 
 def question_card(question: Question) -> list[RenderableType]:
-    """All of the command or diff, never an excerpt."""
+    """All of the command or diff, never an excerpt. A plan is the answer just above."""
     detail = whole_diff(question.detail) if question.kind == "diff" else styled(question.detail, "bold")
     always = [styled(tr("Always allows: {always}", always=question.always), "dim")] if question.always else []
     return [
         Text(),
         styled(f"? {question.title}", "bold yellow"),
-        detail,
+        *([] if question.kind == "plan" else [detail]),
         styled(tr("Why: {reason}", reason=question.reason), "yellow"),
         *always,
     ]
 
 
-def choices(question: Question) -> str:
+def is_long(diffs: Sequence[str]) -> bool:
+    """Whether the diffs would not fit the screen."""
+    return sum(diff.count("\n") for diff in diffs) >= shutil.get_terminal_size().lines
+
+
+def can_page(question: Question) -> bool:
+    return question.kind == "diff" and is_long([question.detail])
+
+
+def choices(question: Question, has_pager: bool = False) -> str:
+    if question.kind == "plan":
+        return tr("[y] yes  [e] edit it first  [n] not yet  [t] tell it what to change")
+    if has_pager and can_page(question):
+        return f"{choices(question)}  " + tr("[v] view in the pager")
     if question.everywhere:
         return tr("[y] yes  [a] always here  [g] in all projects  [n] no  [t] no, and tell it why")
     if question.always:

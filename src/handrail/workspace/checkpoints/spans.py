@@ -18,6 +18,7 @@ from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Ver
 from handrail.workspace.checkpoints.store import Store
 
 DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "HEAD")
+RAW_DIFF = ("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z")
 
 
 class Span(NamedTuple):
@@ -46,7 +47,7 @@ class Spans:
             raise SettingsError(
                 tr("{ref} is no git branch, tag or commit that shares history with this one.", ref=ref)
             )
-        listed = self._git("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z", base, "--")
+        listed = self._git(*RAW_DIFF, base, "--")
         untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
         with self._store.locked():
             fields, earlier = split(listed), dict.fromkeys(map(os.fsdecode, split(untracked)))
@@ -54,6 +55,25 @@ class Spans:
                 mode, _, blob = status.decode().removeprefix(":").split()[:3]
                 earlier[os.fsdecode(path)] = self._stored(int(mode, 8), blob)
             return self._up_to_now(earlier)
+
+    def current_branch(self) -> str:
+        return os.fsdecode(self._git("symbolic-ref", "--short", "HEAD")).strip()
+
+    def is_on_default_branch(self) -> bool:
+        upstream = os.fsdecode(self._git("symbolic-ref", "--short", "refs/remotes/origin/HEAD")).strip()
+        return self.current_branch() in filter(None, ["main", "master", upstream.removeprefix("origin/")])
+
+    def of_branch(self, ref: str) -> list[Change]:
+        """What `ref` has changed since it parted from what is checked out."""
+        if not (base := self._fork_point(ref)):
+            return []
+        fields, changes = split(self._git(*RAW_DIFF, base, ref, "--")), []
+        with self._store.locked():
+            for status, path in zip(fields[::2], fields[1::2], strict=True):
+                old_mode, new_mode, old, new = status.decode().removeprefix(":").split()[:4]
+                before, after = self._stored(int(old_mode, 8), old), self._stored(int(new_mode, 8), new)
+                changes.append(Change(os.fsdecode(path), before, after))
+        return [change for change in changes if change.before != change.after]
 
     def since_turns(self, ids: Sequence[str]) -> Span:
         """From before the given checkpoints' changes, the oldest first, to now."""

@@ -1,0 +1,40 @@
+"""What is handed to the user's own programs: the pager, the editor and the clipboard."""
+
+import base64
+from collections.abc import Sequence
+
+import click
+
+from handrail.core.errors import HandrailError
+from handrail.shells.tty.styles import rendered, whole_diff
+
+
+def page(diffs: Sequence[str]) -> None:
+    """Show the diffs in `$PAGER`, or else in less."""
+    click.echo_via_pager(rendered([whole_diff(diff)]) for diff in diffs)
+
+
+def edit(text: str) -> str:
+    """The text as `$VISUAL` or `$EDITOR` leaves it."""
+    try:
+        return click.edit(text, extension=".md", require_save=False) or ""
+    except click.ClickException as error:
+        raise HandrailError(error.message) from None
+    except UnicodeDecodeError as error:
+        raise HandrailError(str(error)) from None
+
+
+def copy(text: str) -> bool:
+    """Put the text on this machine's clipboard, if it has one."""
+    import pyperclip
+
+    try:
+        pyperclip.copy(text)
+    except (pyperclip.PyperclipException, OSError):
+        return False
+    return True
+
+
+def copy_sequence(text: str) -> str:
+    """Asks the terminal to copy the text, which also works over SSH."""
+    return f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\x1b\\"
