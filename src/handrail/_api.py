@@ -15,8 +15,11 @@ from handrail.core.errors import (
     TurnFailed,
 )
 from handrail.core.events import (
+    AttemptChanged,
+    AttemptInfo,
     Charged,
     CheckRun,
+    Choice,
     Compacted,
     Decision,
     Event,
@@ -44,8 +47,11 @@ __all__ = [
     "Answer",
     "Asked",
     "AssistantMessage",
+    "AttemptChanged",
+    "AttemptInfo",
     "Charged",
     "CheckRun",
+    "Choice",
     "Compacted",
     "ContextManager",
     "ContextOverflow",

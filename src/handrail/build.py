@@ -59,7 +59,7 @@ class Runtime:
         llm: Model | None = None,
         picked_model: str = "",
     ) -> None:
-        llm = llm or _client(settings)
+        llm = llm or make_client(settings)
         profile = _profile(settings, llm)
         self._settings = settings
         self._root = settings.workspace_dir.name
@@ -112,7 +112,7 @@ class Runtime:
     async def switch_model(self, settings: Settings) -> None:
         """Use another model, keeping the prompt and tools."""
         old = self.agent.llm
-        self._use(_client(settings))
+        self._use(make_client(settings))
         self.picked_model = settings.model
         await old.aclose()
 
@@ -185,7 +185,7 @@ def _profile(settings: Settings, llm: Model) -> Profile:
     return choose_profile(settings.prompt_size, getattr(llm, "name", ""), is_small)
 
 
-def _client(settings: Settings) -> LLMClient:
+def make_client(settings: Settings) -> LLMClient:
     llm = LLMClient(settings)
     if settings.max_cost is not None and not llm.price_known:
         raise SettingsError(

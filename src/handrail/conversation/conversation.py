@@ -63,6 +63,8 @@ class Conversation:
             require_known_versions(settings)
         self.navigate: Callable[[str | None], Conversation] | None = None
         """Set by a shell that opens other conversations beside this one, not in its place. None asks for a new one."""
+        self.next_attempts = 0
+        """How many attempts the next message gets, if not as many as the settings say."""
         self._given, self._llm = settings, llm
         self._subscribers: list[Subscriber] = []
         self._questions = Questions(approve, self.publish)
@@ -102,6 +104,7 @@ class Conversation:
             tuple(self.runtime.workspace.jobs.all()),
             self.spending.cost_usd,
             agent.context_used,
+            attempts=self.next_attempts or self.settings.attempts,
         )
 
     def redact(self, text: str) -> str:
@@ -196,6 +199,16 @@ class Conversation:
     def fork(self) -> None:
         """Go on in a copy of this conversation, as /fork does."""
         self.submit("/fork")
+
+    def attempt_diffs(self, number: int) -> dict[str, str]:
+        """Each file's diff for one attempt of the last turn that had several. It blocks."""
+        from handrail.conversation.attempts.others import attempt_diffs
+
+        return attempt_diffs(self, number)
+
+    def apply_attempt(self, number: int) -> None:
+        """Put another of the last turn's attempts in the winner's place, as /attempts apply does."""
+        self.submit(f"/attempts apply {number}")
 
     async def idle(self) -> None:
         """Wait until all that was submitted is done."""
@@ -330,6 +343,13 @@ class Conversation:
     async def _turn(self) -> None:
         agent = self.runtime.agent
         opening, *others = self._inbox.take_messages()
+        count, self.next_attempts = self.next_attempts or self.settings.attempts, 0
+        if count > 1:
+            from handrail.conversation.attempts.contest import run_attempts
+
+            if (await run_attempts(self, [opening, *others], count)).status in ("failed", "limit"):
+                self._withdraw()
+            return
         for message in others:
             agent.queue(message)
         self._is_in_turn = True

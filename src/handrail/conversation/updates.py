@@ -113,6 +113,8 @@ class State(Struct, frozen=True):
     jobs: tuple[JobInfo, ...] = ()
     cost_usd: float | None = 0.0
     context_used: float = 0.0
+    attempts: int = 1
+    """How many the next message gets."""
     effort: str = ""
     """Empty for the model's own default."""
     planning: bool = False

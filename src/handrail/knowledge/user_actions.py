@@ -32,8 +32,11 @@ class UserActions(Hook):
         match event:
             case TurnStarted(id):
                 self._turn = id
-            case TurnResult() if event.changes:
-                self._is_undone[self._turn] = False
+            case TurnResult():
+                if event.changes:
+                    self._is_undone[self._turn] = False
+                if event.attempts:
+                    self._notes.append(_after_attempts(event))
             case UserMessage():
                 self._notes = []
             case OwnCommand(command, output, code, job):
@@ -73,6 +76,15 @@ class UserActions(Hook):
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         return list(self._notes)
+
+
+def _after_attempts(result: TurnResult) -> str:
+    if result.choice:
+        return "The last task was done in a copy of the workspace. Its changes were applied here, and its jobs stopped."
+    ends = (f"- {each.state}: {each.error or each.answer}"[:400] for each in result.attempts)
+    return "\n".join(
+        ["The last task was attempted in copies, and nothing was applied. The attempts ended so:", *ends]
+    )
 
 
 def _listed(paths: Sequence[str]) -> str:

@@ -54,8 +54,8 @@ class Gate(Hook):
         self._boundary = boundary
         self._deny = Rules(settings.deny, settings)
         self._ask = Rules(settings.ask, settings)
-        stored = [*Choices.load(settings.project_dir).allow, *Choices.load(settings.home).allow]
-        self._allow = Rules([*settings.allow, *stored], settings)
+        self._allow = Rules(settings.allow, settings)
+        self.load_stored_rules()
         self.hosts = HostGate(self._allow, self._deny, settings.host_ports, lambda: self.mode, self._remember)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
         self._judge.known_destinations = Choices.load(settings.project_dir).destinations
@@ -144,6 +144,11 @@ class Gate(Hook):
     def allow_for_turn(self, rules: Sequence[str]) -> None:
         """Replace the allow rules that hold for the running turn alone."""
         self._allow.passing = list(map(parse_rule, rules))
+
+    def load_stored_rules(self) -> None:
+        """Take up the rules that "always" has stored, also those that another gate has added since."""
+        for folder in (self._settings.project_dir, self._settings.home):
+            self._allow.add(Choices.load(folder).allow)
 
     def hides_content(self, path: Path) -> bool:
         """Whether a search must leave this file out, since reading it would not go unasked."""

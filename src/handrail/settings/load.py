@@ -13,7 +13,7 @@ from handrail.core.language import set_language, tr
 from handrail.project.identity import project_folder
 from handrail.settings.files import MAX_BYTES, read_table
 from handrail.settings.providers import PROVIDERS
-from handrail.settings.table import Settings
+from handrail.settings.table import MOST_ATTEMPTS, Settings
 from handrail.settings.trust import CLAUDE_FILES, DOTENV, MCP_JSON, ProjectFile, read_project
 from handrail.settings.values import checked, deny_rules, refuse_misplaced_deny, table
 
@@ -66,6 +66,8 @@ def load_settings(
         origins |= dict.fromkeys(layer, source)
     set_language(values.get("language", "auto"), variables)
     values["mode"] = values.get("mode") or ("ask" if root in (user_home, Path("/")) else "auto")
+    if origins.get("attempt_models") == "options":
+        values.setdefault("attempts", min(len(values["attempt_models"]), MOST_ATTEMPTS) or 1)
     if foreign.cache_info().currsize:
         values |= foreign().fields(values.get("mcp_servers", {}))
     return Settings(

@@ -28,6 +28,7 @@ def about(text: str, *flags: str, metavar: str = "") -> Meta:
 
 
 NO_FLAG = ""
+MOST_ATTEMPTS = 16
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -141,6 +142,19 @@ class Options(Struct, frozen=True, kw_only=True):
     language: Annotated[
         Literal["auto", "en", "zh-CN"], about("The language that handrail speaks; auto follows the locale.")
     ] = "auto"
+
+    # Attempts
+    attempts: Annotated[
+        int,
+        Meta(gt=0, le=MOST_ATTEMPTS),
+        about("Do each task N times, in copies, and apply the best proven one.", metavar="N"),
+    ] = 1
+    attempt_models: Annotated[
+        tuple[str, ...], about("Models that the attempts get in turn.", "--attempt-model", metavar="MODEL")
+    ] = ()
+    attempts_in_turn: Annotated[bool, about("Run attempts one by one, and stop at the first proven one.")] = (
+        False
+    )
 
     # Knowledge
     semantic_memory: Annotated[bool, about("Also search memory by meaning; downloads a model.")] = False

@@ -2,11 +2,12 @@
 
 import sys
 
-from handrail.core.events import CheckRun, Event, ToolOutput, ToolStarted
+from handrail.core.events import AttemptChanged, CheckRun, Event, ToolOutput, ToolStarted
 from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.text import printable
 from handrail.text import wording
+from handrail.text.attempts import progress_line
 from handrail.text.checks import check_line
 from handrail.text.lines import joined
 
@@ -35,6 +36,8 @@ def print_progress(event: Event) -> None:
             say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())
+        case AttemptChanged(attempt) if text := progress_line(attempt):
+            say(text)
         case CheckRun(passed=True):
             say(check_line(event).text)
         case _ if lines := wording.remarks(event):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from handrail.core.events import CheckRun, FileChange, TurnResult
 from handrail.core.language import tr, tr_later
+from handrail.text.attempts import account
 from handrail.text.checks import check_lines, verdict
 from handrail.text.lines import Line, joined
 from handrail.text.undo import remainder_lines, undo_offer
@@ -32,6 +33,7 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     if changes and not result.checks:
         lines.append(Line(_unchecked(result), "warning"))
     lines += [Line(job_line(job), "dim") for job in result.jobs]
+    lines += account(result, undo)
     if result.steps:
         text = spent(result.usage, result.cost_usd)
         lines.append(

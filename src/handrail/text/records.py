@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from handrail.core.events import (
+    AttemptChanged,
     Decision,
     Event,
     OwnCommand,
@@ -15,6 +16,7 @@ from handrail.core.events import (
 from handrail.core.language import tr, tr_later
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.text import wording
+from handrail.text.attempts import progress_line
 from handrail.text.lines import joined
 from handrail.text.receipt import receipt
 
@@ -75,6 +77,8 @@ def _audited(event: Event) -> str:
             return f"{tr(RESULTS[event.ok], name=event.name)}\n{event.output}"
         case OwnCommand(command):
             return tr("user ran: {command}\n{event}", command=command, event=joined(wording.remarks(event)))
+        case AttemptChanged(attempt):
+            return progress_line(attempt)
         case TurnResult():
             return tr(
                 "end: {status}. {error}\n{event}",

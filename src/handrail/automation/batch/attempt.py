@@ -80,7 +80,7 @@ def run_task(
     with TemporaryFolder() as folder:
         try:
             origin = _unpacked(task, source, folder)
-            own = {name: value for name in ("setup", "check") if (value := getattr(task, name))}
+            own = {name: value for name in ("setup", "check", "attempts") if (value := getattr(task, name))}
             settings = load_settings(folder / "work", environ=dict(os.environ) | variables, **options | own)
             settings = msgspec.structs.replace(settings, check_is_required="check" in own)
             asyncio.run(_run(task, origin, _isolated(settings, folder), meter, report))

@@ -20,10 +20,11 @@ from handrail.automation.batch.attempt import Report, Row, packed, run_task
 from handrail.automation.batch.meter import Client, read_spending
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
+from handrail.conversation.resuming import full_model_name, with_model
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.core.secrets import secrets_in_table
-from handrail.llm.endpoint import resolve
+from handrail.llm.endpoint import Endpoint, resolve
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 
@@ -83,24 +84,30 @@ def servers_with_secrets(settings: Settings) -> list[str]:
 
 
 def for_workers(settings: Settings) -> tuple[dict[str, Any], dict[str, str]]:
-    """The options and variables that a task needs. Of the models' keys, they hold only the one in use."""
-    endpoint = resolve(settings)
-    provider = endpoint.provider
+    """The options and variables that a task needs. Of the models' keys, they hold only those in use."""
+    own = resolve(settings)
+    others = (full_model_name(settings, own.name, name) for name in settings.attempt_models)
+    endpoints = [own, *(resolve(with_model(settings, name)) for name in others)]
     options = {
         name: msgspec.to_builtins(getattr(settings, name)) for name in settings.origins.keys() - ONLY_HERE
     }
-    options["providers"] = {
-        name: own for name, own in options.get("providers", {}).items() if name == provider.name
-    }
-    if settings.api_key != endpoint.key:
+    used = {endpoint.provider.name for endpoint in endpoints}
+    options["providers"] = {name: each for name, each in options.get("providers", {}).items() if name in used}
+    options["attempts"] = settings.attempts
+    if settings.api_key != own.key:
         options.pop("api_key", None)
+    return options, {name: value for each in endpoints for name, value in _variables(settings, each).items()}
+
+
+def _variables(settings: Settings, endpoint: Endpoint) -> dict[str, str]:
+    provider = endpoint.provider
     names = (provider.url_variable, provider.model_variable, endpoint.key_source)
     variables = {name: settings.environ[name] for name in names if name in settings.environ}
     if (
         endpoint.key_source not in provider.key_variables
     ):  # a variable that is overridden may still pick the provider
         variables |= {name: endpoint.key for name in provider.key_variables if settings.environ.get(name)}
-    return options, variables
+    return variables
 
 
 class Dispatcher:

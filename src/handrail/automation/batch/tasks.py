@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
+from handrail.settings.table import MOST_ATTEMPTS
 from handrail.text.conversation import encoding_guessed
 from handrail.text.printing import say
 
@@ -22,6 +24,7 @@ class Task(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ref: str = ""
     setup: str = ""
     check: str | list[str] = ""
+    attempts: Annotated[int, msgspec.Meta(gt=0, le=MOST_ATTEMPTS)] | None = None
     grade: str = ""
     """Run afterwards and never shown to the model, where `check` sends failures back to it."""
 

@@ -1,6 +1,7 @@
 """The registry of slash commands. A skill is called like one."""
 
 from handrail.conversation.commands import (
+    attempts,
     changes,
     checkpoints,
     choices,
@@ -33,6 +34,7 @@ COMMANDS = [
     *rewinding.COMMANDS,
     *choices.COMMANDS,
     *changes.COMMANDS,
+    *attempts.COMMANDS,
     *checkpoints.COMMANDS,
     *status.COMMANDS,
     *knowledge.COMMANDS,

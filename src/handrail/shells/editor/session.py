@@ -14,6 +14,8 @@ from handrail.conversation.updates import Failed, Shown, Switched, Update, lines
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import HandrailError, explained
 from handrail.core.events import (
+    AttemptChanged,
+    AttemptInfo,
     OwnCommand,
     Planned,
     ReasoningDelta,
@@ -29,6 +31,7 @@ from handrail.project.journals import Journals
 from handrail.settings.modes import MODES
 from handrail.settings.table import Settings
 from handrail.text import wording
+from handrail.text.attempts import attempt_line
 from handrail.text.diffs import parse_diff
 from handrail.text.lines import joined
 from handrail.text.receipt import receipt
@@ -148,6 +151,8 @@ class Session:
                     for item in items
                 ]
                 await self._update("plan", entries=entries)
+            case AttemptChanged(attempt):
+                await self._show_attempt(attempt)
             case Started():
                 await self._update("current_mode_update", currentModeId=update.mode)
             case Switched():
@@ -176,6 +181,12 @@ class Session:
             content = list(self._diffs(event.diff)) or [_content(event.output)]
             status = "completed" if event.ok else "failed"
             await self._update("tool_call_update", toolCallId=event.id, status=status, content=content)
+
+    async def _show_attempt(self, attempt: AttemptInfo) -> None:
+        """An editor has no live line, but for a call's title."""
+        kind = "tool_call" if attempt.state == "waiting" else "tool_call_update"
+        status = {"waiting": "pending", "running": "in_progress"}.get(attempt.state, "completed")
+        await self._update(kind, toolCallId=attempt.id, title=attempt_line(attempt).text, status=status)
 
     async def _say(self, text: str) -> None:
         await self._update("agent_message_chunk", content=_text(text))
@@ -221,7 +232,7 @@ class Session:
 
 
 def _is_worth_a_receipt(result: TurnResult) -> bool:
-    tried_to_write = bool(result.changes) or result.changed_nothing
+    tried_to_write = bool(result.changes or result.attempts) or result.changed_nothing
     return tried_to_write or result.status not in ("done", "failed", "interrupted")
 
 

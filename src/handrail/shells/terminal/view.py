@@ -11,6 +11,9 @@ from rich.text import Text
 from handrail.conversation.updates import Progress, Shown, Update, lines_of
 from handrail.core.approval import Question
 from handrail.core.events import (
+    AttemptChanged,
+    AttemptInfo,
+    Briefed,
     Event,
     OwnCommand,
     ReasoningDelta,
@@ -26,6 +29,7 @@ from handrail.core.text import printable
 from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
 from handrail.text import conversation as says
 from handrail.text import wording
+from handrail.text.attempts import attempt_line
 from handrail.text.diffs import parse_diff
 from handrail.text.receipt import receipt
 
@@ -49,6 +53,7 @@ class View:
         self._markdown: MarkdownStream | None = None
         self._reasoning = ""
         self._running: dict[str, _Running] = {}
+        self._attempts: dict[int, AttemptInfo] = {}
         self._asked_diff = ""
         self._own_output = ""
 
@@ -71,7 +76,8 @@ class View:
             lines.append(("bold", f"⏺ {printable(call.title)} {time.monotonic() - call.since:.0f}s"))
             lines += [("class:dim", f"  {line[:200]}") for line in printable(call.tail).splitlines()[-4:]]
         lines += [("class:dim", line[:200]) for line in printable(self._own_output).splitlines()]
-        return lines[-LIVE_LINES:]
+        attempts = [("", printable(attempt_line(each).text)) for each in self._attempts.values()]
+        return [*attempts, *lines[-LIVE_LINES:]]
 
     def show(self, update: Update) -> None:
         match update:
@@ -81,6 +87,10 @@ class View:
                 self._reasoning = (self._reasoning + text)[-400:]
             case ToolStarted() | ToolOutput() | ToolResult():
                 self._show_call(update)
+            case AttemptChanged(attempt):
+                self._attempts[attempt.number] = attempt
+            case Briefed():
+                self._attempts.clear()
             case Progress(text):
                 self._own_output = (self._own_output + text)[-2000:]
             case AssistantMessage() | Retrying() | TurnResult():
@@ -103,6 +113,7 @@ class View:
                 self._stream(event.text)
             self.show(event)
         self._running.clear()
+        self._attempts.clear()
 
     def _show_call(self, event: ToolStarted | ToolOutput | ToolResult) -> None:
         if isinstance(event, ToolStarted):
@@ -147,6 +158,7 @@ class View:
             self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()
+            self._attempts.clear()
             self.print(Text(), *(toned(line, "│ ") for line in receipt(event, "/undo")))
             self.print(*map(toned, wording.ending(event)))
 

@@ -1,0 +1,137 @@
+"""One attempt: an agent that goes on from the conversation's history, in a copy of the workspace."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from handrail.build import Runtime
+from handrail.conversation.attempts.kept import Kept
+from handrail.conversation.attempts.verdict import state_of, tried_to_write
+from handrail.core.errors import explained
+from handrail.core.events import (
+    AttemptChanged,
+    AttemptInfo,
+    CheckRun,
+    Emit,
+    Event,
+    Notice,
+    Retrying,
+    ToolStarted,
+    Transient,
+    TurnResult,
+)
+from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
+from handrail.core.turn import Spending, new_id
+from handrail.settings.table import Settings
+from handrail.text import attempts as says
+from handrail.text.lines import joined
+from handrail.text.wording import remarks
+from handrail.workspace.worktrees.work import Work
+from handrail.workspace.worktrees.worktree import Worktree
+
+
+class Attempt:
+    """`info` says how it stands, and each change to that goes to `emit`."""
+
+    work: Work
+    """What it changed, once it has ended."""
+
+    def __init__(self, number: int, model: str, settings: Settings, emit: Emit) -> None:
+        self.info = AttemptInfo(number, model, id=new_id())
+        self.kept = Kept(settings, self.info.id)
+        self.events: list[Event] = []
+        self.copy: Worktree | None = None
+        self.runtime: Runtime | None = None
+        self.tried_to_write = False
+        self._settings = settings
+        self._emit = emit
+        self._spending = Spending()
+        self._is_stopped = False
+
+    @property
+    def number(self) -> int:
+        return self.info.number
+
+    def update(self, **fields: Any) -> None:
+        earlier, self.info = self.info, replace(self.info, **fields)
+        if self.info != earlier:
+            self._emit(AttemptChanged(self.info))
+
+    async def run(
+        self, copy: Worktree, make_runtime: Callable[[], Runtime], messages: Sequence[UserMessage]
+    ) -> None:
+        """Do the task, and keep what came of it. Whatever goes wrong ends only this attempt."""
+        self.copy = copy
+        if self._is_stopped:
+            return
+        try:
+            self.runtime = make_runtime()
+            self.update(state="running")
+            result = await self._turn(self.runtime, messages)
+            jobs = self.runtime.workspace.jobs
+            await asyncio.gather(*(jobs.get(job.id).stop() for job in jobs.running()))
+            self.work = await asyncio.to_thread(self.kept.save, copy)
+        except Exception as error:
+            self.update(state="failed", activity="", error=explained(error))
+            return
+        changes = () if result.changed_nothing else tuple(self.work.file_changes())
+        self.tried_to_write = bool(changes) or (
+            self._settings.mode != "read-only" and tried_to_write(self.events)
+        )
+        self.update(
+            state=state_of(result, changes, self.tried_to_write, self._settings.check_is_required),
+            activity="",
+            answer=result.answer,
+            error=result.error,
+            changes=changes,
+            checks=tuple(self._as_given(check, copy) for check in result.checks),
+            usage=result.usage,
+            cost_usd=result.cost_usd,
+        )
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self.runtime:
+            self.runtime.agent.interrupt()
+
+    async def aclose(self) -> None:
+        try:
+            if self.runtime:
+                await self.runtime.agent.aclose()
+        finally:
+            if self.copy:
+                await asyncio.to_thread(self.copy.remove)
+
+    async def _turn(self, runtime: Runtime, messages: Sequence[UserMessage]) -> TurnResult:
+        opening, *others = messages
+        for message in others:
+            runtime.agent.queue(message)
+        async with contextlib.aclosing(runtime.agent.stream(opening)) as events:
+            async for event in events:
+                if not isinstance(event, Transient):
+                    self.events.append(event)
+                    self._follow(event)
+        assert isinstance(event, TurnResult)
+        return event
+
+    def _as_given(self, check: CheckRun, copy: Worktree) -> CheckRun:
+        """A command that names the workspace's path has run with the copy's in its place."""
+        return replace(check, command=check.command.replace(str(copy.path), str(self._settings.workdir)))
+
+    def _follow(self, event: Event) -> None:
+        self._spending.count(event)
+        match event:
+            case AssistantMessage():  # the next change of activity reports it
+                usage, cost = self._spending.usage, self._spending.cost_usd
+                self.info = replace(self.info, steps=self.info.steps + 1, usage=usage, cost_usd=cost)
+            case ToolStarted(call):
+                self.update(activity=call.title)
+            case ToolResult():
+                self.update(activity="")
+            case Notice(text, "warning"):
+                self._emit(Notice(says.from_attempt(self.number, text), "warning"))
+            case Notice() | Retrying():
+                self.update(activity=joined(remarks(event)))
