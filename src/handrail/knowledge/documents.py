@@ -6,6 +6,7 @@ from pathlib import Path
 
 from handrail.core.decoding import decode_lines
 from handrail.core.events import Emit, Notice
+from handrail.core.language import tr_both
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 
@@ -39,7 +40,7 @@ class Documents:
         except NotADirectoryError:
             return []
         except OSError as error:
-            self.skip(folder, f"it cannot be opened ({error.strerror})")
+            self.skip(folder, tr_both("it cannot be opened ({reason})", reason=error.strerror))
             return []
 
     def read(self, path: Path, project: Path | None) -> str | None:
@@ -49,7 +50,7 @@ class Documents:
         try:
             return self._text(path, project)
         except OSError as error:
-            self.skip(path, f"it cannot be read ({error.strerror})")
+            self.skip(path, tr_both("it cannot be read ({reason})", reason=error.strerror))
         except ValueError as error:
             self.skip(path, str(error))
         return None
@@ -59,7 +60,9 @@ class Documents:
         return encodable(str(path.relative_to(workdir) if path.is_relative_to(workdir) else path))
 
     def skip(self, path: Path, reason: str) -> None:
-        self._reported.setdefault(f"Skipped {self.shown(path)}: {reason}.", False)
+        self._reported.setdefault(
+            tr_both("Skipped {path}: {reason}.", path=self.shown(path), reason=reason), False
+        )
 
     def report(self, emit: Emit) -> None:
         for problem in [problem for problem, reported in self._reported.items() if not reported]:
@@ -69,22 +72,30 @@ class Documents:
     def _may_follow(self, path: Path, project: Path | None) -> bool:
         borrowed = self._settings.copy.borrowed if self._settings.copy else ()
         if project and not any(map(real(path).is_relative_to, (project, *borrowed))):
-            self.skip(path, "it is a link that leads outside the project")
+            self.skip(path, tr_both("it is a link that leads outside the project"))
             return False
         return True
 
     def _text(self, path: Path, project: Path | None) -> str:
         if project and self._conceals and self._conceals(real(path)):
-            raise ValueError("it is, or leads to, a file that the model may not read")
+            raise ValueError(tr_both("it is, or leads to, a file that the model may not read"))
         if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"it is over {MAX_BYTES // 1000} kB; split it into several skills")
+            raise ValueError(
+                tr_both(
+                    "it is over {max_bytes} kB; split it into several skills", max_bytes=MAX_BYTES // 1000
+                )
+            )
         if not path.is_file():
-            raise ValueError("it is not an ordinary file")
+            raise ValueError(tr_both("it is not an ordinary file"))
         text, encoding, is_guess = decode_lines(path.read_bytes(), self._settings.encodings)
         if "\0" in text or text.startswith("{\\rtf"):
-            raise ValueError("it is not plain text; save it as text, in UTF-8")
+            raise ValueError(tr_both("it is not plain text; save it as text, in UTF-8"))
         if is_guess:
-            doubt = f"{self.shown(path)} was read as {encoding}. If that is wrong, save it as UTF-8 or set --encoding."
+            doubt = tr_both(
+                "{path} was read as {encoding}. If that is wrong, save it as UTF-8 or set --encoding.",
+                path=self.shown(path),
+                encoding=encoding,
+            )
             self._reported.setdefault(doubt, False)
         return "\n".join(line.rstrip() for line in text.splitlines()).strip()
 

@@ -2,6 +2,8 @@
 
 import re
 
+from handrail.core.language import tr_both
+
 _BLOCK = re.compile(r"-{3,}\n(.*?)^(?:-{3,}|\.\.\.)$\n?", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([A-Za-z][\w-]*)[ \t]*[:：](.*(?:\n[ \t]+.*)*)", re.MULTILINE)
 
@@ -11,10 +13,14 @@ def split(text: str) -> tuple[dict[str, str], str]:
     if not re.match(r"-{3,}\n", text):
         return {}, text
     if not (block := _BLOCK.match(text)):
-        raise ValueError("the --- on its first line needs a second --- after the name and description")
+        raise ValueError(
+            tr_both("the --- on its first line needs a second --- after the name and description")
+        )
     fields = _as_yaml(block[1]) or _as_typed(block[1])
     if not fields and block[1].strip():
-        raise ValueError('the lines between the two --- should look like "description: when to use it"')
+        raise ValueError(
+            tr_both('the lines between the two --- should look like "description: when to use it"')
+        )
     tidied = {name.lower(): " ".join(value.split()) for name, value in fields.items()}
     return tidied, text[block.end() :].strip()
 

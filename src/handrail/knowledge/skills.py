@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Loaded
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Invocation
@@ -63,8 +64,12 @@ class Skills(Hook):
     def load(self, name: str) -> str:
         """The skill as a note for the model. A `Loaded` event makes it outlast compaction."""
         if not (found := self._found.get(name.casefold())):
-            known = ", ".join(skill.name for skill in self.all()) or f"none yet; put them in {FOLDERS[0]}"
-            raise HandrailError(f"There is no skill named {name}. The skills are: {known}.")
+            known = ", ".join(skill.name for skill in self.all()) or tr_both(
+                "none yet; put them in {folder}", folder=FOLDERS[0]
+            )
+            raise HandrailError(
+                tr_both("There is no skill named {name}. The skills are: {known}.", name=name, known=known)
+            )
         place = self._documents.shown(found.skill.path)
         return f"Follow the skill {found.skill.name}, from {place} (its paths start there):\n\n{found.body}"
 
@@ -109,7 +114,10 @@ class Skills(Hook):
                 if first is found:
                     self._let_read(path, owned)
                 elif first.skill.path.is_relative_to(place) and first.body != found.body:
-                    self._documents.skip(path, f"{self._documents.shown(first.skill.path)} has the same name")
+                    self._documents.skip(
+                        path,
+                        tr_both("{path} has the same name", path=self._documents.shown(first.skill.path)),
+                    )
         return skills
 
     def _files(self, folder: Path, project: Path | None, depth: int = 0) -> Iterator[tuple[Path, Path]]:
@@ -126,9 +134,9 @@ class Skills(Hook):
                 if name.lower() not in ("readme", "license"):
                     yield path, path
             elif path.suffix.lower() in WORD_PROCESSOR_FILES:
-                self._documents.skip(path, "it is not plain text; save it as a .md or .txt file")
+                self._documents.skip(path, tr_both("it is not plain text; save it as a .md or .txt file"))
             elif not os.path.exists(path):
-                self._documents.skip(path, "it is a link that leads nowhere")
+                self._documents.skip(path, tr_both("it is a link that leads nowhere"))
 
     def _parse(self, path: Path, owned: Path, project: Path | None) -> _Found | None:
         if (text := self._documents.read(path, project)) is None:
@@ -140,7 +148,7 @@ class Skills(Hook):
             return None
         first_line = body.partition("\n")[0].strip("# \t\u3000")[:MAX_FIRST_LINE]
         if not (description := fields.get("description", "")[:MAX_DESCRIPTION] or first_line):
-            self._documents.skip(path, "its first line should say when to use it, and is empty")
+            self._documents.skip(path, tr_both("its first line should say when to use it, and is empty"))
             return None
         name = "-".join(encodable(fields.get("name") or title(owned) or owned.name).split())
         offered = fields.get("disable-model-invocation", "").lower() != "true"

@@ -11,6 +11,7 @@ import msgspec
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.storage import write_private
 
@@ -25,10 +26,18 @@ def read_table(path: Path) -> dict[str, Any]:
     try:
         values = msgspec.json.decode(_plain_json(text)) if is_json else msgspec.toml.decode(text)
     except msgspec.DecodeError as error:
-        hint = " It has curly quotes; use straight ones." if set("“”‘’") & set(text) else ""
-        raise SettingsError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.{hint}") from None
+        hint = tr(" It has curly quotes; use straight ones.") if set("“”‘’") & set(text) else ""
+        raise SettingsError(
+            tr(
+                "{path} is not valid {form}: {error}.",
+                path=path,
+                form="JSON" if is_json else "TOML",
+                error=error,
+            )
+            + hint
+        ) from None
     if not isinstance(values, dict):
-        raise SettingsError(f"{path} must hold an object of settings.")
+        raise SettingsError(tr("{path} must hold an object of settings.", path=path))
     return values
 
 
@@ -101,7 +110,9 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from None
+        raise SettingsError(
+            tr("{path} cannot be read: {reason}.", path=path, reason=error.strerror)
+        ) from None
     if len(data) > MAX_BYTES:
-        raise SettingsError(f"{path} is over 1 MB, too large for a settings file.")
+        raise SettingsError(tr("{path} is over 1 MB, too large for a settings file.", path=path))
     return re.sub(r"\r(?!\n)", "\n", decode_lines(data).text)

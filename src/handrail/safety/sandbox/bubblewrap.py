@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.safety.environment import own_program
 from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
@@ -40,7 +41,7 @@ class Holder:
         if not (pid := self.sidecar.socket.recv(20)):
             cause = self.sidecar.cause_of_death()
             self.close()
-            raise ToolError(f"The sandbox's network could not be set up ({cause}).")
+            raise ToolError(tr_both("The sandbox's network could not be set up ({cause}).", cause=cause))
         self.pid = int(pid)
 
     def overlay(self, lower: Path, layer: Path) -> Path:
@@ -68,10 +69,14 @@ class Bubblewrap(Sandbox):
     def probe(self) -> str | None:
         for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
             if not own_program(program, self.settings):
-                return f"{program} was not found; install the {package} package"
+                return tr_both(
+                    "{program} was not found; install the {package} package", program=program, package=package
+                )
         # As in a container with a mounted project.
         if os.getuid() == 0 and self.boundary.root.stat().st_uid != 0:
-            return "in it, root cannot write to a workspace that another user owns; run handrail as that user"
+            return tr_both(
+                "in it, root cannot write to a workspace that another user owns; run handrail as that user"
+            )
         trial = [self._bwrap, *NAMESPACES, "--unshare-net", "--ro-bind", "/", "/", *SYSTEM]
         return run_probe(trial, self.boundary.scratch)
 

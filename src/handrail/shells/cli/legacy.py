@@ -3,7 +3,7 @@
 import codecs
 
 NAME = "legacy_terminal"
-PLAIN_MARKS = dict(zip("✓✗⚠›⏺✻ℹ☐◐☑•⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "vx!>**i-~v*|/-\\|/-\\|/", strict=True))
+PLAIN_MARKS = dict(zip("✓✗⚠▸›⏺✻ℹ☐◐☑•⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "vx!>>**i-~v*|/-\\|/-\\|/", strict=True))
 """Each stand-in is as wide as its mark, so that what redraws stays in place."""
 
 

@@ -1,6 +1,8 @@
 """The questions that come before a conversation: whether to trust the project, and which model to use."""
 
 import asyncio
+import getpass
+import sys
 
 import click
 
@@ -81,8 +83,18 @@ def _hosted() -> dict[str, str]:
     model = click.prompt(tr("Model"), default=provider.model, err=True)
     return {
         "model": f"{provider.name}/{model}",
-        "api_key": click.prompt(tr("Key"), hide_input=True, err=True).strip(),
+        "api_key": _key(),
     }
+
+
+def _key() -> str:
+    """Click's hidden prompt would be written in UTF-8, whatever the terminal speaks."""
+    try:
+        while not (key := getpass.getpass(f"{tr('Key')}: ", sys.stderr).strip()):
+            pass
+    except (EOFError, KeyboardInterrupt):
+        raise click.Abort from None
+    return key
 
 
 def _from_ollama(models: list[str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import msgspec
 
 from handrail.core.errors import SettingsError
+from handrail.core.language import tr_both
 from handrail.core.text import clip_middle
 from handrail.llm.http import open_client
 from handrail.safety.environment import command_environment, own_program
@@ -127,7 +128,7 @@ class Connection:
         if self._status in (401, 403):
             return REFUSES_TOKEN.format(status=self._status)
         if isinstance(error, TimeoutError):
-            return "it did not answer"
+            return tr_both("it did not answer")
         status = f" (HTTP {self._status})" if self._status >= 400 else ""
         return (str(error) or type(error).__name__) + status
 
@@ -181,7 +182,7 @@ class Connection:
             )
             return stdio_client(parameters, log)
         if not config.url.startswith("http"):
-            raise SettingsError("it needs a command, or an http url")
+            raise SettingsError(tr_both("it needs a command, or an http url"))
         http = open_client(config.url, self._settings.environ, CALL_SECONDS)
         http.headers.update(config.headers)
         if "authorization" not in http.headers and not http.build_request("GET", config.url).url.userinfo:

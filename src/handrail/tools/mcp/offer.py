@@ -12,6 +12,7 @@ from handrail.core.access import Access, Use
 from handrail.core.errors import HandrailError, ToolError, require_extra
 from handrail.core.events import Event, Notice
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.messages import Arguments, UserMessage
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import clip_middle
@@ -59,7 +60,7 @@ class McpTools(Hook):
         try:
             require_extra("mcp", "mcp")
         except HandrailError as error:
-            turn.emit(Notice(f"The MCP servers were not started. {error}", "warning"))
+            turn.emit(Notice(tr("The MCP servers were not started. {error}", error=error), "warning"))
         else:
             await self._start_servers()
             self._offer(turn)
@@ -145,7 +146,10 @@ class McpTools(Hook):
         for server in self._servers.values():
             if not server.settled.is_set():
                 turn.emit(
-                    Notice(f"The MCP server {server.name} is slow to start; the work goes on.", "warning")
+                    Notice(
+                        tr("The MCP server {name} is slow to start; the work goes on.", name=server.name),
+                        "warning",
+                    )
                 )
                 indirect.append(server.name)
                 continue

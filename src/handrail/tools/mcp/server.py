@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.settings.table import Settings
 from handrail.tools.mcp.connection import CALL_SECONDS, CONNECT_SECONDS, Connection
 
@@ -49,7 +50,9 @@ class McpServer:
         connection = self._connection
         await connection.settled.wait()
         if connection.client is None:
-            raise ToolError(f"The MCP server {self.name} failed: {connection.problem}")
+            raise ToolError(
+                tr_both("The MCP server {name} failed: {problem}", name=self.name, problem=connection.problem)
+            )
         try:
             async with asyncio.timeout(CALL_SECONDS):
                 return await send(connection.client)
@@ -59,7 +62,11 @@ class McpServer:
                 self._connection = None
             if has_expired and may_repeat:
                 return await self.request(send, may_repeat=False)
-            raise ToolError(f"The MCP server {self.name} failed: {connection.explain(error)}") from None
+            raise ToolError(
+                tr_both(
+                    "The MCP server {name} failed: {error}", name=self.name, error=connection.explain(error)
+                )
+            ) from None
 
     async def listing(
         self, kind: Literal["tools", "resources", "resource_templates", "prompts"]

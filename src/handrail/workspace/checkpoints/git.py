@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr_both
 from handrail.safety.user_repo import ENVIRONMENT
 
 SECONDS = 60
@@ -42,7 +43,7 @@ class Git:
                 start_new_session=True,
             )
         except subprocess.TimeoutExpired:
-            raise CheckpointError(f"git took over {SECONDS} s") from None
+            raise CheckpointError(tr_both("git took over {seconds} s", seconds=SECONDS)) from None
         if done.returncode:
             raise CheckpointError(done.stderr.decode(errors="replace").strip()[:300])
         return done.stdout
@@ -86,5 +87,5 @@ class Git:
 
     def _command(self, *arguments: str) -> list[str]:
         if self._program is None:
-            raise CheckpointError("git is not installed")
+            raise CheckpointError(tr_both("git is not installed"))
         return [str(self._program), f"--git-dir={self.folder}", *arguments]

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 from typing import BinaryIO
 
+from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.git import CheckpointError, Git
 
 CHUNK = 1 << 20
@@ -225,7 +226,7 @@ class Objects:
         return f"{self._own}/{id[:2]}/{id[2:]}"
 
     def _damaged(self) -> CheckpointError:
-        return CheckpointError(f"The checkpoint store {self.git.folder} is damaged.")
+        return CheckpointError(tr_both("The checkpoint store {folder} is damaged.", folder=self.git.folder))
 
 
 def _header(size: int) -> bytes:

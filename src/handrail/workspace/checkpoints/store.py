@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from handrail.core.errors import HandrailError
 from handrail.core.events import Remainder
+from handrail.core.language import tr_both, tr_later
 from handrail.safety.environment import own_program
 from handrail.safety.places import KEY_STORES, resolved, within
 from handrail.safety.repositories import enclosing_repository, git_folders
@@ -37,7 +38,7 @@ from handrail.workspace.checkpoints.snapshot import Snapshot, Trees
 MAX_TURNS = 100
 MIN_STORE_BYTES = 2_000_000_000
 MEASURED_EVERY = 20
-BUSY = "A turn is still changing this folder. Let it end, or stop it, first."
+BUSY = tr_later("A turn is still changing this folder. Let it end, or stop it, first.")
 
 
 class Store:
@@ -74,7 +75,7 @@ class Store:
         """The user's branch and commit, in words."""
         answer = user_repo(self._settings, "rev-parse", "HEAD", "--abbrev-ref", "HEAD")
         commit, _, branch = answer.decode(errors="replace").partition("\n")
-        return f"{branch.strip()} at {commit[:10]}" if commit else ""
+        return tr_both("{branch} at {commit}", branch=branch.strip(), commit=commit[:10]) if commit else ""
 
     def try_lock(self) -> BinaryIO | None:
         """Take the lock if it is free. Closing the file gives it up."""
@@ -94,7 +95,7 @@ class Store:
         started = time.monotonic()
         while not (lock := self.try_lock()):
             if time.monotonic() - started > (2 if self._timeline().open else SECONDS):
-                raise HandrailError(BUSY)
+                raise HandrailError(tr_both(BUSY))
             time.sleep(0.02)
         with lock:
             yield self.recover()
