@@ -1,7 +1,9 @@
-"""The real embedded model, behind servers that this project did not write. The tests go by calls and outcomes."""
+"""The real embedded model, behind servers that this project did not write.
+
+No test rests on what the model chooses to say: a call is forced by the server's grammar, or written here.
+"""
 
 import asyncio
-import json
 import os
 import subprocess
 from pathlib import Path
@@ -9,14 +11,27 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from handrail.core.events import discard
+from handrail.core.events import TextDelta, discard
+from handrail.core.messages import ToolResult, UserMessage
 from handrail.llm import embedded
+from handrail.llm.client import LLMClient
 from handrail.settings.load import load_settings
+from support.fakes import calls, only
 from support.project import free_port, listens, needs, wait_until
 
 pytestmark = [pytest.mark.embedded, pytest.mark.timeout(900)]
 MODELS = platformdirs.user_cache_path("handrail-tests")
 """Kept from run to run, since the download is large."""
+QUESTION = UserMessage("Read conf.txt. Which port does it set?")
+READ = {
+    "name": "read",
+    "description": "Read a file.",
+    "parameters": {
+        "type": "object",
+        "properties": {"path": {"type": "string", "enum": ["conf.txt"]}},
+        "required": ["path"],
+    },
+}
 
 
 @pytest.fixture(scope="module")
@@ -32,40 +47,43 @@ def llama(settings):
     asyncio.run(server.aclose())
 
 
-def reads_a_file(project, *options):
-    project.write("conf.txt", "port = 8123\n")
+async def takes_a_result(llm, asking):
+    """The server must accept a call and its result, count them, and stream a reply."""
+    result = ToolResult(asking.tool_calls[0].id, "read", True, "port = 8123\n" * 20)
+    events = []
 
-    run = project.handrail(
-        "--json", "--prompt-size", "compact", *options, "Read conf.txt. Which port does it set?", timeout=600
-    )
+    reply = await llm.chat([QUESTION, asking, result], [READ], emit=events.append)
 
-    assert run.code == 0, run.stderr
-    assert any("8123" in result["output"] for result in run.events("tool_result")), run.stdout
-    assert "8123" in run.result["answer"]
+    assert reply.usage.input_tokens > 150 and reply.usage.output_tokens > 0
+    assert "".join(delta.text for delta in only(TextDelta, events)).strip() == reply.text.strip()
+    await llm.aclose()
 
 
-@pytest.mark.parametrize("protocol", ["openai", "anthropic", "responses"])
-def test_a_tool_round_trip_in_each_protocol(project, llama, protocol):
+@pytest.mark.parametrize(
+    ("protocol", "choice"),
+    [("openai", "required"), ("anthropic", {"type": "any"}), ("responses", "required")],
+)
+async def test_a_tool_round_trip_in_each_protocol(project, llama, protocol, choice):
     project.connect(f"{llama.url}/v1", protocol)
     project.env["HANDRAIL_API_KEY"] = llama.key
+    forced = {"tool_choice": choice, "temperature": 0, **embedded.ONE_CALL_A_STEP}
+    llm = LLMClient(project.settings(extra_body=forced, max_tokens=80))
 
-    reads_a_file(project, "--extra-body", json.dumps(embedded.ONE_CALL_A_STEP))
+    asking = await llm.chat([QUESTION], [READ])
 
-
-def test_the_local_model_counts_a_log_s_errors(project, settings):
-    project.write("app.log", "INFO fine\nERROR broken\nINFO fine\n" * 137)
-
-    run = project.handrail(
-        "-m",
-        f"local/{embedded.model_file(settings)}",
-        "How many lines of app.log contain ERROR?",
-        timeout=600,
-    )
-
-    assert "137" in run.stdout
+    assert [(call.name, call.arguments) for call in asking.tool_calls] == [("read", {"path": "conf.txt"})]
+    await takes_a_result(llm, asking)
 
 
-def test_a_tool_round_trip_through_a_real_ollama(project, settings):
+def test_the_command_starts_the_local_model_and_gets_its_reply(project, settings):
+    model = f"local/{embedded.model_file(settings)}"
+
+    run = project.handrail("--json", "-m", model, "--max-steps=1", "--max-tokens=20", "Hello.", timeout=600)
+
+    assert run.result["steps"] == 1 and run.result["usage"]["output_tokens"] > 0, run.stdout
+
+
+async def test_a_tool_round_trip_through_a_real_ollama(project, settings):
     ollama, port = needs("ollama"), free_port()
     project.env |= {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
     recipe = Path(__file__).with_name("smollm3.Modelfile").read_text()
@@ -78,7 +96,8 @@ def test_a_tool_round_trip_through_a_real_ollama(project, settings):
             wait_until(lambda: listens(port))
             project.shell("ollama create small -f ../Modelfile")
 
-            reads_a_file(project, "-m", "ollama/small", "--context-window", "6144")
+            llm = LLMClient(project.settings(model="ollama/small", context_window=6144, max_tokens=40))
+            await takes_a_result(llm, calls("read", path="conf.txt"))
 
             assert "6144" in project.shell("ollama ps")
         finally:

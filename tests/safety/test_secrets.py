@@ -41,7 +41,7 @@ async def test_secret_variables_are_removed_unless_passed_and_masked_either_way(
 )
 async def test_a_program_reads_an_env_file_and_the_model_does_not(project, talk, name, content):
     project.write(name, content)
-    agent = talk(calls("bash", command=f"cat {name}; cp {name} copy"), calls("read", path="copy"))
+    agent = talk(calls("bash", command=f"cat {name}; cp {name} copy; sleep 1"), calls("read", path="copy"))
 
     events = await run_turn(agent)
 
