@@ -21,13 +21,15 @@ from handrail.knowledge.instructions import Instructions
 from handrail.knowledge.memory import Memory
 from handrail.knowledge.skills import Skills
 from handrail.knowledge.user_actions import UserActions
+from handrail.llm.catalog import EFFORTS
 from handrail.llm.client import LLMClient
 from handrail.project.journal import Journal
 from handrail.project.journals import Journals
 from handrail.safety.mode_note import ModeNote
+from handrail.safety.plan_note import PlanNote
 from handrail.safety.secrets import redactor_for
 from handrail.settings.load import load_settings
-from handrail.settings.table import Settings
+from handrail.settings.table import Effort, Settings
 from handrail.settings.trust import require_known_versions
 from handrail.tools.browser import BrowserTool, find_chromium
 from handrail.tools.command_hints import CommandHints
@@ -64,6 +66,7 @@ class Runtime:
         self._settings = settings
         self._root = settings.workspace_dir.name
         self.picked_model = picked_model
+        self.picked_effort = ""
         self.workspace = workspace = Workspace(settings)
         gate = workspace.gate
         self.memory = Memory(settings=settings)
@@ -102,11 +105,19 @@ class Runtime:
 
     @property
     def started(self) -> Started:
-        mode, model = self.workspace.gate.mode, getattr(self.agent.llm, "name", "")
+        mode, model = self.workspace.gate.chosen_mode, getattr(self.agent.llm, "name", "")
         sandbox = "none" if mode == "full" else self.workspace.sandbox.name
         folder = encodable(str(self._settings.workdir))
         return Started(
-            self.journal.path.stem, model, folder, mode, sandbox, self.picked_model, encodable(self._root)
+            self.journal.path.stem,
+            model,
+            folder,
+            mode,
+            sandbox,
+            self.picked_model,
+            encodable(self._root),
+            self.picked_effort,
+            self.workspace.gate.is_planning,
         )
 
     async def switch_model(self, settings: Settings) -> None:
@@ -114,7 +125,21 @@ class Runtime:
         old = self.agent.llm
         self._use(make_client(settings))
         self.picked_model = settings.model
+        self.pick_effort(self.picked_effort)
         await old.aclose()
+
+    @property
+    def effort(self) -> Effort | None:
+        """None is the model's own default."""
+        if not self.picked_effort:
+            return self._settings.effort
+        return next((level for level in EFFORTS if level == self.picked_effort), None)
+
+    def pick_effort(self, name: str) -> None:
+        """Use this effort with every model from now on. With no name it is the one in the settings."""
+        self.picked_effort = name
+        if isinstance(self.agent.llm, LLMClient):
+            self.agent.llm.set_effort(self.effort)
 
     def _use(self, llm: Model) -> None:
         self.agent.llm, self.agent.context = llm, ContextManager(llm)
@@ -149,6 +174,7 @@ def coding_tools(
     recorder = Recorder(settings, gate, jobs, workspace.boundary.is_scratch, conversation)
     hooks: list[Hook] = [
         ModeNote(gate, settings.network),
+        PlanNote(gate),
         Checks(settings, workspace, recorder),  # before the gate, to see the writes that it refuses
         gate,  # a hook that amends a call comes before it, so that the gate decides on what will run
         recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import contextlib
+from pathlib import Path
 
 import acp
 import pytest
@@ -8,7 +9,8 @@ from acp import schema
 
 from support.fakes import calls, says
 from support.model_server import Fails, Stalls
-from support.project import HANDRAIL, PNG
+from support.project import HANDRAIL, KEY, PNG
+from support.terminal import Terminal
 
 
 def text_block(text):
@@ -24,6 +26,9 @@ class Editor:
 
     async def request_permission(self, session_id, tool_call, options, **_):
         self.questions.append(tool_call)
+        if tool_call.kind == "switch_mode":
+            plan = Path(tool_call.locations[0].path)
+            plan.write_text(plan.read_text().replace("draft", "edited"))
         return schema.RequestPermissionResponse(
             outcome={"outcome": "selected", "optionId": options[0].option_id}
         )
@@ -112,3 +117,58 @@ async def test_a_mistake_made_during_a_turn_is_shown(project, server):
 
         await editor.hears("The modes are")
         await prompts
+
+
+async def test_an_editor_signs_in_through_a_terminal(project, server):
+    project.env = {
+        name: value for name, value in project.env.items() if "HANDRAIL" not in name or "HOME" in name
+    }
+    project.env |= {"OPENAI_BASE_URL": server.url(), "OLLAMA_HOST": server.url("ollama")}
+    server.play(calls("ping", word="hello"))
+    async with connected(project) as (_, agent):
+        capabilities = schema.ClientCapabilities(auth={"terminal": True})
+        hello = await agent.initialize(
+            protocol_version=acp.PROTOCOL_VERSION, client_capabilities=capabilities
+        )
+        with pytest.raises(acp.RequestError) as refusal:
+            await agent.new_session(cwd=str(project.dir), mcp_servers=[])
+        assert refusal.value.code == -32000
+
+        with contextlib.closing(Terminal(project, "acp", *hello.auth_methods[0].args)) as terminal:
+            for asked, reply in (("Choose", "1"), ("Provider", "openai"), ("Model", ""), ("Key", KEY)):
+                terminal.shows(asked)
+                terminal.enter(reply)
+            terminal.shows("exit 0")
+
+        assert (await agent.new_session(cwd=str(project.dir), mcp_servers=[])).session_id
+
+
+async def test_pickers_a_plan_that_is_edited_and_the_list_of_conversations(project, server):
+    server.models = ["larger"]
+    server.play(says("1. The draft step"), calls("write", path="a", content="x"))
+    folder = str(project.dir)
+    async with connected(project) as (editor, agent):
+        id = (await agent.new_session(cwd=folder, mcp_servers=[])).session_id
+        async with asyncio.timeout(20):
+            while "larger" not in str(editor.updates):
+                await asyncio.sleep(0.02)
+        for name, value in (("mode", "plan"), ("model", "larger"), ("effort", "low")):
+            picked = await agent.set_config_option(session_id=id, config_id=name, value=value)
+        for line in ("Add a.", "/clear", "Another."):
+            await agent.prompt(session_id=id, prompt=[text_block(line)])
+        await agent.close_session(session_id=id)
+
+        assert [option.current_value for option in picked.config_options] == ["plan", "larger", "low"]
+        assert (server.requests[0].body["model"], server.requests[0].body["reasoning_effort"]) == (
+            "larger",
+            "low",
+        )
+        assert "The edited step" in server.requests[1].text and project.read("a") == "x"
+        assert any(isinstance(update, schema.UsageUpdate) and update.used for update in editor.updates)
+
+        listed = (await agent.list_sessions(cwd=folder)).sessions
+        assert [each.title for each in listed] == ["Another.", "Add a."]
+        assert (await agent.list_sessions()).sessions == listed
+        editor.updates.clear()
+        await agent.load_session(cwd=folder, session_id=listed[1].session_id, mcp_servers=[])
+        await editor.hears("The draft step")

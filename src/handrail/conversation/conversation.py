@@ -13,6 +13,7 @@ from handrail.conversation.attachments import attach_mentions, fit_notes
 from handrail.conversation.inbox import Inbox, Typed, is_command, is_message
 from handrail.conversation.opening import open_runtime
 from handrail.conversation.own_command import run_own_command
+from handrail.conversation.planning import settle_plan
 from handrail.conversation.questions import Questions
 from handrail.conversation.resuming import find_journal, resumed_mode, with_model
 from handrail.conversation.updates import Failed, Shown, State, Switched, Update
@@ -65,7 +66,9 @@ class Conversation:
         """Set by a shell that opens other conversations beside this one, not in its place. None asks for a new one."""
         self.next_attempts = 0
         """How many attempts the next message gets, if not as many as the settings say."""
-        self._given, self._llm = settings, llm
+        self.given = settings
+        """The settings before any choice that was made inside the conversation."""
+        self._llm = llm
         self._subscribers: list[Subscriber] = []
         self._questions = Questions(approve, self.publish)
         self._inbox = Inbox()
@@ -104,6 +107,8 @@ class Conversation:
             tuple(self.runtime.workspace.jobs.all()),
             self.spending.cost_usd,
             agent.context_used,
+            effort=self.runtime.effort or "",
+            planning=started.planning,
             attempts=self.next_attempts or self.settings.attempts,
         )
 
@@ -180,9 +185,19 @@ class Conversation:
             self._stoppable.cancel()
 
     def set_mode(self, mode: Mode) -> None:
-        """Change the mode, from the next call on."""
+        """Change the mode, from the next call on. That ends planning."""
         self.settings = replace(self.settings, mode=mode)
-        self.runtime.workspace.gate.mode = mode
+        self.runtime.workspace.gate.chosen_mode = mode
+        self.set_planning(False)
+
+    def set_planning(self, is_planning: bool) -> None:
+        """While planning, nothing can be changed, and each answer is offered as a plan to carry out."""
+        self.runtime.workspace.gate.is_planning = is_planning
+        self.record(self.runtime.started)
+
+    def set_effort(self, name: str) -> None:
+        """Change how hard the model reasons, from its next request on."""
+        self.runtime.pick_effort(name)
         self.record(self.runtime.started)
 
     async def stop_job(self, id: int) -> None:
@@ -246,7 +261,7 @@ class Conversation:
         self.publish(event)
 
     async def set_model(self, model: str) -> None:
-        settings = with_model(replace(self._given, mode=self.settings.mode), model)
+        settings = with_model(replace(self.given, mode=self.settings.mode), model)
         await self.runtime.switch_model(settings)
         self.settings = settings
         self.record(self.runtime.started)
@@ -254,19 +269,17 @@ class Conversation:
     async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
         """Go on in another conversation, or a new one, and return it. All that waits goes there too.
 
-        With `keep_choices` it gets this one's mode and model. If it cannot be opened, this one stays open.
+        With `keep_choices` it gets this one's mode, model and effort, and goes on planning. If it cannot be opened, this one stays open.
         """
         old, target = self.runtime, self
         if self.navigate:
             target = self.navigate(path.stem if path else None)
-            if keep_choices:
-                target.set_mode(old.workspace.gate.mode)
-            if keep_choices and old.picked_model:
-                await target.set_model(old.picked_model)
         elif keep_choices:
             self._open(self.settings, path, picked_model=old.picked_model)
         else:
-            self._open(resumed_mode(self._given, old.started, obey_flags=False), path)
+            self._open(resumed_mode(self.given, old.started, obey_flags=False), path)
+        if keep_choices:
+            await target._choose_as(old)
         if moving := self._inbox.messages:
             old.agent.record(Withdrawn(tuple(moving)))
         if target is self:
@@ -279,6 +292,17 @@ class Conversation:
         if target is self:
             await old.agent.aclose()
         return target
+
+    async def _choose_as(self, old: Runtime) -> None:
+        """Take over whichever of another conversation's choices differ."""
+        if self.started.mode != old.started.mode:
+            self.set_mode(old.workspace.gate.chosen_mode)
+        if old.picked_model and self.runtime.picked_model != old.picked_model:
+            await self.set_model(old.picked_model)
+        if self.runtime.picked_effort != old.picked_effort:
+            self.set_effort(old.picked_effort)
+        if self.started.planning != old.started.planning:
+            self.set_planning(old.started.planning)
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> TurnResult:
         """Publish a turn's events, and return its result."""
@@ -306,6 +330,7 @@ class Conversation:
         self._inbox.held = list(opened.stored.queued.values())
 
     def _wake(self) -> None:
+        self._questions.pass_over_plan()
         if self._worker is None:
             self._worker = self._spawn(self._work())
 
@@ -343,7 +368,9 @@ class Conversation:
     async def _turn(self) -> None:
         agent = self.runtime.agent
         opening, *others = self._inbox.take_messages()
-        count, self.next_attempts = self.next_attempts or self.settings.attempts, 0
+        count = 1  # a plan is made once, and the attempts are for carrying it out
+        if not self.started.planning:
+            count, self.next_attempts = self.next_attempts or self.settings.attempts, 0
         if count > 1:
             from handrail.conversation.attempts.contest import run_attempts
 
@@ -365,6 +392,15 @@ class Conversation:
                 return
         if result.status in ("failed", "limit"):
             self._withdraw()
+        if result.status == "done" and self.started.planning and self.is_attended and not self._inbox.waiting:
+            await self.until_interrupted(self._offer_plan(result.answer))
+
+    async def _offer_plan(self, plan: str) -> None:
+        is_approved, reply = await settle_plan(plan, self.started.mode, self.ask)
+        if is_approved:
+            self.set_planning(False)
+        if reply:
+            self._inbox.put_back([UserMessage(reply)])
 
     def _withdraw(self) -> None:
         if self._is_closing:

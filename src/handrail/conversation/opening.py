@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from handrail.build import Runtime
 from handrail.conversation.recovery import missing_ending
-from handrail.conversation.resuming import resumed_mode, resumed_model, with_model
+from handrail.conversation.resuming import (
+    resumed_effort,
+    resumed_mode,
+    resumed_model,
+    resumed_planning,
+    with_model,
+)
 from handrail.core.approval import Approve
 from handrail.core.errors import SettingsError
 from handrail.core.events import Notice
@@ -57,6 +63,11 @@ def open_runtime(
             runtime.journal.observe(event)
             stored.events.append(event)
         runtime.agent.restore(stored.events)
+        runtime.workspace.gate.is_planning = resumed_planning(settings, stored.started, obey_flags)
+        if effort := resumed_effort(settings, stored.started, obey_flags):
+            runtime.pick_effort(effort)
+        if runtime.picked_effort or runtime.started.planning:
+            runtime.agent.record(runtime.started)
     warnings += [says.still_queued(message.text) for message in stored.queued.values()]
     notices = [Notice(text, "warning") for text in (*_warnings(chosen, runtime), *warnings)]
     return Opened(chosen, runtime, stored, notices)

@@ -49,7 +49,8 @@ class Gate(Hook):
     """Holds the conversation's mode, and lets a call through only when all the access that it needs is allowed."""
 
     def __init__(self, settings: Settings, boundary: Boundary, sandbox: Sandbox) -> None:
-        self.mode: Mode = settings.mode or "auto"
+        self.chosen_mode: Mode = settings.mode or "auto"
+        self.is_planning = self.is_reviewing = False
         self._settings = settings
         self._boundary = boundary
         self._deny = Rules(settings.deny, settings)
@@ -70,6 +71,15 @@ class Gate(Hook):
         self.is_open_to_commands: Callable[[Path], bool] = lambda path: False
         self._before_commit: tuple[str, int] | None = None
         """HEAD and the time, while a command that commits is running."""
+
+    @property
+    def mode(self) -> Mode:
+        """The mode in force. A plan or a review is made read-only, whichever the user has chosen."""
+        return "read-only" if self.is_planning or self.is_reviewing else self.chosen_mode
+
+    @property
+    def allowed(self) -> Rules:
+        return self._allow
 
     async def begin(self, turn: Turn) -> None:
         self._accepted.clear()
@@ -405,6 +415,8 @@ class Gate(Hook):
         advice: str = "",
     ) -> NoReturn:
         call = invocation.call
+        if (self.is_planning or self.is_reviewing) and remedy.startswith("--mode"):
+            remedy = ""  # it is not the chosen mode that stands in the way
         invocation.emit(Decision(call.id, call.title, False, by, reason, remedy))
         if by == "user" and advice:
             raise Denied(f"The user declined: {advice}")

@@ -38,6 +38,13 @@ class Rules:
             with contextlib.suppress(ValueError):  # only a stored rule is unchecked, and it can only allow
                 self._rules.append(parse_rule(text))
 
+    @property
+    def texts(self) -> list[str]:
+        return [rule.text for rule in self._rules]
+
+    def remove(self, text: str) -> None:
+        self._rules = [rule for rule in self._rules if rule.text != text]
+
     def match(self, kind: str, *subjects: str) -> str | None:
         """Match a rule that has no pattern, or whose wildcard fits one of `subjects`."""
         return self._first(

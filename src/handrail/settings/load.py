@@ -56,6 +56,7 @@ def load_settings(
 
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
+    rule_origins: dict[str, str] = {}
     for source, raw, folder in layers():
         layer = checked(raw, source, folder, user_home)
         if layer.get("hooks"):
@@ -64,12 +65,16 @@ def load_settings(
             del values["api_key"]
         values |= {name: _merged(name, values.get(name), value) for name, value in layer.items()}
         origins |= dict.fromkeys(layer, source)
+        rule_origins |= {
+            f"{kind} {rule}": source for kind in ("allow", "deny") for rule in layer.get(kind, ())
+        }
     set_language(values.get("language", "auto"), variables)
     values["mode"] = values.get("mode") or ("ask" if root in (user_home, Path("/")) else "auto")
     if origins.get("attempt_models") == "options":
         values.setdefault("attempts", min(len(values["attempt_models"]), MOST_ATTEMPTS) or 1)
     if foreign.cache_info().currsize:
         values |= foreign().fields(values.get("mcp_servers", {}))
+        rule_origins |= foreign().ask_origins()
     return Settings(
         **values,
         trusts_all=trust,
@@ -77,6 +82,7 @@ def load_settings(
         home=home,
         config_dir=config_dir,
         environ=dotenv | variables,
+        rule_origins=rule_origins,
         origins={name: origins[name] for name in origins if name in values},
         untrusted={file.name: file.standing for file in files if file.standing != "trusted"},
     )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Mode = Literal["read-only", "ask", "auto", "full"]
 Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+DEFAULT_EFFORT = "default"
+"""What a user picks for the model's own default."""
 Standing = Literal["trusted", "new", "changed", "unknown"]
 """Of a project's file. `changed` has its trusted version in force; `unknown` changed too, but that version is lost."""
 Count = Annotated[int, Meta(gt=0)]
@@ -156,6 +158,8 @@ class Options(Struct, frozen=True, kw_only=True):
         False
     )
 
+    bell: Annotated[bool, about("Ring the terminal's bell for a question, and when a long turn ends.")] = True
+
     # Knowledge
     semantic_memory: Annotated[bool, about("Also search memory by meaning; downloads a model.")] = False
     embedding_model: Annotated[str, about("The model for semantic_memory.", metavar="NAME")] = (
@@ -176,6 +180,8 @@ class Settings(Options, frozen=True, kw_only=True):
     """The process's variables, and the providers' variables of a trusted `.env`."""
     origins: dict[str, str] = {}
     """Where each option that is not a default came from."""
+    rule_origins: dict[str, str] = {}
+    """Where each rule came from, under its kind and text, as in `deny read(a)`."""
     untrusted: dict[str, Standing] = {}
     """The project's files that the user has not accepted as they are now."""
     trusts_all: bool = False

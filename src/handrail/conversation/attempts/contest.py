@@ -135,7 +135,7 @@ class Contest:
         if isinstance(update, Started) and mode != "full":
             self._mode = mode
             for runtime in self._runtimes():
-                runtime.workspace.gate.mode = mode
+                runtime.workspace.gate.chosen_mode = mode
 
     async def _ask(self, number: int, question: Question) -> Answer:
         """An answer holds for all attempts if it is "always", or if the question is about no one call."""

@@ -46,6 +46,10 @@ class Foreign:
     def add_hooks(self, table: Any, source: str, is_projects: bool) -> None:
         self._found += read_hooks(table, source, is_projects)
 
+    def ask_origins(self) -> dict[str, str]:
+        """Their part of `Settings.rule_origins`."""
+        return {f"ask {rule}": file.source for file, _ in self._files for rule in file.ask}
+
     def fields(self, servers: dict[str, Any]) -> dict[str, Any]:
         """The fields of `Settings` that follow from it all. `servers` are those of all layers."""
         files = [file for file, _ in self._files]

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from handrail.conversation.resuming import LATEST, find_journal
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Event, Undone
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_later
 from handrail.core.text import printable
 from handrail.project.journals import Journals
 from handrail.settings.load import Load
@@ -168,6 +168,18 @@ def rewind(load: Load, turns: int, chat: bool, files: bool, id: str | None, forc
     )
 
 
+def _show_diffs(diffs: Sequence[str]) -> None:
+    """On a terminal, those that would not fit the screen go to the pager."""
+    if os.isatty(0) and os.isatty(1):
+        from handrail.shells.tty.programs import page
+        from handrail.shells.tty.styles import is_long
+
+        if is_long(diffs):
+            page(diffs)
+            return
+    answer("".join(diffs).removesuffix("\n"))
+
+
 def _report(events: Sequence[Event]) -> int:
     """Say what was taken back. It is a failure if a file had to be left alone."""
     for event in events:
@@ -183,7 +195,7 @@ def diff(load: Load, what: str) -> None:
     from handrail.text.commands import NO_CHANGES
 
     if files := folder_diffs(load(), what):
-        answer("".join(files.values()).removesuffix("\n"))
+        _show_diffs(list(files.values()))
     else:
         say(tr(NO_CHANGES))
 
@@ -207,7 +219,10 @@ def checkpoints(load: Load, words: tuple[str, ...]) -> int:
     from handrail.conversation.checkpoints import manage_checkpoints
 
     report = manage_checkpoints(load(), words)
-    answer("\n".join([*report.lines, "".join(report.diffs)]).rstrip("\n"))
+    if report.lines:
+        answer("\n".join(report.lines))
+    if report.diffs:
+        _show_diffs(report.diffs)
     return int(not report.ok)
 
 
@@ -288,8 +303,18 @@ def web(load: Load, port: int, host: str, opens: bool) -> None:
 
 
 @with_settings(handrail)
-def acp(load: Load) -> None:
+@click.option(
+    "--login", is_flag=True, help=tr_later("Choose a model and give its key, as an editor's sign-in does.")
+)
+def acp(load: Load, login: bool) -> None:
     """Serve an editor over the Agent Client Protocol."""
+    if login:
+        from handrail.llm.endpoint import resolve
+        from handrail.shells.cli.setup import sign_in
+
+        sign_in(load)
+        resolve(load())  # a flag or a variable may still name a model that has no key
+        return
     require_extra("acp", "acp")
     from handrail.shells.editor.agent import serve
 

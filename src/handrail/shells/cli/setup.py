@@ -31,20 +31,23 @@ def settle(load: Load) -> Settings:
     try:
         resolve(settings)
     except NoModel:
-        save_settings(settings.config_dir / "config.toml", _choose(load, settings))
-        say(
-            tr(
-                "Saved in {config_dir}, which only you can read.",
-                config_dir=settings.config_dir / "config.toml",
-            )
-        )
+        sign_in(load)
         settings = load()
     return settings
 
 
+def sign_in(load: Load) -> None:
+    """Ask for a model and its key, whether or not one is set. The old key goes, since it may be another vendor's."""
+    settings = load()
+    path = settings.config_dir / "config.toml"
+    old_key = {"api_key": ""} if settings.origins.get("api_key") == str(path) else {}
+    save_settings(path, old_key | _choose(load, settings))
+    say(tr("Saved in {config_dir}, which only you can read.", config_dir=path))
+
+
 def _choose(load: Load, settings: Settings) -> dict[str, str]:
     local = asyncio.run(ollama_models(settings))
-    say(tr("No model is set yet. Which one should handrail use?"))
+    say(tr("Which model should handrail use?"))
     say(tr("  1  a hosted provider, with your key"))
     if local:
         say(

@@ -10,8 +10,10 @@ from acp import schema
 
 from handrail.conversation.commands import describe_commands
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.models import known_models, offered_models
 from handrail.conversation.updates import Failed, Shown, Switched, Update, lines_of
 from handrail.core.approval import Answer, Question
+from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, explained
 from handrail.core.events import (
     AttemptChanged,
@@ -27,9 +29,11 @@ from handrail.core.events import (
 )
 from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
+from handrail.core.turn import new_id
 from handrail.project.journals import Journals
-from handrail.settings.modes import MODES
+from handrail.settings.storage import write_private
 from handrail.settings.table import Settings
+from handrail.shells.editor import choices
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
 from handrail.text.diffs import parse_diff
@@ -62,18 +66,32 @@ class Session:
         self._outcome: TurnResult | Failed | None = None
         self._was_cancelled = False
         self._unsent: asyncio.Queue[Update] = asyncio.Queue()
+        self._models = known_models(self.conversation)
+        self._announcing = asyncio.create_task(self._announce())
         self._sending = asyncio.create_task(self._send_updates())
         self.conversation.subscribe(self._unsent.put_nowait)
 
     @property
-    def modes(self) -> Json:
-        modes = [{"id": mode, "name": mode, "description": about} for mode, about in MODES.items()]
-        return {"currentModeId": self.conversation.state.mode, "availableModes": modes}
+    def pickers(self) -> Json:
+        options = choices.config_options(self.conversation, self._models)
+        return {"modes": choices.modes(self.conversation), "configOptions": options}
 
-    async def announce_commands(self) -> None:
+    async def _announce(self) -> None:
+        """Tell the editor what would have delayed the session's start: the commands, and the provider's models."""
+        await asyncio.sleep(0.1)  # the editor must first have the reply that names the session
         known = describe_commands(self.conversation)
         commands = [{"name": name, "description": about} for name, about in known.items()]
         await self._update("available_commands_update", availableCommands=commands)
+        self._models = await offered_models(self.conversation)
+        await self._show_choices()
+
+    async def _show_choices(self) -> None:
+        await self._update("config_option_update", configOptions=self.pickers["configOptions"])
+
+    async def _show_usage(self) -> None:
+        state, window = self.conversation.state, self.conversation.runtime.agent.llm.context_window
+        cost = None if state.cost_usd is None else {"amount": state.cost_usd, "currency": "USD"}
+        await self._update("usage_update", used=round(state.context_used * window), size=window, cost=cost)
 
     async def replay(self) -> None:
         for event in self.conversation.stored().events:
@@ -104,6 +122,7 @@ class Session:
 
     async def aclose(self) -> None:
         await self.conversation.aclose()
+        self._announcing.cancel()
         self._sending.cancel()
 
     def _stop_reason(self) -> str:
@@ -127,6 +146,8 @@ class Session:
                     if isinstance(earlier, Failed):  # no prompt will return it as its error now
                         await self._show(Shown(tuple(lines_of(earlier))))
                 await self._show(update)
+                if isinstance(update, TurnResult):
+                    await self._show_usage()
                 self._keep_alias()
             self._unsent.task_done()
 
@@ -154,7 +175,10 @@ class Session:
             case AttemptChanged(attempt):
                 await self._show_attempt(attempt)
             case Started():
-                await self._update("current_mode_update", currentModeId=update.mode)
+                await self._update(
+                    "current_mode_update", currentModeId=choices.current_mode(self.conversation)
+                )
+                await self._show_choices()
             case Switched():
                 await self.replay()
                 await self._show(self.conversation.started)
@@ -204,6 +228,8 @@ class Session:
 
     async def _approve(self, question: Question) -> Answer:
         await self._unsent.join()  # the user sees what led to a question before the question
+        if question.kind == "plan":
+            return await self._approve_plan(question)
         offered = [("allow_once", "allow_once", tr("Yes"))]
         if question.always:
             offered.append(("allow_always", "allow_always", tr("Always: {always}", always=question.always)))
@@ -220,15 +246,48 @@ class Session:
             "title": question.title,
             "content": [*detail, _content(tr("Why: {reason}", reason=question.reason))],
         }
+        chosen = await self._request(call, offered)
+        everywhere = chosen == "allow_everywhere"
+        always = everywhere or chosen == "allow_always"
+        return Answer(chosen.startswith("allow"), always, by_user=bool(chosen), everywhere=everywhere)
+
+    async def _approve_plan(self, question: Question) -> Answer:
+        """The protocol has no way to edit an answer, so the plan is put in a file that the editor can open."""
+        path = self.conversation.settings.project_dir / f"plan-{new_id()}.md"
+        write_private(path, f"{question.detail}\n".encode())
+        how = tr("To change the plan first, edit and save {path}", path=path)
+        call = {
+            "toolCallId": path.stem,
+            "title": question.title,
+            "kind": "switch_mode",
+            "locations": [{"path": str(path)}],
+            "content": [_content(how)],
+        }
+        offered = [
+            ("allow_once", "allow_once", tr("Carry it out")),
+            ("reject_once", "reject_once", tr("Keep planning")),
+        ]
+        try:
+            is_approved = await self._request(call, offered) == "allow_once"
+            await self._update(
+                "tool_call_update", toolCallId=path.stem, status="completed" if is_approved else "failed"
+            )
+            return (
+                Answer(True, edited=decode(path.read_bytes()).text.replace("\r\n", "\n"))
+                if is_approved
+                else Answer(False)
+            )
+        finally:
+            path.unlink(missing_ok=True)
+
+    async def _request(self, call: Json, offered: Sequence[tuple[str, str, str]]) -> str:
+        """Ask for permission, and return the id of the option that was chosen, if any."""
         options = [{"optionId": id, "kind": kind, "name": name} for id, kind, name in offered]
         asked = schema.RequestPermissionRequest.model_validate(
             {"sessionId": self.id, "toolCall": call, "options": options}
         )
         response = await self._client.request_permission(asked.session_id, asked.tool_call, asked.options)
-        chosen = getattr(response.outcome, "option_id", "")
-        everywhere = chosen == "allow_everywhere"
-        always = everywhere or chosen == "allow_always"
-        return Answer(chosen.startswith("allow"), always, by_user=bool(chosen), everywhere=everywhere)
+        return getattr(response.outcome, "option_id", "")
 
 
 def _is_worth_a_receipt(result: TurnResult) -> bool:

@@ -72,7 +72,7 @@ class Terminal:
         attention = None
         if self._screen:
             settings = self._conversation.settings
-            attention = Attention(self._screen.signal, settings.workdir.name, True)
+            attention = Attention(self._screen.signal, settings.workdir.name, settings.bell)
             self._conversation.subscribe(attention.observe)
             self._screen.flush()  # tmux would keep a prompt that is erased from the top row in its scrollback
         typing = asyncio.create_task(self._screen.app.run_async() if self._screen else self._read_lines())
@@ -126,6 +126,9 @@ class Terminal:
 
     def offer_rewind(self) -> None:
         self._conversation.submit("/rewind")
+
+    def toggle_planning(self) -> None:
+        self._conversation.set_planning(not self._conversation.state.planning)
 
     def page(self, diffs: Sequence[str]) -> None:
         assert self._errands

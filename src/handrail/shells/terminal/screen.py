@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
-from prompt_toolkit.filters import Condition, has_focus
+from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -56,6 +56,7 @@ class Owner(Protocol):
     def live(self) -> list[tuple[str, str]]: ...
     def status(self) -> str: ...
     def submit(self, text: str, shown: str) -> None: ...
+    def toggle_planning(self) -> None: ...
     def page(self, diffs: Sequence[str]) -> None: ...
     def edit_input(self, text: str) -> None: ...
     def interrupt(self) -> None: ...
@@ -213,6 +214,7 @@ class Screen:
             (("c-j",), lambda _: self.input.insert_text("\n"), typing),
             (("c-g",), self._edit, typing),
             (("c-x", "c-e"), self._edit, typing),
+            (("s-tab",), lambda _: self._owner.toggle_planning(), typing & ~has_completions & ~picking),
             (("<bracketed-paste>",), self._paste, typing),
             (("c-z",), lambda _: self.app.suspend_to_background(), True),
             (("c-c",), self._control_c, typing),

@@ -1,0 +1,84 @@
+import asyncio
+
+import pytest
+
+from handrail import Answer, Asked, UserMessage
+from handrail.safety.plan_note import OVER, PLAN
+from support.fakes import ScriptedUser, calls, only, says, submit
+
+STEPS = "1. Write a.txt"
+
+
+def write():
+    return calls("write", path="a.txt", content="x\n")
+
+
+def said(conversation):
+    return [
+        message.text for message in only(UserMessage, conversation.runtime.agent.messages) if message.text
+    ]
+
+
+@pytest.mark.parametrize("mode", ["auto", "full"])
+async def test_nothing_changes_until_the_plan_is_approved(project, converse, mode):
+    async def user(question):
+        assert (question.kind, question.detail) == ("plan", STEPS)
+        assert not list(project.dir.iterdir())
+        return True
+
+    steps = write(), calls("bash", command="touch b.txt"), says(STEPS), write()
+    conversation = converse(*steps, user=user, mode=mode)
+
+    await submit(conversation, "/plan Add a file")
+
+    model = conversation.runtime.agent.llm
+    assert [result.ok for result in model.results] == [False, False, True]
+    assert said(conversation) == ["Add a file", f"Carry out this plan:\n\n{STEPS}"]
+    assert [note for note in model.notes if note in (PLAN, OVER)] == [PLAN, OVER]
+    assert (conversation.state.mode, conversation.state.planning) == (mode, False)
+
+
+async def test_a_plan_is_sent_back_then_edited_then_approved(converse):
+    user = ScriptedUser(Answer(False, advice="Shorter."), Answer(False, edited="1. Mine\n"), True)
+    conversation = converse(says("1. Long"), says("1. Short"), user=user)
+
+    await submit(conversation, "/plan", "Add a file")
+
+    assert [question.detail for question in user.questions] == ["1. Long", "1. Short", "1. Mine"]
+    assert said(conversation)[1:] == ["Shorter.", "Carry out this plan, which I have edited:\n\n1. Mine"]
+
+
+async def test_a_message_takes_the_place_of_an_answer(converse):
+    conversation, asked = converse(says("Which file?"), says(STEPS), user=None), asyncio.Queue()
+    conversation.subscribe(lambda update: isinstance(update, Asked) and asked.put_nowait(update))
+    conversation.submit("/plan Add a file")
+    await asked.get()
+
+    conversation.submit("a.txt")
+
+    assert (await asked.get()).question.detail == STEPS
+    conversation.interrupt()
+    await conversation.idle()
+    assert conversation.state.planning
+
+
+async def test_with_nobody_to_ask_planning_outlasts_a_resume_and_a_clear(project, converse):
+    first = converse(says(STEPS))
+    await submit(first, "/plan Add a file")
+    await first.aclose()
+
+    second = converse(write(), write(), resume="", mode=None)
+    await submit(second, "Go.", "/clear", "Go.")
+
+    assert second.state.planning and not list(project.dir.iterdir())
+
+
+async def test_a_mode_flag_or_command_ends_planning(converse):
+    first = converse(says(STEPS))
+    await submit(first, "/plan Add a file")
+    await first.aclose()
+
+    second = converse(resume="", mode="auto")
+    assert not second.state.planning
+    await submit(second, "/mode plan", "/mode ask")
+    assert second.runtime.workspace.gate.mode == "ask"
