@@ -11,6 +11,7 @@ from handrail.core.context import ContextManager
 from handrail.core.errors import SettingsError
 from handrail.core.events import Started
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.model import Model
 from handrail.core.registry import ToolRegistry
 from handrail.core.secrets import Secret
@@ -215,7 +216,10 @@ def make_client(settings: Settings) -> LLMClient:
     llm = LLMClient(settings)
     if settings.max_cost is not None and not llm.price_known:
         raise SettingsError(
-            f"--max-cost needs the price of {llm.name}, which is unknown. Give it with --price IN,OUT."
+            tr(
+                "--max-cost needs the price of {name}, which is unknown. Give it with --price IN,OUT.",
+                name=llm.name,
+            )
         )
     return llm
 

@@ -10,7 +10,7 @@ import msgspec
 
 from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, ModelError
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import printable
 from handrail.llm.client import LLMClient
@@ -81,7 +81,7 @@ async def try_model(settings: Settings) -> str:
         await llm.aclose()
     if not any(call.name == "ping" for call in reply.tool_calls):
         raise ModelError(
-            tr(
+            tr_both(
                 "{name} answered, but made no tool call. Try --protocol text, or another model.",
                 name=llm.name,
             )

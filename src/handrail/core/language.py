@@ -1,12 +1,13 @@
 """The user's language. Messages are written in English, and looked up in the gettext catalog in `locale/`."""
 
 import functools
-import json
 import os
 import re
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+import msgspec
 
 LOCALE = Path(__file__).parent.parent / "locale"
 _ENTRY = r'(?m)^msgid (".+")\n(?:msgid_plural .+\n)?msgstr(?:\[0\])? (".+")$'
@@ -75,8 +76,8 @@ def translations() -> Mapping[str, str]:
 
 def read_po(path: Path) -> dict[str, str]:
     """The translated entries of a .po file. Reading it takes less time than importing a library that can."""
-    text = re.sub(r'"\n"', "", path.read_text(encoding="utf-8-sig"))
-    strings = json.loads(f"[{','.join(map(','.join, re.findall(_ENTRY, text)))}]", strict=False)
+    text = path.read_text(encoding="utf-8-sig").replace('"\n"', "")
+    strings = msgspec.json.decode(f"[{','.join(map(','.join, re.findall(_ENTRY, text)))}]")
     return dict(zip(strings[::2], strings[1::2], strict=True))
 
 

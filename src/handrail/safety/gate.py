@@ -17,6 +17,7 @@ from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.hooks import Hook
 from handrail.core.hosts import Address
+from handrail.core.language import join_both, tr, tr_both, tr_later
 from handrail.core.messages import ToolCall, ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation, tool_from
@@ -34,7 +35,7 @@ from handrail.settings.rules import parse_rule
 from handrail.settings.table import Mode, Settings
 from handrail.text import hosts as wording
 
-OUTSIDE = "it is outside the workspace"
+OUTSIDE = tr_later("it is outside the workspace")
 NO_CHECKPOINT = "no-checkpoint"
 """The rule that lets calls write in a turn that has no checkpoint."""
 MAX_GUARDED = 200
@@ -90,7 +91,7 @@ class Gate(Hook):
         if self._ask:
             self._enforce_deny(invocation, self.naming_rule(self._deny, invocation))
             if rule := self.naming_rule(self._ask, invocation):
-                await self.confirm(invocation, f"the rule {rule} wants it approved")
+                await self.confirm(invocation, tr_both("the rule {rule} wants it approved", rule=rule))
         # Hosts come last: a command that leaves the sandbox needs none.
         for access in sorted(invocation.access, key=lambda access: isinstance(access, Connect)):
             await self.require(invocation, access)
@@ -195,17 +196,25 @@ class Gate(Hook):
         for path in grant.writes:
             if any(within(path, [each]) or within(each, [path]) for each in guarded):
                 await self._accept_loss(
-                    invocation, [path], "undo cannot bring back {}, which no checkpoint can hold"
+                    invocation,
+                    [path],
+                    tr_later("undo cannot bring back {names}, which no checkpoint can hold"),
                 )
         guarded = [path for path in guarded if not within(path, grant.writes)]
         if is_command(invocation) and grant.sandboxed and self._can_guard and len(guarded) <= MAX_GUARDED:
             invocation.grant = replace(grant, read_only=tuple(guarded))
         elif guarded:
-            await self._accept_loss(invocation, guarded, "it could change {}, which no checkpoint can hold")
+            await self._accept_loss(
+                invocation, guarded, tr_later("it could change {names}, which no checkpoint can hold")
+            )
 
     async def require_without_checkpoint(self, invocation: Invocation, why: str) -> None:
         """Ask before a call writes in a turn that has no checkpoint."""
-        reason = f"no checkpoint could be taken ({why}), so undo cannot bring back anything in {self._boundary.root}"
+        reason = tr_both(
+            "no checkpoint could be taken ({why}), so undo cannot bring back anything in {root}",
+            why=why,
+            root=self._boundary.root,
+        )
         await self._accept(
             invocation,
             Concern(reason, f"--allow {NO_CHECKPOINT}", (NO_CHECKPOINT,)),
@@ -233,35 +242,39 @@ class Gate(Hook):
         boundary, concern = self._boundary, None
         self._enforce_deny(invocation, self._deny.match_path("read", path))
         if self.mode != "full" and boundary.is_hidden(path):
-            self._refuse(invocation, "mode", "it holds credentials, which the agent never reads")
+            self._refuse(invocation, "mode", tr_both("it holds credentials, which the agent never reads"))
         if boundary.is_secret(path):
             rule = self._allow.for_path("read", path)
-            concern = Concern("it may hold secrets", f"--allow '{rule}'", (rule,))
+            concern = Concern(tr_both("it may hold secrets"), f"--allow '{rule}'", (rule,))
         elif not (boundary.can_read(path) or await asyncio.to_thread(self.is_open_to_commands, path)):
             remedy = f"--read-dir {path if path.is_dir() else path.parent}"
-            concern = Concern(OUTSIDE, remedy, (self._allow.for_path("read", path),), read_only_remedy=remedy)
+            concern = Concern(
+                tr_both(OUTSIDE), remedy, (self._allow.for_path("read", path),), read_only_remedy=remedy
+            )
         await self._decide(invocation, concern, self._path_rule(invocation, "read", path), str(path))
 
     async def _write(self, invocation: Invocation, access: Write) -> None:
         boundary, path = self._boundary, access.path
         self._enforce_deny(invocation, self._deny.match_path("write", path))
         if self.mode == "read-only":
-            self._refuse(invocation, "mode", "the mode is read-only", "--mode auto")
+            self._refuse(invocation, "mode", tr_both("the mode is read-only"), "--mode auto")
         if boundary.is_borrowed(path):
-            self._refuse(invocation, "mode", "this copy of the workspace shares it with the original")
+            self._refuse(
+                invocation, "mode", tr_both("this copy of the workspace shares it with the original")
+            )
         if self.mode != "full" and (boundary.is_protected(path) or boundary.is_hidden(path)):
-            reason = "git hooks and config, credentials and handrail's own files are protected"
+            reason = tr_both("git hooks and config, credentials and handrail's own files are protected")
             self._refuse(invocation, "mode", reason)
         rule, always = self._path_rule(invocation, "write", path), (self._allow.for_path("write", path),)
         if not boundary.can_write(path):
-            concern = Concern(OUTSIDE, f"--add-dir {path.parent}", always)
+            concern = Concern(tr_both(OUTSIDE), f"--add-dir {path.parent}", always)
             await self._decide(invocation, concern, rule, str(path))
         if boundary.is_secret(path) or self._deny.match_path("read", path):
             await self._read(invocation, path)  # the result of an edit shows the file's text
         if self.mode != "ask":
             await self._decide(invocation, None)
             return
-        concern = Concern("the mode is ask", "--mode auto", always)
+        concern = Concern(tr_both("the mode is ask"), "--mode auto", always)
         if rule or access.preview is None:
             await self._decide(invocation, concern, rule, str(path))
             return
@@ -279,7 +292,7 @@ class Gate(Hook):
             git.own_edits = await self.own_edits()
         verdict = await asyncio.to_thread(self._judge.verdict, self.mode, access)
         self._enforce_deny(invocation, verdict.denying_rule)
-        where = "" if access.cwd == self._boundary.root else f"# in {access.cwd}\n"
+        where = "" if access.cwd == self._boundary.root else tr("# in {cwd}\n", cwd=access.cwd)
         await self._decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")
         invocation.grant, self._before_commit = verdict.grant, None
         if verdict.destinations:
@@ -297,11 +310,11 @@ class Gate(Hook):
     async def _accept_loss(self, invocation: Invocation, paths: list[Path], reason: str) -> None:
         names = ", ".join(os.path.relpath(path, self._boundary.root) for path in paths[:5])
         if len(paths) > 5:
-            names += f" and {len(paths) - 5} more"
+            names = tr_both("{listed} and {count} more", listed=names, count=len(paths) - 5)
         rules = tuple(self._allow.for_path("write", path) for path in paths)
-        remedy = f"--allow '{rules[0]}'" if len(rules) == 1 else "a higher --checkpoint-limit"
+        remedy = f"--allow '{rules[0]}'" if len(rules) == 1 else tr_both("a higher --checkpoint-limit")
         rule = self._allow.match_path("write", paths[0]) if len(paths) == 1 else None
-        await self._accept(invocation, Concern(encodable(reason.format(names)), remedy, rules), rule)
+        await self._accept(invocation, Concern(tr_both(reason, names=encodable(names)), remedy, rules), rule)
 
     async def _accept(self, invocation: Invocation, concern: Concern, rule: str | None) -> None:
         """Ask about a risk of loss once in a turn."""
@@ -318,7 +331,9 @@ class Gate(Hook):
         outside = [path for path in writes if not self._boundary.can_write(path)]
         own = (self._settings.home, self._settings.config_dir)
         if self.mode != "full" and any(within(folder, outside) for folder in own):
-            self._refuse(invocation, "mode", "handrail's own files are protected; name a narrower folder")
+            self._refuse(
+                invocation, "mode", tr_both("handrail's own files are protected; name a narrower folder")
+            )
         hosts = tuple(access.address for access in invocation.access if isinstance(access, Connect))
         grant = replace(invocation.grant, hosts=hosts)
         invocation.grant = replace(
@@ -333,7 +348,9 @@ class Gate(Hook):
             return
         if not (access.is_known or self._settings.network):
             always = (f"fetch({urlsplit(url).netloc})",)
-            concern = Concern("it uses the network", "--network", always, read_only_remedy="--network")
+            concern = Concern(
+                tr_both("it uses the network"), "--network", always, read_only_remedy="--network"
+            )
         await self._decide(invocation, concern, self._allow.match_url(tool, url), url)
 
     async def _connect(self, invocation: Invocation, address: Address) -> None:
@@ -353,10 +370,10 @@ class Gate(Hook):
         always = f"{tool}({target})" if target else tool
         if access.writes and access.is_outside:
             remedy = f"--allow '{always}'"
-            reason = "it is not marked read-only, and runs outside the sandbox"
+            reason = tr_both("it is not marked read-only, and runs outside the sandbox")
             concern = Concern(reason, remedy, (always,), read_only_remedy=f"--mode auto {remedy}")
         elif access.writes and self.mode in ("ask", "read-only"):
-            concern = Concern(f"the mode is {self.mode}", "--mode auto", (always,))
+            concern = Concern(tr_both("the mode is {mode}", mode=self.mode), "--mode auto", (always,))
         arguments = msgspec.json.format(msgspec.json.encode(invocation.call.arguments)).decode()
         await self._decide(invocation, concern, self._allow.match(tool, target), arguments)
 
@@ -381,7 +398,9 @@ class Gate(Hook):
             invocation.emit(Decision(call.id, call.title, True, "mode", self.mode))
             return
         if self.mode == "read-only":
-            reason = ", and ".join(dict.fromkeys([concern.reason, "the mode is read-only"]))
+            reason = join_both(
+                tr_later(", and "), dict.fromkeys([concern.reason, tr_both("the mode is read-only")])
+            )
             self._refuse(invocation, "mode", reason, concern.read_only_remedy)
         if rule:
             invocation.emit(Decision(call.id, call.title, True, "rule", rule))
@@ -404,7 +423,7 @@ class Gate(Hook):
 
     def _enforce_deny(self, invocation: Invocation, rule: str | None) -> None:
         if rule:
-            self._refuse(invocation, "rule", f"the rule {rule} forbids it")
+            self._refuse(invocation, "rule", tr_both("the rule {rule} forbids it", rule=rule))
 
     def _refuse(
         self,

@@ -55,7 +55,7 @@ def read_config(entry: Mapping[str, Any], settings: Settings) -> ServerConfig:
     def variable(found: re.Match[str]) -> str:
         name = re.sub(r"\W", "_", found[2]).upper() if found[1] == "input:" else found[2]
         if (text := variables.get(name) or found[3]) is None:
-            raise SettingsError(f"the variable {name} is not set")
+            raise SettingsError(tr_both("the variable {name} is not set", name=name))
         return str(text)
 
     def expanded(value: Any) -> Any:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from handrail.core.errors import MessageRefused, TurnStopped
 from handrail.core.events import Compacted, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
-from handrail.core.language import tr
+from handrail.core.language import join_both, tr, tr_both
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
 from handrail.workspace.user_hooks.running import Runner
@@ -47,7 +47,9 @@ class AroundTurns(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         await self._start()
         if (reason := self._runner.stop) is not None:
-            raise TurnStopped("failed", tr("A hook stopped the turn. {reason}", reason=reason).strip())
+            raise TurnStopped(
+                "failed", join_both(" ", filter(None, [tr_both("A hook stopped the turn."), reason]))
+            )
         notes, self._runner.notes = self._runner.notes, []
         return list(map(_note, notes))
 
