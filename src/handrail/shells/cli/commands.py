@@ -257,6 +257,35 @@ def memory(load: Load, action: str, text: tuple[str, ...], user: bool) -> None:
 
 
 @with_settings(handrail)
+@click.argument("action", type=click.Choice(["list", "free"]), default="list")
+@click.argument("kinds", type=click.Choice(["caches", "models", "checkpoints", "conversations"]), nargs=-1)
+@click.option("--project", "projects", multiple=True, metavar="NAME", help="A project, if not this folder's.")
+@click.option("--all", "everywhere", is_flag=True, help="Every project.")
+@click.option(
+    "--older-than", "days", type=click.FloatRange(0), default=0, metavar="DAYS", help="Keep what is newer."
+)
+@click.option("--yes", "is_sure", is_flag=True, help="Delete checkpoints or conversations without asking.")
+def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
+    """Show what handrail has stored, or free some of it."""
+    from handrail.conversation.storage import choose, free, show_storage
+    from handrail.text.storage import freed, losses
+
+    settings = load()
+    if action == "list":
+        answer("\n".join(show_storage(settings)))
+        return 0
+    chosen = choose(settings, **which)
+    if (lost := "\n".join(losses(chosen))) and not is_sure:
+        if not os.isatty(0):
+            raise SettingsError("\n".join([lost, tr("To go ahead, add --yes.")]))
+        say(lost)
+        click.confirm(tr("Go ahead?"), abort=True, err=True)
+    removed, in_use = free(settings, chosen)
+    answer("\n".join(freed(removed, in_use)))
+    return int(bool(in_use))
+
+
+@with_settings(handrail)
 @click.option("--revoke", is_flag=True, help="Ignore them again.")
 def trust(load: Load, revoke: bool) -> None:
     """Accept this project's .handrail.toml, .env and .mcp.json."""

@@ -1,0 +1,73 @@
+"""What `handrail storage` says."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.core.language import tr, tr_n
+from handrail.core.text import encodable, printable
+from handrail.project.holdings import OF_A_PROJECT, Holding, Kind
+from handrail.text.columns import columns, padded
+
+
+class Row(NamedTuple):
+    project: str
+    sizes: list[int]
+    used: float
+    folder: str
+
+
+def size(count: int) -> str:
+    for unit, amount in (("GB", 1e9), ("MB", 1e6)):
+        if count >= amount:
+            return f"{count / amount:.1f} {unit}"
+    return f"{count / 1e3:.0f} KB"
+
+
+def overview(home: Path, total: int, shared: Mapping[Kind, int], rows: list[Row]) -> Iterator[str]:
+    yield tr("{folder} holds {size}.", folder=encodable(str(home)), size=size(total))
+    yield ""
+    yield from _table([[kind, size(count)] for kind, count in shared.items()])
+    if rows:
+        yield ""
+        heading = [tr("project"), *OF_A_PROJECT, tr("last used"), tr("folder")]
+        yield from _table([heading, *map(_cells, sorted(rows, key=lambda row: -sum(row.sizes)))])
+    yield ""
+    yield tr("To free some: handrail storage free KIND. For a worktree: handrail worktree remove NAME.")
+
+
+def _cells(row: Row) -> list[str]:
+    folder = row.folder
+    if folder and not os.path.isdir(folder):
+        folder = tr("{folder} (moved or deleted)", folder=folder)
+    day = time.strftime("%Y-%m-%d", time.localtime(row.used))
+    return [printable(encodable(row.project)), *map(size, row.sizes), day, printable(folder)]
+
+
+def _table(rows: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(columns, column)) for column in zip(*rows, strict=True)]
+    return ("  ".join(map(padded, row, widths)).rstrip() for row in rows)
+
+
+def losses(chosen: Sequence[Holding]) -> list[str]:
+    """What freeing these would lose for good. Caches and models come back by themselves."""
+    lines = []
+    if talks := sum(each.path.suffix == ".jsonl" for each in chosen):
+        lines.append(tr_n("{n} conversation will be deleted.", "{n} conversations will be deleted.", talks))
+    if projects := len({each.project for each in chosen if each.kind == "checkpoints"}):
+        lines.append(
+            tr_n(
+                "Past turns can no longer be undone in {n} project.",
+                "Past turns can no longer be undone in {n} projects.",
+                projects,
+            )
+        )
+    return lines
+
+
+def freed(removed: Sequence[Holding], in_use: Sequence[Holding]) -> Iterator[str]:
+    yield tr("Freed {size}.", size=size(sum(each.size for each in removed)))
+    for each in in_use:
+        yield tr("{path} stays, since a running handrail uses it.", path=printable(encodable(str(each.path))))

@@ -1,0 +1,73 @@
+import os
+import time
+
+import pytest
+
+from support.fakes import calls, run_turn
+
+
+@pytest.fixture
+def used(project, server):
+    """A project with one conversation, whose turn made a.txt."""
+    server.play(calls("write", path="a.txt", content="a\n"))
+    assert project.handrail("Write it.").code == 0
+    (project.state / "models").mkdir()
+    (project.state / "models/small.gguf").write_bytes(os.urandom(2_000_000))
+    return project
+
+
+def test_it_shows_each_kind_and_project(used):
+    lines = [line.split() for line in used.handrail("storage").stdout.splitlines()]
+
+    assert ["models", "2.0", "MB"] in lines
+    assert [line[-1] for line in lines if line[:1] == [used.settings().project_dir.name]] == [str(used.dir)]
+
+
+def test_what_comes_back_by_itself_is_freed_unasked_and_nothing_else_is(used):
+    assert used.handrail("storage", "free", "models", "caches").stdout.startswith("Freed 2.")
+
+    assert not list(used.state.glob("models/*")) and "Write it." in used.handrail("log").stdout
+    assert used.handrail("undo").code == 0 and not (used.dir / "a.txt").exists()
+
+
+@pytest.mark.parametrize("kind", ["conversations", "checkpoints"])
+def test_nothing_is_lost_without_a_yes(used, kind):
+    run = used.handrail("storage", "free", kind)
+
+    assert run.code == 2 and "--yes" in run.stderr
+    assert "Write it." in used.handrail("log").stdout and used.handrail("undo").code == 0
+
+
+def test_only_the_chosen_projects_and_ages_go(used):
+    (other := used.root / "other").mkdir()
+    used.handrail("-C", other, "Elsewhere.")
+    used.handrail("Old.")
+    old = max(used.settings().project_dir.glob("conversations/*"), key=os.path.getmtime)
+    for journal in (old, *used.settings(workdir=other).project_dir.glob("conversations/*")):
+        os.utime(journal, (0, time.time() - 40 * 86_400))
+    free = ("storage", "free", "conversations", "--older-than", "30", "--yes")
+
+    used.handrail(*free)
+
+    assert [line.split(maxsplit=1)[1] for line in used.handrail("log").stdout.splitlines()] == ["Write it."]
+    assert "Elsewhere." in used.handrail("-C", other, "log").stdout
+    used.handrail(*free, "--all")
+    assert "Elsewhere." not in used.handrail("-C", other, "log").stdout
+
+
+async def test_an_open_conversation_keeps_its_journal_and_checkpoints(project, talk):
+    await run_turn(talk(calls("write", path="a.txt", content="a\n")))
+
+    run = project.handrail("storage", "free", "conversations", "checkpoints", "--yes")
+
+    assert run.code == 1 and run.stdout.count("stays") == 2
+    assert project.handrail("undo").code == 0 and not (project.dir / "a.txt").exists()
+
+
+def test_turns_can_be_undone_again_after_the_checkpoints_were_freed(used, server):
+    assert used.handrail("storage", "free", "checkpoints", "--yes").code == 0
+    assert used.handrail("undo").code == 1
+    server.play(calls("write", path="b.txt", content="b\n"))
+    used.handrail("-c", "Another.")
+
+    assert used.handrail("undo").code == 0 and os.listdir(used.dir) == ["a.txt"]
