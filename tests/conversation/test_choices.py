@@ -24,7 +24,7 @@ async def test_the_model_menu_has_what_the_provider_lists(project, server, proto
 async def test_a_key_goes_only_to_its_own_provider_s_list(project, server):
     with ModelServer() as own:
         own.models = ["mine"]
-        settings = project.settings(providers={"lab": {"base_url": own.url()}})
+        settings = project.settings(providers={"lab": {"base_url": own.url()}}, headers={"x-key": KEY})
         async with Conversation(settings) as conversation:
             assert await offered_models(conversation) == ["scripted", "lab/mine"]
 
@@ -62,7 +62,9 @@ async def test_a_removed_rule_is_asked_about_again_and_a_file_s_rule_stays(proje
 
 
 async def test_copy_gives_the_answer_or_its_last_code_block(converse):
-    answer = "Run:\n\n```sh\nfirst\n```\n\n1. Then\n   ```\n   make 测试\n   ```"
+    answer = (
+        "With ghp_" + "a1B2c3" * 6 + " run:\n\n```sh\nfirst\n```\n\n1. Then\n   ```\n   make 测试\n   ```"
+    )
     conversation = converse(says(answer))
     assert only(Failed, await submit(conversation, "/copy"))
     await submit(conversation, "How?")

@@ -1,6 +1,7 @@
 """The models and efforts that a conversation can switch to."""
 
 import asyncio
+import contextlib
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from handrail.settings.table import DEFAULT_EFFORT, Settings
 def known_models(conversation: Conversation) -> list[str]:
     """The model in use, the one in the settings, and the default of each provider that is set up."""
     settings = conversation.given
-    names = [conversation.started.model, settings.model]
+    names = [conversation.started.model]
+    with contextlib.suppress(SettingsError):
+        names.append(resolve(settings).name)
     names += [f"{name}/{own.model}" for name, own in settings.providers.items() if own.model]
     if not settings.base_url:  # with one, every name would be sent there
         names += [
@@ -30,10 +33,10 @@ def known_models(conversation: Conversation) -> list[str]:
 
 async def offered_models(conversation: Conversation) -> list[str]:
     """Those that are known, and those listed by the provider in use and by the user's own servers."""
-    given = conversation.given
+    given = replace(conversation.given, api_key="", headers={})  # those are for the provider in use
     asked = [conversation.settings, *(with_model(given, f"{name}/any") for name in given.providers)]
     if given.environ.get("OLLAMA_HOST") and not given.base_url:
-        asked.append(replace(given, model="ollama/any", api_key="", protocol=None, headers={}))
+        asked.append(replace(given, model="ollama/any", protocol=None))
     listed = await asyncio.gather(*map(_listed, asked))
     return list(dict.fromkeys([*known_models(conversation), *(name for names in listed for name in names)]))
 

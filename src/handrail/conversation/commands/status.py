@@ -8,6 +8,7 @@ from handrail.conversation.updates import Copied
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import TurnResult
 from handrail.core.language import tr, tr_later
+from handrail.core.messages import AssistantMessage
 from handrail.text import commands as says
 from handrail.text.records import outline
 from handrail.text.wording import job_line
@@ -23,7 +24,18 @@ async def copy(conversation: Conversation, what: str) -> None:
     results = [event for event in conversation.stored().events if isinstance(event, TurnResult)]
     if not (answers := [result.answer for result in results if result.answer]):
         raise HandrailError(tr("There is no answer to copy yet."))
-    conversation.publish(Copied(_last_code(answers[-1]) if what else answers[-1]))
+    answer = _as_shown(conversation, answers[-1])
+    conversation.publish(Copied(_last_code(answer) if what else answer))
+
+
+def _as_shown(conversation: Conversation, stored: str) -> str:
+    """The journal masks what looks like a secret, but the screen showed the model's own words."""
+    replies = [
+        each.text.strip()
+        for each in conversation.runtime.agent.messages
+        if isinstance(each, AssistantMessage)
+    ]
+    return replies[-1] if replies and conversation.redact(replies[-1]) == stored else stored
 
 
 def _last_code(answer: str) -> str:

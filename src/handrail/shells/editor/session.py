@@ -67,6 +67,7 @@ class Session:
         self._was_cancelled = False
         self._unsent: asyncio.Queue[Update] = asyncio.Queue()
         self._models = known_models(self.conversation)
+        self._listed_for = self.conversation.started.model
         self._announcing = asyncio.create_task(self._announce())
         self._sending = asyncio.create_task(self._send_updates())
         self.conversation.subscribe(self._unsent.put_nowait)
@@ -82,8 +83,17 @@ class Session:
         known = describe_commands(self.conversation)
         commands = [{"name": name, "description": about} for name, about in known.items()]
         await self._update("available_commands_update", availableCommands=commands)
+        await self._list_models()
+
+    async def _list_models(self) -> None:
         self._models = await offered_models(self.conversation)
         await self._show_choices()
+
+    def _follow_model(self, model: str) -> None:
+        """List the models anew, since this one may be another provider's."""
+        if model != self._listed_for and self._announcing.done():
+            self._listed_for = model
+            self._announcing = asyncio.create_task(self._list_models())
 
     async def _show_choices(self) -> None:
         await self._update("config_option_update", configOptions=self.pickers["configOptions"])
@@ -179,6 +189,7 @@ class Session:
                     "current_mode_update", currentModeId=choices.current_mode(self.conversation)
                 )
                 await self._show_choices()
+                self._follow_model(update.model)
             case Switched():
                 await self.replay()
                 await self._show(self.conversation.started)

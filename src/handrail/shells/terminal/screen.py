@@ -298,6 +298,8 @@ class Screen:
             answered.set_result(answer)
 
     def _control_c(self, _: KeyPressEvent) -> None:
+        if self._is_lent:
+            return  # it was meant for the pager or the editor
         if self._picking:
             self._cancel_picking()
         elif self._owner.is_busy:
