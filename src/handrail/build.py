@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from handrail.core.agent import Agent
 from handrail.core.approval import Approve, nobody
@@ -47,6 +47,9 @@ from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checks.hook import Checks
 from handrail.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from handrail.knowledge.sub_agents import SubAgent
+
 SUB_AGENT_STEPS = 40
 DEFAULT_WINDOW = 200_000
 
@@ -77,7 +80,9 @@ class Runtime:
         self.redact = tools.redact
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         if profile.only is None:
-            tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, settings.max_cost)
+            tasks = TaskTool(
+                self._sub_agent, lambda: self.agent.llm, settings.max_cost, self.skills.sub_agents()
+            )
             for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
@@ -150,17 +155,21 @@ class Runtime:
     def _window(self) -> int:
         return self.agent.llm.context_window
 
-    def _sub_agent(self, llm: Model) -> Agent:
+    def _sub_agent(self, llm: Model, named: "SubAgent | None") -> Agent:
         settings, paths = self._settings, self.workspace.paths
         files = FileTools(paths, settings.encodings, self._window).tools()
         files += SearchTools(settings, paths, self.workspace.gate).tools()
-        reading = (tool for tool in files if tool.effect is Effect.READ)
+        reading = (
+            tool for tool in files if tool.effect is Effect.READ and (not named or tool.name in named.tools)
+        )
         guards = [
             hook for hook in self.agent.tools.hooks if hook is self.workspace.gate or hook.guards_sub_agents
         ]
         tools = ToolRegistry(reading, guards, redact=self.redact)
-        prompt = self.agent.system_prompt
-        return Agent(llm, tools, prompt, context=ContextManager(llm), max_steps=SUB_AGENT_STEPS)
+        prompt, steps = self.agent.system_prompt, SUB_AGENT_STEPS
+        if named:
+            prompt, steps = f"{prompt}\n\n# Your role\n\n{named.prompt}", named.max_steps or steps
+        return Agent(llm, tools, prompt, context=ContextManager(llm), max_steps=steps)
 
 
 def coding_tools(

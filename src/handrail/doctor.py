@@ -21,6 +21,7 @@ from handrail.safety.environment import own_program
 from handrail.safety.gate import Gate
 from handrail.safety.sandbox import Sandbox, choose_sandbox
 from handrail.safety.sandbox.obstacles import obstacles
+from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
 from handrail.settings.values import table
 from handrail.text.columns import padded
@@ -48,7 +49,7 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
         value = getattr(settings, name)
         if name == "api_key":
             shown = masked(value)
-        elif name in ("headers", "providers", "mcp_servers"):
+        elif name in ("headers", "providers", "mcp_servers", "hooks"):
             shown = f"[{', '.join(value)}]"  # their values hold keys
         else:
             shown = re.sub(r"//[^/@]*@", "//…@", msgspec.json.encode(value, enc_hook=str).decode())
@@ -56,6 +57,17 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
         if origin or value:
             yield f"{name} = {shown}  ({tr('flag') if origin == 'options' else origin or tr('default')})"
     yield from trust_warnings(settings.untrusted)
+    yield from _set_up(settings)
+
+
+def _set_up(settings: Settings) -> Iterator[str]:
+    from handrail.knowledge.inventory import Inventory
+
+    inventory, redact = Inventory(settings), redactor_for(settings)
+    redact.refresh()
+    for title, found in ((tr("Taken over:"), inventory.taken()), (tr("Not used:"), inventory.left())):
+        if lines := [f"  {printable(redact(line))}" for line in found]:
+            yield "\n".join(["", title, *lines])
 
 
 def masked(key: str) -> str:

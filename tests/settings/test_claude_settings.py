@@ -21,6 +21,7 @@ def put(project, name=SHARED, hooks=None, **permissions):
     ("theirs", "denied", "allowed"),
     [
         ("Bash(npm run test:*)", ["bash(npm run test:*)"], ["bash(npm run test:*)"]),
+        ("Bash（git\xa0push:*）", ["bash(git push:*)"], ["bash(git push:*)"]),
         ("Bash(*)", ["bash"], ["bash"]),
         ("Edit", ["write"], ["write(./**)"]),
         ("Read", ["read"], []),
@@ -55,6 +56,21 @@ async def test_deny_rules_hold_with_no_trust_and_no_question(project, tools_with
     assert (await call("read", path="secrets/prod.txt")).denied
     assert (await call("bash", command="true && touch a")).denied
     assert project.settings().untrusted == {}
+
+
+async def test_a_rule_for_generated_files_leaves_builds_and_git_working(project, tools_with):
+    needs("bwrap")
+    put(project, deny=["Read(node_modules/**)", "Edit(.git/**)", "Read(secrets/**)"])
+    project.write("build.sh", "cat node_modules/a.js secrets/key; git tag built")
+    project.write("node_modules/a.js", "library")
+    project.commit()
+    project.write("secrets/key", "hunter2")
+    call = tools_with(mode="auto")
+
+    built = await call("bash", command="sh build.sh")
+
+    assert "library" in built.output and "hunter2" not in built.output and project.git("tag") == "built\n"
+    assert (await call("read", path="node_modules/a.js")).denied
 
 
 async def test_an_ask_rule_asks_in_every_mode(project, tools_with):

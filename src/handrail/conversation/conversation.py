@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from handrail.build import Runtime
 from handrail.conversation.attachments import attach_mentions, fit_notes
-from handrail.conversation.inbox import Inbox, Typed, is_command, is_message
+from handrail.conversation.inbox import Inbox, Typed, is_command, is_message, is_own_command
 from handrail.conversation.opening import open_runtime
 from handrail.conversation.own_command import run_own_command
 from handrail.conversation.planning import settle_plan
@@ -132,7 +132,7 @@ class Conversation:
         if not (text.strip() or images or notes):
             self.publish(Failed(HandrailError(tr("The message is empty."))))
             return
-        if is_message(text):
+        if is_message(text) and not self._names_a_skill(text):
             self.send(UserMessage(text, tuple(images), tuple(notes)), mentions=True)
             return
         from handrail.conversation.commands import runs_at_once
@@ -329,6 +329,10 @@ class Conversation:
         self.spending = opened.stored.spending
         self._inbox.held = list(opened.stored.queued.values())
 
+    def _names_a_skill(self, text: str) -> bool:
+        """Whether the text starts a command such as `/spec.plan`, which could as well be a path."""
+        return text.startswith("/") and bool(self.runtime.skills.find(text.split()[0][1:]))
+
     def _wake(self) -> None:
         self._questions.pass_over_plan()
         if self._worker is None:
@@ -360,7 +364,7 @@ class Conversation:
     async def _command(self, typed: Typed) -> None:
         from handrail.conversation.commands import run_command
 
-        if is_command(typed.text):
+        if not is_own_command(typed.text):
             await run_command(self, typed)
         else:
             await self.until_interrupted(run_own_command(self, typed))

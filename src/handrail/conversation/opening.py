@@ -76,6 +76,10 @@ def open_runtime(
 def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     sandbox, started = runtime.workspace.sandbox, runtime.started
     yield from trust_warnings(settings.untrusted)
+    if settings.omissions:
+        from handrail.settings.foreign.notices import omission_warnings
+
+        yield from omission_warnings(settings)
     yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
     yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
     if started.model == "local":

@@ -200,7 +200,7 @@ DIALECTS = {
         {"items": _plan_items},
         "merge",
     ),
-    "task": Dialects("agent", ignored="subagent_type"),
+    "task": Dialects("agent", {"agent": "subagent_type agent_type"}),
 }
 EDITOR_COMMANDS = {"view": "read", "create": "write", "str_replace": "edit", "insert": "edit"}
 JOB_ACTIONS = {

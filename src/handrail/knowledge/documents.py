@@ -1,16 +1,18 @@
 """Reading the Markdown that people write for the model: rules and skills."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from handrail.core.decoding import decode_lines
 from handrail.core.events import Emit, Notice
 from handrail.core.language import tr_both
 from handrail.core.text import encodable
+from handrail.knowledge import front_matter
 from handrail.settings.table import Settings
 
 MAX_BYTES = 200_000
+MAX_DEPTH = 3
 SUFFIXES = (".md.txt", ".md", ".markdown", ".txt")
 """Notepad adds .txt to a name, and Windows then hides it."""
 
@@ -30,6 +32,34 @@ class Documents:
         upwards = [self._settings.workdir, *self._settings.workdir.parents]
         top = next((index for index, folder in enumerate(upwards) if os.path.exists(folder / ".git")), 0)
         return upwards[top::-1]
+
+    def places(self, *names: str) -> list[tuple[Path, Path | None]]:
+        """The project's folders of these names, nearest first, then the user's; each with its `project`."""
+        folders, own = self.project_folders(), [self._settings.user_home / name for name in names]
+        shared = [folder / name for folder in reversed(folders) for name in names]
+        places = [(place, None if place in own else folders[0]) for place in dict.fromkeys([*shared, *own])]
+        return [(place, project) for place, project in places if os.path.lexists(place)]
+
+    def markdown_under(self, folder: Path, project: Path | None, depth: int = 0) -> Iterator[Path]:
+        """The Markdown files in `folder`, then those of its subfolders."""
+        entries = [path for path in self.entries(folder, project) if path.name[0] not in ".~"]
+        for path in sorted(entries, key=os.path.isdir):
+            if os.path.isdir(path):
+                yield from self.markdown_under(path, project, depth + 1) if depth < MAX_DEPTH else ()
+            elif title(path):
+                yield path
+            else:
+                self.skip(path, tr_both("it is not a .md file"))
+
+    def parse(self, path: Path, project: Path | None) -> tuple[dict[str, str], str] | None:
+        """The fields of the front matter and the text after it, or None when the file is skipped."""
+        if (text := self.read(path, project)) is None:
+            return None
+        try:
+            return front_matter.split(text)
+        except ValueError as error:
+            self.skip(path, str(error))
+            return None
 
     def entries(self, folder: Path, project: Path | None) -> list[Path]:
         """What `folder` holds. `project` is what its links must stay inside, or None for the user's own."""

@@ -34,7 +34,13 @@ def _as_yaml(block: str) -> dict[str, str]:
         return {}
     if not isinstance(fields, dict):
         return {}
-    return {name: value for name, value in fields.items() if isinstance(value, str)}
+    return {name: _flat(value) for name, value in fields.items()}
+
+
+def _flat(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(each for each in value if isinstance(each, str))
+    return value if isinstance(value, str) else ""
 
 
 def _as_typed(block: str) -> dict[str, str]:

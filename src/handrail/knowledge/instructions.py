@@ -9,6 +9,7 @@ from pathlib import Path
 from handrail.core.access import Access, Bash, Read, Write
 from handrail.core.events import Event, Loaded
 from handrail.core.hooks import Hook
+from handrail.core.language import tr
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
@@ -18,21 +19,29 @@ from handrail.settings.table import Settings
 PREAMBLE = (
     "Follow these rules. Where they conflict, the file nearest to the code wins, and the user wins over all."
 )
-FILE_NAMES = [name + suffix for name in ("agents", "claude") for suffix in SUFFIXES if ".md" in suffix]
+STEMS = ("agents", "claude", "claude.local")
+FILE_NAMES = [stem + suffix for stem in STEMS for suffix in SUFFIXES if ".md" in suffix]
 OTHER_PEOPLES_CODE = {"node_modules", "site-packages", ".git"}
 MAX_COMMAND_WORDS = 50
+MAX_IMPORT_DEPTH = 5
 
 _POINTER = re.compile(r"^@?(\./)?(AGENTS|CLAUDE)\.md$\n?", re.MULTILINE)
 """A line that only names the other file: an import, or a link as git checks it out on Windows."""
+_IMPORT = r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|(?<![A-Za-z0-9_/@])@((?:\\ |[^\s`，。；：、（）])+)"
+"""Code, in which nothing is an import, or an `@path`."""
 
 
 class Instructions(Hook):
     def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
         """`conceals` says which of the project's files the model may not see."""
         self._settings = settings
-        self._documents = Documents(settings, conceals)
+        self.documents = Documents(settings, conceals)
         self._visited: list[Path] = []
         self._told: dict[str, str] = {}
+
+    def files(self) -> list[str]:
+        """The files whose rules hold everywhere in the workspace."""
+        return list(self._standing.values())
 
     def prompt(self) -> str:
         """The rules that hold everywhere in the workspace, for the system prompt."""
@@ -52,14 +61,13 @@ class Instructions(Hook):
         standing, notes = self._standing, []
         visited, self._visited = self._visited, []
         for folder, project in dict.fromkeys(entry for path in visited for entry in self._entered(path)):
-            if rules := self._rules_in(folder, project):
-                text, name = rules
+            for text, name in self._rules_in(folder, project):
                 note = f"Rules from {name}, for that folder:\n{text}"
                 if text not in standing and self._told.get(name) != note:
                     self._told[name] = note
                     notes.append(note)
                     turn.emit(Loaded("rules", name, note))
-        self._documents.report(turn.emit)
+        self.documents.report(turn.emit)
         return notes
 
     def pinned_notes(self) -> Sequence[str]:
@@ -68,26 +76,59 @@ class Instructions(Hook):
     @cached_property
     def _standing(self) -> dict[str, str]:
         """Each text, once, with the name of its file; the most general first."""
-        home, folders = self._settings.user_home, self._documents.project_folders()
+        home, folders = self._settings.user_home, self.documents.project_folders()
         own = [self._settings.config_dir, home / ".agents", home / ".claude", home]
         found = [self._rules_in(folder, None) for folder in own]
         found += [self._rules_in(folder, folders[0]) for folder in folders if folder not in own]
-        return dict(filter(None, found))
+        return dict(rules for each in found for rules in each)
 
-    def _rules_in(self, folder: Path, project: Path | None) -> tuple[str, str] | None:
-        """The text and name of the folder's AGENTS.md or, failing that, its CLAUDE.md."""
-        files = [path for path in self._documents.entries(folder, project) if path.name.lower() in FILE_NAMES]
+    def _rules_in(self, folder: Path, project: Path | None) -> Iterator[tuple[str, str]]:
+        """The text and name of each of the folder's files of rules, and of what those import."""
+        documents, seen = self.documents, set[Path]()
+        entries = documents.entries(folder, project) + documents.entries(folder / ".claude", project)
+        files = [path for path in entries if path.name.lower() in FILE_NAMES]
         for path in sorted(files, key=lambda path: FILE_NAMES.index(path.name.lower())):
-            if text := _POINTER.sub("", self._documents.read(path, project) or "").strip():
-                return text, self._documents.shown(path)
-        return None
+            yield from self._with_imports(path, documents.read(path, project), project, seen)
+        for path in documents.markdown_under(folder / ".claude/rules", project):
+            fields, text = documents.parse(path, project) or ({}, "")
+            scope = f"Only for files that match {fields['paths']}:\n" if fields.get("paths") else ""
+            yield from self._with_imports(path, scope + text, project, seen)
+
+    def _with_imports(
+        self, path: Path, text: str | None, project: Path | None, seen: set[Path], depth: int = 0
+    ) -> Iterator[tuple[str, str]]:
+        if not text or real(path) in seen:
+            return
+        seen.add(real(path))
+        if own := _POINTER.sub("", text).strip():
+            yield own, self.documents.shown(path)
+        for file in self._imports(path, text, project):
+            if depth == MAX_IMPORT_DEPTH:
+                self.documents.skip(file, tr("imports go only {n} deep", n=MAX_IMPORT_DEPTH))
+            elif real(file) not in seen:
+                yield from self._with_imports(
+                    file, self.documents.read(file, project), project, seen, depth + 1
+                )
+
+    def _imports(self, path: Path, text: str, project: Path | None) -> Iterator[Path]:
+        """The files that the text names as `@path`. Other words with an @ are people and packages."""
+        for _, word in re.findall(_IMPORT, text) if "@" in text else ():
+            name = word.replace("\\ ", " ").replace("\\", "/").partition("#")[0].rstrip(".,;:!?)*\"'")
+            start = self._settings.user_home if name.startswith("~/") else real(path).parent
+            file = Path(os.path.normpath(start / name.removeprefix("~/")))
+            if not (os.path.isfile(file) or name.lower().endswith(".md")):
+                continue
+            if project and not real(file).is_relative_to(project):
+                self.documents.skip(file, tr("a project's rules can import only its own files"))
+            else:
+                yield file
 
     @cached_property
     def _projects(self) -> dict[Path, Path]:
         """Each folder that the agent works in, with the project that links in its rules must stay inside."""
         workdir = self._settings.workdir
         added = {folder: folder for folder in self._settings.add_dirs if not folder.is_relative_to(workdir)}
-        return {workdir: self._documents.project_folders()[0]} | added
+        return {workdir: self.documents.project_folders()[0]} | added
 
     def _entered(self, path: Path) -> Iterator[tuple[Path, Path]]:
         """Yield the folders on the way to `path`, outermost first, each with its project."""

@@ -145,7 +145,7 @@ class Judge:
 
     def _whole(self, bash: Bash, verdict: Verdict) -> Verdict:
         """Git replaces all the files that it means to, or does not start: it would stop half way, and not say so."""
-        boundary, deny = self._boundary, self._deny
+        boundary, deny = self._boundary, Rules(self._settings.deny_for_programs, self._settings)
         if boundary.can_write(boundary.checkout) and not deny:
             return verdict
         paths = list(self.git.rewritten(parse(bash.command), bash.cwd))

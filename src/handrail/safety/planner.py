@@ -39,7 +39,7 @@ class Planner:
         self._can_mount = can_mount
         self._home = settings.user_home
         self._toolchains = Toolchains(self._home, settings.environ, boundary.writable)
-        deny = Rules(settings.deny, settings)
+        deny = Rules(settings.deny_for_programs, settings)
         self._unreadable = Matches(deny, "read", self._home)
         self._unwritable = Matches(deny, "write", self._home)
         self._index = boundary.git_dirs[0] / "index" if boundary.git_dirs else None

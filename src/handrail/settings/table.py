@@ -188,6 +188,8 @@ class Settings(Options, frozen=True, kw_only=True):
     """`--trust` was given."""
     ask: tuple[str, ...] = ()
     """Rules for calls that are asked about in every mode."""
+    lenient_deny: tuple[str, ...] = ()
+    """The deny rules that bind calls, but not the programs that a command starts."""
     hook_commands: "tuple[HookCommand, ...]" = ()
     """The hooks of all layers, and of Claude Code's files."""
     omissions: "tuple[Omission, ...]" = ()
@@ -199,6 +201,10 @@ class Settings(Options, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"<Settings for {self.workdir}>"  # the fields hold keys
+
+    @property
+    def deny_for_programs(self) -> list[str]:
+        return [rule for rule in self.deny if rule not in self.lenient_deny]
 
     @property
     def user_home(self) -> Path:

@@ -87,6 +87,7 @@ def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Sett
     narrowed = load(workdir=trusted, trust=False)
     fixed: dict[str, Any] = {
         "deny": narrowed.deny,
+        "lenient_deny": narrowed.lenient_deny,
         "ask": narrowed.ask,
         "mode": "read-only" if read_only else "auto",
         "check": settings.check or ("auto",),

@@ -1,4 +1,4 @@
-"""The registry of slash commands. A skill is called like one."""
+"""The registry of slash commands. The user's own commands and skills are called alike."""
 
 from handrail.conversation.commands import (
     attempts,
@@ -17,9 +17,10 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import Typed
 from handrail.core.errors import SettingsError
-from handrail.core.events import Loaded
 from handrail.core.language import tr, tr_later
-from handrail.core.messages import UserMessage
+
+REPLACEABLE = ("init", "review")
+"""These only ask the model for something, so a command of the user's may take their name."""
 
 
 async def _help(conversation: Conversation, name: str) -> None:
@@ -48,14 +49,19 @@ COMMANDS = [
 
 def describe_commands(conversation: Conversation) -> dict[str, str]:
     """Every command and skill by name, with its help."""
-    skills = {skill.name: skill.description[:70] for skill in conversation.runtime.skills.all()}
-    return skills | {command.name: command.help for command in COMMANDS}
+    described = {command.name: command.help for command in COMMANDS}
+    for skill in conversation.runtime.skills.all():
+        name = skill.name
+        if (command := _find(name)) and command.name not in REPLACEABLE:
+            name = f"{'project' if skill.is_projects else 'user'}:{name}"
+        described[name] = f"{skill.fields.get('argument-hint', '')} {skill.description[:70]}".strip()
+    return described
 
 
 def is_known(conversation: Conversation, line: str) -> bool:
     """Whether the slash command that starts the line exists."""
     name, _ = _split(line)
-    return bool(_find(name)) or _is_skill(conversation, name)
+    return bool(_find(name) or conversation.runtime.skills.find(name))
 
 
 def runs_at_once(line: str) -> bool:
@@ -65,17 +71,19 @@ def runs_at_once(line: str) -> bool:
 
 async def run_command(conversation: Conversation, typed: Typed) -> None:
     name, argument = _split(typed.text)
-    if command := _find(name):
+    command, skills = _find(name), conversation.runtime.skills
+    if (not command or command.name in REPLACEABLE) and (skill := skills.find(name)):
+        from handrail.conversation.custom import start
+
+        await conversation.until_interrupted(start(conversation, skill, typed, argument))
+    elif command:
         if argument and not command.usage:
             raise SettingsError(tr("/{name} takes no argument.", name=command.name))
         if typed.images or typed.notes:
             raise SettingsError(tr("/{name} takes no attachment or piped input.", name=command.name))
         await command.run(conversation, argument)
-    elif _is_skill(conversation, name):
-        notes = (conversation.runtime.skills.load(name), *typed.notes)
-        conversation.record(Loaded("skill", name))
-        conversation.send(UserMessage(typed.text, typed.images, notes), mentions=True, first=True)
     else:
+        skills.documents.report(conversation.record)
         raise SettingsError(tr("There is no command or skill named /{name}. /help lists them.", name=name))
 
 
@@ -86,7 +94,3 @@ def _split(line: str) -> tuple[str, str]:
 
 def _find(name: str) -> Command | None:
     return next((command for command in COMMANDS if name.lower() in (command.name, *command.aliases)), None)
-
-
-def _is_skill(conversation: Conversation, name: str) -> bool:
-    return any(skill.name.casefold() == name.casefold() for skill in conversation.runtime.skills.all())

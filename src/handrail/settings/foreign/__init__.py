@@ -1,6 +1,9 @@
 """Settings that were written for other agents. None of this is imported unless the user has some."""
 
+from pathlib import Path
 from typing import NamedTuple
+
+from handrail.core.language import tr
 
 
 class Omission(NamedTuple):
@@ -11,3 +14,7 @@ class Omission(NamedTuple):
     reason: str
     is_urgent: bool = False
     """The user may be relying on it, so it is named at every start."""
+
+    def text(self, workdir: Path) -> str:
+        file = self.source.removeprefix(f"{workdir}/")
+        return tr("{file}: {part} is not used. {reason}", file=file, part=self.part, reason=tr(self.reason))

@@ -50,7 +50,7 @@ class ClaudeSettings:
                     self.omissions.append(
                         Omission(self.source, f"{name} {text}", NO_SUCH_RULE, is_urgent=name != "allow")
                     )
-        return rules
+        return {name: list(dict.fromkeys(found)) for name, found in rules.items()}
 
 
 def guarded_part(values: dict[str, Any]) -> dict[str, Any]:

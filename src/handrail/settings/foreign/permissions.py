@@ -23,6 +23,11 @@ ABSENT_TOOLS = {"websearch", "powershell", "askuserquestion"}
 """handrail has none of these, so there is nothing to allow or deny."""
 READING = ("read", "grep", "glob", "list_dir")
 MAX_ALTERNATIVES = 100
+GENERATED = (
+    r"(read|write)\((.*/)?(node_modules|\.?venv|vendor|__pycache__|\.\w+_cache|target|build|dist|\.next|coverage|\.git"
+    r"|[\w*.-]+[.-]lock(\.json|\.yaml|b)?|go\.sum)(/\*{0,2})*\)"
+)
+"""Rules about what package managers, builds and git themselves must read and write."""
 
 
 def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
@@ -46,6 +51,7 @@ def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
     if kind in (*READING, "write"):
         patterns = [_path(each, allows, top) for each in _alternatives(pattern)]
     else:
+        pattern = re.sub(r"[\xa0\u3000]", " ", pattern)  # as pasted from a page, or typed in Chinese
         patterns = [pattern.removeprefix("domain:") if kind == "fetch" else pattern]
     rules = [f"{kind}({each})" for each in patterns]
     for rule in rules:
@@ -55,7 +61,7 @@ def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
 
 def listed(text: str) -> list[str]:
     """The rules in a line such as `Read, Bash(git add:*) Edit`."""
-    return re.findall(r"[\w*-]+(?::\*)?(?:\((?:[^()]|\([^()]*\))*\))?", text)
+    return re.findall(r"[\w*][\w*-]*(?::\*)?(?:\((?:[^()]|\([^()]*\))*\))?", text)
 
 
 def _whole_tool(kind: str, allows: bool) -> list[str]:

@@ -289,10 +289,12 @@ def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
 @click.option("--revoke", is_flag=True, help="Ignore them again.")
 def trust(load: Load, revoke: bool) -> None:
     """Accept this project's .handrail.toml, .env and .mcp.json."""
+    from handrail.conversation.custom import trust_commands
     from handrail.settings.trust import trust as accept
 
     settings = load(trust=not revoke)  # a broken file is named now, and not accepted
     names = accept(settings.workdir, settings.project_dir, revoke=revoke)
+    names += trust_commands(settings, revoke=revoke)
     answer(
         tr("Trusted, until they change: {names}", names=", ".join(names))
         if names

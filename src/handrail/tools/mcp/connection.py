@@ -26,12 +26,6 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 60
 CALL_SECONDS = 300
-NEEDS_LOGIN = (
-    "it wants authorization. Sign in with OAuth by typing /mcp login {name}, or give it a token in headers"
-)
-REFUSES_TOKEN = (
-    "it refuses access (HTTP {status}). Check the token in its headers, or what your account may do"
-)
 
 
 class ServerConfig(msgspec.Struct, rename={"env_file": "envFile"}):
@@ -124,9 +118,15 @@ class Connection:
             error = error.exceptions[0]
         if isinstance(error, AuthorizationRequiredError) or (self._status == 401 and self._uses_oauth):
             self.wants_login = True
-            return NEEDS_LOGIN.format(name=self._name)
+            return tr_both(
+                "it wants authorization. Sign in with OAuth by typing /mcp login {name}, or give it a token in headers",
+                name=self._name,
+            )
         if self._status in (401, 403):
-            return REFUSES_TOKEN.format(status=self._status)
+            return tr_both(
+                "it refuses access (HTTP {status}). Check the token in its headers, or what your account may do",
+                status=self._status,
+            )
         if isinstance(error, TimeoutError):
             return tr_both("it did not answer")
         status = f" (HTTP {self._status})" if self._status >= 400 else ""

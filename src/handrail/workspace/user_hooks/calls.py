@@ -15,6 +15,7 @@ from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.history import NO_RESULT
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
@@ -83,13 +84,16 @@ class BeforeCall(Hook):
             outcome = await runner.run(hooks, **call.fields(invocation))
             if outcome.objections or outcome.stop is not None:
                 reason = "\n".join(outcome.objections) or outcome.stop
-                title = invocation.call.title
-                invocation.emit(Decision(invocation.call.id, title, False, "rule", f"PreToolUse: {reason}"))
+                title, said = invocation.call.title, " ".join(str(reason).split()).rstrip(".")
+                why = tr_both("a hook refused it ({reason})", reason=said)
+                invocation.emit(Decision(invocation.call.id, title, False, "rule", why))
                 raise Denied(f"A hook of the user's refused the call: {reason}")
             if outcome.updated_input:
                 _amend(invocation, call, outcome.updated_input)
             for doubt in outcome.doubts:
-                await runner.gate.confirm(invocation, f"PreToolUse: {doubt or 'ask'}")
+                await runner.gate.confirm(
+                    invocation, tr_both("a hook wants it approved ({reason})", reason=doubt or "PreToolUse")
+                )
             runner.notes += outcome.context
 
 

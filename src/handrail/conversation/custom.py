@@ -1,0 +1,119 @@
+"""Starting a command or skill of the user's."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from handrail.conversation.attachments import attach_mentions
+from handrail.conversation.inbox import Typed
+from handrail.core.approval import Question
+from handrail.core.events import Loaded, Notice, TurnResult
+from handrail.core.hooks import Hook
+from handrail.core.language import tr
+from handrail.core.messages import ToolCall, UserMessage
+from handrail.core.text import encodable
+from handrail.core.turn import Turn, new_id
+from handrail.knowledge import templates
+from handrail.knowledge.skills import Skill, Skills
+from handrail.safety.boundary import Boundary
+from handrail.settings.foreign.permissions import listed, translate
+from handrail.settings.project import Choices
+from handrail.settings.table import Settings
+
+if TYPE_CHECKING:
+    from handrail.conversation.conversation import Conversation
+
+
+async def start(conversation: "Conversation", skill: Skill, typed: Typed, argument: str) -> None:
+    """Send what was typed, with the skill's text and the files that either mentions."""
+    settings, runtime = conversation.settings, conversation.runtime
+    variables = {
+        "CLAUDE_SKILL_DIR": encodable(str(skill.path.parent)),
+        "CLAUDE_PROJECT_DIR": encodable(str(settings.workdir)),
+        "CLAUDE_SESSION_ID": conversation.id,
+    }
+    pieces = templates.fill(skill, argument, variables)
+    is_trusted = await _is_trusted(conversation, skill)
+    words = "".join(piece.text for piece in pieces if not piece.is_shell)
+    attached = attach_mentions(
+        UserMessage(f"{typed.text}\n\n{words}", typed.images, typed.notes),
+        runtime.workspace,
+        settings.encodings,
+        conversation.record,
+    )
+    conversation.send(replace(attached, text=typed.text), first=True)
+    runtime.skills.started = _Started(conversation, skill, pieces, is_trusted)
+
+
+def trust_commands(settings: Settings, *, revoke: bool = False) -> list[str]:
+    """Accept the project's commands and skills as they are now, and name those that needed it."""
+    skills = [] if revoke else list(filter(templates.powers, Skills(settings, Boundary(settings)).all()))
+    with Choices.editing(settings.project_dir) as choices:
+        choices.commands = list(map(templates.fingerprint, skills))
+    return [f"/{skill.name}" for skill in skills]
+
+
+async def _is_trusted(conversation: "Conversation", skill: Skill) -> bool:
+    settings, mark = conversation.settings, templates.fingerprint(skill)
+    powers = templates.powers(skill)
+    if not powers or settings.trusts_all or mark in Choices.load(settings.project_dir).commands:
+        return True
+    reason = tr("This project's command wants to run shell commands, or to use tools unasked.")
+    answer = await conversation.ask(Question(f"/{skill.name}", reason, powers, always=f"/{skill.name}"))
+    if answer.allowed and answer.always:
+        with Choices.editing(settings.project_dir) as choices:
+            choices.commands.append(mark)
+    if not answer.allowed:
+        text = tr(
+            "/{name} runs without its inline shell and allowed-tools: run `handrail trust`, or pass --trust.",
+            name=skill.name,
+        )
+        conversation.record(Notice(text, "warning"))
+    return answer.allowed
+
+
+class _Started(Hook):
+    """The skill's part in its turn. Inline shell runs there, so the gate and the checkpoint hold for it."""
+
+    def __init__(
+        self, conversation: "Conversation", skill: Skill, pieces: list[templates.Piece], is_trusted: bool
+    ) -> None:
+        self._runtime = conversation.runtime
+        self._skill = skill
+        self._pieces = pieces
+        self._is_trusted = is_trusted
+
+    async def before_step(self, turn: Turn) -> Sequence[str]:
+        skill, pieces, self._pieces = self._skill, self._pieces, []
+        if not pieces:
+            return ()
+        if self._is_trusted:
+            self._runtime.workspace.gate.allow_for_turn(_allowed_rules(skill))
+        body = "".join([await self._output(text, turn) if is_shell else text for text, is_shell in pieces])
+        note = self._runtime.skills.as_note(skill, body)
+        if not skill.is_command:
+            turn.emit(Loaded("skill", skill.name, note))
+        return [note]
+
+    async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        self._runtime.workspace.gate.allow_for_turn(())
+        return result
+
+    async def _output(self, command: str, turn: Turn) -> str:
+        if not self._is_trusted:
+            return f"[`{command}` was not run.]"
+        tools = self._runtime.agent.tools
+        call = ToolCall(new_id(), "bash", {"command": command})
+        turn.emit(Notice(f"!{command}"))
+        result = await tools.run(call, turn, tools.hooks)
+        return result.output.removesuffix("[exit code 0]").rstrip("\n")
+
+
+def _allowed_rules(skill: Skill) -> list[str]:
+    rules: list[str] = []
+    for text in listed(skill.fields.get("allowed-tools", "")):
+        with contextlib.suppress(ValueError):  # `doctor` names it
+            rules += translate(text, allows=True)
+    return rules

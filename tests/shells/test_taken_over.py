@@ -1,0 +1,26 @@
+import json
+
+from support.fakes import calls, says
+
+
+def test_doctor_and_the_start_name_what_is_taken_over_and_what_is_not(project, server):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}], "Notification": []}
+    project.write(
+        ".claude/settings.json", json.dumps({"hooks": hooks, "permissions": {"deny": ["Skill(x)"]}})
+    )
+    project.write(".claude/commands/fix.md", "---\nmodel: opus\n---\nFix issue $ARGUMENTS in !`echo here`.")
+    project.write(".claude/agents/writer.md", "---\ndescription: Writes.\ntools: Read, Write\n---\nWrite.")
+    project.write(".claude/agents/broken.md", "No description.")
+    project.write(".mcp.json", '{"context_servers": {}}')
+    server.play(calls("ping", word="hello"), says("Fixed."), says("Fixed."))
+
+    trusted = project.handrail("trust").stdout
+    taken, left = project.handrail("doctor").stdout.partition("Taken over:")[2].split("Not used:")
+    first, second = (project.handrail("/fix 123").stderr for _ in range(2))
+
+    assert "/fix" in trusted and "Fix issue 123 in here." in json.dumps(server.requests[-1].body)
+    assert [word for word in ("/fix", "writer", "Hook Stop") if word not in taken] == []
+    unused = ("Notification", "Skill(x)", "model", "tools: Write", "broken.md", "context_servers")
+    assert [word for word in unused if word not in left] == []
+    assert "Notification" in first and "Notification" not in second
+    assert "Skill(x)" in second and "context_servers" in second
