@@ -1,5 +1,6 @@
 """The terminal, the web page and batches. The last two need extras, so they use the development install."""
 
+import contextlib
 import json
 import os
 import pty
@@ -16,8 +17,8 @@ from handrail.shells.terminal.view import View
 from support.fakes import calls, says
 from support.project import needs, running, wait_until
 
-DRAWN = """async () => {
-    while (!document.querySelector(".receipt")) await new Promise(requestAnimationFrame);
+DRAWN = """async (selector) => {
+    while (!document.querySelector(selector)) await new Promise(requestAnimationFrame);
     await new Promise(requestAnimationFrame);
 }"""
 
@@ -37,6 +38,11 @@ def measure(installed):
         first, last = _streaming()
         yield "Line 2,000 of an answer streams in", f"{last:.1f} ms", f"line 100's {first:.1f} ms"
         yield "A page of 1,000 steps opens", f"{_page(project, model, installed):.0f} ms", "1 s"
+        yield (
+            "The first diff of a 300-file turn opens",
+            f"{_first_diff(project, model, installed):.0f} ms",
+            "1 s",
+        )
         yield (
             "64 tasks of 10 one-second steps, 16 at a time",
             f"{_batch(project, model) / 1000:.0f} s",
@@ -87,12 +93,30 @@ def _streaming():
 def _page(project, model, installed):
     steps = [says("Next, **one** more.", tool_calls=step.tool_calls) for step in echoes(1000)]
     timed_run(project, model, installed, "--mode", "full", "--max-steps", "9999", "Go.", steps=steps)
+    with _browser(project) as (page, url):
+        return milliseconds(lambda: (page.goto(url), page.evaluate(DRAWN, ".receipt")))
+
+
+def _first_diff(project, model, installed):
+    for number in range(300):
+        project.write(f"src/part{number // 20}/file{number}.py", "value = compute(1, 'old')\n" * 40)
+    timed_run(project, model, installed, "Go.", steps=[calls("bash", command="sed -i s/old/new/ src/*/*.py")])
+    with _browser(project) as (page, url):
+        page.goto(url)
+        review = page.get_by_role("button", name="Review", exact=True)
+        review.wait_for()
+        return milliseconds(lambda: (review.click(), page.evaluate(DRAWN, ".cell.added")))
+
+
+@contextlib.contextmanager
+def _browser(project):
+    """An empty tab, and the address of the latest conversation on a new server."""
     id = project.handrail("log").stdout.split()[0]
     url = project.start("web", "--port", "0", "--no-open").stdout.readline().strip()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=needs("chromium")).new_page()
         time.sleep(2)  # the browser and the server finish starting
-        return milliseconds(lambda: (page.goto(f"{url}#{id}"), page.evaluate(DRAWN)))
+        yield page, f"{url}#{id}"
 
 
 def _batch(project, model):

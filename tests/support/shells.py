@@ -8,6 +8,7 @@ import re
 
 import acp
 import httpx2
+import websockets
 from acp import schema
 
 from handrail import TurnResult, open_conversation
@@ -95,12 +96,24 @@ class OnTheWeb(Shell):
             self.seen += response.text
 
     async def _watch(self):
-        async with self._client.stream("GET", f"conversations/{self.id}/frames") as response:
-            async for line in response.aiter_lines():
-                if line.startswith("data: "):
-                    frame = json.loads(line.removeprefix("data: "))
-                    self._items = ({} if frame["reset"] else self._items) | dict(frame["items"])
-                    self._is_busy = frame["state"]["busy"]
+        url = f"{self._client.base_url}conversations/{self.id}/frames".replace("http", "ws", 1)
+        async with websockets.connect(url, proxy=None) as socket:
+            async for message in socket:
+                frame = json.loads(message)
+                if frame.get("reset"):
+                    self._items = {}
+                for index, item in frame.get("items", ()):
+                    self._items[index] = await self._as_text(index, item)
+                if state := frame.get("state"):
+                    self._is_busy = state["busy"]
+
+    async def _as_text(self, index, item):
+        """Every string in the item, and its diff as the page would fetch it."""
+        text = json.dumps(item, ensure_ascii=False).replace('\\"', '"')
+        if item.get("has_diff"):
+            rows = (await self._client.get(f"conversations/{self.id}/items/{index}/diff")).json()["rows"]
+            text += "".join(f"\n{row[3]}" for row in rows)
+        return text
 
 
 class InAnEditor(Shell):

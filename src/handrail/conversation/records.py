@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import SettingsError
-from handrail.core.events import Direction, Undone
+from handrail.core.events import CheckRun, Direction, Undone
 from handrail.core.language import tr
 from handrail.knowledge.memory import Memory, Scope
 from handrail.project.journal import read_entries
@@ -15,6 +15,7 @@ from handrail.text import commands as says
 from handrail.text.records import audit_line
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.history import PastTurn as PastTurn
+from handrail.workspace.checks.logs import read_log
 
 
 def audit_trail(settings: Settings, id: str) -> Iterator[str]:
@@ -29,9 +30,9 @@ def own_turns(settings: Settings, conversation: str) -> list[PastTurn]:
     return list(checkpoints_of(turns, Checkpoints(settings)).values())
 
 
-def turn_diffs(settings: Settings, id: str | None = None) -> dict[str, str]:
-    """Each file's diff for the checkpoint `id`, or for the folder's last turn."""
-    return Checkpoints(settings).diff(id)
+def check_output(settings: Settings, check: CheckRun) -> str:
+    """All that the check printed, or its two ends once the rest is no longer kept."""
+    return read_log(settings, check.log) or check.output
 
 
 def undo_last(settings: Settings, direction: Direction, force: bool) -> Undone:

@@ -1,5 +1,6 @@
 """Finding, listing and forking a project's journals."""
 
+import functools
 import os
 import shutil
 import time
@@ -111,7 +112,8 @@ class Journals:
 
     def list(self) -> list[Listing]:
         """List the conversations, the latest first."""
-        return [Listing(path.stem, _title(path), path.stat().st_mtime) for path in self._paths()]
+        times = {path: path.stat().st_mtime for path in self._paths()}
+        return [Listing(path.stem, _title(path, when), when) for path, when in times.items()]
 
 
 def _matching(paths: Iterable[Path], id: str) -> list[Path]:
@@ -123,7 +125,9 @@ def _last_start(path: Path) -> Started | None:
     return starts[-1] if starts else None
 
 
-def _title(path: Path) -> str:
+@functools.lru_cache(4096)
+def _title(path: Path, _modified: float) -> str:
+    """Remembered until the file changes, since the web page lists conversations every second."""
     words = ""
     try:
         for entry in read_entries(path):

@@ -327,7 +327,7 @@ def doctor(load: Load) -> int:
 @click.option("--open/--no-open", "opens", default=True, help="Open the page in a browser.")
 def web(load: Load, port: int, host: str, opens: bool) -> None:
     """Work in a browser."""
-    require_extra("web", "starlette", "uvicorn")
+    require_extra("web", "starlette", "uvicorn", "websockets")
     from handrail.shells.web.server import serve
 
     serve(load(), host, port, opens)

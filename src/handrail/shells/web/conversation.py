@@ -1,32 +1,35 @@
-"""One conversation and the tabs that watch it. All that they draw is here, so a reload loses nothing."""
+"""One conversation as its tabs see it. All that they draw is here or in the journal, so a reload loses nothing."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, field
+import contextlib
+import time
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-import msgspec
-
+from handrail.conversation.completion import Completer
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import draft_of
-from handrail.conversation.resuming import resumed_mode, resumed_model
-from handrail.conversation.updates import Draft, Menu, State, Update
-from handrail.core.events import Rewound, TurnResult, TurnStarted, Undone, Withdrawn
+from handrail.conversation.recovery import missing_ending
+from handrail.conversation.resuming import resumed_mode, resumed_model, resumed_planning
+from handrail.conversation.updates import Copied, Draft, Menu, Shown, State, Update
+from handrail.core.approval import Question
+from handrail.core.errors import SettingsError
+from handrail.core.events import Rewound, TakenBack, TurnResult, TurnStarted, Undone, Withdrawn
+from handrail.core.language import tr
+from handrail.core.text import printable
+from handrail.project.journal import is_held
 from handrail.project.journals import Journals
 from handrail.project.stored import Stored
+from handrail.settings.project import Choices
 from handrail.settings.table import Settings
-from handrail.shells.web.transcript import Transcript, question_card
+from handrail.shells.web.items import View, data_urls
+from handrail.shells.web.transcript import Transcript
 from handrail.text import wording
+from handrail.text.lines import Line
 
-FRAME_SECONDS = 0.06
 UNWATCHED_SECONDS = 60
-
-
-@dataclass(eq=False)
-class _Tab:
-    unseen: set[int] = field(default_factory=set)
-    signals: dict[str, str] = field(default_factory=dict)
-    """What the page is to do once: put text in its box, or open another conversation."""
+Signal = dict[str, Any]
+"""What the page is to do once, such as to put text in its box or open another conversation."""
 
 
 class WebConversation:
@@ -41,138 +44,164 @@ class WebConversation:
         navigate: Callable[["WebConversation", str | None], Conversation],
     ) -> None:
         self.transcript = Transcript()
-        self.is_closed = False
+        self.menu: Menu | None = None
+        self.attached: Conversation | None = None
+        self.revision = 0
+        """Counts what may have changed the files or the turns."""
         self._settings = settings
         self._model = model
         self._obey_flags = obey_flags
         self._navigate = navigate
-        self._conversation: Conversation | None = None
-        self._tabs: list[_Tab] = []
-        self._menu: Menu | None = None
-        self._card = ("", "")
+        self._tabs: dict[object, list[Signal]] = {}
+        self._unclaimed: list[Signal] = []
+        self._stored = Stored()
         self._read_size = -1
-        self._changes = 0
-        """Counts what may have changed the list of conversations or of turns."""
-        self._unwatched_since = asyncio.get_running_loop().time()
+        self._is_elsewhere = False
+        self._unwatched_since = time.monotonic()
         self.id = id or self._attach(None).id
-        self._read_journal()
+        self._path = Journals(settings.project_dir).path(self.id)
 
     @property
     def conversation(self) -> Conversation:
-        return self._conversation or self._attach(self.id)
+        return self.attached or self._attach(self.id)
+
+    @cached_property
+    def completer(self) -> Completer:
+        return Completer(self.conversation)
 
     @property
-    def is_attached(self) -> bool:
-        return self._conversation is not None
+    def settings(self) -> Settings:
+        return self.attached.settings if self.attached else self._settings
+
+    @property
+    def state(self) -> State:
+        if self.attached:
+            return self.attached.state
+        started, queued = self._stored.started, self._stored.queued.values()
+        mode = resumed_mode(self._settings, started, self._obey_flags).mode
+        model = resumed_model(self._settings, started, self._obey_flags) or self._model
+        texts = tuple(message.text for message in queued)
+        return State(
+            self.id,
+            model,
+            str(mode),
+            queued=texts,
+            cost_usd=self._stored.spending.cost_usd,
+            attempts=self._settings.attempts,
+            planning=resumed_planning(self._settings, started, self._obey_flags),
+        )
+
+    @property
+    def _has_check(self) -> bool:
+        with contextlib.suppress(SettingsError):  # the next turn reports a damaged file
+            return bool(self.settings.check or Choices.load(self.settings.project_dir).check)
+        return False
 
     @property
     def is_forgotten(self) -> bool:
-        if self._tabs or asyncio.get_running_loop().time() - self._unwatched_since < UNWATCHED_SECONDS:
+        if self._tabs or time.monotonic() - self._unwatched_since < UNWATCHED_SECONDS:
             return False
-        state = self._state()
+        state = self.state
         return not state.busy and all(job.exit_code is not None for job in state.jobs)
 
-    async def frames(self) -> AsyncIterator[dict[str, Any]]:
-        """Yield, for one tab, everything, and from then on what changes."""
-        self._tabs.append(tab := _Tab())
-        state, transcript = None, None
-        try:
-            while not self.is_closed:
-                self._read_journal()
-                for each in self._tabs:
-                    each.unseen |= self.transcript.changed
-                self.transcript.changed.clear()
-                reset, transcript = transcript is not self.transcript, self.transcript
-                indexes = range(len(transcript.items)) if reset else sorted(tab.unseen)
-                signals, tab.signals, tab.unseen = tab.signals, {}, set()
-                if (now := self._page_state()) != state or indexes or reset or signals:
-                    state = now
-                    items = [(at, transcript.render(at)) for at in indexes]
-                    yield {"reset": reset, "state": state, "items": items, **signals}
-                await asyncio.sleep(FRAME_SECONDS)
-        finally:
-            self._tabs.remove(tab)
-            self._unwatched_since = asyncio.get_running_loop().time()
+    def view(self) -> View:
+        state = self.state
+        return {
+            "busy": state.busy,
+            "is_elsewhere": self._is_elsewhere,
+            "is_saved": self._path.exists(),
+            "revision": self.revision,
+            "question": _question_view(state.question.id, state.question.question)
+            if state.question
+            else None,
+            "queued": [printable(text) for text in state.queued],
+            "menu": self.menu,
+            "last_turn": self.transcript.turn,
+            "has_check": self._has_check,
+            "attempts": state.attempts,
+            "model": state.model,
+            "mode": state.mode,
+            "planning": state.planning,
+            "context": round(state.context_used * 100) if self.attached else None,
+            "cost": wording.money(state.cost_usd),
+        }
 
-    def close_menu(self) -> None:
-        self._menu = None
+    def watch(self, tab: object) -> None:
+        self._tabs[tab], self._unclaimed = self._unclaimed, []
 
-    def signal(self, name: str, value: str) -> None:
-        for tab in self._tabs:
-            tab.signals[name] = value
+    def unwatch(self, tab: object) -> None:
+        del self._tabs[tab]
+        self._unwatched_since = time.monotonic()
 
-    async def aclose(self) -> None:
-        self.is_closed = True
-        if self._conversation:
-            await self._conversation.aclose()
+    def signal(self, **signal: Any) -> None:
+        """Tell every tab. With none open, the next one is told."""
+        for signals in self._tabs.values() or [self._unclaimed]:
+            signals.append(signal)
+
+    def take_signals(self, tab: object) -> list[Signal]:
+        signals, self._tabs[tab] = self._tabs[tab], []
+        return signals
+
+    def catch_up(self) -> None:
+        """Read what another handrail has written, and see whether it is still at work."""
+        if self.attached:
+            return
+        size = self._path.stat().st_size
+        if size == self._read_size and (not self._is_elsewhere or is_held(self._path)):
+            return
+        self._is_elsewhere = is_held(self._path)
+        self._read_size, self._stored = size, Stored(self._path)
+        if not self._is_elsewhere:
+            self._stored.events += missing_ending(self.settings, self._stored.events)
+        self._redraw(self._stored)
 
     def _attach(self, resume: str | None) -> Conversation:
         if resume:
-            self._read_journal()
+            self.catch_up()
         conversation = Conversation(self._settings, None, resume, obey_flags=self._obey_flags)
         conversation.navigate = lambda id: self._navigate(self, id)
         conversation.subscribe(self._draw)
         for warning in conversation.warnings:
             self.transcript.apply(warning)
-        self._conversation = conversation
+        self.attached, self._stored, self._is_elsewhere = conversation, Stored(), False
         return conversation
 
     def _draw(self, update: Update) -> None:
         match update:
             case Menu():
-                self._menu = update
+                self.menu = update
             case Draft(text):
-                self.signal("draft", text)
+                self.signal(draft=text)
+            case Copied(text):
+                self.signal(copy=text)
+                self.transcript.apply(Shown((Line(tr("For the clipboard:"), "dim"), Line(text))))
             case Rewound():
                 self._redraw(self.conversation.stored())
             case _:
                 self.transcript.apply(update)
-        if isinstance(update, Withdrawn):
-            self.signal("draft", draft_of(update.messages))
-        if isinstance(update, TurnStarted):
-            self.close_menu()
-        if isinstance(update, TurnResult | Undone):
-            self._changes += 1
-
-    def _read_journal(self) -> None:
-        if self._conversation is None:
-            path = Journals(self._settings.project_dir).path(self.id)
-            if (size := path.stat().st_size) != self._read_size:
-                self._read_size = size
-                self._redraw(Stored(path))
+        match update:
+            case Withdrawn(messages):
+                pictures = data_urls(image for message in messages for image in message.images)
+                self.signal(draft=draft_of(messages), pictures=pictures)
+            case TurnStarted():
+                self.menu = None
+            case TurnResult() | Undone() | TakenBack():
+                self.revision += 1
 
     def _redraw(self, stored: Stored) -> None:
-        self.transcript, self._started = Transcript(), stored.started
+        self.transcript = Transcript()
+        self.revision += 1
         for event in stored.events:
             self.transcript.apply(event)
 
-    def _state(self) -> State:
-        if self._conversation:
-            return self._conversation.state
-        mode = resumed_mode(self._settings, self._started, self._obey_flags).mode
-        model = resumed_model(self._settings, self._started, self._obey_flags) or self._model
-        return State(self.id, model, str(mode))
 
-    def _page_state(self) -> dict[str, Any]:
-        state, question, status = self._state(), None, ""
-        if asked := state.question:
-            if self._card[0] != asked.id:
-                self._card = asked.id, question_card(asked.question)
-            question = {
-                "id": asked.id,
-                "html": self._card[1],
-                "always": bool(asked.question.always),
-                "everywhere": asked.question.everywhere,
-            }
-        if self._conversation:
-            status = f"{state.context_used:.0%} context · {wording.money(state.cost_usd)}"
-        return {
-            "busy": state.busy,
-            "turns": self._changes,
-            "question": question,
-            "menu": msgspec.to_builtins(self._menu),
-            "model": state.model,
-            "mode": state.mode,
-            "status": status,
-            "jobs": msgspec.to_builtins(state.jobs),
-        }
+def _question_view(id: str, question: Question) -> View:
+    return {
+        "id": id,
+        "kind": question.kind,
+        "title": printable(question.title),
+        "reason": printable(question.reason),
+        "detail": "" if question.kind == "diff" else printable(question.detail),
+        "always": printable(question.always),
+        "everywhere": question.everywhere,
+    }

@@ -6,6 +6,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from handrail.core.language import tr
+
 MAX_BODY_BYTES = 30_000_000
 HEADERS = {
     "content-security-policy": (
@@ -40,11 +42,11 @@ class Guarded:
         headers = Headers(scope=scope)
         host, given = headers.get("host", ""), scope["path"].removeprefix("/").partition("/")[0]
         if self._hosts is not None and (host.rpartition(":")[0] or host) not in self._hosts:
-            return PlainTextResponse("That is not this server's name.", 403)
+            return PlainTextResponse(tr("That is not this server's name."), 403)
         if headers.get("origin", f"http://{host}") != f"http://{host}":
-            return PlainTextResponse("Another site may not use this page.", 403)
+            return PlainTextResponse(tr("Another site may not use this page."), 403)
         if not secrets.compare_digest(given.encode(errors="replace"), self._token):
-            return PlainTextResponse("Open the address that `handrail web` printed.", 403)
+            return PlainTextResponse(tr("Open the address that `handrail web` printed."), 403)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return PlainTextResponse("A message may hold up to 30 MB, and must say its length.", 413)
+            return PlainTextResponse(tr("A message may hold up to 30 MB, and must say its length."), 413)
         return None

@@ -1,37 +1,42 @@
-"""Markdown and diffs as HTML. Whatever text goes in stays text."""
+"""Markdown, code and links as HTML. Whatever text goes in stays text."""
 
 import functools
-import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any
 
 import pygments
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from pygments import lexers
 from pygments.formatters import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.util import ClassNotFound
 
 from handrail.core.text import printable
-from handrail.text.diffs import Hunk, parse_diff
+from handrail.text.markdown import cjk_emphasis
 
 MAX_HIGHLIGHTED = 200_000
-MAX_DIFF_LINES = 3000
+# ASCII only, since Chinese puts no space after an address.
+URL = re.compile(
+    r"(https?://(?:\[[\da-f:]+\]|\w)(?:[\w~:/?#@!$&*+,;=%.-]|\([\w%.-]*\))*(?<![.,;:!?*]))", re.ASCII
+)
+NEW_TAB = '<a target="_blank" rel="noreferrer" href='
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
-def text(value: str) -> str:
-    return escape(printable(value))
-
-
-def pre(value: str) -> str:
-    return f"<pre>{text(value)}</pre>" if value else ""
+def linked(text: str) -> str:
+    """Plain text, with each web address a link."""
+    parts = [escape(part) for part in URL.split(printable(text))]
+    parts[1::2] = [f'{NEW_TAB}"{url}">{url}</a>' for url in parts[1::2]]
+    return "".join(parts)
 
 
 def code_styles() -> str:
     light, dark = (
-        "\n".join(HtmlFormatter(style=name).get_token_style_defs("code")) for name in ("xcode", "github-dark")
+        "\n".join(HtmlFormatter(style=name).get_token_style_defs("code"))
+        for name in ("friendly", "github-dark")
     )
     return (
         f"@media not (prefers-color-scheme: dark) {{{light}}}\n@media (prefers-color-scheme: dark) {{{dark}}}"
@@ -56,56 +61,23 @@ def highlighted(code: str, language: str, _attributes: str = "") -> str:
     return pygments.highlight(code, lexer, _FORMATTER) if lexer else escape(code)
 
 
+def _render_text(_renderer: object, tokens: Sequence[Token], index: int, _options: object, env: Any) -> str:
+    return escape(tokens[index].content) if env.get("in_link") else linked(tokens[index].content)
+
+
+def _render_link(renderer: Any, tokens: Sequence[Token], index: int, options: object, env: Any) -> str:
+    env["in_link"] = tokens[index].type == "link_open"
+    return str(renderer.renderToken(tokens, index, options, env)).replace("<a href=", NEW_TAB)
+
+
 _MARKDOWN = MarkdownIt(options_update={"html": False, "breaks": True, "highlight": highlighted})
 _MARKDOWN.enable(["table", "strikethrough"]).disable("image")  # loading one would tell its host what was read
+_MARKDOWN.use(cjk_emphasis)
+_MARKDOWN.add_render_rule("text", _render_text)
+_MARKDOWN.add_render_rule("link_open", _render_link)
+_MARKDOWN.add_render_rule("link_close", _render_link)
 
 
 def markdown(source: str) -> str:
     rendered: str = _MARKDOWN.render(printable(source))
-    return rendered.replace("<a href=", '<a target="_blank" rel="noreferrer" href=').replace(
-        ' style="text-align:', ' class="'
-    )
-
-
-class _Line(NamedTuple):
-    kind: str
-    old: str
-    new: str
-    code: str
-
-
-def diff(patch: str, *, split: bool = False, whole: bool = False) -> str:
-    """One file's unified diff as a table; `split` puts old and new side by side."""
-    parsed = parse_diff(printable(patch))
-    if not parsed.hunks:
-        return pre(parsed.header)
-    lines = (line for hunk in parsed.hunks for line in _lines(hunk, parsed.path.rpartition(".")[2]))
-    shown = list(itertools.islice(lines, None if whole else MAX_DIFF_LINES))
-    rows = _side_by_side(shown) if split else (_cells(line, line.old, line.new) for line in shown)
-    table = f'<table class="diff">{"".join(f"<tr>{row}</tr>" for row in rows)}</table>'
-    if any(lines):
-        return table + "<p>The rest is left out. <code>handrail diff</code> shows it all.</p>"
-    return table
-
-
-def _lines(hunk: Hunk, language: str) -> Iterator[_Line]:
-    yield _Line("hunk", "", "", "⋯")
-    codes = highlighted("".join(f"{line.text}\n" for line in hunk.lines), language).split("\n")
-    for line, code in zip(hunk.lines, codes, strict=False):
-        yield _Line(line.kind, str(line.old or ""), str(line.new or ""), code)
-
-
-def _side_by_side(lines: list[_Line]) -> Iterator[str]:
-    blank = _Line("blank", "", "", "")
-    for _, group in itertools.groupby(lines, lambda line: line.kind in ("added", "removed")):
-        run = list(group)
-        left, right = ([line for line in run if line.kind != other] for other in ("added", "removed"))
-        for old, new in itertools.zip_longest(left, right, fillvalue=blank):
-            yield _cells(old, old.old) + _cells(new, new.new)
-
-
-def _cells(line: _Line, *numbers: str) -> str:
-    return (
-        "".join(f'<td class="number">{number}</td>' for number in numbers)
-        + f'<td class="{line.kind}"><code>{line.code}</code></td>'
-    )
+    return rendered.replace(' style="text-align:', ' class="')  # the page's policy forbids inline styles

@@ -1,0 +1,62 @@
+import { tr } from "../lib/language.js";
+import { html, memo, useState } from "../lib/ui.js";
+
+const FILTERED_FROM = 10;
+
+export const Tree = memo(({ files, current, goTo }) => {
+  const [query, setQuery] = useState("");
+  const wanted = files.filter((file) => file.path.toLowerCase().includes(query.toLowerCase()));
+  const entries = wanted.map((file) => ({ file, names: file.path.match(/\/?[^/]+\/?/g) }));
+  return html`
+    <div class="tree" role="navigation" aria-label=${tr("Files")}>
+      ${files.length >= FILTERED_FROM &&
+      html`
+        <input
+          aria-label=${tr("Filter files")}
+          placeholder=${tr("Filter files")}
+          onInput=${(event) => setQuery(event.target.value)}
+        />
+      `}
+      <${Level} entries=${entries} current=${current} goTo=${goTo} />
+    </div>
+  `;
+});
+
+/** Each entry has the `names` that are left of its path. */
+function Level({ entries, ...props }) {
+  const folders = Map.groupBy(
+    entries.filter(({ names }) => names.length > 1),
+    ({ names }) => names[0],
+  );
+  const leaves = entries.filter(({ names }) => names.length === 1);
+  return html`
+    ${[...folders].map(([name, inside]) => html`<${Folder} key=${name} entries=${inside} ...${props} />`)}
+    ${leaves.map(
+      ({ file, names }) => html`
+        <button
+          key=${file.path}
+          class="kind ${file.kind}"
+          title=${file.path}
+          aria-current=${file.path === props.current}
+          onClick=${() => props.goTo(file.path)}
+        >
+          ${names[0]}
+        </button>
+      `,
+    )}
+  `;
+}
+
+/** A folder that holds only one folder shares a row with it. */
+function Folder({ entries, ...props }) {
+  const first = entries[0].names;
+  let depth = 1;
+  while (entries.every(({ names }) => names.length > depth + 1 && names[depth] === first[depth])) depth += 1;
+  const inside = entries.map(({ file, names }) => ({ file, names: names.slice(depth) }));
+  return html`
+    <details open>
+      <summary>${first.slice(0, depth).join("")}</summary>
+      <${Level} entries=${inside} ...${props} />
+    </details>
+  `;
+}
