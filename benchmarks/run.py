@@ -1,4 +1,4 @@
-"""Print the table in docs/performance.md: .venv/bin/python benchmarks/run.py [overhead] [workspace] [network] [proof] [shells]
+"""Print the table in docs/performance.md: .venv/bin/python benchmarks/run.py [overhead] [workspace] [network] [proof] [attempts] [shells]
 
 It needs Linux, 3 GB of disk and an otherwise idle machine.
 """
@@ -17,6 +17,6 @@ if __name__ == "__main__":
         installed = install(CHECKOUT, Path(folder))
         subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
         print("| What | Measured | Limit |\n|---|---|---|")
-        for group in sys.argv[1:] or ("overhead", "workspace", "network", "proof", "shells"):
+        for group in sys.argv[1:] or ("overhead", "workspace", "network", "proof", "attempts", "shells"):
             for row in importlib.import_module(group).measure(installed):
                 print(f"| {' | '.join(row)} |", flush=True)

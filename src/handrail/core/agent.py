@@ -11,7 +11,7 @@ from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.blocking import BackgroundLoop
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explained
-from handrail.core.events import Event, Notice, Status, TurnResult, TurnStarted
+from handrail.core.events import Event, Notice, Status, TurnResult
 from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.language import tr, tr_both
@@ -99,15 +99,9 @@ class Agent:
         """Do one turn with `work` in the model's place. `report` has the last word on its result."""
 
         async def run(loop: Loop) -> None:
-            turn = loop.turn
-            turn.id = id or turn.id
-            turn.emit(TurnStarted(turn.id))
-            try:
-                for hook in self._hooks:
-                    await hook.begin(turn)
-            finally:
-                turn.emit(opening)
-            await work(turn)
+            loop.turn.id = id or loop.turn.id
+            await loop.begin(opening, with_notes=False)
+            await work(loop.turn)
 
         return self._events(opening.text, run, report)
 

@@ -49,7 +49,7 @@ class Loop:
 
     async def run(self, opening: UserMessage) -> None:
         """Returns when the task is done; any other end is an exception."""
-        await self._begin(opening)
+        await self.begin(opening)
         await self._deliver_queued()
         cut_off: list[str] = []
         was_empty = False
@@ -78,14 +78,15 @@ class Loop:
             was_empty = reply.is_empty
             await self._tell(remark)
 
-    async def _begin(self, opening: UserMessage) -> None:
+    async def begin(self, opening: UserMessage, with_notes: bool = True) -> None:
         self.turn.emit(TurnStarted(self.turn.id))
         notes: list[str] = []
         try:
             for hook in self.hooks:
                 await hook.begin(self.turn)
             opening = await self._vetted(opening)
-            notes = await self._notes()
+            if with_notes:
+                notes = await self._notes()
         except MessageRefused:
             opening = UserMessage(REFUSED, id=opening.id)
             raise

@@ -7,6 +7,8 @@ import contextlib
 import fcntl
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import threading
 import weakref
@@ -14,6 +16,7 @@ import zlib
 from pathlib import Path
 
 PREFIX = "handrail-"
+PATIENCE_SECONDS = 0.5
 
 
 class TemporaryFolder:
@@ -34,6 +37,21 @@ class TemporaryFolder:
     def remove(self) -> None:
         self._removal()
         self._clearing.join()
+
+    def discard(self) -> None:
+        """Have a process of its own remove the folder, and wait only a moment: a large tree can take a minute."""
+        remover = subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__, self.path],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            pass_fds=[self.lock],
+            start_new_session=True,
+        )
+        self.hand_over()
+        (reaping := threading.Thread(target=remover.wait, daemon=True)).start()
+        reaping.join(PATIENCE_SECONDS)
 
     def hand_over(self) -> None:
         """Leave the folder to the processes that inherited `lock`. A run after their end clears it."""
@@ -81,3 +99,7 @@ def remove_tree(folder: Path) -> None:
                 with contextlib.suppress(OSError):
                     os.chmod(child, 0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    remove_tree(Path(sys.argv[1]))

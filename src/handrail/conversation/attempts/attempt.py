@@ -29,6 +29,7 @@ from handrail.settings.table import Settings
 from handrail.text import attempts as says
 from handrail.text.lines import joined
 from handrail.text.wording import remarks
+from handrail.workspace.copy import State
 from handrail.workspace.worktrees.work import Work
 from handrail.workspace.worktrees.worktree import Worktree
 
@@ -37,7 +38,8 @@ class Attempt:
     """`info` says how it stands, and each change to that goes to `emit`."""
 
     work: Work
-    """What it changed, once it has ended."""
+    state: State
+    """What it changed, and its files, once it has ended."""
 
     def __init__(self, number: int, model: str, settings: Settings, emit: Emit) -> None:
         self.info = AttemptInfo(number, model, id=new_id())
@@ -55,13 +57,21 @@ class Attempt:
     def number(self) -> int:
         return self.info.number
 
+    @property
+    def is_proven(self) -> bool:
+        return self.info.state == "passed" and bool(self.info.changes)
+
     def update(self, **fields: Any) -> None:
         earlier, self.info = self.info, replace(self.info, **fields)
         if self.info != earlier:
             self._emit(AttemptChanged(self.info))
 
     async def run(
-        self, copy: Worktree, make_runtime: Callable[[], Runtime], messages: Sequence[UserMessage]
+        self,
+        copy: Worktree,
+        start: State,
+        make_runtime: Callable[[], Runtime],
+        messages: Sequence[UserMessage],
     ) -> None:
         """Do the task, and keep what came of it. Whatever goes wrong ends only this attempt."""
         self.copy = copy
@@ -73,7 +83,7 @@ class Attempt:
             result = await self._turn(self.runtime, messages)
             jobs = self.runtime.workspace.jobs
             await asyncio.gather(*(jobs.get(job.id).stop() for job in jobs.running()))
-            self.work = await asyncio.to_thread(self.kept.save, copy)
+            await asyncio.to_thread(self._keep, copy, start)
         except Exception as error:
             self.update(state="failed", activity="", error=explained(error))
             return
@@ -116,6 +126,11 @@ class Attempt:
                     self._follow(event)
         assert isinstance(event, TurnResult)
         return event
+
+    def _keep(self, copy: Worktree, start: State) -> None:
+        self.state = copy.state()
+        self.work = copy.work(self.state)
+        self.kept.save(self.work, start)
 
     def _as_given(self, check: CheckRun, copy: Worktree) -> CheckRun:
         """A command that names the workspace's path has run with the copy's in its place."""

@@ -1,7 +1,6 @@
 """One turn that is done as several attempts."""
 
 import asyncio
-import contextlib
 import functools
 import threading
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from handrail.build import Runtime
-from handrail.conversation.attempts.adoption import Adoption, opening_of
+from handrail.conversation.attempts.adoption import Adoption
 from handrail.conversation.attempts.attempt import Attempt
 from handrail.conversation.attempts.crossing import best_by_tests
 from handrail.conversation.attempts.judge import judge
@@ -101,20 +100,29 @@ class Contest:
 
     async def _copy_and_run(self) -> None:
         source = await asyncio.to_thread(Source, self._settings, self._raise_if_stopping)
-        groups = [[each] for each in self._attempts] if self._settings.attempts_in_turn else [self._attempts]
-        for group in groups:
-            self._raise_if_stopping()
-            copies = await asyncio.to_thread(source.temporary, len(group), self._raise_if_stopping)
-            await asyncio.gather(*map(self._run_one, group, copies))
-            if any(each.info.state == "passed" and each.info.changes for each in group):
-                return
+        running = []
+        try:
+            for attempt in self._attempts:  # each starts as soon as it has its copy
+                self._raise_if_stopping()
+                (copy,) = await asyncio.to_thread(source.temporary, 1, self._raise_if_stopping)
+                make_runtime = functools.partial(self._runtime, attempt, copy)
+                running.append(
+                    asyncio.create_task(attempt.run(copy, source.state, make_runtime, self._messages))
+                )
+                if self._settings.attempts_in_turn:
+                    await running[-1]
+                    if attempt.is_proven:
+                        break
+        except HandrailError as error:
+            if not running or self._stopping.is_set():
+                raise
+            self._turn.emit(Notice(str(error), "warning"))  # as on a full disk: those that have a copy go on
+        finally:
+            await asyncio.gather(*running)
 
     def _raise_if_stopping(self) -> None:
         if self._stopping.is_set():
             raise TurnStopped("interrupted", "")
-
-    async def _run_one(self, attempt: Attempt, copy: Worktree) -> None:
-        await attempt.run(copy, lambda: self._runtime(attempt, copy), self._messages)
 
     def _runtime(self, attempt: Attempt, copy: Worktree) -> Runtime:
         own, llm = self._conversation.runtime, self._models.of(attempt.number)
@@ -160,7 +168,7 @@ class Contest:
         if not left:
             attempts = [each.info for each in self._attempts]
             raise TurnStopped(status_without_winner(attempts), says.none_passed(attempts))
-        if self._settings.attempts_in_turn and left[-1].info.state == "passed" and left[-1].info.changes:
+        if self._settings.attempts_in_turn and left[-1].is_proven:
             return Choice(left[-1].number, "first")
         if len(left) == 1:
             return Choice(left[0].number, "only")
@@ -193,10 +201,11 @@ class Contest:
     def _close_history(self) -> None:
         """With no winner the user's words still count, and a denial may be why none passed."""
         events = [event for attempt in self._attempts for event in attempt.events]
-        with contextlib.suppress(StopIteration):
-            self._turn.emit(Briefed(opening_of(events).notes))
-        for message in self._messages[1:]:
-            self._turn.emit(message)
+        first = next((each.events for each in self._attempts if each.events), ())
+        if said := [event for event in first if isinstance(event, UserMessage)]:
+            self._turn.emit(Briefed(said[0].notes))
+            for message in said[1 : len(self._messages)]:
+                self._turn.emit(message)
         denied = {
             event.action: event for event in events if isinstance(event, Decision) and not event.allowed
         }

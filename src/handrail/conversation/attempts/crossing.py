@@ -39,8 +39,7 @@ class Entrant:
         assert attempt.copy and attempt.runtime
         self.attempt = attempt
         self._runner = Runner(attempt.copy.settings, attempt.runtime.workspace)
-        objects, now = self._runner.objects, attempt.copy.state()
-        attempt.work.copy_into(objects)
+        objects, now = self._runner.objects, attempt.state
         earlier = {change.path: change.before for change in attempt.work.changes}
         copied = attempt.copy.settings.copy
         assert copied

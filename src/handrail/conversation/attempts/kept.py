@@ -9,8 +9,8 @@ from handrail.core.language import tr
 from handrail.project.journal import read_entries
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
+from handrail.workspace.copy import State
 from handrail.workspace.worktrees.work import Work
-from handrail.workspace.worktrees.worktree import Worktree
 
 MOST_KEPT = 100
 
@@ -23,11 +23,11 @@ class Kept:
         self._folder = settings.workspace_dir / "attempts" / id
         self.journal = self._folder / "journal.jsonl"
 
-    def save(self, copy: Worktree) -> Work:
-        work = copy.work()
+    def save(self, work: Work, start: State) -> None:
         work.save(private_dir(self._folder / "work"))
-        (self._folder / "state").write_text(copy.state().id)
-        return work
+        (self._folder / "state").write_text(
+            start.with_versions({each.path: each.after for each in work.changes}).id
+        )
 
     def work(self) -> Work:
         if not (self._folder / "state").exists():

@@ -3,6 +3,8 @@
 import itertools
 from typing import Self
 
+from msgspec.structs import replace
+
 from handrail.build import make_client
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.resuming import full_model_name, with_model
@@ -21,6 +23,7 @@ class Models:
         )
         wanted = [full_model_name(settings, current, name) for name in settings.attempt_models] or [current]
         self.names = list(itertools.islice(itertools.cycle(wanted), count))
+        settings = replace(settings, effort=conversation.runtime.effort)
         self._others = {name: make_client(with_model(settings, name)) for name in {*self.names} - {current}}
         self._by_name: dict[str, Model] = {current: own, **self._others}
         clients = [each for each in self._by_name.values() if isinstance(each, LLMClient)]

@@ -91,9 +91,9 @@ class Worktree:
     def state(self) -> State:
         return State.of(self._store.objects, self._store.snapshot())
 
-    def work(self) -> Work:
-        """What the copy has that was not applied yet."""
-        state, base = self.state(), self._base
+    def work(self, state: State | None = None) -> Work:
+        """What the copy has that was not applied yet. `state` is its present one, if that is at hand."""
+        state, base = state or self.state(), self._base
         before: dict[str, Version | None] = dict(base.files)
         for handover in self._handovers():
             before |= {change.path: change.after for change in handover.changes}
@@ -152,7 +152,7 @@ class Worktree:
 
     def remove(self) -> None:
         if self._temporary:
-            self._temporary.remove()
+            self._temporary.discard()
             return
         folder = self._copy.folder
         if (lock := places.hold(folder, alone=True)) is None:
