@@ -13,8 +13,9 @@ from acp import schema
 
 from handrail import TurnResult, open_conversation
 from handrail.conversation.updates import lines_of
+from handrail.core.events import FileChange
 from handrail.text.lines import joined
-from handrail.text.receipt import receipt
+from handrail.text.receipt import change_line, receipt
 from support.project import HANDRAIL
 from support.terminal import Terminal
 
@@ -110,6 +111,7 @@ class OnTheWeb(Shell):
     async def _as_text(self, index, item):
         """Every string in the item, and its diff as the page would fetch it."""
         text = json.dumps(item, ensure_ascii=False).replace('\\"', '"')
+        text += "".join(change_line(FileChange(**change)) for change in item.get("changes", ()))
         if item.get("has_diff"):
             rows = (await self._client.get(f"conversations/{self.id}/items/{index}/diff")).json()["rows"]
             text += "".join(f"\n{row[3]}" for row in rows)
