@@ -1,6 +1,8 @@
 import asyncio
 import base64
 import contextlib
+import json
+import subprocess
 from pathlib import Path
 
 import acp
@@ -172,3 +174,13 @@ async def test_pickers_a_plan_that_is_edited_and_the_list_of_conversations(proje
         editor.updates.clear()
         await agent.load_session(cwd=folder, session_id=listed[1].session_id, mcp_servers=[])
         await editor.hears("The draft step")
+
+
+def test_an_editor_with_no_terminal_is_not_offered_one(project):
+    process = project.start("acp", stdin=subprocess.PIPE)
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": 1}}
+    print(json.dumps(hello), file=process.stdin, flush=True)
+
+    (method,) = json.loads(process.stdout.readline())["result"]["authMethods"]
+
+    assert "type" not in method and "handrail acp --login" in method["description"]

@@ -139,13 +139,15 @@ def _explaining() -> Iterator[None]:
         raise acp.RequestError(-32603, tr(str(error))) from None
 
 
-def _sign_in(capabilities: schema.ClientCapabilities | None) -> Json:
+def _sign_in(
+    capabilities: schema.ClientCapabilities | None,
+) -> schema.TerminalAuthMethod | schema.AuthMethodAgent:
     """An editor that can runs `handrail acp --login` in a terminal. With any other, the user does."""
     name = tr("Choose a model and give its key")
     if capabilities and capabilities.auth and capabilities.auth.terminal:
-        return {"type": "terminal", "id": "login", "name": name, "args": ["--login"]}
+        return schema.TerminalAuthMethod(type="terminal", id="login", name=name, args=["--login"])
     how = tr("Run `handrail acp --login` in a terminal, then choose this.")
-    return {"id": "saved-key", "name": name, "description": how}
+    return schema.AuthMethodAgent(id="saved-key", name=name, description=how)
 
 
 def _conversations(project_dirs: list[Path], cwd: str | None) -> list[Json]:

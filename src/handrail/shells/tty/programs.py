@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import click
 
 from handrail.core.errors import HandrailError
+from handrail.core.language import tr
 from handrail.shells.tty.styles import rendered, whole_diff
 
 
@@ -18,10 +19,12 @@ def edit(text: str) -> str:
     """The text as `$VISUAL` or `$EDITOR` leaves it."""
     try:
         return click.edit(text, extension=".md", require_save=False) or ""
-    except click.ClickException as error:
-        raise HandrailError(error.message) from None
-    except UnicodeDecodeError as error:
-        raise HandrailError(str(error)) from None
+    except click.ClickException:
+        raise HandrailError(
+            tr("The editor that $VISUAL or $EDITOR names failed, so the text is as it was.")
+        ) from None
+    except UnicodeDecodeError:
+        raise HandrailError(tr("The editor did not save the text as UTF-8, so it is as it was.")) from None
 
 
 def copy(text: str) -> bool:
