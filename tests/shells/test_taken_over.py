@@ -1,6 +1,9 @@
 import json
 
+import pytest
+
 from support.fakes import calls, says
+from support.shells import SHELLS
 
 
 def test_doctor_and_the_start_name_what_is_taken_over_and_what_is_not(project, server):
@@ -24,3 +27,18 @@ def test_doctor_and_the_start_name_what_is_taken_over_and_what_is_not(project, s
     assert [word for word in unused if word not in left] == []
     assert "Notification" in first and "Notification" not in second
     assert "Skill(x)" in second and "context_servers" in second
+
+
+@pytest.mark.parametrize("kind", SHELLS)
+async def test_a_command_and_a_hook_work_in_every_shell(project, server, kind):
+    hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "echo It is Friday."}]}]}
+    project.write("../home/.claude/settings.json", json.dumps({"hooks": hooks}))
+    project.write("../home/.claude/commands/spec.fix.md", "修复 $ARGUMENTS，在 !`echo $((6 * 7))` 行。")
+    shell = SHELLS[kind](project)
+
+    async with shell.open():
+        server.play(says("It is fixed."))
+        await shell.say("/spec.fix 123")
+        await shell.shows("It is fixed.")
+
+    assert all(words in server.requests[0].text for words in ("修复 123，在 42 行。", "It is Friday."))
