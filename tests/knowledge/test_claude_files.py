@@ -75,6 +75,14 @@ async def test_a_command_gets_its_arguments(project, converse, name, text, typed
     assert expected in told(conversation)
 
 
+async def test_a_command_whose_name_is_taken_is_pointed_to(project, converse):
+    project.write(".claude/commands/skills.md", "Mine.")
+
+    (notice,) = only(Notice, await submit(converse(), "/skills"))
+
+    assert "/project:skills" in notice.text
+
+
 async def test_inline_shell_and_allowed_tools_wait_for_trust_and_last_one_turn(project, converse):
     needs("bwrap")
     file = project.write(".claude/commands/make.md", POWERFUL)

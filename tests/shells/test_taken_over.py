@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support.fakes import calls, says
+from support.project import needs
 from support.shells import SHELLS
 
 
@@ -27,6 +28,16 @@ def test_doctor_and_the_start_name_what_is_taken_over_and_what_is_not(project, s
     assert [word for word in unused if word not in left] == []
     assert "Notification" in first and "Notification" not in second
     assert "Skill(x)" in second and "context_servers" in second
+
+
+def test_each_attempt_gets_the_command(project, server):
+    needs("bwrap")
+    project.write(".claude/commands/ask.md", "Explain $ARGUMENTS.")
+    server.play(says("So."), says("So."))
+
+    project.handrail("--attempts", "2", "/ask tides")
+
+    assert ["Explain tides." in request.text for request in server.requests[:2]] == [True, True]
 
 
 @pytest.mark.parametrize("kind", SHELLS)

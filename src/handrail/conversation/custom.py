@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from handrail.build import Runtime
 from handrail.conversation.attachments import attach_mentions
 from handrail.conversation.inbox import Typed
 from handrail.core.approval import Question
@@ -44,7 +45,13 @@ async def start(conversation: "Conversation", skill: Skill, typed: Typed, argume
         conversation.record,
     )
     conversation.send(replace(attached, text=typed.text), first=True)
-    runtime.skills.started = _Started(conversation, skill, pieces, is_trusted)
+    runtime.skills.started = _Started(runtime, skill, pieces, is_trusted)
+
+
+def hand_on(own: Runtime, other: Runtime) -> None:
+    """Have `other`, which does the turn in a copy, start the same command."""
+    if isinstance(started := own.skills.started, _Started):
+        other.skills.started = started.again(other)
 
 
 def trust_commands(settings: Settings, *, revoke: bool = False) -> list[str]:
@@ -78,12 +85,15 @@ class _Started(Hook):
     """The skill's part in its turn. Inline shell runs there, so the gate and the checkpoint hold for it."""
 
     def __init__(
-        self, conversation: "Conversation", skill: Skill, pieces: list[templates.Piece], is_trusted: bool
+        self, runtime: Runtime, skill: Skill, pieces: list[templates.Piece], is_trusted: bool
     ) -> None:
-        self._runtime = conversation.runtime
+        self._runtime = runtime
         self._skill = skill
         self._pieces = pieces
         self._is_trusted = is_trusted
+
+    def again(self, runtime: Runtime) -> "_Started":
+        return _Started(runtime, self._skill, self._pieces, self._is_trusted)
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         skill, pieces, self._pieces = self._skill, self._pieces, []

@@ -104,7 +104,7 @@ class Skills(Hook):
             self._loaded[event.name.casefold()] = event.text
 
     def restore(self, events: Sequence[Event]) -> None:
-        self._loaded = {}
+        self._loaded, self.started = {}, None
         for event in events:
             self.observe(event)
 

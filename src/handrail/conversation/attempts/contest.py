@@ -16,6 +16,7 @@ from handrail.conversation.attempts.kept import drop_oldest
 from handrail.conversation.attempts.models import Models
 from handrail.conversation.attempts.verdict import SURVIVING, status_without_winner
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.custom import hand_on
 from handrail.conversation.updates import Update
 from handrail.core.approval import Answer, Question
 from handrail.core.blocking import uninterrupted
@@ -132,6 +133,7 @@ class Contest:
         runtime.agent.llm = budgeted = BudgetedModel(llm, self._budget, self._turn)
         runtime.agent.context = ContextManager(budgeted)
         runtime.agent.restore(self._past)
+        hand_on(own, runtime)
         return runtime
 
     def _runtimes(self) -> list[Runtime]:

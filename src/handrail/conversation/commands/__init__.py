@@ -17,7 +17,9 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import Typed
 from handrail.core.errors import SettingsError
+from handrail.core.events import Notice
 from handrail.core.language import tr, tr_later
+from handrail.knowledge.skills import Skill
 
 REPLACEABLE = ("init", "review")
 """These only ask the model for something, so a command of the user's may take their name."""
@@ -51,11 +53,15 @@ def describe_commands(conversation: Conversation) -> dict[str, str]:
     """Every command and skill by name, with its help."""
     described = {command.name: command.help for command in COMMANDS}
     for skill in conversation.runtime.skills.all():
-        name = skill.name
-        if (command := _find(name)) and command.name not in REPLACEABLE:
-            name = f"{'project' if skill.is_projects else 'user'}:{name}"
-        described[name] = f"{skill.fields.get('argument-hint', '')} {skill.description[:70]}".strip()
+        hint = skill.fields.get("argument-hint", "")
+        described[_typed_name(skill)] = f"{hint} {skill.description[:70]}".strip()
     return described
+
+
+def _typed_name(skill: Skill) -> str:
+    if (command := _find(skill.name)) and command.name not in REPLACEABLE:
+        return f"{'project' if skill.is_projects else 'user'}:{skill.name}"
+    return skill.name
 
 
 def is_known(conversation: Conversation, line: str) -> bool:
@@ -81,6 +87,11 @@ async def run_command(conversation: Conversation, typed: Typed) -> None:
             raise SettingsError(tr("/{name} takes no argument.", name=command.name))
         if typed.images or typed.notes:
             raise SettingsError(tr("/{name} takes no attachment or piped input.", name=command.name))
+        if skill := skills.find(name):
+            text = tr(
+                "/{name} is handrail's own. For yours, type /{other}.", name=name, other=_typed_name(skill)
+            )
+            conversation.record(Notice(text))
         await command.run(conversation, argument)
     else:
         skills.documents.report(conversation.record)

@@ -71,7 +71,7 @@ class Runner:
         if not hooks:
             return outcome
         async with self._one_at_a_time, contextlib.AsyncExitStack() as stack:
-            if self.turn and self.gate.mode != "read-only":
+            if self.turn and (self.gate.mode != "read-only" or any(map(self._runs_outside, hooks))):
                 await stack.enter_async_context(self.recorder.writing(self.turn))
             for hook in hooks:
                 try:
@@ -121,13 +121,16 @@ class Runner:
             outcome.add(hook.event, code, stdout, stderr)
 
     async def _grant(self, hook: HookCommand) -> Grant:
-        if not (hook.is_projects or self._names_the_project(hook.command)):
+        if self._runs_outside(hook):
             return Grant(sandboxed=False, as_user=True)
         if hook.command not in self._approved:
             await self.gate.require_for_check(self.turn or Turn(), hook.command)
             if self.gate.mode != "full":
                 self._approved.add(hook.command)
         return self.gate.standing_grant()
+
+    def _runs_outside(self, hook: HookCommand) -> bool:
+        return not (hook.is_projects or self._names_the_project(hook.command))
 
     def _names_the_project(self, command: str) -> bool:
         """Whether a hook of the user's own names a file that the model could have edited."""
