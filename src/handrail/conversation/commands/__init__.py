@@ -21,7 +21,7 @@ from handrail.core.events import Notice
 from handrail.core.language import tr, tr_later
 from handrail.knowledge.skills import Skill
 
-REPLACEABLE = ("init", "review")
+REPLACEABLE = ("init", "plan", "review")
 """These only ask the model for something, so a command of the user's may take their name."""
 
 
