@@ -124,6 +124,7 @@ class Runtime:
             encodable(self._root),
             self.picked_effort,
             self.workspace.gate.is_planning,
+            self._settings.worktree,
         )
 
     async def switch_model(self, settings: Settings) -> None:

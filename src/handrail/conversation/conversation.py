@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
 
-from handrail.build import Runtime
+from handrail.build import Runtime, enter_worktree
 from handrail.conversation.attachments import attach_mentions, fit_notes
 from handrail.conversation.inbox import Inbox, Typed, is_command, is_message, is_own_command
-from handrail.conversation.opening import open_runtime
+from handrail.conversation.opening import open_runtime, place_notices
 from handrail.conversation.own_command import run_own_command
 from handrail.conversation.planning import settle_plan
 from handrail.conversation.questions import Questions
@@ -48,6 +48,7 @@ class Conversation:
 
     settings: Settings
     runtime: Runtime
+    warnings: list[Notice]
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class Conversation:
         """Set by a shell that opens other conversations beside this one, not in its place. None asks for a new one."""
         self.next_attempts = 0
         """How many attempts the next message gets, if not as many as the settings say."""
-        self.given = settings
+        self.given = settings = enter_worktree(settings)
         """The settings before any choice that was made inside the conversation."""
         self._llm = llm
         self._subscribers: list[Subscriber] = []
@@ -261,10 +262,26 @@ class Conversation:
         self.publish(event)
 
     async def set_model(self, model: str) -> None:
-        settings = with_model(replace(self.given, mode=self.settings.mode), model)
+        given = enter_worktree(self.given, self.settings.worktree)
+        settings = with_model(replace(given, mode=self.settings.mode), model)
         await self.runtime.switch_model(settings)
         self.settings = settings
         self.record(self.runtime.started)
+
+    async def move(self, worktree: str) -> None:
+        """Go on in a worktree, which is made at first use, or with "" in the workspace. Jobs are stopped."""
+        if worktree == self.settings.worktree:
+            return
+        settings, old = await asyncio.to_thread(enter_worktree, self.settings, worktree), self.runtime
+        await old.agent.aclose()
+        held, warnings = self._inbox.held, self.warnings
+        self._open(settings, old.journal.path, picked_model=old.picked_model)
+        self._inbox.held, self.warnings = held, warnings  # what waits in the journal is still in the inbox
+        self.given = enter_worktree(self.given, worktree)
+        await self._choose_as(old)
+        self.publish(self.runtime.started)
+        for notice in place_notices(self.settings, self.runtime):
+            self.publish(notice)
 
     async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
         """Go on in another conversation, or a new one, and return it. All that waits goes there too.
@@ -279,6 +296,7 @@ class Conversation:
         else:
             self._open(resumed_mode(self.given, old.started, obey_flags=False), path)
         if keep_choices:
+            await target.move(old.started.worktree)
             await target._choose_as(old)
         if moving := self._inbox.messages:
             old.agent.record(Withdrawn(tuple(moving)))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.build import Runtime
+from handrail.build import Runtime, enter_worktree
 from handrail.conversation.recovery import missing_ending
 from handrail.conversation.resuming import (
     resumed_effort,
@@ -14,8 +14,8 @@ from handrail.conversation.resuming import (
     with_model,
 )
 from handrail.core.approval import Approve
-from handrail.core.errors import SettingsError
-from handrail.core.events import Notice
+from handrail.core.errors import NoSuchWorktree, SettingsError
+from handrail.core.events import Notice, Started
 from handrail.core.language import tr
 from handrail.core.model import Model
 from handrail.llm.embedded import ADVICE
@@ -24,6 +24,7 @@ from handrail.settings.load import guessed_encodings
 from handrail.settings.project import take_dropped_rules
 from handrail.settings.table import Settings
 from handrail.text import conversation as says
+from handrail.text import worktrees
 from handrail.text.privacy import trust_warnings
 
 
@@ -45,8 +46,9 @@ def open_runtime(
     picked_model: str | None,
 ) -> Opened:
     """Open the journal at `path`, or a new one. Unless `picked_model` is given, its own mode and model carry over."""
-    stored, warnings = Stored(path), []
+    stored, warnings = Stored(path), list[str]()
     if picked_model is None:
+        settings = _resumed_worktree(settings, stored.started, obey_flags, warnings)
         settings = resumed_mode(settings, stored.started, obey_flags)
         picked_model = resumed_model(settings, stored.started, obey_flags)
     chosen = with_model(settings, picked_model) if picked_model else settings
@@ -57,7 +59,7 @@ def open_runtime(
             raise
         warnings.append(says.model_not_resumed(picked_model, error))
         chosen, runtime = settings, Runtime(settings, approve, path, llm)
-    if path:
+    if path and path.exists():
         runtime.journal.open()
         for event in missing_ending(chosen, stored.events):
             runtime.journal.observe(event)
@@ -70,7 +72,30 @@ def open_runtime(
             runtime.agent.record(runtime.started)
     warnings += [says.still_queued(message.text) for message in stored.queued.values()]
     notices = [Notice(text, "warning") for text in (*_warnings(chosen, runtime), *warnings)]
-    return Opened(chosen, runtime, stored, notices)
+    return Opened(chosen, runtime, stored, [*place_notices(chosen, runtime), *notices])
+
+
+def place_notices(settings: Settings, runtime: Runtime) -> Iterator[Notice]:
+    """Which worktree the conversation is in, and what the sandbox cannot ensure there."""
+    if not settings.worktree:
+        return
+    yield Notice(worktrees.working_in(settings.worktree, settings.workdir))
+    is_confined = runtime.started.sandbox != "none"
+    if not (is_confined and runtime.workspace.sandbox.can_mount):
+        yield Notice(worktrees.not_in_place(is_confined), "warning")
+
+
+def _resumed_worktree(
+    settings: Settings, started: Started | None, obey_flags: bool, warnings: list[str]
+) -> Settings:
+    """A conversation goes on in the worktree where it was, unless a flag names another."""
+    if started is None or (obey_flags and settings.worktree):
+        return settings
+    try:
+        return enter_worktree(settings, started.worktree, may_make=False)
+    except NoSuchWorktree:
+        warnings.append(worktrees.gone(started.worktree))
+        return enter_worktree(settings, "")
 
 
 def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:

@@ -11,6 +11,10 @@ class HandrailError(Exception):
     """The message says what went wrong and, where there is one, the next step."""
 
 
+class NoSuchWorktree(HandrailError):
+    """It was never made, or has been removed."""
+
+
 class SettingsError(HandrailError):
     """Wrong usage or settings."""
 

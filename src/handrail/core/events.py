@@ -24,6 +24,7 @@ class Started(Struct, frozen=True, tag="start"):
     """The effort that the user chose inside the conversation, if any."""
     planning: bool = False
     """Nothing can be changed until a plan is approved, and `mode` counts from then on."""
+    worktree: str = ""
 
 
 class TurnStarted(Struct, frozen=True, tag="turn"):

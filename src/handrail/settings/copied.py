@@ -9,10 +9,23 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from handrail.core.redaction import map_strings
+
 if TYPE_CHECKING:
     from handrail.settings.table import Settings
 
-MOVED = ("workdir", "environ", "origins", "add_dirs", "read_dirs", "check", "setup", "junit", "copy")
+MOVED = (
+    "workdir",
+    "environ",
+    "origins",
+    "add_dirs",
+    "read_dirs",
+    "check",
+    "setup",
+    "junit",
+    "mcp_servers",
+    "copy",
+)
 """The settings that differ in a copy."""
 
 
@@ -87,6 +100,7 @@ class Copied(Struct, frozen=True):
             check=tuple(map(self.rebased, source.check)),
             setup=self.rebased(source.setup),
             junit=tuple(map(self.rebased, source.junit)),
+            mcp_servers=map_strings(self.rebased, source.mcp_servers),
             copy=self,
         )
 

@@ -132,6 +132,13 @@ def _settle(load: Load, can_ask: bool) -> Settings:
     return settings
 
 
+def _in_worktree(load: Load) -> Settings:
+    """The settings of the worktree that --worktree names, which must exist. With none, the workspace's."""
+    from handrail.conversation.worktrees import enter_worktree
+
+    return enter_worktree(load(), may_make=False)
+
+
 handrail.commands[TASK].hidden = True
 
 
@@ -141,7 +148,7 @@ def undo(load: Load, force: bool) -> int:
     """Take back what the last turn changed."""
     from handrail.conversation.records import undo_last
 
-    return _report([undo_last(load(), "undo", force)])
+    return _report([undo_last(_in_worktree(load), "undo", force)])
 
 
 @with_settings(handrail)
@@ -150,7 +157,7 @@ def redo(load: Load, force: bool) -> int:
     """Make the changes that undo took back."""
     from handrail.conversation.records import undo_last
 
-    return _report([undo_last(load(), "redo", force)])
+    return _report([undo_last(_in_worktree(load), "redo", force)])
 
 
 @with_settings(handrail)
@@ -164,7 +171,9 @@ def rewind(load: Load, turns: int, chat: bool, files: bool, id: str | None, forc
     from handrail.conversation.rewind import Rewind, rewind_stored
 
     return _report(
-        asyncio.run(rewind_stored(load(), id or LATEST, Rewind.from_flags(turns, chat, files, force)))
+        asyncio.run(
+            rewind_stored(_in_worktree(load), id or LATEST, Rewind.from_flags(turns, chat, files, force))
+        )
     )
 
 
@@ -194,7 +203,7 @@ def diff(load: Load, what: str) -> None:
     from handrail.conversation.proof import folder_diffs
     from handrail.text.commands import NO_CHANGES
 
-    if files := folder_diffs(load(), what):
+    if files := folder_diffs(_in_worktree(load), what):
         _show_diffs(list(files.values()))
     else:
         say(tr(NO_CHANGES))
@@ -209,7 +218,7 @@ def receipt(load: Load, since: str) -> None:
     from handrail.conversation.proof import prove_branch
     from handrail.core.turn import Turn
 
-    answer(asyncio.run(prove_branch(load(), since, Turn(emit=print_progress))).markdown)
+    answer(asyncio.run(prove_branch(_in_worktree(load), since, Turn(emit=print_progress))).markdown)
 
 
 @with_settings(handrail)
@@ -218,12 +227,35 @@ def checkpoints(load: Load, words: tuple[str, ...]) -> int:
     """List checkpoints, or have files back from one."""
     from handrail.conversation.checkpoints import manage_checkpoints
 
-    report = manage_checkpoints(load(), words)
+    report = manage_checkpoints(_in_worktree(load), words)
     if report.lines:
         answer("\n".join(report.lines))
     if report.diffs:
         _show_diffs(report.diffs)
     return int(not report.ok)
+
+
+@with_settings(handrail)
+@click.argument("words", nargs=-1, metavar="list | diff NAME | apply NAME | remove NAME")
+@click.option("--force", is_flag=True, help="Remove it even if it has work that was not applied.")
+def worktree(load: Load, words: tuple[str, ...], force: bool) -> int:
+    """List the copies that --worktree made, or show, apply or remove one."""
+    from handrail.conversation.worktrees import manage_worktrees, unapplied_work
+
+    settings = load()
+    if (
+        len(words) == 2
+        and words[0] == "remove"
+        and not force
+        and (loss := unapplied_work(settings, words[1]))
+    ):
+        say(loss)
+        if not (os.isatty(0) and click.confirm(tr("Remove it all the same?"), default=False, err=True)):
+            say(tr("The worktree {name} was kept. --force removes it.", name=words[1]))
+            return 1
+    report = manage_worktrees(settings, words)
+    answer("\n".join(["".join(report.diffs).removesuffix("\n"), *report.lines]).strip("\n"))
+    return 0
 
 
 @with_settings(handrail)

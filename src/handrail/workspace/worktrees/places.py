@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.errors import HandrailError, NoSuchWorktree, SettingsError
 from handrail.core.language import tr
 from handrail.settings.copied import Copied, outside_copy
 from handrail.settings.storage import private_dir, private_opener
 from handrail.settings.table import Settings
+from handrail.settings.temporary import TemporaryFolder
 from handrail.workspace.checkpoints import records
 
 FILE = "worktree.json"
@@ -49,7 +50,7 @@ class Place(Struct):
     @staticmethod
     def load(settings: Settings, name: str) -> "Place":
         if not Place.exists(folder := place_of(settings, name)):
-            raise HandrailError(
+            raise NoSuchWorktree(
                 tr("There is no worktree named {name}. `handrail worktree list` shows them.", name=name)
             )
         return records.load(folder / FILE, Place)
@@ -61,6 +62,18 @@ class Place(Struct):
         with open(private_dir(folder.parent) / f".{folder.name}.lock", "ab", opener=private_opener) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+    @staticmethod
+    def remove(settings: Settings, name: str) -> None:
+        Place.load(settings, name)
+        if (lock := hold(folder := place_of(settings, name), alone=True)) is None:
+            raise HandrailError(tr("A conversation is still open in the worktree {name}.", name=name))
+        try:
+            grave = TemporaryFolder(private_dir(settings.home / "copies"))
+            folder.rename(grave.path / "removed")
+            grave.discard()
+        finally:
+            os.close(lock)
 
     def save(self, folder: Path) -> None:
         records.save(folder / FILE, self)
@@ -105,6 +118,24 @@ def hold(folder: Path, *, alone: bool = False) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def is_in_use(folder: Path) -> bool:
+    if (lock := hold(folder, alone=True)) is None:
+        return True
+    os.close(lock)
+    return False
+
+
+def size_of(folder: Path) -> int:
+    """The room that removing the folder would free."""
+    total = 0
+    for parent, _, files in os.walk(folder):
+        for name in files:
+            with contextlib.suppress(OSError):
+                if (status := os.lstat(f"{parent}/{name}")).st_nlink == 1:
+                    total += status.st_blocks * 512
+    return total
 
 
 def in_worktree(settings: Settings, name: str, may_make: bool) -> Settings:

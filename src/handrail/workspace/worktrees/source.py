@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -45,13 +46,16 @@ class Source:
 
     def temporary(self, count: int, heartbeat: Heartbeat = lambda: None) -> list[Worktree]:
         """Make copies that end with this process. Where the sandbox can, their dependencies are not copied."""
-        copies = []
+
+        def make(folder: TemporaryFolder) -> Worktree:
+            return Worktree(*_Maker(self, folder.path, heartbeat, is_lasting=False).make(can_layer), folder)
+
         with _explained(), contextlib.ExitStack() as unfinished:
-            for _ in range(count):
-                folder = TemporaryFolder(self._temporaries)
-                unfinished.callback(folder.remove)
-                copy, base = _Maker(self, folder.path, heartbeat, is_lasting=False).make(self._can_layer)
-                copies.append(Worktree(copy, base, folder))
+            can_layer, folders = self._can_layer, [TemporaryFolder(self._temporaries) for _ in range(count)]
+            for folder in folders:
+                unfinished.callback(folder.discard)
+            with ThreadPoolExecutor(os.cpu_count()) as threads:  # most of the time is the kernel's
+                copies = list(threads.map(make, folders))
             unfinished.pop_all()
         return copies
 

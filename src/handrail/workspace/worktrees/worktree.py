@@ -1,25 +1,23 @@
 """A copy of the workspace to work in, and what has been done in it."""
 
-import contextlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from handrail.core.errors import HandrailError
 from handrail.core.events import FileChange
-from handrail.core.language import tr
 from handrail.core.text import encodable
 from handrail.settings.copied import Copied
 from handrail.settings.table import Settings
-from handrail.settings.temporary import TemporaryFolder, remove_tree
+from handrail.settings.temporary import TemporaryFolder
 from handrail.workspace.checkpoints import diffs, records
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.checks.dependencies import install_stamps
+from handrail.workspace.checks.dependencies import INSTALL_RECORDS, install_stamps
 from handrail.workspace.copy import State
 from handrail.workspace.worktrees import places
 from handrail.workspace.worktrees.merge import is_same, merging
@@ -43,6 +41,7 @@ class Base(Struct):
     """What the copy got in the place of a path that could not be copied as it was, such as a link."""
     dependencies: list[str]
     head: str
+    made: int = field(default_factory=time.time_ns)
     handovers: list[Handover] = field(default_factory=list)
 
     @staticmethod
@@ -80,13 +79,6 @@ class Worktree:
     @property
     def was_applied(self) -> bool:
         return any(self._handovers())
-
-    @property
-    def is_in_use(self) -> bool:
-        if (lock := places.hold(self._copy.folder, alone=True)) is None:
-            return True
-        os.close(lock)
-        return False
 
     def state(self) -> State:
         return State.of(self._store.objects, self._store.snapshot())
@@ -140,52 +132,29 @@ class Worktree:
         tips = own.tips() - {self._base.head} if own else set()
         return project.lacks(tips) if project else bool(tips)
 
-    def size(self) -> int:
-        """The room that removing it would free."""
-        total = 0
-        for folder, _, names in os.walk(self._copy.folder):
-            for name in names:
-                with contextlib.suppress(OSError):
-                    status = os.lstat(f"{folder}/{name}")
-                    total += status.st_blocks * 512 if status.st_nlink == 1 else 0
-        return total
-
     def remove(self) -> None:
         if self._temporary:
             self._temporary.discard()
-            return
-        folder = self._copy.folder
-        if (lock := places.hold(folder, alone=True)) is None:
-            raise HandrailError(
-                tr("A conversation is still open in the worktree {name}.", name=self.settings.worktree)
-            )
-        try:
-            with TemporaryFolder(folder.parent) as grave:  # the next removal clears it after a kill
-                folder.rename(grave / "removed")
-                remove_tree(grave / "removed")
-        finally:
-            os.close(lock)
+        else:
+            places.Place.remove(self.settings, self.settings.worktree)
 
     def _handovers(self) -> Iterator[Handover]:
         """Those that still count: one that was undone, or never got to write, is to be made again."""
         store = Store(self._copy.source)
-        timeline = store.read() if self._base.handovers else None
-        for handover in self._base.handovers if timeline else ():
-            if timeline and handover.checkpoint in timeline.kept:
+        for handover in self._base.handovers:
+            if handover.checkpoint in (timeline := store.read()).kept:
                 counts = handover.checkpoint in timeline.done
             else:
-                disk = store.disk()
-                counts = not handover.wrote or any(disk.version(c.path) != c.before for c in handover.wrote)
+                disk, wrote = store.disk(), handover.wrote
+                counts = not wrote or any(disk.version(each.path) != each.before for each in wrote)
             if counts:
                 yield handover
 
     def _has_changed(self, path: str) -> bool:
-        """Whether the copy has a repository or installed packages there that the workspace lacks."""
+        """Whether the copy has a repository there, or has installed packages, that the workspace lacks."""
         source = self._copy.source.workdir
         if os.path.basename(path) == ".git":
             return path not in self._base.dependencies and not os.path.lexists(source / path)
-        root, name = self.path, path
-        if path in self._copy.layered:
-            upper = self._copy.layer(path) / "upper"
-            return any(upper.glob(".package-lock.json")) or any(upper.glob(".pnpm/lock.yaml"))
-        return max(install_stamps(root, [name]), default=0) > max(install_stamps(source, [name]), default=0)
+        folder = self._copy.layer(path) / "upper" if path in self._copy.layered else self.path / path
+        stamps = (record.lstat().st_mtime_ns for name in INSTALL_RECORDS for record in folder.glob(name))
+        return max(stamps, default=0) > max([self._base.made, *install_stamps(source, [path])])

@@ -1,0 +1,78 @@
+"""Listing the project's worktrees, and showing, applying or removing one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.build import enter_worktree
+from handrail.conversation.checkpoints import Report
+from handrail.core.errors import HandrailError, SettingsError
+from handrail.core.language import tr
+from handrail.settings.table import Settings
+from handrail.text import worktrees as says
+from handrail.workspace.worktrees.places import Place, is_in_use, names, size_of
+from handrail.workspace.worktrees.worktree import Worktree
+
+__all__ = ["WorktreeInfo", "enter_worktree", "list_worktrees", "manage_worktrees", "unapplied_work"]
+USAGE = "list | diff NAME | apply NAME | remove NAME"
+
+
+class WorktreeInfo(NamedTuple):
+    """`state` is in words, and `size` in bytes."""
+
+    name: str
+    path: Path
+    created: float
+    size: int
+    state: str
+
+
+def list_worktrees(settings: Settings) -> list[WorktreeInfo]:
+    return [_info(settings, name) for name in names(settings)]
+
+
+def unapplied_work(settings: Settings, name: str) -> str:
+    """What removing the worktree would lose, as a question. Empty if nothing."""
+    try:
+        worktree = Worktree.named(settings, name)
+        work = worktree.work()
+        paths = [*(change.path for change in work.file_changes()), *work.left]
+        has_commits = worktree.has_own_commits()
+    except (HandrailError, OSError) as error:
+        Place.load(settings, name)
+        return says.unknown_loss(name, str(error))
+    return says.loss(name, paths, has_commits) if paths or has_commits else ""
+
+
+def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
+    """Do what follows `handrail worktree` or `/worktree`. Ask about `unapplied_work` before a `remove`."""
+    match words:
+        case [] | ["list"]:
+            rows = [
+                (each.name, each.created, each.size, each.state, each.path)
+                for each in list_worktrees(settings)
+            ]
+            return Report(says.table(rows))
+        case ["diff", name]:
+            work = Worktree.named(settings, name).work()
+            diffs = tuple(work.diffs().values())
+            return Report([*([] if diffs else [says.nothing_new(name)]), *says.left_behind(work.left)], diffs)
+        case ["apply", name]:
+            changes, left, branch = Worktree.named(settings, name).apply(f"worktree apply {name}")
+            return Report([*says.applied(name, changes, branch), *says.left_behind(left)])
+        case ["remove", name]:
+            Place.remove(settings, name)
+            return Report([tr("Removed the worktree {name}.", name=name)])
+    raise SettingsError(tr("worktree takes: {usage}", usage=USAGE))
+
+
+def _info(settings: Settings, name: str) -> WorktreeInfo:
+    place = Place.load(settings, name)
+    copy = place.copy(settings)
+    try:
+        worktree = Worktree.named(settings, name)
+        count = len(worktree.work().file_changes())
+        state = says.state(count, worktree.has_own_commits(), worktree.was_applied, is_in_use(copy.folder))
+    except (HandrailError, OSError):
+        state = tr("damaged")
+    return WorktreeInfo(name, copy.path, place.created, size_of(copy.folder), state)

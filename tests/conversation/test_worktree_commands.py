@@ -1,0 +1,91 @@
+"""--worktree, `handrail worktree` and /worktree."""
+
+import re
+import urllib.request
+
+import pytest
+
+from handrail.conversation.updates import Failed, lines_of
+from support.fakes import ScriptedUser, calls, says, submit
+from support.project import free_port, needs, wait_until
+
+
+def bash(command):
+    return calls("bash", command=command)
+
+
+def said(updates):
+    assert not [update.error for update in updates if isinstance(update, Failed)]
+    return "\n".join(line.text for update in updates for line in lines_of(update))
+
+
+def test_work_from_the_command_line_is_resumed_listed_applied_and_removed(project, server):
+    project.write("a.txt", "old\n")
+    project.write(".handrail.toml", 'check = "grep -q new a.txt"\n')
+    project.handrail("trust")
+    server.play(bash("echo new > a.txt"), says("done"), bash("touch b.txt"), says("done"))
+
+    first = project.handrail("-w", "side", "--json", "Go.")
+    assert (
+        first.result["checks"][0]["passed"] and "Working in the worktree side" in first.stdout + first.stderr
+    )
+    assert project.handrail("--resume", first.events("start")[0]["conversation"], "More.").code == 0
+    assert re.match(
+        r"side  0 minutes old  0.\d MB  2 changes not applied  /", project.handrail("worktree").stdout
+    )
+    assert project.handrail("undo", "--worktree", "side").code == 0
+    kept = project.handrail("worktree", "remove", "side")
+    assert kept.code == 1 and "not applied: a.txt\n" in kept.stderr and project.read("a.txt") == "old\n"
+
+    assert project.handrail("worktree", "apply", "side").code == 0 and project.read("a.txt") == "new\n"
+    assert project.handrail("worktree", "remove", "side").code == 0
+    missing = project.handrail("undo", "--worktree", "side")
+    assert (
+        missing.code == 1 and "no worktree named side" in missing.stderr and project.read("a.txt") == "new\n"
+    )
+
+
+async def test_a_conversation_moves_to_a_worktree_and_back(project, converse):
+    project.write("a.txt", "old\n")
+    user = ScriptedUser(False, True)
+    conversation = converse(
+        says("hello"), bash("echo new > a.txt"), says("done"), bash("touch b.txt"), says("done"), user=user
+    )
+    id = conversation.id
+
+    await submit(conversation, "Hello.")
+    shown = said(await submit(conversation, "/worktree side", "Change it.", "/worktree list"))
+    assert "1 change not applied, in use" in shown and project.read("a.txt") == "old\n"
+    assert [turn.text for turn in conversation.stored().turns] == ["Hello.", "Change it."]
+    assert conversation.id == id
+
+    assert "Applied 1 change" in said(await submit(conversation, "/worktree apply", "/clear", "More."))
+    assert project.read("a.txt") == "new\n" and not (project.dir / "b.txt").exists()
+    assert "was kept" in said(await submit(conversation, "/worktree remove"))
+    assert "Removed" in said(await submit(conversation, "/worktree remove"))
+    assert user.questions[0].detail.endswith("b.txt") and conversation.settings.workdir == project.dir
+
+    resumed = converse(resume=id)
+    assert resumed.settings.workdir == project.dir and "was removed" in resumed.warnings[-1].text
+
+
+async def test_a_worktree_that_is_in_use_is_not_removed(project, converse):
+    inside = converse(worktree="side")
+
+    (failed,) = await submit(converse(), "/worktree remove side")
+
+    assert "still open" in str(failed.error) and inside.settings.workdir.is_dir()
+
+
+async def test_two_worktrees_serve_on_one_port_with_a_link_each(project, converse):
+    needs("bwrap")
+    port, links = free_port(), []
+    for name in ("one", "two"):
+        command = f"echo {name} > index.html; python3 -u -m http.server {port} --bind 127.0.0.1"
+        conversation = converse(bash(command), worktree=name, mode="auto")
+        if conversation.started.sandbox != "bubblewrap":
+            pytest.skip("only bubblewrap has private ports")
+        await submit(conversation, "Serve.")
+        links += wait_until(lambda: conversation.state.jobs[0].urls)  # noqa: B023
+
+    assert [urllib.request.urlopen(link).read() for link in links] == [b"one\n", b"two\n"]
