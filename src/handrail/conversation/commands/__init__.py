@@ -12,6 +12,7 @@ from handrail.conversation.commands import (
     rewinding,
     servers,
     status,
+    worktrees,
 )
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
@@ -43,6 +44,7 @@ COMMANDS = [
     *changes.COMMANDS,
     *attempts.COMMANDS,
     *checkpoints.COMMANDS,
+    *worktrees.COMMANDS,
     *status.COMMANDS,
     *knowledge.COMMANDS,
     *servers.COMMANDS,
