@@ -27,6 +27,17 @@ JS_STRING = r'"(?:[^"\\\n]|\\.)*"'
 JS_CALL = re.compile(rf"\b(?:tr|tr_later)\(\s*({JS_STRING})|\btr_n\(\s*({JS_STRING}),\s*({JS_STRING})")
 PLACEHOLDER = re.compile(r"\{\w*(?:![rsa])?(?::[^{}]*)?\}")
 
+SHOWING = {
+    *("Notice", "Question", "Concern", "Finding", "Line", "Menu", "Option", "Command", "Retrying"),
+    *("say", "answer", "show", "print", "echo", "confirm", "prompt", "styled"),
+    *("HandrailError", "SettingsError", "ModelError", "CheckpointError", "ForgeError", "TurnStopped"),
+}
+"""The calls whose words a user reads. In `text/`, all words are taken to be for the user."""
+TELLING = {"ToolError", "Denied", "Output", "UserMessage", "Concern", "Decision", "TurnStopped", "ModelError"}
+"""The calls whose words the model or a program reads."""
+EXEMPT = "# untranslated"
+PROSE = re.compile(r"(?<![-/\w])(?!bold |dim )[A-Za-z][a-z']*[,:]? [a-z]{2,}\b|^[A-Z][a-z]+[.?]$")
+
 
 class Message(NamedTuple):
     path: Path
@@ -40,15 +51,47 @@ class Message(NamedTuple):
         return parts[1] if parts[0] == "shells" else parts[0]
 
 
+def name_of(node: ast.AST) -> str:
+    """The function that the node calls, if it is a call."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
+            return name
+    return ""
+
+
+def unmarked(node: ast.AST, lines: list[str], is_shown: bool) -> Iterator[ast.Constant]:
+    """English that reaches a user with no mark. A statement with `EXEMPT` in its first line is passed over."""
+    children = list(ast.iter_child_nodes(node))
+    match node:
+        case ast.Expr(ast.Constant()):
+            return
+        case ast.stmt() if EXEMPT in lines[node.lineno - 1]:
+            return
+        case ast.Constant(str(text)) if is_shown and PROSE.search(text) and not text.startswith("["):
+            yield node
+        case ast.Call():
+            name = name_of(node)
+            is_shown = is_shown or name in SHOWING
+            children = [each for each in children if each not in node.args[: MARKERS.get(name, 0)]]
+        case ast.keyword("help"):
+            return
+    for child in children:
+        yield from unmarked(child, lines, is_shown)
+
+
 def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
     source = path.read_text(encoding="utf-8")
-    is_cli = path.parent.name == "cli"
+    tree, is_cli = ast.parse(source), path.parent.name == "cli"
+    for node in unmarked(tree, source.split("\n"), is_shown=path.parent.name == "text"):
+        faults.append(f"{path}:{node.lineno}: mark {node.value!r}, or add `{EXEMPT}` and why")
     if not (is_cli or "core.language" in source or "about(" in source):
         return
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(tree):
+        if name_of(node) in TELLING and any(name_of(each) in ("tr", "tr_n") for each in ast.walk(node)):
+            faults.append(f"{path}:{node.lineno}: the model or a program reads this, so use tr_both")
         if is_cli and (text := click_help(node)):
             yield Message(path, text)
-        if not (isinstance(node, ast.Call) and (count := MARKERS.get(getattr(node.func, "id", "")))):
+        if not (count := MARKERS.get(name_of(node))):
             continue
         place, words = f"{path}:{node.lineno}", node.args[:count]
         if any(isinstance(word, ast.JoinedStr | ast.BinOp | ast.IfExp) for word in words):
@@ -57,7 +100,7 @@ def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
             yield Message(path, *(word.value for word in words))
             given = {keyword.arg for keyword in node.keywords} | ({"n"} if count == 2 else set())
             wanted = set(re.findall(r"(?<!\{)\{(\w+)", words[-1].value))
-            if node.func.id not in ("tr_later", "about") and None not in given and wanted - given:
+            if name_of(node) not in ("tr_later", "about") and None not in given and wanted - given:
                 faults.append(f"{place}: no value is given for {', '.join(sorted(wanted - given))}")
 
 

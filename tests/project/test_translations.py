@@ -39,3 +39,20 @@ def test_the_setting_and_then_the_locale_choose_the_language(project, variables,
     project.settings()
     assert language() == expected
     assert tr("The workspace {root} is not a folder.", root="{x}").isascii() == (expected == "en")
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [
+        ('emit(Notice(f"Saved in {path}."))', "mark 'Saved in '"),
+        ('raise SettingsError(tr("Too big.") if big else "It is empty.")', "mark 'It is empty.'"),
+        ('raise Denied(tr("It is outside."))', "use tr_both"),
+        ('say(tr(f"Saved in {path}."))', "one plain string"),
+        ('say(tr("Saved in {path}.", name=path))', "no value is given for path"),
+    ],
+)
+def test_a_message_that_would_reach_its_reader_in_the_wrong_language_is_caught(tmp_path, code, fault):
+    (path := tmp_path / "module.py").write_text(f"from handrail.core.language import tr\n{code}\n")
+    faults = []
+    list(SCRIPT["python_messages"](path, faults))
+    assert len(faults) == 1 and fault in faults[0]

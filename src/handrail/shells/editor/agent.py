@@ -134,7 +134,7 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except (NoModel, NoKey) as error:
-        raise acp.RequestError(acp.RequestError.auth_required().code, str(error)) from None
+        raise acp.RequestError(acp.RequestError.auth_required().code, tr(str(error))) from None
     except HandrailError as error:
         raise acp.RequestError(-32603, tr(str(error))) from None
 

@@ -46,7 +46,7 @@ async def _edit_plan(plan: str) -> Answer:
         plan = await asyncio.to_thread(edit, plan)
         print(printable(plan), file=sys.stderr, flush=True)
     except HandrailError as error:
-        print(printable(str(error)), file=sys.stderr, flush=True)
+        print(printable(tr(str(error))), file=sys.stderr, flush=True)
     return Answer(False, edited=plan)
 
 
