@@ -185,3 +185,23 @@ def test_a_refused_pull_request_keeps_the_answer_and_names_the_branch(project, s
         "Fixed it." in forge.comments[0]["body"]
         and "`handrail/issue-1` is pushed" in forge.comments[0]["body"]
     )
+
+
+def test_the_bot_takes_attempts_from_the_project_s_settings(project, server):
+    project.write(".handrail.toml", 'attempts = 2\nattempts_in_turn = true\ncheck = ["test -e fix.txt"]\n')
+    project.commit()
+    project.write(".env", "ONLY_HERE=1\n")
+    server.play(
+        calls("bash", command="touch junk"),
+        says("done"),
+        says("done"),
+        calls("bash", command="ls -A > fix.txt"),
+    )
+    with GitHub(project.dir.as_uri()) as forge:
+        connect(project, forge)
+        forge.add_comment("writer", "@handrail fix it")
+
+        assert project.handrail("bot", "event").code == 0
+
+    assert "★ Attempt 2" in forge.comments[-1]["body"]
+    assert project.git("show", "handrail/issue-1:fix.txt").split() == [".git", ".handrail.toml", "fix.txt"]

@@ -218,6 +218,26 @@ async def test_an_edit_made_meanwhile_is_kept_and_checked(project, server, start
     assert (result.status, project.read("value"), project.read(edited)) == (status, value, "mine\n")
 
 
+async def test_a_proof_that_rests_on_a_patched_dependency_does_not_count_here(project, server, start):
+    project.write("package.json", "{}\n")
+    project.write("node_modules/lib/value", "old\n")
+    models = Models(server, a="echo right | tee value node_modules/lib/value", b="true")
+
+    result = await result_of(start(models, check="grep -q right node_modules/lib/value"))
+
+    assert (result.status, project.read("node_modules/lib/value")) == ("checks_failed", "old\n")
+
+
+async def test_a_losing_attempt_leaves_nothing_in_an_added_folder(project, server, start):
+    (other := project.root / "other").mkdir()
+    (other / "hint").write_text("right\n")
+    models = Models(server, a=f"rm {other}/hint", b=f"cp {other}/hint value")
+
+    result = await result_of(start(models, check=RIGHT, add_dirs=[other]))
+
+    assert (result.status, result.choice.winner, (other / "hint").exists()) == ("done", 2, True)
+
+
 async def test_in_turn_they_stop_at_the_first_proven_one(server, start):
     models = Models(server, a="echo a > value", b="echo right > value", c="echo c > value")
 
@@ -297,7 +317,7 @@ def test_a_one_shot_run_has_a_line_for_each_and_says_what_is_only_opinion(projec
     run = project.handrail(*models.flags, "--price=1,1", "Go.")
 
     assert (run.code, run.stdout) == (0, "b is done\n")
-    assert "★ Attempt 2 (b): finished, not checked · 1 file +2 -0 · 2 steps" in run.stderr
+    assert "★ Attempt 2 (b): finished, not checked · 1 file +2 -0 · 2 steps · $0.00" in run.stderr
     assert "[1] bash(echo a > value)" in run.stderr and "only a model's opinion" in run.stderr
     run = project.handrail("-c", "--json", "/attempts apply 1")
     assert (run.result["choice"]["winner"], project.read("value")) == (1, "a\n")

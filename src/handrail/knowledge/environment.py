@@ -77,7 +77,9 @@ class EnvironmentNote(Hook):
         """Nothing here runs a program, which would slow the launch."""
         settings, root = self._settings, self._settings.workdir
         system = os.uname().sysname.replace("Darwin", "macOS")
-        yield f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {root}."
+        # A path that soon goes would stay in the history, and no two attempts could share a cached prompt.
+        place = "the current folder" if settings.copy and settings.copy.is_temporary else root
+        yield f"{system}, {time.strftime('%Y-%m-%d')}. The workspace is {place}."
         yield from (f"You may also use {folder}." for folder in (*settings.add_dirs, *settings.read_dirs))
         own = [name for name in PROJECT_PROGRAMS if os.path.isdir(root / name)]
         path = os.pathsep.join(

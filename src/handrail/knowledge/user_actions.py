@@ -80,7 +80,10 @@ class UserActions(Hook):
 
 def _after_attempts(result: TurnResult) -> str:
     if result.choice:
-        return "The last task was done in a copy of the workspace. Its changes were applied here, and its jobs stopped."
+        return (
+            "The last task was done in a copy, which is gone, with its jobs, installs and builds. "
+            "Its changes to files were applied to the workspace, uncommitted."
+        )
     ends = (f"- {each.state}: {each.error or each.answer}"[:400] for each in result.attempts)
     return "\n".join(
         ["The last task was attempted in copies, and nothing was applied. The attempts ended so:", *ends]

@@ -39,6 +39,7 @@ class Copied(Struct, frozen=True):
     """Dependency folders that are not copied: the sandbox shows the source's, and keeps writes apart."""
     borrowed: tuple[Path, ...] = ()
     """What the copy reads and may not write: git's objects, and links to data that is too large to copy."""
+    is_temporary: bool = False
 
     @property
     def originals(self) -> tuple[Path, ...]:

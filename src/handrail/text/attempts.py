@@ -109,7 +109,7 @@ def conflict(number: int, paths: Sequence[str]) -> str:
 
 def not_carried(paths: Sequence[str]) -> str:
     return tr(
-        "What the attempt changed in {paths} stayed in its copy. If it installed packages, install them here too.",
+        "What the attempt changed in {paths} stayed in its copy. Install or build here again if you need that.",
         paths=", ".join(paths),
     )
 

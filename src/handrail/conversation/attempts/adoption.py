@@ -52,7 +52,9 @@ class Adoption:
         self._kept = Kept(conversation.settings, attempt.id)
         self._changes: tuple[FileChange, ...] = ()
         self._checks: tuple[CheckRun, ...] = ()
-        self._left: Sequence[str] = ()
+        self._result = next(event for event in reversed(events) if isinstance(event, TurnResult))
+        self._left = [each.name for each in self._result.remainders if each.kind == "disposable"]
+        """What changed in the copy and cannot be carried over."""
 
     def apply(self, title: str, turn: str) -> None:
         """Merge the attempt's changes as that turn's, or raise having changed nothing. It blocks."""
@@ -63,7 +65,7 @@ class Adoption:
             self._changes = apply_work(conversation.settings, work, title, conversation.id, turn)
         except Conflict as conflict:
             raise HandrailError(says.conflict(self._attempt.number, conflict.paths)) from None
-        self._left = work.left
+        self._left = list(dict.fromkeys([*self._left, *work.left]))
 
     def replay(self, turn: Turn) -> None:
         turn.emit(Briefed(opening_of(self._events).notes))
@@ -79,7 +81,7 @@ class Adoption:
             turn.emit(Notice(says.not_carried(self._left), "warning"))
 
     async def conclude(self, turn: Turn) -> None:
-        result = next(event for event in reversed(self._events) if isinstance(event, TurnResult))
+        result = self._result
         checks = await self._checks_here(turn) if self._changes and self._attempt.checks else None
         self._checks = self._attempt.checks if checks is None else checks
         if checks is None and result.status != "done":

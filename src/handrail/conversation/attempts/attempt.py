@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,6 +49,8 @@ class Attempt:
         self.copy: Worktree | None = None
         self.runtime: Runtime | None = None
         self.tried_to_write = False
+        self.changed_outside: list[str] = []
+        """What it was allowed to change outside its copy, which stays changed."""
         self._settings = settings
         self._emit = emit
         self._spending = Spending()
@@ -87,6 +90,7 @@ class Attempt:
         except Exception as error:
             self.update(state="failed", activity="", error=explained(error))
             return
+        self.changed_outside = list(filter(os.path.isabs, result.changed_files))
         changes = () if result.changed_nothing else tuple(self.work.file_changes())
         self.tried_to_write = bool(changes) or (
             self._settings.mode != "read-only" and tried_to_write(self.events)

@@ -23,7 +23,17 @@ from handrail.core.blocking import uninterrupted
 from handrail.core.budget import Budget, BudgetedModel
 from handrail.core.context import ContextManager
 from handrail.core.errors import HandrailError, TurnStopped
-from handrail.core.events import AttemptChanged, Briefed, Choice, Decision, Event, Notice, Started, TurnResult
+from handrail.core.events import (
+    AttemptChanged,
+    Briefed,
+    Choice,
+    Decision,
+    Event,
+    Notice,
+    Remainder,
+    Started,
+    TurnResult,
+)
 from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
@@ -67,6 +77,8 @@ class Contest:
         for number, name in enumerate(self._models.names, 1):
             self._attempts.append(attempt := Attempt(number, name, self._settings, turn.emit))
             turn.emit(AttemptChanged(attempt.info))
+        if self._settings.add_dirs:
+            turn.emit(Notice(tr("Attempts can only read the folders that --add-dir names."), "warning"))
         unsubscribe = self._conversation.subscribe(self._follow_mode)
         try:
             await self._run_attempts()
@@ -81,7 +93,10 @@ class Contest:
 
     def report(self, result: TurnResult) -> TurnResult:
         attempts = tuple(replace(each.info, activity="") for each in self._attempts)
-        result = replace(result, attempts=attempts, steps=sum(each.steps for each in attempts))
+        outside = dict.fromkeys(path for each in self._attempts for path in each.changed_outside)
+        remainders = tuple(Remainder("uncovered", path) for path in outside)
+        steps = sum(each.steps for each in attempts)
+        result = replace(result, attempts=attempts, steps=steps, remainders=remainders)
         return self._adoption.report(result) if self._adoption else result
 
     async def _run_attempts(self) -> None:
@@ -127,7 +142,9 @@ class Contest:
 
     def _runtime(self, attempt: Attempt, copy: Worktree) -> Runtime:
         own, llm = self._conversation.runtime, self._models.of(attempt.number)
-        settings = replace(copy.settings, mode=self._mode, keep_jobs=False)
+        # Other folders are not copied, so what a losing attempt wrote there would stay.
+        read_dirs = (*copy.settings.read_dirs, *copy.settings.add_dirs)
+        settings = replace(copy.settings, mode=self._mode, keep_jobs=False, add_dirs=(), read_dirs=read_dirs)
         runtime = Runtime(settings, functools.partial(self._ask, attempt.number), attempt.kept.journal, llm)
         runtime.redact.add(own.redact.known)
         runtime.agent.llm = budgeted = BudgetedModel(llm, self._budget, self._turn)

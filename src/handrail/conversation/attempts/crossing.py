@@ -7,6 +7,7 @@ from typing import NamedTuple
 from handrail.conversation.attempts.attempt import Attempt
 from handrail.core.events import CheckRun
 from handrail.core.language import tr
+from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checks.running import CannotCompare, Run, Runner
 from handrail.workspace.checks.sorting import Sorted
 from handrail.workspace.copy import State
@@ -57,10 +58,10 @@ class Entrant:
             if suite.author is attempt or suite.check.command not in self._changes:
                 continue
             attempt.update(activity=tr("running the tests of attempt {number}", number=suite.author.number))
-            state = await asyncio.to_thread(self._with_tests_of, suite)
             try:
+                state = await asyncio.to_thread(self._with_tests_of, suite)
                 run = await self._runner.in_copy(self._commands[suite.check.command], state)
-            except CannotCompare:
+            except (CannotCompare, CheckpointError, OSError):
                 continue
             passed += suite.count_passed(run)
             total += len(suite.names) or 1

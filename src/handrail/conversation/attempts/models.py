@@ -10,6 +10,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.resuming import full_model_name, with_model
 from handrail.core.model import Model
 from handrail.llm.client import LLMClient
+from handrail.settings.table import Settings
 
 
 class Models:
@@ -24,7 +25,7 @@ class Models:
         wanted = [full_model_name(settings, current, name) for name in settings.attempt_models] or [current]
         self.names = list(itertools.islice(itertools.cycle(wanted), count))
         settings = replace(settings, effort=conversation.runtime.effort)
-        self._others = {name: make_client(with_model(settings, name)) for name in {*self.names} - {current}}
+        self._others = {name: _client(settings, name) for name in {*self.names} - {current}}
         self._by_name: dict[str, Model] = {current: own, **self._others}
         clients = [each for each in self._by_name.values() if isinstance(each, LLMClient)]
         for earlier, later in itertools.combinations(clients, 2):
@@ -41,3 +42,9 @@ class Models:
     async def __aexit__(self, *_: object) -> None:
         for client in self._others.values():
             await client.aclose()
+
+
+def _client(settings: Settings, name: str) -> LLMClient:
+    """The `price` setting also serves those models whose own is unknown."""
+    chosen = with_model(settings, name)
+    return make_client(chosen if LLMClient(chosen).price_known else replace(chosen, price=settings.price))

@@ -14,10 +14,11 @@ from handrail.settings.copied import Copied
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.workspace.checkpoints import diffs, records
+from handrail.workspace.checkpoints.disposable import CACHES
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.checks.dependencies import INSTALL_RECORDS, install_stamps
+from handrail.workspace.checks.dependencies import install_stamps
 from handrail.workspace.copy import State
 from handrail.workspace.worktrees import places
 from handrail.workspace.worktrees.merge import is_same, merging
@@ -150,11 +151,22 @@ class Worktree:
             if counts:
                 yield handover
 
+    def _has_written(self, layer: Path) -> bool:
+        """Whether a command has changed or removed a file there, other than in a cache."""
+        for folder, folders, names in os.walk(layer):
+            folders[:] = set(folders) - CACHES
+            if any(
+                os.lstat(f"{folder}/{name}").st_ctime_ns > self._base.made for name in set(names) - CACHES
+            ):
+                return True
+        return False
+
     def _has_changed(self, path: str) -> bool:
         """Whether the copy has a repository there, or has installed packages, that the workspace lacks."""
         source = self._copy.source.workdir
         if os.path.basename(path) == ".git":
             return path not in self._base.dependencies and not os.path.lexists(source / path)
-        folder = self._copy.layer(path) / "upper" if path in self._copy.layered else self.path / path
-        stamps = (record.lstat().st_mtime_ns for name in INSTALL_RECORDS for record in folder.glob(name))
+        if path in self._copy.layered:
+            return self._has_written(self._copy.layer(path) / "upper")
+        stamps = install_stamps(self.path, [path])
         return max(stamps, default=0) > max([self._base.made, *install_stamps(source, [path])])
