@@ -1,5 +1,6 @@
 """handrail in a real terminal: a tmux server of the test's own."""
 
+import os
 import shlex
 import subprocess
 
@@ -9,7 +10,8 @@ from support.project import HANDRAIL, needs, wait_until
 class Terminal:
     def __init__(self, project, *arguments, program=(str(HANDRAIL),), columns=100):
         self._project = project
-        self._tmux = [needs("tmux"), "-u", "-f", "/dev/null", "-L", "test"]
+        socket = os.urandom(2).hex()  # an earlier server may still be going down
+        self._tmux = [needs("tmux"), "-u", "-f", "/dev/null", "-L", socket]
         variables = [f"{name}={value}" for name, value in project.env.items() if name in ("TERM", "NO_COLOR")]
         command = shlex.join(["env", *variables, *program, *arguments])
         script = f'was=$(stty -g); {command}; code=$?; [ "$was" = "$(stty -g)" ] && echo "restored, exit $code"; cat'
