@@ -320,7 +320,7 @@ def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
 @with_settings(handrail)
 @click.option("--revoke", is_flag=True, help="Ignore them again.")
 def trust(load: Load, revoke: bool) -> None:
-    """Accept this project's .handrail.toml, .env and .mcp.json."""
+    """Accept this project's .handrail.toml, .env, .mcp.json and .claude folder."""
     from handrail.conversation.custom import trust_commands
     from handrail.settings.trust import trust as accept
 
