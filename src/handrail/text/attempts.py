@@ -51,9 +51,14 @@ def attempt_line(attempt: AttemptInfo, choice: Choice | None = None) -> Line:
         parts.append(one_line(attempt.error))
     if attempt.activity:
         parts.append(one_line(attempt.activity))
-    name = tr("Attempt {number} ({model})", number=attempt.number, model=attempt.model)
+    text = tr(
+        "Attempt {number} ({model}): {facts}",
+        number=attempt.number,
+        model=attempt.model,
+        facts=" · ".join(parts),
+    )
     mark = "★ " if choice and choice.winner == attempt.number else ""
-    return Line(f"{mark}{name}: {' · '.join(parts)}", STATES[attempt.state][1])
+    return Line(mark + text, STATES[attempt.state][1])
 
 
 def progress_line(attempt: AttemptInfo) -> str:
@@ -73,7 +78,7 @@ def choice_lines(result: TurnResult) -> list[Line]:
     if not result.checks and choice.by == "judge":
         lines.append(Line(tr("No check ran, so this choice is only a model's opinion."), "warning"))
     elif not result.checks and choice.by != "user":
-        text = tr("No check ran, so that this attempt is right is only a model's opinion.")
+        text = tr("No check ran, so it is only a model's opinion that this attempt is right.")
         lines.append(Line(text, "warning"))
     return lines
 

@@ -58,6 +58,8 @@ async def apply_instead(conversation: Conversation, number: int) -> None:
                 later,
             )
         )
+    if not attempt.steps:
+        raise HandrailError(tr("Nothing is kept of that attempt."))
     kept = Kept(conversation.settings, attempt.id)
     await asyncio.to_thread(kept.work)
     events, old, id = kept.events(), stored.turns[-1], new_id()
