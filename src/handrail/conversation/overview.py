@@ -15,7 +15,8 @@ Standing = Status | Literal["working", "waiting", "new"]
 class Summary(NamedTuple):
     id: str
     title: str
-    standing: Standing
+    standing: Standing = "new"
+    worktree: str = ""
 
 
 class Overview:
@@ -23,22 +24,23 @@ class Overview:
 
     def __init__(self, project_dir: Path) -> None:
         self._journals = Journals(project_dir)
-        self._known: dict[str, tuple[int, Standing]] = {}
+        self._known: dict[str, tuple[int, Summary]] = {}
 
     def summaries(self) -> list[Summary]:
         """The latest first."""
-        return [Summary(each.id, each.title, self._standing(each.id)) for each in self._journals.list()]
+        return [self._summary(each.id, each.title) for each in self._journals.list()]
 
-    def _standing(self, id: str) -> Standing:
+    def _summary(self, id: str, title: str) -> Summary:
         path = self._journals.path(id)
-        size, standing = self._known.get(id, (-1, "new"))
+        read_size, summary = self._known.get(id, (-1, Summary(id, title)))
         with contextlib.suppress(OSError, SettingsError):
-            if size != (size := path.stat().st_size):
-                standing = _last_status(path)
-            if standing == "working" and not is_held(path):
-                standing = "interrupted"
-        self._known[id] = size, standing
-        return standing
+            if (size := path.stat().st_size) != read_size:
+                started = self._journals.last_start(id)
+                summary = Summary(id, title, _last_status(path), started.worktree if started else "")
+            if summary.standing == "working" and not is_held(path):
+                summary = summary._replace(standing="interrupted")
+            self._known[id] = size, summary
+        return summary._replace(title=title)
 
 
 def _last_status(path: Path) -> Standing:

@@ -80,12 +80,16 @@ class Journals:
         """A name that resolves to this very conversation, even if its id now stands for another."""
         return id if self.resolve(id) == id else id + ITSELF
 
+    def last_start(self, id: str) -> Started | None:
+        """How the conversation last ran, if that is known."""
+        try:
+            return _last_start(self.path(id))
+        except SettingsError:
+            return None
+
     def folder_of(self, id: str) -> str:
         """The workspace in which the conversation last ran, if that is known."""
-        try:
-            started = _last_start(self.path(id))
-        except SettingsError:
-            return ""
+        started = self.last_start(id)
         return started.workspace if started else ""
 
     def _alias_path(self, alias: str) -> Path:

@@ -132,3 +132,54 @@ def test_a_hunk_and_a_file_are_taken_back_and_comments_are_sent(project, server,
     )
     expect(page.get_by_role("textbox", name="Comment")).to_be_hidden()
     wait_until(lambda: "Too vague." in server.requests[-1].text)
+
+
+def test_attempts_stand_side_by_side_and_another_is_applied(project, server, visit):
+    def attempt(request):
+        return (
+            says("Set.")
+            if request.results
+            else calls("bash", command=f"echo {request.body['model']} > value")
+        )
+
+    server.play(*[attempt] * 20)
+    page = visit("--check", "grep -q right value", "--attempt-model=right", "--attempt-model=wrong")
+    run_turn(page, "Set it.")
+    winner, loser = page.locator(".attempt").all()
+    expect(winner).to_contain_text(re.compile("Applied.*✓ grep"))
+    expect(loser).to_contain_text("✗ grep")
+    assert winner.bounding_box()["y"] == loser.bounding_box()["y"]
+
+    button(loser, "Diff").click()
+    expect(page.locator(".cell.added code")).to_have_text("wrong")
+    button(loser, "Apply").click()
+
+    expect(loser).to_contain_text("Applied")
+    assert project.read("value") == "wrong\n"
+
+
+def test_a_plan_is_edited_and_carried_out_in_a_worktree_which_is_reviewed_and_applied(
+    project, server, site, page
+):
+    server.play(says("1. Write a."), *turns("echo copy > a"))
+    button(page, "Start in a worktree").click()
+    page.get_by_label("Worktree name").fill("side")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("In the worktree side", exact=True)).to_be_visible()
+    page.get_by_label("Mode", exact=True).select_option("plan")
+    expect(page.get_by_label("Mode", exact=True)).to_have_value("plan")
+    run_turn(page, "Plan it.")
+    button(page, "Edit the plan").click()
+    page.get_by_label("Plan", exact=True).fill("1. Write a, briefly.")
+    button(page, "Yes").click()
+    expect(button(page, "Review")).to_be_visible()
+    assert "briefly" in server.requests[1].text and not (project.dir / "a").exists()
+
+    site.restart(page)
+
+    expect(page.get_by_role("link", name="Plan it.")).to_contain_text("side")
+    button(page, "Review").click()
+    expect(file(page, "a")).to_contain_text("copy")
+    button(page, "Apply to the project").click()
+    wait_until((project.dir / "a").exists)
+    assert project.read("a") == "copy\n"

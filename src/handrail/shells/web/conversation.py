@@ -2,20 +2,32 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+from handrail.conversation.commands import runs_at_once
 from handrail.conversation.completion import Completer
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.inbox import draft_of
+from handrail.conversation.inbox import draft_of, is_command, is_message
 from handrail.conversation.recovery import missing_ending
 from handrail.conversation.resuming import resumed_mode, resumed_model, resumed_planning
 from handrail.conversation.updates import Copied, Draft, Menu, Shown, State, Update
+from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Question
-from handrail.core.errors import SettingsError
-from handrail.core.events import Rewound, TakenBack, TurnResult, TurnStarted, Undone, Withdrawn
+from handrail.core.errors import NoSuchWorktree, SettingsError
+from handrail.core.events import (
+    Notice,
+    Rewound,
+    Started,
+    TakenBack,
+    TurnResult,
+    TurnStarted,
+    Undone,
+    Withdrawn,
+)
 from handrail.core.language import tr
+from handrail.core.messages import Image
 from handrail.core.text import printable
 from handrail.project.journal import is_held
 from handrail.project.journals import Journals
@@ -48,7 +60,7 @@ class WebConversation:
         self.attached: Conversation | None = None
         self.revision = 0
         """Counts what may have changed the files or the turns."""
-        self._settings = settings
+        self._settings = self._stored_settings = settings
         self._model = model
         self._obey_flags = obey_flags
         self._navigate = navigate
@@ -71,7 +83,8 @@ class WebConversation:
 
     @property
     def settings(self) -> Settings:
-        return self.attached.settings if self.attached else self._settings
+        """Those of the conversation's worktree, if it has one."""
+        return self.attached.settings if self.attached else self._stored_settings
 
     @property
     def state(self) -> State:
@@ -119,12 +132,20 @@ class WebConversation:
             "last_turn": self.transcript.turn,
             "has_check": self._has_check,
             "attempts": state.attempts,
+            "worktree": self.settings.worktree,
             "model": state.model,
             "mode": state.mode,
             "planning": state.planning,
             "context": round(state.context_used * 100) if self.attached else None,
             "cost": wording.money(state.cost_usd),
         }
+
+    def submit(self, text: str, images: Sequence[Image]) -> None:
+        """A command that has to wait is in no queue that the page draws, so say that it waits."""
+        conversation = self.conversation
+        if conversation.is_busy and not (is_message(text) or (is_command(text) and runs_at_once(text))):
+            self.transcript.apply(Notice(tr("This waits for the turn's end: {command}", command=text)))
+        conversation.submit(text, images)
 
     def watch(self, tab: object) -> None:
         self._tabs[tab], self._unclaimed = self._unclaimed, []
@@ -151,6 +172,9 @@ class WebConversation:
             return
         self._is_elsewhere = is_held(self._path)
         self._read_size, self._stored = size, Stored(self._path)
+        if started := self._stored.started:
+            with contextlib.suppress(NoSuchWorktree):
+                self._stored_settings = enter_worktree(self._settings, started.worktree, may_make=False)
         if not self._is_elsewhere:
             self._stored.events += missing_ending(self.settings, self._stored.events)
         self._redraw(self._stored)
@@ -185,7 +209,7 @@ class WebConversation:
                 self.signal(draft=draft_of(messages), pictures=pictures)
             case TurnStarted():
                 self.menu = None
-            case TurnResult() | Undone() | TakenBack():
+            case TurnResult() | Undone() | TakenBack() | Started():
                 self.revision += 1
 
     def _redraw(self, stored: Stored) -> None:

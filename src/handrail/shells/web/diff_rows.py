@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from handrail.core.text import printable
 from handrail.shells.web import html
-from handrail.text.diffs import DiffLine, Hunk, parse_diff
+from handrail.text.diffs import DiffLine, FileDiff, Hunk, parse_diff
 
 PART_ROWS = 400
 LONG_RUN = 100
@@ -34,10 +34,16 @@ def patch_rows(patches: Sequence[str]) -> Iterator[Row]:
             yield Row("note", None, None, patch)
             continue
         if parsed.hunks:
-            yield Row("file", None, None, parsed.path)
+            yield Row("file", None, None, _name(parsed))
             yield from hunk_rows(parsed.path, parsed.hunks)
         else:
             yield Row("note", None, None, parsed.header)
+
+
+def _name(diff: FileDiff) -> str:
+    """The file's name, without the `a/` or `b/` that git's form has in front."""
+    old, _, new = diff.header.partition("\n")
+    return diff.path if old[4:] == new[4:] else re.sub("^[ab]/", "", diff.path)
 
 
 def hunk_rows(path: str, hunks: Sequence[Hunk]) -> Iterator[Row]:

@@ -6,6 +6,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from handrail.core.language import tr
 from handrail.core.text import encodable
 
 T = TypeVar("T")
@@ -24,4 +25,4 @@ def json(value: object = None) -> Response:
 
 
 def refused(_: Request, error: Exception) -> Response:
-    return PlainTextResponse(encodable(str(error)), 400)
+    return PlainTextResponse(encodable(tr(str(error))), 400)

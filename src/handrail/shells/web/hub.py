@@ -38,8 +38,8 @@ class Hub:
         self._open[id].catch_up()
         return self._open[id]
 
-    def start(self, settings: Settings | None = None) -> WebConversation:
-        new = WebConversation(settings or self.settings, None, self._model, True, self._navigate)
+    def start(self, settings: Settings) -> WebConversation:
+        new = WebConversation(settings, None, self._model, True, self._navigate)
         self._open[new.id] = new
         return new
 
@@ -55,8 +55,13 @@ class Hub:
         states = {id: each.state for id, each in self._open.items() if each.attached}
         self._keep_list_fresh({id: state.busy for id, state in states.items()})
         listed = [
-            {"id": id, "title": printable(title), "standing": _standing(states.get(id)) or standing}
-            for id, title, standing in self._summaries
+            {
+                "id": id,
+                "title": printable(title),
+                "standing": _standing(states.get(id)) or standing,
+                "worktree": worktree,
+            }
+            for id, title, standing, worktree in self._summaries
         ]
         jobs = [
             {"conversation": id, "job": job, "command": printable(job.command)}
@@ -80,7 +85,7 @@ class Hub:
 
     def _navigate(self, origin: WebConversation, id: str | None) -> Conversation:
         """Have the tabs of `origin` open another conversation, or a new one, and return it."""
-        target = (self.find(id) if id else self.start(origin.settings)).conversation
+        target = (self.find(id) if id else self.start(self.settings)).conversation
         origin.signal(open=target.id)
         return target
 

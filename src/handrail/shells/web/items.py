@@ -85,7 +85,7 @@ class Call(Item):
         if self.result is None:
             view["live"] = printable(self.live)
         if self.decision and not self.decision.allowed:
-            view |= {"denied_by": self.decision.by, "reason": printable(self.decision.reason)}
+            view |= {"denied_by": self.decision.by, "reason": printable(tr(self.decision.reason))}
         return view
 
     def detail(self) -> View:
@@ -170,7 +170,7 @@ class Receipt(Item):
         if result.changed_nothing and not changes:
             lines.append(Line(tr("No file changed."), "warning"))
         if result.error:
-            lines.append(Line(result.error, "bad"))
+            lines.append(Line(tr(result.error), "bad"))
         return {
             "kind": "receipt",
             "turn": self.turn,
@@ -235,7 +235,7 @@ def _attempt_lines(attempt: AttemptInfo) -> list[Line]:
     if attempt.cross_total:
         passed, total = attempt.cross_passed, attempt.cross_total
         lines.append(Line(tr("{passed}/{total} of the others' tests", passed=passed, total=total)))
-    return lines + [Line(text, "dim") for text in (attempt.activity, attempt.error) if text]
+    return lines + [Line(tr(text), "dim") for text in (attempt.activity, attempt.error) if text]
 
 
 def line_views(lines: Iterable[Line]) -> list[View]:

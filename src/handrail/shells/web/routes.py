@@ -17,6 +17,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from handrail.conversation import records
 from handrail.conversation.attachments import as_image
 from handrail.conversation.reviewing import Comment, with_comments
+from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Answer
 from handrail.core.errors import HandrailError, explained
 from handrail.core.language import language, tr, translations
@@ -34,6 +35,10 @@ from handrail.shells.web.review_routes import ReviewRoutes
 FRAME_SECONDS = 0.06
 PLAN = "plan"
 """The page lists planning among the modes."""
+
+
+class NewRequest(msgspec.Struct):
+    worktree: str = ""
 
 
 class MessageRequest(msgspec.Struct):
@@ -60,8 +65,9 @@ def web_app(hub: Hub, token: str) -> Starlette:
         | {PLAN: tr("explore, and show a plan for approval before anything changes")},
     }
 
-    async def new(_: Request) -> Response:
-        return json(hub.start().id)
+    async def new(request: Request) -> Response:
+        worktree = (await body(request, NewRequest)).worktree or None
+        return json(hub.start(await asyncio.to_thread(enter_worktree, hub.settings, worktree)).id)
 
     routes = [
         Route("/settings", lambda _: json(settings)),
@@ -113,7 +119,7 @@ class ConversationRoutes:
             try:
                 await self._keep_up_to_date(socket, self._shown(socket))
             except (HandrailError, OSError) as error:
-                await socket.send_json({"gone": explained(error)})
+                await socket.send_json({"gone": tr(explained(error))})
                 await socket.close()
 
     async def _keep_up_to_date(self, socket: WebSocket, shown: WebConversation) -> None:
@@ -174,7 +180,7 @@ class ConversationRoutes:
             text = with_comments(said.text, said.comments)
             shown.conversation.send(UserMessage(text, images), mentions=True)
         else:
-            shown.conversation.submit(said.text, images)
+            shown.submit(said.text, images)
         return json()
 
     async def _send_held(self, request: Request) -> Response:

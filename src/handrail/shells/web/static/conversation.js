@@ -44,7 +44,7 @@ export function Conversation({ live, openList }) {
     [state, turns, jobs, revision],
   );
   useSignals(live.signals, changeDraft, sending);
-  useEscape(chat);
+  useEscape(chat, pane);
 
   return html`
     <${Chat.Provider} value=${chat}>
@@ -120,8 +120,8 @@ async function copy(text) {
   }
 }
 
-/** Esc, where nothing nearer has taken it: close the menu, or stop the turn. Twice, it offers to rewind. */
-function useEscape({ state, act, say }) {
+/** Esc, where nothing nearer has taken it: close the menu or the pane, or stop the turn. Twice, it offers to rewind. */
+function useEscape({ state, act, say, setPane }, pane) {
   const pressedAt = useRef(-Infinity);
   useEffect(() => {
     function onKeyDown(event) {
@@ -129,6 +129,7 @@ function useEscape({ state, act, say }) {
       const isSecond = event.timeStamp - pressedAt.current < DOUBLE_ESCAPE_MILLISECONDS;
       pressedAt.current = -Infinity;
       if (state.menu) act("menu");
+      else if (pane) setPane(null);
       else if (state.busy) act("stop");
       else if (isSecond) say("/rewind");
       else pressedAt.current = event.timeStamp;
@@ -136,5 +137,5 @@ function useEscape({ state, act, say }) {
 
     addEventListener("keydown", onKeyDown);
     return () => removeEventListener("keydown", onKeyDown);
-  }, [state]);
+  }, [state, pane]);
 }

@@ -1,7 +1,7 @@
 import { isEnter, onEscape } from "./lib/input.js";
 import { settings, tr } from "./lib/language.js";
 import { post } from "./lib/server.js";
-import { Button, html, useAutofocus, useState } from "./lib/ui.js";
+import { Button, html, useAutofocus, useLayoutEffect, useRef, useState } from "./lib/ui.js";
 
 export const STANDINGS = {
   working: tr("Working"),
@@ -20,6 +20,10 @@ export async function startConversation(worktree = "") {
 
 export function List({ current, conversations, isOpen, close }) {
   const [isNaming, setNaming] = useState(false);
+  const drawer = useRef();
+  useLayoutEffect(() => {
+    if (isOpen) drawer.current.focus();
+  }, [isOpen]);
 
   async function start(worktree) {
     await startConversation(worktree);
@@ -28,10 +32,17 @@ export function List({ current, conversations, isOpen, close }) {
   }
 
   return html`
-    <nav class=${isOpen ? "open" : ""} aria-label=${tr("Conversations")} onKeyDown=${onEscape(close)}>
+    <nav
+      class=${isOpen ? "open" : ""}
+      aria-label=${tr("Conversations")}
+      tabindex="-1"
+      ref=${drawer}
+      onKeyDown=${onEscape(close)}
+    >
       <h1>handrail <small>${settings.workspace}</small></h1>
       <div class="row starting">
         <${Button} icon="plus" class="grow" onClick=${() => start()}>${tr("New conversation")}<//>
+        <${Button} icon="branch" label=${tr("Start in a worktree")} onClick=${() => setNaming(!isNaming)} />
       </div>
       ${isNaming && html`<${WorktreeForm} start=${start} close=${() => setNaming(false)} />`}
       <ul>

@@ -1,4 +1,3 @@
-import { onEscape } from "./lib/input.js";
 import { tr } from "./lib/language.js";
 import { Button, html, useChat } from "./lib/ui.js";
 
@@ -7,7 +6,7 @@ export function Pane({ name, label, tools, children }) {
   const { setPane } = useChat();
   const close = () => setPane(null);
   return html`
-    <aside class=${name} aria-label=${label} tabindex="-1" onKeyDown=${onEscape(close)}>
+    <aside class=${name} aria-label=${label} tabindex="-1">
       <div class="row tools">
         ${tools}
         <${Button} class="quiet close" icon="close" label=${tr("Close")} onClick=${close} />

@@ -25,18 +25,21 @@ export function useFetched(path, revision) {
   useEffect(() => {
     if (!path) return;
     let isWanted = true;
-    get(path).then(
-      (data) => isWanted && setAnswer({ path, data }),
-      (error) => isWanted && setAnswer((last) => failed(last, path, error)),
-    );
+
+    async function ask() {
+      const next = await get(path).then(
+        (data) => ({ path, data }),
+        (error) => ({ path, error: error.message }),
+      );
+      if (!isWanted) return;
+      if (next.error === UNREACHABLE) setTimeout(() => isWanted && ask(), RETRY_MILLISECONDS);
+      else setAnswer(next);
+    }
+
+    ask();
     return () => (isWanted = false);
   }, [path, revision]);
   return answer.path === path ? answer : {};
-}
-
-function failed(last, path, error) {
-  const canStay = last.path === path && error.message === UNREACHABLE;
-  return canStay ? { ...last } : { path, error: error.message };
 }
 
 /** A conversation as the server's frames describe it, with the list and the jobs of all conversations. */

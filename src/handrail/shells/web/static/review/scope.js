@@ -30,7 +30,7 @@ export function Scope({ turn, since }) {
       <input
         class="ref"
         aria-label=${tr("Branch, tag or commit")}
-        spellcheck="false"
+        spellcheck=${false}
         defaultValue=${since}
         onChange=${(event) => show({ since: event.target.value.trim() || "HEAD" })}
       />
