@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from handrail.core.events import AttemptInfo, AttemptState, Choice, ChosenBy, TurnResult
-from handrail.core.language import tr, tr_later, tr_n
+from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
 from handrail.text.lines import Line, Tone
 from handrail.text.wording import money, one_line
 
@@ -48,7 +48,7 @@ def attempt_line(attempt: AttemptInfo, choice: Choice | None = None) -> Line:
     if attempt.steps:
         parts += [tr_n("{n} step", "{n} steps", attempt.steps), money(attempt.cost_usd)]
     if attempt.state in ("failed", "limit") and attempt.error:
-        parts.append(one_line(attempt.error))
+        parts.append(one_line(tr(attempt.error)))
     if attempt.activity:
         parts.append(one_line(attempt.activity))
     text = tr(
@@ -100,8 +100,8 @@ def from_attempt(number: int, text: str) -> str:
 
 def none_passed(attempts: Sequence[AttemptInfo]) -> str:
     errors = {each.error for each in attempts if each.state != "skipped"}
-    text = tr("No attempt passed, so the workspace is untouched.")
-    return f"{text} {error}" if len(errors) == 1 and (error := errors.pop()) else text
+    text = tr_both("No attempt passed, so the workspace is untouched.")
+    return join_both(" ", [text, error]) if len(errors) == 1 and (error := errors.pop()) else text
 
 
 def conflict(number: int, paths: Sequence[str]) -> str:
