@@ -1,7 +1,7 @@
 import pytest
 
 from handrail.automation.bot.remarks import find_remarks
-from handrail.workspace.copies import Origin
+from handrail.workspace.worktrees.origin import Origin
 
 NAME = "源 码/[a].py"
 

@@ -1,10 +1,9 @@
 """Bringing a worktree's work back."""
 
-import os
-
 import pytest
 
 from handrail.core.errors import HandrailError
+from handrail.workspace.checkpoints.disk import DRAFT
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.worktrees.merge import Conflict
@@ -120,10 +119,9 @@ def test_an_apply_that_was_killed_is_completed_and_can_be_undone(project, copy):
     assert tree(project.dir) == before
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root can write anywhere")
 def test_a_write_that_fails_takes_the_others_back(project, copy):
     run(project, copy.path, "echo one >> a; echo two >> d/b")
-    (project.dir / "d").chmod(0o555)
+    (project.dir / "d" / DRAFT).mkdir()
     before = tree(project.dir)
 
     with pytest.raises(HandrailError, match="d/b could not be written"):

@@ -129,6 +129,29 @@ async def test_a_check_tests_the_copy_s_code_despite_an_editable_install(project
     assert project.read("src/shop.py") == "PRICE = 1\n"
 
 
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_so_does_a_check_whose_environment_lies_outside_the_project(project, sandbox):
+    project.write("src/shop.py", "PRICE = 1\n")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := project.root / "venv"], check=True)
+    (next(venv.glob("lib/*/site-packages")) / "shop.pth").write_text(f"{project.dir}/src\n")
+    check = f"{venv}/bin/python -B -c 'import shop; exit(shop.PRICE != 2)'"
+
+    _, result = await play(
+        make(project, "lasting", sandbox=sandbox, check=[check]), "echo PRICE = 2 > src/shop.py"
+    )
+
+    assert [each.passed for each in result.checks] == [True]
+
+
+async def test_a_command_outside_the_sandbox_does_not_reach_shared_dependencies(shop):
+    command = "echo patched >> node_modules/lib/index.js; cat node_modules/lib/index.js"
+
+    results, _ = await play(make(shop, "temporary"), calls("bash", command=command, unsandboxed=True))
+
+    assert words(results[0])[:2] == ["library", "patched"]
+    assert shop.read("node_modules/lib/index.js") == "library\n"
+
+
 async def test_a_worktree_outlives_the_project_s_repository_and_checkpoints(shop):
     for number in range(600):  # so many that checkpoints borrow them from git
         shop.write(f"src/{number}", f"{number}\n")

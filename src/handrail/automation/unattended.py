@@ -21,7 +21,7 @@ from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.text import hosts
 from handrail.text.privacy import withheld_changes
-from handrail.workspace.copies import Origin
+from handrail.workspace.worktrees.origin import Origin
 
 SETUP_SECONDS = 1800
 

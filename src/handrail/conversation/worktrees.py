@@ -8,9 +8,10 @@ from handrail.build import enter_worktree
 from handrail.conversation.checkpoints import Report
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.language import tr
+from handrail.project.holdings import own_size
 from handrail.settings.table import Settings
 from handrail.text import worktrees as says
-from handrail.workspace.worktrees.places import Place, is_in_use, names, size_of
+from handrail.workspace.worktrees.places import Place, is_in_use, names
 from handrail.workspace.worktrees.worktree import Worktree
 
 __all__ = ["WorktreeInfo", "enter_worktree", "list_worktrees", "manage_worktrees", "unapplied_work"]
@@ -75,4 +76,4 @@ def _info(settings: Settings, name: str) -> WorktreeInfo:
         state = says.state(count, worktree.has_own_commits(), worktree.was_applied, is_in_use(copy.folder))
     except (HandrailError, OSError):
         state = tr("damaged")
-    return WorktreeInfo(name, copy.path, place.created, size_of(copy.folder), state)
+    return WorktreeInfo(name, copy.path, place.created, own_size(copy.folder), state)

@@ -107,7 +107,7 @@ class Planner:
         """What every command of the conversation sees."""
         settings, boundary, mounts = self._settings, self._boundary, Mounts()
         toolchains = [SHIMS, *self._toolchains.of_user()]
-        private = [*private_folders(settings), *(settings.copy.originals if settings.copy else ())]
+        private = [*private_folders(settings), *(settings.copy.private if settings.copy else ())]
         mounts.put(ROOT, Kind.READ)
         if self._can_mount:
             mounts.put(TMP, Kind.WRITE, boundary.temporary)

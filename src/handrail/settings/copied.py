@@ -51,6 +51,11 @@ class Copied(Struct, frozen=True):
     def readable(self) -> list[Path]:
         return [*self.borrowed, *(self.source.workdir / name for name in self.layered)]
 
+    @property
+    def private(self) -> list[Path]:
+        """What commands do not see, but for the copy itself and what it may read."""
+        return [*self.originals, self.folder, *(self.source.copy.private if self.source.copy else ())]
+
     def layer(self, name: str) -> Path:
         return self.folder / "layers" / str(self.layered.index(name))
 

@@ -20,7 +20,7 @@ from handrail.core.messages import Usage, UserMessage
 from handrail.settings.load import load_settings
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
-from handrail.workspace.copies import Origin
+from handrail.workspace.worktrees.origin import Origin
 
 BRANCH = "main"
 
@@ -81,9 +81,11 @@ def run_task(
         try:
             origin = _unpacked(task, source, folder)
             own = {name: value for name in ("setup", "check", "attempts") if (value := getattr(task, name))}
-            settings = load_settings(folder / "work", environ=dict(os.environ) | variables, **options | own)
+            files = origin.check_out(BRANCH, folder / "work")
+            settings = load_settings(files, environ=dict(os.environ) | variables, **options | own)
             settings = msgspec.structs.replace(settings, check_is_required="check" in own)
-            asyncio.run(_run(task, origin, _isolated(settings, folder), meter, report))
+            settings = origin.enter(_isolated(settings, folder), folder / "work")
+            asyncio.run(_run(task, origin, settings, meter, report))
         except (HandrailError, OSError) as error:
             report.row.error = str(error)
     report.row.seconds = round(time.monotonic() - started, 1)
@@ -97,7 +99,6 @@ def _unpacked(task: Task, source: bytes, folder: Path) -> Origin:
     origin = Origin(folder / "origin", os.environ)
     if not source:  # one commit only, so that the history cannot give the answer away
         origin.fetch(task.repo, task.ref or "HEAD", BRANCH, "--depth=1")
-    origin.check_out(BRANCH, folder / "work")
     return origin
 
 

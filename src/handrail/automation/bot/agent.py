@@ -17,7 +17,7 @@ from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.settings.trust import CLAUDE_FILES
 from handrail.text.printing import print_progress, say
-from handrail.workspace.copies import Origin
+from handrail.workspace.worktrees.origin import Origin
 
 DEFAULT, WORK = "default", "work"
 """The branches of the bare repository: the forge's default branch, and what the agent starts from."""
@@ -46,8 +46,8 @@ def without_tokens(settings: Settings) -> Settings:
 async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Attempt:
     """Run the agent in a fresh copy. `is_apart` says that this CI job has no token, so needs no sandbox."""
     with TemporaryFolder() as folder:
-        origin.check_out(WORK, folder / "work")
-        settings = _settings(load, origin, folder, brief.read_only)
+        origin.check_out(WORK, folder / WORK)
+        settings = origin.enter(_settings(load, origin, folder, brief.read_only), folder / WORK)
         async with UnattendedRun(without_tokens(settings)) as run:
             if not run.has_sandbox:
                 if not is_apart or any(map(settings.environ.get, TOKEN_VARIABLES)):
@@ -93,4 +93,4 @@ def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Sett
         "check": settings.check or ("auto",),
         "keep_jobs": False,
     }
-    return msgspec.structs.replace(settings, workdir=folder / "work", **fixed)
+    return msgspec.structs.replace(settings, **fixed)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from handrail.automation.bot.forges.base import Remark
-from handrail.workspace.copies import Origin
+from handrail.workspace.worktrees.origin import Origin
 
 MAX_REMARKS = 30
 CITATION = re.compile(

@@ -39,6 +39,7 @@ LOG_BYTES = 2_000_000
 REMEMBERED_SECONDS = 3600
 """Past this, what no state records, such as a database or the date, may well have changed."""
 MAX_SCRIPT_BYTES = 200_000
+STRAYED = "[The check loaded code from the original project, not from this copy, so it proves nothing.]"
 
 
 class CannotCompare(HandrailError):
@@ -129,6 +130,12 @@ class Runner:
         key = (command, state.id, stamps, self._junit, grant.write, grant.network, grant.sandboxed)
         return self._memory / hashlib.sha256(ascii(key).encode()).hexdigest()
 
+    def _originals(self, cwd: Path) -> str:
+        """The folders, one a line, of which `cwd` is a copy that the sandbox does not show in their place."""
+        copy = None if self.copies_stand_in else self._settings.copy
+        folders = (*(copy.originals if copy else ()), self._root)
+        return "\n".join(str(folder) for folder in folders if not cwd.is_relative_to(folder))
+
     async def _run(self, command: str, cwd: Path, grant: Grant) -> Run:
         jobs, probe = self._workspace.jobs, Probe(self._workspace.boundary.scratch / "check")
         files = grant.stand_in.path if grant.stand_in else self._root
@@ -138,17 +145,20 @@ class Runner:
             definition,
             self._junit,
         )
-        if cwd != self._root:
-            places = f"HANDRAIL_ORIGINAL={shlex.quote(str(self._root))} HANDRAIL_COPY={shlex.quote(str(cwd))}"
-            script = f'export {places}; PATH=${{PATH//"$HANDRAIL_ORIGINAL"/"$HANDRAIL_COPY"}}; {script}'
+        if originals := self._originals(cwd):
+            places = f"HANDRAIL_ORIGINAL={shlex.quote(originals)} HANDRAIL_COPY={shlex.quote(str(cwd))}"
+            root = shlex.quote(str(self._root))
+            script = f'export {places}; PATH=${{PATH//{root}/"$HANDRAIL_COPY"}}; {script}'
         job = await jobs.run(script, cwd, grant, self._seconds, may_stay=False)
         output, log = probe.tidy(job.output.everything()), ""
         if len(output) > OUTPUT_CHARACTERS:
             output = clip_middle(output, OUTPUT_CHARACTERS)
             log = await asyncio.to_thread(lambda: save_log(self._settings, job.output.whole(LOG_BYTES)))
         cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything(), job.exit_code == 0)
-        if probe.has_strayed:
+        if probe.has_strayed and grant.stand_in:
             raise CannotCompare("unfaithful")
+        if probe.has_strayed:
+            return Run(False, output=f"{output}\n{STRAYED}", log=log)
         if job.timed_out:
             output += f"\n[Stopped after {self._seconds:g} s (--check-timeout).]"
             return Run(False, timed_out=True, output=output, log=log)

@@ -103,7 +103,11 @@ class Launcher:
         policy, confined = None, Confined(argv)
         if grant.sandboxed and self._sandbox.name != "none":
             policy, confined = await asyncio.to_thread(self._confine, self.plan(), argv, cwd, grant, ports)
-            self._connect()  # the keeper may have gone meanwhile
+        elif (copy := self._settings.copy) and copy.layered:
+            from handrail.workspace.worktrees.dependencies import unshare
+
+            await asyncio.to_thread(unshare, copy)
+        self._connect()  # the keeper may have gone meanwhile
         # Not a terminal: vitest would watch, and npx, rm and git revert would ask, with nobody there.
         their_stdin, stdin = os.pipe() if takes_input else (os.open(os.devnull, os.O_RDONLY), None)
         output, their_output = os.pipe()

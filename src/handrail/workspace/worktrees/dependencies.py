@@ -1,4 +1,4 @@
-"""Making a copy's installed packages name the copy, where they name the project by its absolute path."""
+"""Making a copy's installed packages its own, where they name the project's path or are shared with it."""
 
 import os
 import re
@@ -6,6 +6,8 @@ import shlex
 from pathlib import Path
 
 from handrail.settings.copied import Copied
+from handrail.settings.temporary import remove_tree
+from handrail.workspace.copy import copy_folder
 
 MAX_BYTES = 1_000_000
 IN_PYTHON = ("*.pth", "*.egg-link", "__editable__*.py", "_editable*.py", "*.dist-info/direct_url.json")
@@ -26,6 +28,23 @@ def relocate(copy: Copied, source: Path, target: Path) -> None:
         moved.unlink(missing_ok=True)
         moved.write_bytes(os.fsencode(_startable(copy.rebased(os.fsdecode(data)), str(copy.path))))
         moved.chmod(status.st_mode)
+
+
+def unshare(copy: Copied) -> None:
+    """Copy the layered folders after all. Outside the sandbox there is no layer, and writes would reach the original."""
+    for name in copy.layered:
+        source, target, whole = copy.source.workdir / name, copy.path / name, copy.layer(name) / "whole"
+        if (done := whole.with_name("unshared")).exists():
+            continue
+        remove_tree(whole)
+        whole.parent.mkdir(parents=True, exist_ok=True)
+        copy_folder(source, whole, lambda: None, copy.source.workdir)
+        relocate(copy, source, whole)
+        for link in filter(Path.is_symlink, target.iterdir()):
+            link.unlink()
+        for entry in whole.iterdir():  # the folder itself is a mount point, and must stay
+            entry.rename(target / entry.name)
+        done.touch()
 
 
 def _startable(script: str, root: str) -> str:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 from handrail.core.events import Event
 from handrail.core.hooks import Hook
-from handrail.core.text import encodable
 from handrail.core.turn import Turn
 from handrail.settings.copied import Copied
 from handrail.workspace.worktrees.places import Place, hold
+
+NOTE = "The workspace is a copy of the project. Work only in it, with relative paths; your changes are taken from it."
 
 
 class InCopy(Hook):
     """Tells the model where it is, and keeps a lasting worktree from being removed under it."""
 
     def __init__(self, copy: Copied) -> None:
-        self._copy = copy
         self._lock = hold(copy.folder) if Place.exists(copy.folder) else None
         self._is_told = False
 
@@ -29,11 +29,7 @@ class InCopy(Hook):
         return self.pinned_notes()
 
     def pinned_notes(self) -> Sequence[str]:
-        note = (
-            f"The workspace is a copy of {self._copy.originals[0]}, with its dependencies installed. "
-            "Work only in the copy, with relative paths. Your changes are merged back later."
-        )
-        return [encodable(note)]
+        return [NOTE]
 
     async def aclose(self) -> None:
         lock, self._lock = self._lock, None

@@ -127,17 +127,6 @@ def is_in_use(folder: Path) -> bool:
     return False
 
 
-def size_of(folder: Path) -> int:
-    """The room that removing the folder would free."""
-    total = 0
-    for parent, _, files in os.walk(folder):
-        for name in files:
-            with contextlib.suppress(OSError):
-                if (status := os.lstat(f"{parent}/{name}")).st_nlink == 1:
-                    total += status.st_blocks * 512
-    return total
-
-
 def in_worktree(settings: Settings, name: str, may_make: bool) -> Settings:
     """The same choices in the worktree of this name, which is made at first use. With no name, in the project."""
     if name == settings.worktree and (settings.copy or not name):

@@ -14,7 +14,7 @@ from handrail.workspace.checkpoints.git import CheckpointError, Git
 from handrail.workspace.checkpoints.repositories import Refs
 
 QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false")
-NOT_COPIED = {"objects", "lfs", "worktrees", "commondir", "gitdir", "locked"}
+NOT_COPIED = {"objects", "lfs", "worktrees", "commondir", "gitdir", "locked", "FETCH_HEAD"}
 
 
 def copy_git_folders(folders: Sequence[Path], target: Path, borrow: Callable[[Path], Path]) -> None:
@@ -38,6 +38,21 @@ def copy_git_folders(folders: Sequence[Path], target: Path, borrow: Callable[[Pa
 
     for folder in reversed(folders):  # a linked worktree's HEAD and index win over the main one's
         copy(folder, target)
+
+
+def link_objects(source: Path, target: Path) -> Path:
+    """Keep a folder of git's objects, safe from its repository's `gc`. No command may write to `target`."""
+    shutil.copytree(source, target, copy_function=_link_or_copy)
+    return target
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileNotFoundError:
+        pass
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def _copy_entry(source: Path, target: Path) -> None:

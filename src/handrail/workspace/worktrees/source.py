@@ -25,7 +25,7 @@ from handrail.workspace.copy import Copy, State, copy_folder
 from handrail.workspace.worktrees.dependencies import relocate
 from handrail.workspace.worktrees.include import narrowed
 from handrail.workspace.worktrees.places import Place, place_of
-from handrail.workspace.worktrees.repository import Repository, copy_git_folders
+from handrail.workspace.worktrees.repository import Repository, copy_git_folders, link_objects
 from handrail.workspace.worktrees.worktree import Base, Worktree
 
 Heartbeat = Callable[[], None]
@@ -171,12 +171,7 @@ class _Maker:
         return entry
 
     def _borrow_objects(self, source: Path) -> Path:
-        """Hard links outlive the project's `git gc`, and lie where no command may write."""
-        if not self._is_lasting:
-            return self._borrow(source)
-        entry = self._new_entry()
-        shutil.copytree(source, entry, copy_function=_link_or_copy)
-        return entry
+        return link_objects(source, self._new_entry()) if self._is_lasting else self._borrow(source)
 
     def _new_entry(self) -> Path:
         self._borrowed.append(private_dir(self._folder / "borrowed") / str(len(self._borrowed)))
@@ -215,15 +210,6 @@ class _Maker:
         if links:
             self._borrowed.append(checkout)
         return links
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except FileNotFoundError:
-        pass
-    except OSError:
-        shutil.copy2(source, target)
 
 
 @contextlib.contextmanager

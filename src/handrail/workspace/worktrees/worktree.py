@@ -18,12 +18,14 @@ from handrail.workspace.checkpoints.disposable import CACHES
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.checks.dependencies import install_stamps
 from handrail.workspace.copy import State
 from handrail.workspace.worktrees import places
 from handrail.workspace.worktrees.merge import is_same, merging
 from handrail.workspace.worktrees.repository import Repository
 from handrail.workspace.worktrees.work import Done, Work, objects_in
+
+INSTALLS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-*", "lib/*/site-packages/*.dist-info/RECORD")
+"""What a package manager writes only when it changes the packages."""
 
 
 class Handover(Struct):
@@ -168,5 +170,8 @@ class Worktree:
             return path not in self._base.dependencies and not os.path.lexists(source / path)
         if path in self._copy.layered:
             return self._has_written(self._copy.layer(path) / "upper")
-        stamps = install_stamps(self.path, [path])
-        return max(stamps, default=0) > max([self._base.made, *install_stamps(source, [path])])
+        return _last_install(self.path / path) > max(self._base.made, _last_install(source / path))
+
+
+def _last_install(folder: Path) -> int:
+    return max((record.lstat().st_mtime_ns for name in INSTALLS for record in folder.glob(name)), default=0)

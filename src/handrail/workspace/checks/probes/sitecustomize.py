@@ -140,6 +140,6 @@ def load_shadowed():
 if __name__ == "sitecustomize":
     os.environ["HANDRAIL_PID"] = str(os.getpid())
     sys.meta_path.insert(0, RunnerWatcher())
-    if os.environ.get("HANDRAIL_ORIGINAL"):
-        keep_to_copy(os.environ["HANDRAIL_ORIGINAL"], os.environ["HANDRAIL_COPY"])
+    for folder in os.environ.get("HANDRAIL_ORIGINAL", "").splitlines():
+        keep_to_copy(folder, os.environ["HANDRAIL_COPY"])
     load_shadowed()

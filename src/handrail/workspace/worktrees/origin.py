@@ -1,6 +1,6 @@
-"""A fresh copy of a repository for unattended work.
+"""Where the worktree of a bot's or a batch's task comes from: a commit, and not a folder.
 
-The agent gets a clone. Patches and pushes go through a bare repository that it cannot write to,
+Patches and pushes go through a bare repository that the agent cannot write to,
 so nothing that it leaves in its own `.git` is ever run or trusted.
 """
 
@@ -9,10 +9,16 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr_both
+from handrail.settings.copied import Copied
+from handrail.settings.table import Settings
+from handrail.workspace.worktrees.repository import copy_git_folders, link_objects
 
 SECONDS = 900
+FILES, OBJECTS = "files/work", "borrowed/0"
 AUTHOR = {"NAME": "handrail", "EMAIL": "handrail@localhost"}
 
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
@@ -20,7 +26,7 @@ ALWAYS_IGNORED = ("node_modules", ".venv", ".pnpm-store", *CACHES)
 
 
 class Origin:
-    """The bare repository that a copy is cloned from, and that its patch is taken in."""
+    """The bare repository that a worktree is made from, and that its patch is taken in."""
 
     def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
         self.folder = folder
@@ -70,13 +76,21 @@ class Origin:
             commit = self.git("commit-tree", "-m", "Start", self.git("write-tree").decode().strip())
             self.git("update-ref", f"refs/heads/{branch}", commit.decode().strip())
 
-    def check_out(self, branch: str, folder: Path) -> None:
-        _git(
-            ("clone", "-q", "--no-local", "--branch", branch, str(self.folder), str(folder)),
-            folder.parent,
-            self._environ,
+    def check_out(self, branch: str, folder: Path) -> Path:
+        """Make a worktree in `folder` of the branch's last commit and nothing else, and return its path."""
+        (path := folder / FILES).mkdir(parents=True)
+        self.git("read-tree", "--reset", "-u", branch, tree=path)
+        copy_git_folders(
+            [self.folder], path / ".git", lambda objects: link_objects(objects, folder / OBJECTS)
         )
-        self.git("read-tree", branch)
+        (path / ".git/HEAD").write_text(f"ref: refs/heads/{branch}\n")
+        _git(("config", "--file", str(path / ".git/config"), "core.bare", "false"), folder, self._environ)
+        return path
+
+    def enter(self, settings: Settings, folder: Path) -> Settings:
+        """`settings` in that worktree. This repository is its original, and so out of the agent's reach."""
+        source = replace(settings, workdir=self.folder.resolve(), worktree="")
+        return Copied(source, folder, folder / FILES, (), (folder / OBJECTS,)).settings()
 
     def tree_of(self, folder: Path) -> str:
         """Store the files of a copy as they are now, and return the tree's id."""
