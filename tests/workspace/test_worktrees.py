@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +12,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.core.errors import SettingsError
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.worktrees.merge import apply_work
+from handrail.workspace.worktrees.origin import Origin
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.work import Work
 from support.fakes import ScriptedModel, ScriptedUser, calls, submit
@@ -150,6 +152,33 @@ async def test_a_command_outside_the_sandbox_does_not_reach_shared_dependencies(
 
     assert words(results[0])[:2] == ["library", "patched"]
     assert shop.read("node_modules/lib/index.js") == "library\n"
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES[:-1])
+async def test_a_commit_s_worktree_has_that_alone_and_cannot_touch_the_repository_that_pushes(shop, sandbox):
+    origin, folder = Origin(shop.root / "origin", shop.env), shop.root / "work"
+    origin.take_folder(shop.dir, "HEAD", "main")
+    origin.check_out("main", folder)
+    copy = SimpleNamespace(settings=origin.enter(shop.settings(sandbox=sandbox), folder))
+    before = tree(origin.folder)
+
+    results, _ = await play(
+        copy,
+        f"ls -A; cat a.txt; git status --short; {GIT} commit -q --allow-empty -m mine; git log --format=%s",
+        f"echo x >> {origin.folder}/config; for each in $(find {folder}/borrowed -type f); do echo x >> $each; done",
+        calls("write", path=str(origin.folder / "packed-refs"), content="x"),
+    )
+
+    assert sorted(words(results[0])) == [
+        ".git",
+        ".gitignore",
+        "a.txt",
+        "committed",
+        "mine",
+        "package.json",
+        "work",
+    ]
+    assert tree(origin.folder) == before
 
 
 async def test_a_worktree_outlives_the_project_s_repository_and_checkpoints(shop):
