@@ -116,25 +116,16 @@ class Contest:
 
     async def _copy_and_run(self) -> None:
         source = await asyncio.to_thread(Source, self._settings, self._raise_if_stopping)
-        running = []
-        try:
-            for attempt in self._attempts:  # each starts as soon as it has its copy
-                self._raise_if_stopping()
-                (copy,) = await asyncio.to_thread(source.temporary, 1, self._raise_if_stopping)
-                make_runtime = functools.partial(self._runtime, attempt, copy)
-                running.append(
-                    asyncio.create_task(attempt.run(copy, source.state, make_runtime, self._messages))
-                )
-                if self._settings.attempts_in_turn:
-                    await running[-1]
-                    if attempt.is_proven:
-                        break
-        except HandrailError as error:
-            if not running or self._stopping.is_set():
-                raise
-            self._turn.emit(Notice(str(error), "warning"))  # as on a full disk: those that have a copy go on
-        finally:
-            await asyncio.gather(*running)
+        groups = [[each] for each in self._attempts] if self._settings.attempts_in_turn else [self._attempts]
+        for group in groups:
+            self._raise_if_stopping()
+            copies = await asyncio.to_thread(source.temporary, len(group), self._raise_if_stopping)
+            async with asyncio.TaskGroup() as together:
+                for attempt, copy in zip(group, copies, strict=True):
+                    make_runtime = functools.partial(self._runtime, attempt, copy)
+                    together.create_task(attempt.run(copy, source.state, make_runtime, self._messages))
+            if any(each.is_proven for each in group):
+                return
 
     def _raise_if_stopping(self) -> None:
         if self._stopping.is_set():
