@@ -104,7 +104,7 @@ class Bot:
             except SettingsError:
                 raise
             except HandrailError as error:
-                say(f"#{thread.number}: {error}")
+                say(f"#{thread.number}: {tr(str(error))}")
                 code = EXIT_CODES["failed"]
         return code
 
