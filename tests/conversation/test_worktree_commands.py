@@ -8,6 +8,7 @@ import pytest
 from handrail.conversation.updates import Failed, lines_of
 from support.fakes import ScriptedUser, calls, says, submit
 from support.project import free_port, needs, wait_until
+from support.shells import SHELLS
 
 
 def bash(command):
@@ -89,3 +90,32 @@ async def test_two_worktrees_serve_on_one_port_with_a_link_each(project, convers
         links += wait_until(lambda: conversation.state.jobs[0].urls)  # noqa: B023
 
     assert [urllib.request.urlopen(link).read() for link in links] == [b"one\n", b"two\n"]
+
+
+@pytest.mark.parametrize("kind", SHELLS)
+async def test_every_shell_works_in_the_worktree_and_applies_it(project, server, kind):
+    if kind == "terminal":
+        needs("tmux")
+    project.env["HANDRAIL_WORKTREE"] = "side"
+    server.play(calls("write", path=str(project.dir / "new.txt"), content="new\n"), says("Written."))
+
+    async with SHELLS[kind](project).open() as shell:
+        await shell.say("Write it.")
+        await shell.shows("Written.")
+        assert not (project.dir / "new.txt").exists()
+        await shell.say("/worktree apply")
+        await shell.shows("Applied 1 change")
+
+    assert project.read("new.txt") == "new\n"
+
+
+def test_attempts_in_a_worktree_leave_the_winner_there(project, server):
+    project.write("a.txt", "old\n")
+    server.play(
+        *[lambda request: says("done") if "exit code" in request.text else bash("echo new > a.txt")] * 6
+    )
+
+    run = project.handrail("-w", "side", "--attempts", "2", "--check", "grep -q new a.txt", "Go.")
+
+    assert run.code == 0 and project.read("a.txt") == "old\n"
+    assert "+new" in project.handrail("worktree", "diff", "side").stdout

@@ -16,6 +16,7 @@ from handrail.workspace.worktrees.origin import Origin
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.work import Work
 from support.fakes import ScriptedModel, ScriptedUser, calls, submit
+from support.project import wait_until
 from support.trees import tree
 
 SANDBOXES = ["auto", "landlock", "none"] if sys.platform == "linux" else ["auto", "none"]
@@ -82,7 +83,8 @@ async def test_a_copy_has_all_that_the_project_has_and_nothing_reaches_the_origi
     Checkpoints(copy.settings).undo()
     assert copy.work().changes == [] and (copy.path / "a.txt").read_text() == "uncommitted\n"
     copy.remove()
-    assert not copy.path.exists() and tree(shop.dir) == before
+    wait_until(lambda: not copy.path.exists())
+    assert tree(shop.dir) == before
 
 
 @pytest.mark.parametrize(
@@ -253,7 +255,8 @@ async def test_copies_of_a_worktree_come_back_to_it_even_after_they_are_gone(sho
     changes = apply_work(side.settings, Work.load(side.settings, shop.root / "kept"), "the winner")
 
     assert [change.path for change in changes] == ["a.txt"] and shop.read("a.txt") == "uncommitted\n"
-    assert (side.path / "a.txt").read_text() == "one\n" and os.listdir(shop.state / "copies") == []
+    assert (side.path / "a.txt").read_text() == "one\n"
+    wait_until(lambda: os.listdir(shop.state / "copies") == [])
 
 
 @pytest.mark.parametrize(
