@@ -78,7 +78,7 @@ class OnTheWeb(Shell):
         process = self.project.start("web", "--port", "0", "--no-open")
         url = process.stdout.readline().strip()
         async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=60) as self._client:
-            self.id = self.id or (await self._client.post("conversations")).json()
+            self.id = self.id or (await self._client.post("conversations", json={})).json()
             self._items, self._is_busy = {}, False
             watching = asyncio.create_task(self._watch())
             yield self
