@@ -96,7 +96,7 @@ async def test_the_proven_attempt_becomes_the_turn_for_resume_undo_and_rewind(pr
     await submit(conversation, "And now?")
     assert server.requests[-1].messages[:2] == winners.messages[:2]
     assert server.requests[-1].results == winners.results
-    assert "junk" not in server.requests[-1].text
+    assert "junk" not in server.requests[-1].text and "/copies/" not in server.requests[-1].text
     await submit(conversation, "/undo")
     assert files(project) == {"value": "old\n"}
     await submit(conversation, "/redo", "/rewind 2")

@@ -122,7 +122,9 @@ class _Maker:
         self._copy_repositories()
         links += self._link_rest_of_checkout()
         layered = tuple(packages) if can_layer else ()
-        copy = Copied(settings, self._folder, self._path, layered, tuple(self._borrowed))
+        copy = Copied(
+            settings, self._folder, self._path, layered, tuple(self._borrowed), not self._is_lasting
+        )
         for path in packages:
             self._bring(copy, path)
         moved = copy.settings()
