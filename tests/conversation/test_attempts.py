@@ -360,3 +360,15 @@ def test_a_batch_task_takes_attempts(project, server):
 
     (patch,) = (project.dir / "out/patches").iterdir()
     assert run.code == 0 and "+right" in patch.read_text() and "junk" not in patch.read_text()
+
+
+async def test_a_message_that_a_hook_refuses_reaches_no_model(server, start):
+    refuse = {
+        "UserPromptSubmit": [{"hooks": [{"type": "command", "command": "! grep -q private || exit 2"}]}]
+    }
+    conversation = start(attempts=2, hooks=refuse)
+
+    assert (await result_of(conversation, "Something private.")).status == "failed"
+    await submit(conversation, "/attempts 1 Something else.")
+
+    assert ["private" in request.text for request in server.requests] == [False]

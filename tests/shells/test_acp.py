@@ -184,3 +184,16 @@ def test_an_editor_with_no_terminal_is_not_offered_one(project):
     (method,) = json.loads(process.stdout.readline())["result"]["authMethods"]
 
     assert "type" not in method and "handrail acp --login" in method["description"]
+
+
+async def test_each_attempt_is_a_call_whose_title_says_how_it_stands(project, server):
+    async with connected(project) as (editor, agent):
+        session = await agent.new_session(cwd=str(project.dir), mcp_servers=[])
+        await agent.prompt(session_id=session.session_id, prompt=[text_block("/attempts 2 Why?")])
+        await editor.hears("Attempt 1 was chosen")
+
+    titles = {each.tool_call_id: each.title for each in editor.updates if hasattr(each, "tool_call_id")}
+    assert [title.partition(",")[0] for title in titles.values()] == [
+        "Attempt 1 (scripted): finished",
+        "Attempt 2 (scripted): finished",
+    ]
