@@ -14,7 +14,7 @@ from support.fakes import calls, says
 from support.project import CHECKOUT, HANDRAIL
 
 PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
-NEEDS_MORE = re.compile(r"git clone|uv tool|scripts/|benchmarks/|evals/")
+NEEDS_MORE = re.compile(r"git clone|uv tool|scripts/|benchmarks/|evals")
 """Installing has tests of its own, and measuring takes minutes."""
 
 
