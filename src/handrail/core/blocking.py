@@ -1,11 +1,13 @@
 """Work that an interrupt must not cut short, and an event loop that lives on between blocking calls."""
 
 import asyncio
+import contextlib
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_WALKING = threading.RLock()
 
 
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
@@ -40,3 +42,17 @@ class BackgroundLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+
+@contextlib.contextmanager
+def one_at_a_time(heartbeat: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Take turns at walking a large tree. `heartbeat` is called while waiting, and may raise, to stop.
+
+    Threads that each make many small system calls fight over the interpreter's lock, and run several times slower.
+    """
+    while not _WALKING.acquire(timeout=0.05):
+        heartbeat()
+    try:
+        yield
+    finally:
+        _WALKING.release()

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.access import StandIn
+from handrail.core.blocking import one_at_a_time
 from handrail.workspace.checkpoints.capture import Cache
 from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.objects import Objects
@@ -50,7 +51,8 @@ class State(Struct, frozen=True):
         inside = (path for path in (*snapshot.repositories, *snapshot.disposable) if not os.path.isabs(path))
         dependencies = [path for path in inside if path and not is_cache(path)]
         large = [path for path in snapshot.guarded if not os.path.isabs(path)]
-        files = dict(Trees(objects).walk(snapshot, {*dependencies, *large}))
+        with one_at_a_time():
+            files = dict(Trees(objects).walk(snapshot, {*dependencies, *large}))
         large += [path for path, version in files.items() if not version.is_kept]
         files = {path: version for path, version in files.items() if version.is_kept}
         return State(files, _outermost(dependencies, large), _outermost(large, dependencies))
@@ -89,7 +91,7 @@ class Copy:
         stamps = _stamps(objects)
         if can_layer and len(state.files) > MANY_FILES:
             state = _with_layers(state, self._unchanged_folders(state, stamps))
-        with objects:
+        with objects, one_at_a_time(heartbeat):
             self._write_files(objects, state, stamps, heartbeat)
         layered, large = [], []
         for path in (*state.dependencies, *state.large):

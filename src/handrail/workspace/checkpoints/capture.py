@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from handrail.core.blocking import one_at_a_time
 from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError, split
@@ -93,8 +94,9 @@ class Capture:
         if self._since:
             places = {root: scope.workspace / root for root in self._since.roots}
         skipped = {bytes(path) for path in (*scope.skipped, *places.values())}
-        scanner = Scanner(skipped, cache.crowded, self._is_disposable, lambda: self._progress(0, 0))
-        roots = [scanner.scan(path, bytes(place), _work_tree(place)) for path, place in places.items()]
+        scanner = Scanner(skipped, cache.crowded, self._is_disposable, self._heartbeat)
+        with one_at_a_time(self._heartbeat):
+            roots = [scanner.scan(path, bytes(place), _work_tree(place)) for path, place in places.items()]
         self.folders = [folder for root in roots for folder in root.walk()]
         for folder in self.folders:
             _recall(folder, cache)
@@ -104,12 +106,16 @@ class Capture:
         guarded = self._guard()
         guarded += self._copy()
         unread = [folder.path for folder in self.folders if not folder.is_read]
-        listings = {root.path: self._store_listing(root) for root in roots}
+        with one_at_a_time(self._heartbeat):
+            listings = {root.path: self._store_listing(root) for root in roots}
         found = {each.location: (each.files, each.blobs, each.free) for each in self.folders if each.files}
         if (latest := Cache(found, scanner.crowded)) != cache:
             latest.save(self._objects)
         repositories = [folder.path for folder in self.folders if folder.repository == folder.path]
         return Snapshot(listings, scanner.disposable, guarded + unread, unread, repositories)
+
+    def _heartbeat(self) -> None:
+        self._progress(0, 0)
 
     def _is_disposable(self, folder: Folder, has_evidence: bool) -> bool:
         if folder.path in self._was_disposable:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -54,8 +53,7 @@ class Source:
             can_layer, folders = self._can_layer, [TemporaryFolder(self._temporaries) for _ in range(count)]
             for folder in folders:
                 unfinished.callback(folder.discard)
-            with ThreadPoolExecutor(os.cpu_count()) as threads:  # most of the time is the kernel's
-                copies = list(threads.map(make, folders))
+            copies = list(map(make, folders))
             unfinished.pop_all()
         return copies
 
