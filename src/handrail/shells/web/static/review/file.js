@@ -10,7 +10,6 @@ const KINDS = { added: tr("New"), deleted: tr("Deleted") };
 export function Counts({ file }) {
   return html`
     ${file.is_test && html`<span class="tag warning">${tr("Test changed")}</span>`}
-    ${KINDS[file.kind] && html`<span class="tag">${KINDS[file.kind]}</span>`}
     ${file.added > 0 && html`<span class="counts good">+${file.added}</span>`}
     ${file.removed > 0 && html`<span class="counts bad">−${file.removed}</span>`}
   `;
@@ -32,7 +31,7 @@ export const File = memo(({ file, turn, since, split, comments }) => {
   const takenBack = html`<span class="tag">${tr("Taken back")}</span>`;
   const idOf = (line) => `${file.path}\n${file.version}\n${line.before},${line.after}`;
   const extras = {
-    split,
+    split: split && file.kind === "changed",
     hunkTools(number) {
       if (data.taken_back.includes(number)) return takenBack;
       return data.can_take_hunks && takeBack(tr("Take back hunk"), number);
@@ -56,6 +55,7 @@ export const File = memo(({ file, turn, since, split, comments }) => {
     <section class="file" ref=${ref} data-path=${file.path} aria-label=${file.path} tabindex="-1">
       <div class="row name">
         <code>${file.path}</code>
+        ${KINDS[file.kind] && html`<span class="tag">${KINDS[file.kind]}</span>`}
         <${Counts} file=${file} />
         ${data?.has_changed_since && html`<span class="tag">${tr("Changed since")}</span>`}
         <span class="grow" />

@@ -24,27 +24,17 @@ export const Tree = memo(({ files, current, goTo }) => {
 
 /** Each entry has the `names` that are left of its path. */
 function Level({ entries, ...props }) {
-  const folders = Map.groupBy(
-    entries.filter(({ names }) => names.length > 1),
-    ({ names }) => names[0],
-  );
-  const leaves = entries.filter(({ names }) => names.length === 1);
-  return html`
-    ${[...folders].map(([name, inside]) => html`<${Folder} key=${name} entries=${inside} ...${props} />`)}
-    ${leaves.map(
-      ({ file, names }) => html`
-        <button
-          key=${file.path}
-          class="kind ${file.kind}"
-          title=${file.path}
-          aria-current=${file.path === props.current}
-          onClick=${() => props.goTo(file.path)}
-        >
-          ${names[0]}
-        </button>
-      `,
-    )}
-  `;
+  return [...Map.groupBy(entries, ({ names }) => names[0])].map(([name, inside]) => {
+    const within = inside.filter(({ names }) => names.length > 1);
+    if (within.length) return html`<${Folder} key=${name} entries=${within} ...${props} />`;
+    const { path, kind } = inside[0].file;
+    const isCurrent = path === props.current;
+    return html`
+      <button key=${name} class="kind ${kind}" title=${path} aria-current=${isCurrent} onClick=${() => props.goTo(path)}>
+        ${name}
+      </button>
+    `;
+  });
 }
 
 /** A folder that holds only one folder shares a row with it. */
