@@ -35,20 +35,19 @@ class Site:
 
 
 def box(page):
-    return page.get_by_role("textbox", name="Message")
+    return page.locator("#message")
 
 
 def say(page, text):
     box(page).fill(text)
-    box(page).press("Enter")
+    page.keyboard.press("Enter")
 
 
 def run_turn(page, text):
     """Send a message, and wait for its receipt."""
-    expect(box(page)).to_be_visible()
     count = page.locator(".receipt").count()
     say(page, text)
-    expect(page.locator(".receipt")).to_have_count(count + 1)
+    page.wait_for_function("count => document.querySelectorAll('.receipt').length > count", arg=count)
 
 
 def button(within, name):

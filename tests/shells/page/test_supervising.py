@@ -4,7 +4,10 @@ import re
 
 from playwright.sync_api import expect
 
-from handrail.core.messages import AssistantMessage
+from handrail.core.events import TurnResult, TurnStarted
+from handrail.core.messages import AssistantMessage, UserMessage
+from handrail.project.journal import encode
+from handrail.project.journals import Journals
 from support.fakes import calls, says, tool_call
 from support.model_server import Endless, Fails, Stalls
 from support.page import box, button, paste, run_turn, say, start_another
@@ -149,6 +152,21 @@ def test_the_view_follows_what_is_sent_and_a_table_scrolls_on_a_phone(server, pa
     expect(page.get_by_text("Last answer.")).to_be_visible()
     say(page, "/nothing")
     expect(page.get_by_text("There is no command")).to_be_in_viewport()
+
+
+def test_a_long_conversation_opens_at_its_end_and_its_start_can_be_reached(project, visit):
+    events = [TurnStarted("t"), UserMessage("Go."), *(says(f"Step {number}.") for number in range(600))]
+    path = Journals(project.settings().project_dir).new()
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"".join(encode(event, 1) for event in [*events, TurnResult("done")]))
+    page = visit()
+
+    page.get_by_role("link", name="Go.").click()
+
+    expect(page.locator(".answer")).to_have_count(600)
+    expect(page.get_by_text("Step 599.")).to_be_in_viewport()
+    page.locator(".history").press("Home")
+    expect(page.get_by_text("Step 0.")).to_be_in_viewport()
 
 
 def test_a_log_follows_and_running_jobs_come_first_with_their_owner(server, page):

@@ -4,14 +4,12 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 from starlette.applications import Starlette
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
-from starlette.staticfiles import StaticFiles
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handrail.conversation import records
@@ -25,6 +23,7 @@ from handrail.core.messages import UserMessage
 from handrail.core.text import encodable
 from handrail.settings.modes import MODES, parse_mode
 from handrail.shells.web import html
+from handrail.shells.web.assets import Assets
 from handrail.shells.web.conversation import WebConversation
 from handrail.shells.web.diff_rows import part_of, patch_rows
 from handrail.shells.web.exchange import body, json, query, refused
@@ -71,10 +70,9 @@ def web_app(hub: Hub, token: str) -> Starlette:
 
     routes = [
         Route("/settings", lambda _: json(settings)),
-        Route("/code.css", lambda _: Response(html.code_styles(), media_type="text/css")),
         Route("/conversations", new, methods=["POST"]),
         Mount("/conversations/{id}", routes=[*ConversationRoutes(hub).routes(), *ReviewRoutes(hub).routes()]),
-        Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        Route("/{name:path}", Assets().serve),
     ]
     refusals = dict.fromkeys((HandrailError, msgspec.DecodeError, OSError), refused)
     return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=refusals)

@@ -1,6 +1,6 @@
 import { JobLinks } from "../jobs.js";
 import { tr } from "../lib/language.js";
-import { Button, html, Lines, Markup, memo, useChat, useMemo, useTicks } from "../lib/ui.js";
+import { Button, html, Lines, Markup, memo, useChat, useEffect, useMemo, useState, useTicks } from "../lib/ui.js";
 import { Diff } from "../review/diff.js";
 import { Attempts } from "./attempts.js";
 import { Call } from "./call.js";
@@ -8,6 +8,7 @@ import { Check } from "./check.js";
 import { Reply, Said } from "./messages.js";
 import { Moved, Receipt } from "./receipt.js";
 
+const STRETCH = 50;
 const VIEWS = {
   said: Said,
   reply: Reply,
@@ -22,15 +23,36 @@ const VIEWS = {
 
 const Item = memo((props) => html`<${VIEWS[props.item.kind]} ...${props} />`);
 
+/** A run of items. The browser lays out an early one only when it comes into sight. */
+function Stretch({ base, start, items }) {
+  const views = items.map((item, index) => {
+    const key = `${index}.${item.id ?? item.turn ?? ""}`;
+    return html`<${Item} key=${key} item=${item} path="${base}/items/${start + index}" />`;
+  });
+  return html`<div>${views}</div>`;
+}
+
+/** Where the drawn items start. A long conversation shows its end first, and then fills in what came before. */
+function useFirstDrawn(count) {
+  const [first, setFirst] = useState(count - 2 * STRETCH);
+  useEffect(() => {
+    if (first > 0) setFirst(first - 4 * STRETCH);
+  }, [first]);
+  return first;
+}
+
 export const Transcript = memo(({ items }) => {
   const { base, state } = useChat();
+  const firstDrawn = useFirstDrawn(items.length);
+  const stretches = [];
+  for (let start = 0; start < items.length; start += STRETCH) {
+    const drawn = start < firstDrawn ? [] : items.slice(start, start + STRETCH);
+    stretches.push(html`<${Stretch} base=${base} start=${start} items=${drawn} />`);
+  }
   const isEmpty = items.every((item) => item.kind === "remarks") && !state.busy;
   return html`
     <div class="transcript" role="log">
-      ${items.map((item, index) => {
-        const key = `${index}.${item.id ?? item.turn ?? ""}`;
-        return html`<${Item} key=${key} item=${item} path="${base}/items/${index}" />`;
-      })}
+      <div class="stretches">${stretches}</div>
       ${isEmpty && html`<p class="welcome">${tr("What should we work on?")}</p>`}
       ${state.busy && !state.question && html`<${SignOfLife} items=${items} />`}
       ${state.is_elsewhere && html`<p class="note">${tr("This conversation is open in another handrail.")}</p>`}
