@@ -169,8 +169,8 @@ def test_a_long_conversation_opens_at_its_end_and_its_start_can_be_reached(proje
     expect(page.get_by_text("Step 0.")).to_be_in_viewport()
 
 
-def test_a_log_follows_and_running_jobs_come_first_with_their_owner(server, page):
-    busy = "i=0; while sleep 0.01; do echo tick $((i += 1)); done"
+def test_a_log_follows_and_running_jobs_come_first_with_their_owner(project, server, page):
+    busy = "until [ -e go ]; do sleep 0.1; done; seq 200"
     server.play(
         calls("bash", command=f"({busy}) & {SERVE}", timeout=0.5), says("Up."), calls("bash", command=SERVE)
     )
@@ -185,7 +185,8 @@ def test_a_log_follows_and_running_jobs_come_first_with_their_owner(server, page
     expect(page.locator(".job .owner")).to_have_text(["Serve it.", "Serve more."])
     expect(page.locator(".job").last).to_contain_text("Ended")
     expect(page.locator(".serving")).to_be_hidden()
-    expect(page.locator(".log").first).to_contain_text("tick 100")
+    project.write("go", "")
+    expect(page.locator(".log").first).to_contain_text("199 200")
     at_end = "log => log.scrollTop > 500 && log.scrollHeight - log.scrollTop - log.clientHeight < 5"
     wait_until(lambda: page.locator(".log").first.evaluate(at_end))
 
