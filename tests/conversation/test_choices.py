@@ -79,3 +79,17 @@ async def test_compact_tells_the_summary_what_to_focus_on(converse):
     await submit(conversation, "Second.", "/compact the failing test")
 
     assert conversation.runtime.agent.llm.system.endswith("concentrate on this: the failing test")
+
+
+async def test_a_removed_rule_ends_in_every_open_conversation(converse):
+    user = ScriptedUser(Answer(True, always=True), False)
+    steps = [step for _ in range(3) for step in (calls("bash", command="touch a"), says("done"))]
+    conversation, other = converse(*steps, user=user, mode="ask"), converse()
+    await submit(conversation, "Go.")
+    await submit(conversation, "And again.")
+    assert len(user.questions) == 1
+
+    await submit(other, f"/permissions remove {user.questions[0].always}")
+    await submit(conversation, "Once more.")
+
+    assert len(user.questions) == 2

@@ -3,7 +3,9 @@ import asyncio
 import pytest
 
 from handrail import Answer, Asked, UserMessage
+from handrail.conversation.planning import CARRY_OUT, EDITED
 from handrail.safety.plan_note import OVER, PLAN
+from handrail.text.conversation import PLANNING
 from support.fakes import ScriptedUser, calls, only, says, submit
 
 STEPS = "1. Write a.txt"
@@ -33,7 +35,8 @@ async def test_nothing_changes_until_the_plan_is_approved(project, converse, mod
 
     model = conversation.runtime.agent.llm
     assert [result.ok for result in model.results] == [False, False, True]
-    assert said(conversation) == ["Add a file", f"Carry out this plan:\n\n{STEPS}"]
+    assert said(conversation) == ["Add a file", STEPS]
+    assert CARRY_OUT in model.notes and EDITED not in model.notes
     assert [note for note in model.notes if note in (PLAN, OVER)] == [PLAN, OVER]
     assert (conversation.state.mode, conversation.state.planning) == (mode, False)
 
@@ -45,7 +48,8 @@ async def test_a_plan_is_sent_back_then_edited_then_approved(converse):
     await submit(conversation, "/plan", "Add a file")
 
     assert [question.detail for question in user.questions] == ["1. Long", "1. Short", "1. Mine"]
-    assert said(conversation)[1:] == ["Shorter.", "Carry out this plan, which I have edited:\n\n1. Mine"]
+    assert said(conversation)[1:] == ["Shorter.", "1. Mine"]
+    assert {EDITED, CARRY_OUT} <= set(conversation.runtime.agent.llm.notes)
 
 
 async def test_a_message_takes_the_place_of_an_answer(converse):
@@ -68,6 +72,7 @@ async def test_with_nobody_to_ask_planning_outlasts_a_resume_and_a_clear(project
     await first.aclose()
 
     second = converse(write(), write(), resume="", mode=None)
+    assert [notice.text for notice in second.warnings] == [PLANNING]
     await submit(second, "Go.", "/clear", "Go.")
 
     assert second.state.planning and not list(project.dir.iterdir())
@@ -82,3 +87,14 @@ async def test_a_mode_flag_or_command_ends_planning(converse):
     assert not second.state.planning
     await submit(second, "/mode plan", "/mode ask")
     assert second.runtime.workspace.gate.mode == "ask"
+
+
+@pytest.mark.parametrize("command", ["/plan Mend it", "/review"])
+def test_a_check_does_not_take_the_place_of_a_plan_or_a_review(project, server, command):
+    project.commit()
+    project.write("a.txt", "new\n")
+    server.play(says(STEPS))
+
+    run = project.handrail("--json", "--check", "false", command)
+
+    assert (run.result["status"], run.result["answer"], run.result["checks"]) == ("done", STEPS, [])

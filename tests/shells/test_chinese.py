@@ -64,6 +64,19 @@ def test_a_providers_fault_is_explained_in_chinese(project, server):
     assert "不接受这个密钥：无效的密钥（HTTP 401）。请检查 HANDRAIL_API_KEY 中的密钥。" in run.stderr
 
 
+def test_a_stored_denial_and_error_are_shown_in_chinese_again(project, server):
+    server.play(calls("bash", command="rm {a}"), Fails(401, "无效的密钥"))
+    first = project.handrail("--json", "--language", "zh-CN", "--deny", "bash(rm *)", "做吧")
+    conversation = json.loads(first.stdout.partition("\n")[0])["conversation"]
+
+    chinese, english = (
+        project.handrail("log", conversation, "--language", each).stdout for each in ("zh", "en")
+    )
+
+    assert "规则 bash(rm *) 禁止这样做" in chinese and "不接受这个密钥" in chinese
+    assert "refused the key" in english and "禁止" not in english
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["bot", "-h"], ["rewind", "x"], ["undo"], ["-p", "/help"]])
 def test_the_language_in_the_users_file_holds_for_help_and_errors(project, server, arguments):
     project.state.mkdir()

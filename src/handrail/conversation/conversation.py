@@ -422,7 +422,7 @@ class Conversation:
         if is_approved:
             self.set_planning(False)
         if reply:
-            self._inbox.put_back([UserMessage(reply)])
+            self._inbox.put_back([reply])
 
     def _withdraw(self) -> None:
         if self._is_closing:

@@ -107,6 +107,8 @@ def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
         yield from omission_warnings(settings)
     yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
     yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
+    if started.planning:
+        yield tr(says.PLANNING)
     if started.model == "local":
         yield tr(ADVICE)
     if started.mode != "full" and sandbox.name == "none":

@@ -2,24 +2,27 @@
 
 from handrail.core.approval import Ask, Question
 from handrail.core.language import tr
+from handrail.core.messages import UserMessage
 from handrail.core.text import encodable
 
-CARRY_OUT = "Carry out this plan:"
-CARRY_OUT_EDITED = "Carry out this plan, which I have edited:"
-REVISE_EDITED = "I have edited the plan to this:"
+CARRY_OUT = "The user approves the plan below. Carry it out."
+EDITED = "The message below ends with the plan as the user has edited it, which replaces yours."
 
 
-async def settle_plan(plan: str, mode: str, ask: Ask) -> tuple[bool, str]:
-    """Return whether the user approves, and what to tell the model, if anything."""
+async def settle_plan(plan: str, mode: str, ask: Ask) -> tuple[bool, UserMessage | None]:
+    """Return whether the user approves, and their reply. Our words go in notes, since its text is shown to them."""
     reason = tr("it ends planning, and the work goes on in the mode {mode}", mode=mode)
-    current = plan
+    current = plan = plan.strip()
     while True:
         answer = await ask(Question(tr("Carry out this plan?"), reason, current, "plan"))
         edited = encodable(answer.edited).strip()
         current = edited or current
+        notes = () if current == plan else (EDITED,)
         if answer.allowed:
-            return True, f"{CARRY_OUT if current == plan else CARRY_OUT_EDITED}\n\n{current}"
-        if answer.advice and current != plan:
-            return False, f"{answer.advice}\n\n{REVISE_EDITED}\n\n{current}"
-        if answer.advice or not edited:
-            return False, answer.advice
+            return True, UserMessage(current, notes=(*notes, CARRY_OUT))
+        if answer.advice:
+            return False, UserMessage(
+                f"{answer.advice}\n\n{current}" if notes else answer.advice, notes=notes
+            )
+        if not edited:
+            return False, None

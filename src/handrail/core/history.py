@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from handrail.core.events import Briefed, Compacted, Event
+from handrail.core.language import tr_later
 from handrail.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 
-NO_RESULT = "The call was interrupted before it finished. It may have done part of its work."
+NO_RESULT = tr_later("The call was interrupted before it finished. It may have done part of its work.")
 
 
 class History:

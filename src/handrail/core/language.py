@@ -69,6 +69,12 @@ def tr_later(message: str, /) -> str:
     return message
 
 
+def remember(twins: Mapping[str, str]) -> None:
+    """Let `tr` know the translations of what `tr_both` returned in an earlier run."""
+    for text, translation in twins.items():
+        _paired(text, translation)
+
+
 def translations() -> Mapping[str, str]:
     """The catalog in force, by English message; for a plural, by its singular. It is empty in English."""
     return {} if language() == "en" else _catalog(language())

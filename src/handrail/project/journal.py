@@ -10,10 +10,20 @@ from pathlib import Path
 import msgspec
 
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import Event, Notice, OwnCommand, Queued, TakenBack, Transient, TurnResult
+from handrail.core.events import (
+    Decision,
+    Event,
+    Notice,
+    OwnCommand,
+    Queued,
+    Retrying,
+    TakenBack,
+    Transient,
+    TurnResult,
+)
 from handrail.core.hooks import Hook
-from handrail.core.language import tr
-from handrail.core.messages import AssistantMessage, UserMessage
+from handrail.core.language import remember, tr
+from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.redaction import Redactor
 from handrail.core.shrink import unsigned
 from handrail.core.turn import Turn
@@ -22,10 +32,12 @@ from handrail.project.migrate import FromFormat1
 FORMAT = 2
 
 
-class Entry(msgspec.Struct):
+class Entry(msgspec.Struct, omit_defaults=True):
     format: int
     time: float
     event: Event
+    translations: dict[str, str] = {}
+    """How the event's English was shown to the user. A finished sentence cannot be looked up in the catalog."""
 
 
 _decoder = msgspec.json.Decoder(Entry)
@@ -111,7 +123,19 @@ def is_held(path: Path) -> bool:
 
 def encode(event: Event, when: float) -> bytes:
     """One line of a journal."""
-    return msgspec.json.encode(Entry(FORMAT, round(when, 3), event)) + b"\n"
+    translations = {text: tr(text) for text in _said_to_both(event) if tr(text) != text}
+    return msgspec.json.encode(Entry(FORMAT, round(when, 3), event, translations)) + b"\n"
+
+
+def _said_to_both(event: Event) -> list[str]:
+    match event:
+        case Decision():
+            return [event.reason, event.remedy]
+        case TurnResult():
+            return [event.error or ""]
+        case Notice(text) | Retrying(text) | ToolResult(ok=False, output=text):
+            return [text]
+    return []
 
 
 def read_entries(path: Path, only: str = "") -> Iterator[Entry]:
@@ -129,6 +153,7 @@ def read_entries(path: Path, only: str = "") -> Iterator[Entry]:
                 entry = _decoder.decode(line)
             except (msgspec.DecodeError, UnicodeDecodeError):
                 continue
+            remember(entry.translations)
             if entry.format == FORMAT:
                 yield entry
             else:

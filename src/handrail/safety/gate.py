@@ -57,6 +57,7 @@ class Gate(Hook):
         self._deny = Rules(settings.deny, settings)
         self._ask = Rules(settings.ask, settings)
         self._allow = Rules(settings.allow, settings)
+        self._stored: list[str] = []
         self.load_stored_rules()
         self.hosts = HostGate(self._allow, self._deny, settings.host_ports, lambda: self.mode, self._remember)
         self._judge = Judge(settings, boundary, sandbox, self._allow, self._deny)
@@ -76,7 +77,11 @@ class Gate(Hook):
     @property
     def mode(self) -> Mode:
         """The mode in force. A plan or a review is made read-only, whichever the user has chosen."""
-        return "read-only" if self.is_planning or self.is_reviewing else self.chosen_mode
+        return "read-only" if self.is_only_looking else self.chosen_mode
+
+    @property
+    def is_only_looking(self) -> bool:
+        return self.is_planning or self.is_reviewing
 
     @property
     def allowed(self) -> Rules:
@@ -84,8 +89,10 @@ class Gate(Hook):
 
     async def begin(self, turn: Turn) -> None:
         self._accepted.clear()
+        self.load_stored_rules()
 
     async def before_call(self, invocation: Invocation) -> None:
+        self.load_stored_rules()
         for name in (invocation.call.name, *invocation.tool.stands_for):
             self._enforce_deny(invocation, self._deny.match(name))
         if self._ask:
@@ -157,9 +164,15 @@ class Gate(Hook):
         self._allow.passing = list(map(parse_rule, rules))
 
     def load_stored_rules(self) -> None:
-        """Take up the rules that "always" has stored, also those that another gate has added since."""
-        for folder in (self._settings.project_dir, self._settings.home):
-            self._allow.add(Choices.load(folder).allow)
+        """Follow the rules that "always" has stored, which any conversation may add to or remove from."""
+        folders = (self._settings.project_dir, self._settings.home)
+        stored = [rule for folder in folders for rule in Choices.load(folder).allow]
+        if stored == self._stored:
+            return
+        for rule in set(self._stored) - set(self._settings.allow):
+            self._allow.remove(rule)
+        self._allow.add(stored)
+        self._stored = stored
 
     def hides_content(self, path: Path) -> bool:
         """Whether a search must leave this file out, since reading it would not go unasked."""
@@ -416,10 +429,10 @@ class Gate(Hook):
     def _remember(self, rules: Sequence[str], answer: Answer) -> None:
         """Store the rules if the answer is "always": for the project, or for all projects."""
         if answer.always and rules:
-            self._allow.add(rules)
             folder = self._settings.home if answer.everywhere else self._settings.project_dir
             with Choices.editing(folder) as choices:
                 choices.allow += rules
+            self.load_stored_rules()
 
     def _enforce_deny(self, invocation: Invocation, rule: str | None) -> None:
         if rule:
@@ -434,7 +447,7 @@ class Gate(Hook):
         advice: str = "",
     ) -> NoReturn:
         call = invocation.call
-        if (self.is_planning or self.is_reviewing) and remedy.startswith("--mode"):
+        if self.is_only_looking and remedy.startswith("--mode"):
             remedy = ""  # it is not the chosen mode that stands in the way
         invocation.emit(Decision(call.id, call.title, False, by, reason, remedy))
         if by == "user" and advice:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from handrail.core.approval import Question
 from handrail.core.language import tr, tr_later, tr_n
 
+PLANNING = tr_later("Planning: nothing is changed until you approve a plan. /plan ends that.")
 GO_ON = Question(tr_later("Go on?"), tr_later("the step limit was reached"))
 REPLY_DISCARDED = tr_later("That reply was discarded.")
 WAITING_FOR_PIPE = tr_later("Waiting for the piped input to end. To run without it, add < /dev/null.")

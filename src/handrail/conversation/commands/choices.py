@@ -13,6 +13,7 @@ from handrail.settings.modes import MODES, parse_mode
 from handrail.settings.project import Choices
 from handrail.settings.table import DEFAULT_EFFORT
 from handrail.text import commands as says
+from handrail.text.conversation import PLANNING
 
 
 async def model(conversation: Conversation, name: str) -> None:
@@ -65,7 +66,7 @@ async def mode(conversation: Conversation, name: str) -> None:
     elif name:
         conversation.set_mode(parse_mode(name))
     if conversation.state.planning:
-        conversation.show(tr("Planning: nothing is changed until you approve a plan. /plan ends that."))
+        conversation.show(tr(PLANNING))
         return
     current = conversation.runtime.workspace.gate.chosen_mode
     conversation.show(says.mode_is(current, MODES[current]))

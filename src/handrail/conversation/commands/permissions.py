@@ -60,8 +60,9 @@ def _remove(conversation: Conversation, rule: str) -> None:
 
 def _removable(conversation: Conversation) -> dict[str, str]:
     """The rules that answers gave, each with how far it reaches."""
-    settings, allowed = conversation.settings, conversation.runtime.workspace.gate.allowed
-    found = {rule: tr("this conversation") for rule in allowed.texts if rule not in settings.allow}
+    settings, gate = conversation.settings, conversation.runtime.workspace.gate
+    gate.load_stored_rules()
+    found = {rule: tr("this conversation") for rule in gate.allowed.texts if rule not in settings.allow}
     for folder, reach in _stores(settings).items():
         found |= dict.fromkeys(Choices.load(folder).allow, reach)
     return found

@@ -173,7 +173,7 @@ class View:
             return [line, Text("\n").join(lines)]
         if result.denied or (result.ok and result.name not in ("bash", "process")):
             return [line]
-        tail = result.output.splitlines()
+        tail = tr(result.output).splitlines()
         if result.name == "bash" and result.exit_code == 0:
             tail = tail[:-1]  # the last line states the exit code, which the green mark has shown
         return [line, *(styled(f"  {text[:200]}", "dim") for text in tail[-4:])]

@@ -86,7 +86,8 @@ class Checks(Hook):
         return result
 
     async def before_finish(self, turn: Turn) -> str | None:
-        is_new = await self._watch.has_changed() or (self._settings.check_is_required and not self._checks)
+        is_required = self._settings.check_is_required and not self._workspace.gate.is_only_looking
+        is_new = await self._watch.has_changed() or (is_required and not self._checks)
         is_owed = self._is_owed and not self._checks and self._workspace.gate.mode != "read-only"
         if (is_new or is_owed) and (commands := await self._commands(turn)):
             await self._check(commands, turn)
