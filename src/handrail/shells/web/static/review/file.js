@@ -71,10 +71,18 @@ export const File = memo(({ file, turn, since, split, comments }) => {
 /** It is part of the draft from its first letter, so there is nothing to save. */
 function Comment({ comment }) {
   const { changeDraft } = useChat();
-  const replaceWith = (...changed) =>
-    changeDraft(({ comments }) => ({ comments: comments.flatMap((each) => (each.id === comment.id ? changed : each)) }));
-  const leave = () => (comment.text.trim() ? field.current.closest(".file").focus() : replaceWith());
   const field = useAutofocus(!comment.text);
+
+  function replaceWith(...changed) {
+    const replace = (each) => (each.id === comment.id ? changed : each);
+    changeDraft(({ comments }) => ({ comments: comments.flatMap(replace) }));
+  }
+
+  function leave() {
+    if (comment.text.trim()) field.current.closest(".file").focus({ preventScroll: true });
+    else replaceWith();
+  }
+
   return html`
     <div class="row comment" onKeyDown=${onEscape(leave)}>
       <textarea

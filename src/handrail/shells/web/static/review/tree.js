@@ -28,9 +28,9 @@ function Level({ entries, ...props }) {
     const within = inside.filter(({ names }) => names.length > 1);
     if (within.length) return html`<${Folder} key=${name} entries=${within} ...${props} />`;
     const { path, kind } = inside[0].file;
-    const isCurrent = path === props.current;
+    const go = () => props.goTo(path);
     return html`
-      <button key=${name} class="kind ${kind}" title=${path} aria-current=${isCurrent} onClick=${() => props.goTo(path)}>
+      <button key=${name} class="kind ${kind}" title=${path} aria-current=${path === props.current} onClick=${go}>
         ${name}
       </button>
     `;

@@ -36,7 +36,12 @@ export function Receipt({ item, path }) {
 
 export function Change({ change, open }) {
   const name = open ? html`<button class="link" onClick=${open}>${change.path}</button>` : change.path;
-  return html`<div class="row change"><code class="kind ${change.kind}">${name}</code><${Counts} file=${change} /></div>`;
+  return html`
+    <div class="row change">
+      <code class="kind ${change.kind}">${name}</code>
+      <${Counts} file=${change} />
+    </div>
+  `;
 }
 
 function Unchecked({ item }) {
@@ -49,7 +54,9 @@ function Unchecked({ item }) {
       ${canChoose &&
       !isChoosing &&
       html`<${Button} class="small" onClick=${() => setChoosing(true)}>${tr("Choose a check")}<//>`}
-      ${canChoose && isChoosing && html`<${CheckField} given=${item.suggested_check} close=${() => setChoosing(false)} />`}
+      ${canChoose &&
+      isChoosing &&
+      html`<${CheckField} given=${item.suggested_check} close=${() => setChoosing(false)} />`}
     </div>
   `;
 }
