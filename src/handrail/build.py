@@ -90,7 +90,7 @@ class Runtime:
         if settings.copy:
             from handrail.workspace.worktrees.hook import InCopy
 
-            hooks.append(InCopy(settings.copy))
+            hooks.append(InCopy(settings.copy, workspace))
         if settings.mcp_servers:
             from handrail.tools.mcp import McpTools
 

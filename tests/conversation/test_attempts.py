@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from handrail import Answer, AssistantMessage, Conversation, Failed, Shown, TurnResult, Usage
+from handrail import Answer, AssistantMessage, Conversation, Failed, Notice, Shown, TurnResult, Usage
 from handrail.conversation.resuming import LATEST
 from handrail.core.approval import nobody
 from handrail.core.errors import SettingsError
@@ -120,7 +120,11 @@ async def test_with_no_winner_nothing_changes_and_the_model_is_told(project, ser
 
 @pytest.mark.parametrize(
     ("command", "status", "answer"),
-    [("python3 -c 'print(6 * 7)'", "done", "b is done"), ("sed -i s/x/y/ value", "failed", "")],
+    [
+        ("python3 -c 'print(6 * 7)'", "done", "b is done"),
+        ("mkdir $TMPDIR/try && cp value $TMPDIR/try && rm -r $TMPDIR/try", "done", "b is done"),
+        ("sed -i s/x/y/ value", "failed", ""),
+    ],
 )
 async def test_answers_are_judged_only_if_no_attempt_tried_to_write(server, start, command, status, answer):
     result = await result_of(start(Models(server, "**Winner: 2**", a="cat value", b=command)))
@@ -146,6 +150,72 @@ async def test_the_attempt_that_passes_the_others_tests_wins_despite_an_old_fail
     assert (result.choice.by, result.changed_files, models.judged) == ("tests", ("shop.py", "test_b.py"), [])
 
 
+async def test_writing_many_tests_does_not_outvote_the_others(project, server, start):
+    project.write("shop.py", "def half(n): return 0\n")
+    many = "".join(f"    def test_{n}(self): assert shop.half({n}) == {n // 2}\n" for n in (3, 5, 7))
+
+    def work(name, body, claim, more=""):
+        test = calls("write", path=f"test_{name}.py", content=a_test(name, claim) + more)
+        return [f"echo 'def half(n): return {body}' > shop.py", test]
+
+    models = Models(
+        server,
+        "WINNER: 2",
+        a=work("a", "n // 2", "shop.half(9) == 4", many),
+        b=work("b", "n / 2", "shop.half(3) == 1.5"),
+    )
+    result = await result_of(start(models, check=UNITTEST))
+
+    assert [(each.cross_passed, each.cross_total) for each in result.attempts] == [(0, 1), (0, 4)]
+    assert (result.choice.winner, result.choice.by) == (2, "judge")
+
+
+async def test_changing_what_a_test_expects_does_not_beat_mending_the_code(project, server, start):
+    project.write("shop.py", "PRICE = 1\n")
+    project.write("test_old.py", a_test("old", "shop.PRICE == 22"))
+    models = Models(server, "WINNER: 2", a="sed -i s/22/1/ test_old.py", b="sed -i s/1/22/ shop.py")
+
+    result = await result_of(start(models, check=UNITTEST))
+
+    assert (result.choice.by, result.changed_files) == ("judge", ("shop.py",))
+    assert "only because the attempt changed them: test_old.T.test_old" in models.judged[0]
+
+
+async def test_a_question_is_answered_while_an_earlier_turn_fails_the_check(server, start):
+    conversation = start(Models(server, "WINNER: 2", scripted="echo wrong > value", b=[]), check=RIGHT)
+    await submit(conversation, "/attempts 1 Go.")
+
+    result = await result_of(conversation, "Why?")
+
+    assert (result.status, result.answer) == ("checks_failed", "b is done")
+
+
+async def test_with_no_sandbox_a_command_that_names_the_original_is_not_run(project, server, start):
+    models = Models(server, a=f"cd {project.dir} && echo wrong > value", b="touch made")
+
+    result = await result_of(start(models, mode="full"))
+
+    assert (states(result), files(project)) == (["unchanged", "finished"], {"value": "old\n", "made": ""})
+    assert any("use relative paths" in request.text for request in server.requests)
+
+
+async def test_a_proof_that_rests_on_a_commit_does_not_count_here(project, server, start):
+    project.commit()
+    commit = "echo right > value && git -c user.name=t -c user.email=t@example.invalid commit -qam right"
+
+    result = await result_of(start(Models(server, a=commit, b="true"), check="git diff --quiet HEAD"))
+
+    assert (states(result)[0], result.status) == ("passed", "checks_failed")
+
+
+async def test_the_user_is_told_that_the_winners_jobs_have_ended(server, start):
+    job = calls("bash", command="touch made; sleep 600", timeout=0.5)
+
+    updates = await submit(start(Models(server, a=job, b="true")), "Go.")
+
+    assert any("not running here: touch made; sleep 600" in each.text for each in only(Notice, updates))
+
+
 async def test_an_attempt_that_silences_a_test_is_dropped(project, server, start):
     project.write("shop.py", "")
     project.write("test_old.py", a_test("old", "shop.READY"))
@@ -159,7 +229,7 @@ async def test_an_attempt_that_silences_a_test_is_dropped(project, server, start
 
 @pytest.mark.parametrize(
     ("verdict", "winner", "by"),
-    [("It says more.\nWINNER: 1", 1, "judge"), ("WINNER: 7", 2, "size"), (Fails(401), 2, "size")],
+    [("它更完整，因此WINNER：尝试 1号。", 1, "judge"), ("WINNER: 7", 2, "size"), (Fails(401), 2, "size")],
 )
 async def test_one_request_judges_and_else_the_smallest_diff_wins(
     project, server, start, verdict, winner, by
@@ -333,6 +403,21 @@ def test_ctrl_c_ends_a_one_shot_run(project, server):
     run = project.finish(process)
     assert run.code == 130
     assert [event["attempt"]["state"] for event in run.events("attempt")][-2:] == ["interrupted"] * 2
+
+
+def test_after_a_kill_a_finished_attempt_can_be_applied_and_the_copies_go(project, server):
+    project.write("value", "old\n")
+    models = Models(server, a="echo right > value", b=Stalls())
+    process = project.start(*models.flags, "--check", RIGHT, "--json", "Go.")
+    next(line for line in process.stdout if '"state":"passed"' in line)
+    process.kill()
+    project.finish(process)
+    assert len(copies(project)) == 2
+
+    run = project.handrail("-c", "--json", "/attempts apply 1")
+
+    assert [each["state"] for each in run.result["attempts"]] == ["passed", "interrupted"]
+    assert (run.code, project.read("value"), copies(project)) == (0, "right\n", [])
 
 
 def test_the_terminal_has_a_live_line_for_each(project, server):

@@ -29,6 +29,7 @@ from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
+from handrail.settings.temporary import start_clearing
 from handrail.settings.trust import require_known_versions
 from handrail.text.conversation import GO_ON
 from handrail.text.lines import Line
@@ -81,6 +82,8 @@ class Conversation:
         if path and fork:
             path = Journals(settings.project_dir).fork(path)
         self._open(settings, path, obey_flags)
+        if (copies := settings.home / "copies").exists():  # killed attempts leave secrets there
+            start_clearing(copies)
 
     @property
     def id(self) -> str:

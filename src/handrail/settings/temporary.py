@@ -30,9 +30,7 @@ class TemporaryFolder:
             fcntl.flock(self.lock, fcntl.LOCK_EX)
             self.path = self.path.rename(self.path.with_name(_signed(self.path.name)))
         self._removal = weakref.finalize(self, _remove, self.path, self.lock)
-        # In a thread, since a killed run may have left a whole checkout.
-        self._clearing = threading.Thread(target=_clear_abandoned, args=[self.path.parent], daemon=False)
-        self._clearing.start()
+        self._clearing = start_clearing(self.path.parent)
 
     def remove(self) -> None:
         self._removal()
@@ -63,6 +61,12 @@ class TemporaryFolder:
 
     def __exit__(self, *_: object) -> None:
         self.remove()
+
+
+def start_clearing(parent: Path) -> threading.Thread:
+    """Remove what killed runs left in `parent`. In a thread, since that may be a whole checkout."""
+    (thread := threading.Thread(target=_clear_abandoned, args=[parent], daemon=False)).start()
+    return thread
 
 
 def _signed(name: str) -> str:

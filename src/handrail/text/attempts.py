@@ -100,7 +100,7 @@ def from_attempt(number: int, text: str) -> str:
 
 def none_passed(attempts: Sequence[AttemptInfo]) -> str:
     errors = {each.error for each in attempts if each.state != "skipped"}
-    text = tr_both("No attempt passed, so the workspace is untouched.")
+    text = tr_both("No attempt passed, so nothing was applied.")
     return join_both(" ", [text, error]) if len(errors) == 1 and (error := errors.pop()) else text
 
 
@@ -116,6 +116,13 @@ def not_carried(paths: Sequence[str]) -> str:
     return tr(
         "What the attempt changed in {paths} stayed in its copy. Install or build here again if you need that.",
         paths=", ".join(paths),
+    )
+
+
+def jobs_stopped(commands: Sequence[str]) -> str:
+    return tr(
+        "The attempt's jobs ended with its copy, so they are not running here: {commands}",
+        commands=one_line(", ".join(commands), 300),
     )
 
 

@@ -79,6 +79,8 @@ class Adoption:
         turn.answer = self._attempt.answer
         if self._left:
             turn.emit(Notice(says.not_carried(self._left), "warning"))
+        if jobs := [job.command for job in self._result.jobs if job.exit_code is None]:
+            turn.emit(Notice(says.jobs_stopped(jobs), "warning"))
 
     async def conclude(self, turn: Turn) -> None:
         result = self._result

@@ -93,7 +93,8 @@ class Attempt:
         self.changed_outside = list(filter(os.path.isabs, result.changed_files))
         changes = () if result.changed_nothing else tuple(self.work.file_changes())
         self.tried_to_write = bool(changes) or (
-            self._settings.mode != "read-only" and tried_to_write(self.events)
+            self._settings.mode != "read-only"
+            and tried_to_write(self.events, [copy.path, self._settings.workdir])
         )
         self.update(
             state=state_of(result, changes, self.tried_to_write, self._settings.check_is_required),
@@ -134,7 +135,8 @@ class Attempt:
     def _keep(self, copy: Worktree, start: State) -> None:
         self.state = copy.state()
         self.work = copy.work(self.state)
-        self.kept.save(self.work, start)
+        # Commits do not come back with the files, and a check may have read them.
+        self.kept.save(self.work, None if copy.has_own_commits() else start)
 
     def _as_given(self, check: CheckRun, copy: Worktree) -> CheckRun:
         """A command that names the workspace's path has run with the copy's in its place."""

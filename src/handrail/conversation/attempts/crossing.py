@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from handrail.conversation.attempts.attempt import Attempt
-from handrail.core.events import CheckRun
+from handrail.core.events import CheckRun, Outcomes
 from handrail.core.language import tr
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checks.running import CannotCompare, Run, Runner
@@ -14,7 +15,11 @@ from handrail.workspace.copy import State
 
 
 class Suite(NamedTuple):
-    """The tests that one attempt wrote for one check."""
+    """The new tests that one attempt wrote for one check.
+
+    A test whose expectation it changed is none of them: the others stand by the old one, and only the task can say
+    who is right.
+    """
 
     author: Attempt
     check: CheckRun
@@ -24,7 +29,14 @@ class Suite(NamedTuple):
     def names(self) -> set[str]:
         """Empty if the runner names no test. The whole check then counts as one."""
         tests = self.check.tests
-        return {*tests.fixed, *tests.pass_either_way, *tests.rewritten} if tests else set()
+        return {*tests.fixed, *tests.pass_either_way} - {*tests.rewritten} if tests else set()
+
+    @property
+    def size(self) -> int:
+        has_rewritten = self.check.needs_new_tests or bool(self.check.tests and self.check.tests.rewritten)
+        if self.names or has_rewritten or not self.change.tests:
+            return len(self.names)
+        return 1
 
     def count_passed(self, run: Run) -> int:
         if self.names:
@@ -39,6 +51,8 @@ class Entrant:
     def __init__(self, attempt: Attempt) -> None:
         assert attempt.copy and attempt.runtime
         self.attempt = attempt
+        self.passed: dict[Suite, int] = {}
+        """How many tests it passes of each suite that could be run on it."""
         self._runner = Runner(attempt.copy.settings, attempt.runtime.workspace)
         objects, now = self._runner.objects, attempt.state
         earlier = {change.path: change.before for change in attempt.work.changes}
@@ -49,11 +63,11 @@ class Entrant:
             given: Sorted(objects, attempt.copy.path, now, earlier, command)
             for given, command in self._commands.items()
         }
-        changes = ((check, self._changes[check.command]) for check in attempt.info.checks)
-        self.suites = [Suite(attempt, check, change) for check, change in changes if change.tests]
+        suites = (Suite(attempt, check, self._changes[check.command]) for check in attempt.info.checks)
+        self.suites = [suite for suite in suites if suite.size]
 
     async def face(self, suites: Sequence[Suite]) -> None:
-        attempt, passed, total = self.attempt, 0, 0
+        attempt = self.attempt
         for suite in suites:
             if suite.author is attempt or suite.check.command not in self._changes:
                 continue
@@ -63,9 +77,9 @@ class Entrant:
                 run = await self._runner.in_copy(self._commands[suite.check.command], state)
             except (CannotCompare, CheckpointError, OSError):
                 continue
-            passed += suite.count_passed(run)
-            total += len(suite.names) or 1
-        attempt.update(activity="", cross_passed=passed, cross_total=total)
+            self.passed[suite] = suite.count_passed(run)
+        total = sum(suite.size for suite in self.passed)
+        attempt.update(activity="", cross_passed=sum(self.passed.values()), cross_total=total)
 
     def _with_tests_of(self, suite: Suite) -> State:
         suite.author.work.copy_into(self._runner.objects)
@@ -73,19 +87,28 @@ class Entrant:
 
 
 async def best_by_tests(attempts: Sequence[Attempt]) -> list[Attempt]:
-    """Those that pass the most of all the tests, which is to fail the fewest."""
-    if any(each.info.checks and each.info.changes for each in attempts):
-        entrants = [await asyncio.to_thread(Entrant, each) for each in attempts]
-        suites = [suite for entrant in entrants for suite in entrant.suites]
-        async with asyncio.TaskGroup() as together:
-            for entrant in entrants:
-                together.create_task(entrant.face(suites))
-    fewest = min(map(_failures, attempts))
-    return [each for each in attempts if _failures(each) == fewest]
+    """Those that fail the least. Each suite weighs the same, or the attempt with the most tests would win."""
+    if not any(each.info.checks and each.info.changes for each in attempts):
+        return list(attempts)
+    entrants = [await asyncio.to_thread(Entrant, each) for each in attempts]
+    suites = [suite for entrant in entrants for suite in entrant.suites]
+    async with asyncio.TaskGroup() as together:
+        for entrant in entrants:
+            together.create_task(entrant.face(suites))
+    failures = {each: Fraction(_count_old_failures(each, attempts)) for each in attempts}
+    for suite in suites:
+        others = [each for each in entrants if each.attempt is not suite.author]
+        if all(suite in each.passed for each in others):  # else it would favour those that were spared
+            for each in others:
+                failures[each.attempt] += 1 - Fraction(each.passed[suite], suite.size)
+    return [each for each in attempts if failures[each] == min(failures.values())]
 
 
-def _failures(attempt: Attempt) -> int:
-    info = attempt.info
-    return (
-        info.cross_total - info.cross_passed + sum(check.tests.failed for check in info.checks if check.tests)
-    )
+def _count_old_failures(attempt: Attempt, attempts: Sequence[Attempt]) -> int:
+    """The tests that were already failing and that it has not mended. Rewriting one does not mend it."""
+    old = {name for each in attempts for tests in _outcomes(each) for name in tests.already_failing}
+    return sum(tests.failed + len(old.intersection(tests.rewritten)) for tests in _outcomes(attempt))
+
+
+def _outcomes(attempt: Attempt) -> list[Outcomes]:
+    return [check.tests for check in attempt.info.checks if check.tests]

@@ -23,11 +23,11 @@ class Kept:
         self._folder = settings.workspace_dir / "attempts" / id
         self.journal = self._folder / "journal.jsonl"
 
-    def save(self, work: Work, start: State) -> None:
+    def save(self, work: Work, start: State | None) -> None:
+        """Without `start`, no workspace will count as the one that its checks ran on."""
         work.save(private_dir(self._folder / "work"))
-        (self._folder / "state").write_text(
-            start.with_versions({each.path: each.after for each in work.changes}).id
-        )
+        versions = {each.path: each.after for each in work.changes}
+        (self._folder / "state").write_text(start.with_versions(versions).id if start else "")
 
     def work(self) -> Work:
         if not (self._folder / "state").exists():

@@ -9,7 +9,7 @@ from handrail.conversation.attempts.kept import Kept
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import HandrailError, SettingsError
-from handrail.core.events import AttemptInfo, Choice, Rewound, TurnResult, TurnStarted, Undone
+from handrail.core.events import AttemptChanged, AttemptInfo, Choice, Rewound, TurnResult, TurnStarted, Undone
 from handrail.core.language import tr, tr_n
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn, new_id
@@ -20,15 +20,26 @@ from handrail.workspace.checkpoints.history import Checkpoints
 
 def last_attempts(stored: Stored) -> tuple[TurnResult, int]:
     """The result of the last turn that had attempts, and how many turns have followed it."""
-    later = 0
+    later, reported = 0, dict[int, AttemptInfo]()
     for event in reversed(stored.events):
-        if isinstance(event, TurnResult) and event.attempts:
-            return event, later
-        if isinstance(event, TurnStarted):
-            later += 1
+        match event:
+            case TurnResult() if event.attempts:
+                return event, later
+            case AttemptChanged(attempt):
+                reported.setdefault(attempt.number, attempt)
+            case TurnStarted() if reported:  # the turn was killed before its result
+                attempts = tuple(_as_killed(reported[number]) for number in sorted(reported))
+                return TurnResult("interrupted", attempts=attempts), later
+            case TurnStarted():
+                later += 1
     raise HandrailError(
         tr("This conversation has made no attempts. /attempts 3 makes three at the next message.")
     )
+
+
+def _as_killed(attempt: AttemptInfo) -> AttemptInfo:
+    state = "interrupted" if attempt.state in ("waiting", "running") else attempt.state
+    return replace(attempt, state=state, activity="")
 
 
 def find_attempt(result: TurnResult, number: int) -> AttemptInfo:
