@@ -208,6 +208,16 @@ async def test_a_proof_that_rests_on_a_commit_does_not_count_here(project, serve
     assert (states(result)[0], result.status) == ("passed", "checks_failed")
 
 
+async def test_files_and_links_that_name_the_copy_come_to_name_the_workspace(project, server, start):
+    work = 'echo "$PWD/value" > where && ln -s "$PWD/value" link'
+
+    result = await result_of(start(Models(server, a=work, b=work), check='cmp link "$(cat where)"'))
+
+    assert (result.status, result.choice.by) == ("done", "same")
+    assert project.read("where") == f"{project.dir}/value\n"
+    assert (project.dir / "link").readlink() == project.dir / "value"
+
+
 async def test_the_user_is_told_that_the_winners_jobs_have_ended(server, start):
     job = calls("bash", command="touch made; sleep 600", timeout=0.5)
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from handrail.build import Runtime
 from handrail.conversation.attempts.kept import Kept
+from handrail.conversation.attempts.moving import point_at_source
 from handrail.conversation.attempts.verdict import state_of, tried_to_write
 from handrail.core.errors import explained
 from handrail.core.events import (
     AttemptChanged,
     AttemptInfo,
-    CheckRun,
     Emit,
     Event,
     Notice,
@@ -99,10 +99,10 @@ class Attempt:
         self.update(
             state=state_of(result, changes, self.tried_to_write, self._settings.check_is_required),
             activity="",
-            answer=result.answer,
+            answer=self._as_given(result.answer),
             error=result.error,
             changes=changes,
-            checks=tuple(self._as_given(check, copy) for check in result.checks),
+            checks=tuple(replace(each, command=self._as_given(each.command)) for each in result.checks),
             usage=result.usage,
             cost_usd=result.cost_usd,
         )
@@ -133,14 +133,15 @@ class Attempt:
         return event
 
     def _keep(self, copy: Worktree, start: State) -> None:
-        self.state = copy.state()
-        self.work = copy.work(self.state)
-        # Commits do not come back with the files, and a check may have read them.
-        self.kept.save(self.work, None if copy.has_own_commits() else start)
+        self.work = copy.work(state := copy.state())
+        self.state = state.with_versions(moved := point_at_source(self.work, copy))
+        # Its proof holds only for what was checked, and commits do not come back with the files.
+        self.kept.save(self.work, None if moved or copy.has_own_commits() else start)
 
-    def _as_given(self, check: CheckRun, copy: Worktree) -> CheckRun:
-        """A command that names the workspace's path has run with the copy's in its place."""
-        return replace(check, command=check.command.replace(str(copy.path), str(self._settings.workdir)))
+    def _as_given(self, text: str) -> str:
+        """The text with the workspace's path in place of the copy's."""
+        assert self.copy
+        return text.replace(str(self.copy.path), str(self._settings.workdir))
 
     def _follow(self, event: Event) -> None:
         self._spending.count(event)
