@@ -33,6 +33,7 @@ async def test_uncommitted_work_is_reviewed_read_only_with_line_numbers(project,
     assert [(project.dir / name).exists() for name in "ab"] == [False, True]
 
 
+@pytest.mark.parametrize("default", ["main", "trunk"])
 @pytest.mark.parametrize(
     ("checked_out", "line"),
     [
@@ -42,11 +43,12 @@ async def test_uncommitted_work_is_reviewed_read_only_with_line_numbers(project,
         ("main", "/review feature"),
     ],
 )
-async def test_a_branch_is_reviewed_from_either_side(project, converse, branches, checked_out, line):
-    project.git("checkout", "-q", checked_out)
+async def test_a_branch_is_reviewed_from_either_side(project, converse, branches, checked_out, line, default):
+    project.git("branch", "-M", default)
+    project.git("checkout", "-q", checked_out.replace("main", default))
     conversation = converse()
 
-    await submit(conversation, line)
+    await submit(conversation, line.replace("main", default))
 
     assert "+on the branch" in notes(conversation) and "b/later.py" not in notes(conversation)
 
@@ -77,3 +79,16 @@ async def test_a_plain_folder_has_its_conversation_s_changes_reviewed(converse):
     await submit(conversation, "Write.", "/review")
 
     assert "    1 +fresh" in notes(conversation)
+
+
+def test_the_files_before_a_first_commit_are_reviewed_in_english(project, server):
+    project.git("init", "-q")
+    project.write("app.py", "first\n")
+    project.write("empty.py", "")
+    server.play(says("没有问题。"))
+
+    run = project.handrail("--language", "zh-CN", "/review")
+
+    sent = server.requests[0].messages[-1]["content"]
+    assert "    1 +first" in sent and "empty.py: New empty file." in sent and sent.isascii()
+    assert "正在审查尚未提交的改动。" in run.stderr

@@ -36,10 +36,10 @@ async def test_rewind_takes_back_words_files_or_both(project, converse, three_tu
 async def test_the_list_has_each_message_with_its_changes(three_turns):
     (menu,) = only(Menu, await submit(three_turns, "/rewind"))
 
-    assert [(option.label, len(option.options)) for option in menu.options] == [
-        ("Third.  [no changes]", 0),
-        ("Second.  [a +1 -1, b +0 -0]", 3),
-        ("First.  [a +1 -0]", 3),
+    assert [(option.label, option.about, len(option.options)) for option in menu.options] == [
+        ("Third.", "[no changes]", 0),
+        ("Second.", "[a +1 -1, b +0 -0]", 3),
+        ("First.", "[a +1 -0]", 3),
     ]
 
 

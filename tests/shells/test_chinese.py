@@ -77,6 +77,21 @@ def test_a_stored_denial_and_error_are_shown_in_chinese_again(project, server):
     assert "refused the key" in english and "禁止" not in english
 
 
+@pytest.mark.parametrize(
+    ("line", "flag", "said"),
+    [
+        ("", "--mode=自动{0}", "选项：mode 的值有误（无法识别 '自动{0}'）"),
+        ('max_steps = "十"', "-p", "（必须是整数）"),
+        ("host_ports = [0]", "-p", "（[0] 处：必须 >= 1）"),
+    ],
+)
+def test_a_wrong_setting_is_explained_in_chinese(project, server, line, flag, said):
+    project.state.mkdir()
+    (project.state / "config.toml").write_text(line)
+    project.env["HANDRAIL_LANGUAGE"] = "zh-CN"
+    assert said in project.handrail(flag, "做吧").stderr
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["bot", "-h"], ["rewind", "x"], ["undo"], ["-p", "/help"]])
 def test_the_language_in_the_users_file_holds_for_help_and_errors(project, server, arguments):
     project.state.mkdir()
@@ -100,11 +115,12 @@ def test_the_language_in_the_users_file_holds_for_help_and_errors(project, serve
         ),
         ("*斜体。*和***都有：***呢", "<em>斜体。</em>和<em><strong>都有：</strong></em>呢"),
         ("甲 * 乙 * 丙，`**注意：**这`", "甲 * 乙 * 丙，<code>**注意：**这</code>"),
+        ("~~删除。~~吧，等~~~一下", "<s>删除。</s>吧，等~~~一下"),
         ("**Note:**this", "**Note:**this"),
     ],
 )
 def test_emphasis_needs_no_space_beside_chinese(source, html):
-    assert MarkdownIt().use(cjk_emphasis).renderInline(source) == html
+    assert MarkdownIt().enable("strikethrough").use(cjk_emphasis).renderInline(source) == html
 
 
 def test_the_terminal_draws_that_in_bold_and_lines_up_a_table(monkeypatch):
@@ -130,7 +146,7 @@ def test_an_approval_and_a_rewind_under_a_gbk_locale(project, server):
         terminal.enter("写一个说明")
         terminal.shows("原因：当前是 ask 模式")
         time.sleep(PAUSE_SECONDS * 2)
-        terminal.press("y")
+        terminal.press("ｙ")
         terminal.shows("新增 说明.txt +1 -0")
         assert "* write(说明.txt)" in terminal.text() and project.read("说明.txt") == "你好\n"
         terminal.enter("/rewind 1")

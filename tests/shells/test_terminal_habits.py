@@ -108,3 +108,17 @@ def test_the_bell_is_for_a_question_or_a_long_turn_s_end(seconds, last, rings, b
     attention.observe(last)
 
     assert "".join(written).count(BELL) == bells
+
+
+def test_less_is_told_the_encoding_that_a_missing_locale_cannot_tell_it(project, server):
+    project.env |= {"LC_ALL": "xx_XX.UTF-8", "PAGER": "printenv LESSCHARSET"}
+    server.play(calls("write", path="a", content="行\n" * 100))
+    terminal = Terminal(project)
+    try:
+        terminal.shows("context")
+        terminal.enter("Write.")
+        terminal.shows("tokens in")
+        terminal.enter("/diff")
+        terminal.shows("utf-8")
+    finally:
+        terminal.close()

@@ -1,10 +1,12 @@
 """The user's language. Messages are written in English, and looked up in the gettext catalog in `locale/`."""
 
+import contextlib
 import functools
 import os
 import re
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 
 import msgspec
@@ -14,12 +16,15 @@ _ENTRY = r'(?m)^msgid (".+")\n(?:msgid_plural .+\n)?msgstr(?:\[0\])? (".+")$'
 REMEMBERED = 4000
 
 _language = ""
+_is_for_model = ContextVar("is_for_model", default=False)
 _twins: OrderedDict[str, str] = OrderedDict()
 """The translation of each text that `tr_both` has lately returned."""
 
 
 def language() -> str:
     """`en` or `zh-CN`. Until the settings are read, the process's variables decide."""
+    if _is_for_model.get():
+        return "en"
     return _language or _meant(os.environ.get("HANDRAIL_LANGUAGE", ""), os.environ)
 
 
@@ -27,6 +32,16 @@ def set_language(name: str, environ: Mapping[str, str]) -> None:
     """Use this language from now on, in the whole process; `auto` follows the locale in `environ`."""
     global _language
     _language = _meant(name, environ)
+
+
+@contextlib.contextmanager
+def for_the_model() -> Iterator[None]:
+    """Within it, words that are usually the user's, such as a diff's remarks, are English."""
+    token = _is_for_model.set(True)
+    try:
+        yield
+    finally:
+        _is_for_model.reset(token)
 
 
 def is_language_set() -> bool:

@@ -10,6 +10,7 @@ import msgspec
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
+from handrail.settings.problems import worded
 from handrail.settings.rules import check_pattern, parse_rule
 from handrail.settings.table import Options
 
@@ -69,6 +70,8 @@ def table() -> dict[str, Setting]:
 def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> dict[str, Any]:
     """`values` under their real names and types. Paths start at `folder`, or with ~ at `home`."""
     result = {}
+    if source == "options":
+        source = tr("options")
     for key, value in values.items():
         name = _spelled(key)
         refuse_misplaced_deny(value, source, key)
@@ -95,7 +98,7 @@ def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> di
                     "{source}: {key} is wrong ({error}). {allowed}",
                     source=source,
                     key=key,
-                    error=error,
+                    error=worded(error),
                     allowed=allowed,
                 )
             ) from None

@@ -59,12 +59,12 @@ def forked(origin: str, copy: str) -> str:
     return tr("Forked {origin} into {copy}.", origin=origin, copy=copy)
 
 
-def past_message(text: str, changes: Sequence[FileChange]) -> str:
-    """A message on one line, with what its turn changed."""
+def past_changes(changes: Sequence[FileChange]) -> str:
+    """What a turn changed, on one line."""
     files = [f"{change.path} +{change.added} -{change.removed}" for change in changes[:LISTED_CHANGES]]
     if len(changes) > LISTED_CHANGES:
         files.append(tr("{count} more", count=len(changes) - LISTED_CHANGES))
-    return f"{wording.one_line(text)}  [{', '.join(files) or tr('no changes')}]"
+    return f"[{', '.join(files) or tr('no changes')}]"
 
 
 def no_checkpoint(text: str) -> str:

@@ -21,8 +21,13 @@ from handrail.text.lines import joined
 from handrail.text.receipt import receipt
 
 DECISIONS = {
-    True: tr_later("allowed by {by} ({reason}): {action}"),
-    False: tr_later("denied by {by} ({reason}): {action}"),
+    ("mode", True): tr_later("allowed by mode ({reason}): {action}"),
+    ("rule", True): tr_later("allowed by rule ({reason}): {action}"),
+    ("user", True): tr_later("allowed by user ({reason}): {action}"),
+    ("mode", False): tr_later("denied by mode ({reason}): {action}"),
+    ("rule", False): tr_later("denied by rule ({reason}): {action}"),
+    ("user", False): tr_later("denied by user ({reason}): {action}"),
+    ("nobody", False): tr_later("denied by nobody ({reason}): {action}"),
 }
 RESULTS = {True: tr_later("{name} gave:"), False: tr_later("{name} failed:")}
 
@@ -72,7 +77,7 @@ def _audited(event: Event) -> str:
             arguments = (f"{name}: {value}" for name, value in call.arguments.items())
             return "\n".join([tr("call: {name}", name=call.name), *arguments])
         case Decision():
-            return tr(DECISIONS[event.allowed], by=event.by, reason=tr(event.reason), action=event.action)
+            return tr(DECISIONS[event.by, event.allowed], reason=tr(event.reason), action=event.action)
         case ToolResult():
             return f"{tr(RESULTS[event.ok], name=event.name)}\n{event.output}"
         case OwnCommand(command):

@@ -9,6 +9,7 @@ import msgspec
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
+from handrail.settings.problems import worded
 from handrail.settings.table import MOST_ATTEMPTS
 from handrail.text.conversation import encoding_guessed
 from handrail.text.printing import say
@@ -51,7 +52,9 @@ def read_tasks(path: Path) -> list[Task]:
                 raise ValueError(tr("the id {id} is used twice", id=task.id))
             tasks[task.id.lower()] = task
         except (ValueError, OSError, msgspec.DecodeError) as error:
-            problems.append(tr("{path}, line {number}: {error}", path=path, number=number, error=error))
+            problems.append(
+                tr("{path}, line {number}: {error}", path=path, number=number, error=worded(error))
+            )
     if problems or not tasks:
         raise SettingsError("\n".join(problems[:20]) or tr("{path} holds no tasks.", path=path))
     return list(tasks.values())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from handrail.conversation.attempts.attempt import Attempt
 from handrail.core.errors import HandrailError
 from handrail.core.events import Choice, Event
+from handrail.core.language import for_the_model
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.model import Model
 from handrail.core.text import clip_middle
@@ -75,9 +76,11 @@ def _task(conversation: Sequence[Event]) -> str:
 def _case(attempt: Attempt, room: int, redact: Callable[[str], str]) -> str:
     assert attempt.runtime and attempt.copy
     gate, root, info = attempt.runtime.workspace.gate, attempt.copy.path, attempt.info
+    with for_the_model():
+        patches = attempt.work.diffs()
     diffs = [
         f"{path} changed; its content is private.\n" if gate.hides_content(root / path) else diff
-        for path, diff in attempt.work.diffs().items()
+        for path, diff in patches.items()
     ]
     titles = {
         call.id: call.title

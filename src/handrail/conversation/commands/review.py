@@ -8,9 +8,10 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.proof import diffs_of
 from handrail.core.errors import SettingsError
 from handrail.core.events import Notice
-from handrail.core.language import tr, tr_later, tr_n
+from handrail.core.language import for_the_model, tr, tr_later, tr_n
 from handrail.core.messages import UserMessage
 from handrail.text.diffs import parse_diff
+from handrail.workspace.checkpoints.snapshot import Change
 from handrail.workspace.checkpoints.spans import Spans
 
 REVIEW = (
@@ -52,18 +53,24 @@ async def review(conversation: Conversation, ref: str) -> None:
 def _changes(conversation: Conversation, ref: str) -> tuple[str, dict[str, str], str]:
     """What is reviewed in words, each file's diff, and what else the model must know."""
     spans = Spans(conversation.settings)
-    default = spans.default_branch()
-    if not (ref or default):
-        diffs = diffs_of(conversation.settings, "all", conversation.id)
+    if not (ref or spans.is_in_git()):
+        with for_the_model():
+            diffs = diffs_of(conversation.settings, "all", conversation.id)
         return tr("Reviewing what this conversation has changed."), diffs, ""
+    subject, changes, remark = _changes_in_git(spans, ref)
+    with for_the_model():
+        return subject, spans.patches(changes), remark
+
+
+def _changes_in_git(spans: Spans, ref: str) -> tuple[str, list[Change], str]:
     if not ref and (changes := spans.since_ref("HEAD").changes):
-        return tr("Reviewing the uncommitted work."), spans.patches(changes), ""
+        return tr("Reviewing the uncommitted work."), changes, ""
     if ref and spans.is_on_default_branch() and (changes := spans.of_branch(ref)):
         subject = tr("Reviewing what {ref} would bring to this branch.", ref=ref)
-        return subject, spans.patches(changes), ELSEWHERE.format(ref=ref)
-    base = default if ref in ("", spans.current_branch()) else ref
-    subject = tr("Reviewing the work since {ref}.", ref=base)
-    return subject, spans.patches(spans.since_ref(base or ref).changes), ""
+        return subject, changes, ELSEWHERE.format(ref=ref)
+    if ref in ("", spans.current_branch()):
+        ref = spans.default_branch() or "HEAD"
+    return tr("Reviewing the work since {ref}.", ref=ref), spans.since_ref(ref).changes, ""
 
 
 def _numbered(patch: str) -> str:

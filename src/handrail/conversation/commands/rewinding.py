@@ -8,6 +8,7 @@ from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
 from handrail.project.stored import Stored
 from handrail.text import commands as says
+from handrail.text.wording import one_line
 from handrail.workspace.checkpoints.history import Checkpoints
 
 USAGE = "[N] [--chat|--files] [--force]"
@@ -51,7 +52,8 @@ def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
         choices = tuple(
             Option(tr(label), f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
         )
-        options.append(Option(says.past_message(turn.text, changes), command, choices if has_changes else ()))
+        label, about = one_line(turn.text), says.past_changes(changes)
+        options.append(Option(label, command, choices if has_changes else (), about))
     return Menu(tr(says.PICK_MESSAGE), tuple(options), tr(says.REWIND_FLAGS))
 
 

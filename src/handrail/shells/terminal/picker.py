@@ -47,9 +47,14 @@ class Picker:
         first = max(self._at - ROWS + 1, 0)
         lines = []
         for index, option in enumerate(self._options[first : first + ROWS], first):
-            about = Text(printable(f"  {option.about}".rstrip()))
-            label = Text(" ".join(printable(option.label).split("\n")))
-            label.truncate(max(columns - about.cell_len - 3, 10), overflow="ellipsis")
+            about = _cut(f"  {option.about}".rstrip(), columns // 2)
+            label = _cut(option.label, columns - about.cell_len - 3)
             is_chosen = index == self._at
             lines.append(("reverse" if is_chosen else "", f"{'▸' if is_chosen else ' '} {label}{about}"))
         return lines or [("class:dim", tr("Nothing matches."))]
+
+
+def _cut(text: str, columns: int) -> Text:
+    line = Text(printable(text).replace("\n", " "))
+    line.truncate(columns, overflow="ellipsis")
+    return line

@@ -34,7 +34,7 @@ from handrail.core.language import tr
 from handrail.core.text import printable
 from handrail.shells.terminal.pastes import Folds, PasteAwareInput
 from handrail.shells.terminal.picker import Picker
-from handrail.shells.tty.approval import PAUSE_SECONDS, answers
+from handrail.shells.tty.approval import PAUSE_SECONDS, answers, as_key
 from handrail.shells.tty.styles import can_page, choices
 
 T = TypeVar("T")
@@ -271,7 +271,7 @@ class Screen:
     def _answer(self, event: KeyPressEvent) -> None:
         """A key answers only between two pauses, so the first letter of a sentence never does."""
         assert self._question
-        question, key, was_armed = self._question[0], event.data.lower(), self._is_armed
+        question, key, was_armed = self._question[0], as_key(event.data), self._is_armed
         self._last_key = time.monotonic()
         if was_armed and key == "t":
             self._advising, self._draft, self.input.text = True, self.input.text, ""
@@ -283,7 +283,7 @@ class Screen:
             self._held_key = ""
 
     def _answer_if_alone(self, question: Question) -> None:
-        key, self._held_key = self._held_key.lower(), ""
+        key, self._held_key = as_key(self._held_key), ""
         if not (key and self._question and self._question[0] is question):
             return
         if key == "v":

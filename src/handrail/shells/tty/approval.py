@@ -6,6 +6,7 @@ import os
 import sys
 import termios
 import tty
+import unicodedata
 
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import HandrailError
@@ -27,6 +28,11 @@ def answers(question: Question) -> dict[str, Answer]:
     if question.kind == "plan":
         keys["e"] = Answer(False, edited=question.detail)
     return keys
+
+
+def as_key(typed: str) -> str:
+    """The key that is meant, also by a capital or by an input method's full-width letter."""
+    return unicodedata.normalize("NFKC", typed).lower()
 
 
 async def read_input() -> str:
@@ -61,7 +67,7 @@ async def ask(question: Question) -> Answer:
             with contextlib.suppress(TimeoutError):
                 while await asyncio.wait_for(read_input(), PAUSE_SECONDS):
                     pass
-            key = (await read_input()).strip("\x04").lower()
+            key = as_key(await read_input()).strip("\x04")
     finally:
         termios.tcsetattr(0, termios.TCSAFLUSH, before)
     if key == "e":

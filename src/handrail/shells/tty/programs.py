@@ -1,6 +1,8 @@
 """What is handed to the user's own programs: the pager, the editor and the clipboard."""
 
 import base64
+import os
+import sys
 from collections.abc import Sequence
 
 import click
@@ -12,6 +14,8 @@ from handrail.shells.tty.styles import rendered, whole_diff
 
 def page(diffs: Sequence[str]) -> None:
     """Show the diffs in `$PAGER`, or else in less."""
+    if sys.stdout.encoding == "utf-8":  # under a locale that is not installed, less shows Chinese as bytes
+        os.environ.setdefault("LESSCHARSET", "utf-8")
     click.echo_via_pager(rendered([whole_diff(diff)]) for diff in diffs)
 
 

@@ -17,7 +17,7 @@ from handrail.workspace.checkpoints.records import Record
 from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
 
-DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "HEAD")
+DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "trunk", "develop", "HEAD")
 RAW_DIFF = ("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z")
 
 
@@ -37,13 +37,19 @@ class Spans:
         self._settings = settings
         self._store = Store(settings)
 
+    def is_in_git(self) -> bool:
+        return self._git("rev-parse", "--is-inside-work-tree").strip() == b"true"
+
     def default_branch(self) -> str:
         """Empty in a plain folder."""
         return next((ref for ref in DEFAULT_BRANCHES if self._fork_point(ref)), "")
 
     def since_ref(self, ref: str) -> Span:
         """What a pull request against `ref` would hold, with the work that is not committed yet."""
-        if not (base := self._fork_point(ref)):
+        base = self._fork_point(ref)
+        if not base and ref == "HEAD" and self.is_in_git():  # nothing is committed yet
+            base = self._git("hash-object", "-t", "tree", os.devnull).decode().strip()
+        if not base:
             raise SettingsError(
                 tr("{ref} is no git branch, tag or commit that shares history with this one.", ref=ref)
             )
@@ -61,7 +67,8 @@ class Spans:
 
     def is_on_default_branch(self) -> bool:
         upstream = os.fsdecode(self._git("symbolic-ref", "--short", "refs/remotes/origin/HEAD")).strip()
-        return self.current_branch() in filter(None, ["main", "master", upstream.removeprefix("origin/")])
+        names = ["main", "master", upstream.removeprefix("origin/"), self.default_branch()]
+        return self.current_branch() in filter(None, names)
 
     def of_branch(self, ref: str) -> list[Change]:
         """What `ref` has changed since it parted from what is checked out."""
