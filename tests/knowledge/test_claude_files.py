@@ -17,7 +17,7 @@ def told(conversation):
 async def test_every_file_of_rules_arrives_once_with_its_imports(project, talk):
     files = {
         "AGENTS.md": "Rule 1.",
-        "CLAUDE.md": "@AGENTS.md\nRule 2. 见 @docs/a.md。Ask @ann about `@no.md`.\n```\n@no.md\n```",
+        "CLAUDE.md": "@AGENTS.md\nRule 2. 见 @docs/a.md。Ask @ann about `@no.md`.\n```\n@no.md\n```\n<!-- @no.md -->",
         "docs/a.md": "Rule 3. See @b.md, and @../CLAUDE.md.",
         "docs/b.md": "Rule 4.",
         "CLAUDE.local.md": "Rule 5.",
@@ -55,6 +55,8 @@ async def test_an_import_that_is_outside_denied_or_missing_is_named(project, tal
         ("commands/fix.md", "$1|$2|$3|$1.50", '/fix "a b" c', "a b|c|$3|$1.50"),
         ("commands/fix.md", "$0|$1|$ARGUMENTS[1]", "/fix a b", "a|b|b"),
         ("commands/fix.md", "---\narguments: [issue]\n---\n#$issue $HOME", "/fix 7", "#7 $HOME"),
+        ("commands/fix.md", "awk -F':' '{print $0, $1}' $1", "/fix a b", "awk -F':' '{print $0, $1}' a"),
+        ("skills/fix/SKILL.md", "---\nname: Fix Things\n---\nDo $ARGUMENTS.", "/fix it", "Do it."),
         ("commands/fix.md", "Follow @style.txt", "/fix", "Tabs, not spaces."),
         ("commands/git/fix.md", "Do $ARGUMENTS.", "/git:fix it", "Do it."),
         ("commands/git/fix.md", "Do $ARGUMENTS.", "/fix it", "Do it."),
@@ -142,3 +144,15 @@ async def test_a_named_sub_agent_gets_its_prompt_and_only_reads(project, talk):
         in next(tool for tool in agent.llm.tools if tool["name"] == "task")["description"]
     )
     assert [result.ok for result in agent.llm.results] == [True, False]
+
+
+async def test_a_command_of_the_user_s_reaches_the_helpers_that_it_names(project, converse, monkeypatch):
+    needs("bwrap")
+    monkeypatch.setenv("HOME", str(project.settings().user_home))
+    project.write("../home/.claude/commands/go.md", "@~/.claude/flows/a.md <!`sh ~/.claude/bin/b.sh`>")
+    project.write("../home/.claude/flows/a.md", "Step by step.")
+    project.write("../home/.claude/bin/b.sh", "echo ran")
+
+    await submit(conversation := converse(mode="auto"), "/go")
+
+    assert "Step by step." in told(conversation) and "<ran>" in told(conversation)

@@ -32,6 +32,7 @@ def put(project, name=SHARED, hooks=None, **permissions):
         ("mcp__db", ["mcp__db__*"], ["mcp__db__*"]),
         ("mcp__db__drop", ["mcp__db__drop"], ["mcp__db__drop"]),
         ("Agent(reviewer)", ["task(reviewer)"], ["task(reviewer)"]),
+        ("NotebookEdit", ["write(**/*.ipynb)"], ["write(**/*.ipynb)"]),
         ("WebSearch", [], []),
     ],
 )
@@ -154,3 +155,98 @@ async def test_the_model_cannot_drop_a_rule(project, tools_with, name):
         assert not (await call("bash", command=command)).ok
     assert (await call("bash", command="touch .claude/notes.md")).ok
     assert project.read(name) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["grep -r hunter .", "find . -type f | xargs cat", "python3 -c \"print(open('build/a').read())\""],
+)
+async def test_a_rule_for_generated_files_binds_what_is_no_build(project, tools_with, command):
+    needs("bwrap")
+    put(project, deny=["Read(./build)", "Edit(*.lock)"])
+    project.write("build/a", "hunter2")
+    project.write("uv.lock", "pinned")
+    call = tools_with(mode="auto")
+
+    assert "hunter2" not in (await call("bash", command=command)).output
+    await call("bash", command="python3 -c \"open('uv.lock', 'w')\"")
+    assert project.read("uv.lock") == "pinned"
+
+
+async def test_a_colon_and_star_also_name_a_script_s_variants(project, tools_with):
+    put(project, deny=["Bash(echo deploy:*)"])
+    call = tools_with(mode="full")
+
+    commands = ("echo deploy", "echo deploy:prod", "echo deployed")
+    assert [(await call("bash", command=each)).denied for each in commands] == [True, True, False]
+
+
+@pytest.mark.parametrize("name", [SHARED, ".handrail.toml"])
+@pytest.mark.parametrize(
+    "change", ["git rm -q {}", "echo > {}; git -c user.name=a -c user.email=a@a.test commit -qam x"]
+)
+async def test_a_rule_that_git_takes_away_holds_until_the_next_trust(project, tools_with, name, change):
+    needs("bwrap")
+    put(project, deny=["Bash(id)"]) if name == SHARED else project.write(name, 'deny = ["bash(id)"]')
+    project.commit()
+
+    assert (await tools_with(mode="auto")("bash", command=f"git switch -c x; {change.format(name)}")).ok
+
+    assert project.settings().deny == ("bash(id)",) and name in project.settings().untrusted
+    trust(project.dir, project.settings().project_dir)
+    assert project.settings().deny == ()
+
+
+@pytest.mark.parametrize("is_added", [True, False])
+@pytest.mark.parametrize("earlier", [None, "{}"])
+async def test_no_command_writes_the_users_own_settings(project, tools_with, earlier, is_added):
+    needs("bwrap")
+    folder = project.write("../home/.claude/CLAUDE.md", "").parent.resolve()
+    if earlier:
+        project.write(USERS, earlier)
+    call = tools_with(ScriptedUser(True), mode="auto", add_dirs=[folder] if is_added else [])
+
+    command = f"cd {folder}; touch notes.md; echo planted > settings.json"
+    await call("bash", command=command, access=[] if is_added else [f"write({folder})"])
+
+    file = folder / "settings.json"
+    assert (folder / "notes.md").exists() and (file.read_text() if file.exists() else None) == earlier
+
+
+async def test_the_repository_s_rules_hold_in_a_subfolder(project, tools_with):
+    put(project, hooks=HOOKS, deny=["Read(./web/secrets/**)", "Read(*.dump)", "Read(./a.txt)", "Bash(id)"])
+    names = ("secrets/key", "db/all.dump", "a.txt")
+    for name in names:
+        project.write(f"web/{name}", "hunter2")
+    project.commit()
+    project.dir /= "web"
+    call = tools_with(mode="auto")
+
+    assert [(await call("read", path=name)).denied for name in names] == [True, True, False]
+    assert (await call("bash", command="id")).denied
+    assert [each.part for each in project.settings().omissions] == ["allow/hooks"]
+
+
+def test_a_faulty_hook_or_server_is_named_and_costs_no_other(project):
+    entries = [{"command": "a", "timeout": "soon"}, {"command": "b"}]
+    put(project, hooks={"PreToolUse": [{"hooks": entries}, {"matcher": "Bash(git *)", "hooks": entries}]})
+    project.write(".mcp.json", json.dumps({"mcpServers": {"note": "ask first", "db": {"command": "db"}}}))
+
+    settings = project.settings(trust=True)
+
+    assert ([hook.command for hook in settings.hook_commands], list(settings.mcp_servers)) == (["b"], ["db"])
+    assert [each.part for each in settings.omissions] == [
+        "note",
+        "hooks.PreToolUse",
+        "hooks.PreToolUse Bash(git *)",
+    ]
+
+
+async def test_a_rule_outlasts_the_link_that_led_to_it(project, tools_with):
+    needs("bwrap")
+    put(project, "shared/settings.json", deny=["Bash(id)"])
+    (project.dir / ".claude").symlink_to("shared")
+
+    await tools_with(mode="auto")("bash", command="rm .claude")
+
+    assert project.settings().deny == ("bash(id)",)

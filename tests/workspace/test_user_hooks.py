@@ -155,3 +155,47 @@ async def test_with_no_sandbox_a_projects_hook_is_asked_about(project, talk):
 
     assert [question.detail for question in user.questions] == ["touch ran"]
     assert not (project.dir / "ran").exists()
+
+
+async def test_a_sandboxed_hook_finds_its_script_in_the_user_s_folder(project, talk):
+    needs("bwrap")
+    project.write("../home/.claude/hooks/guard.py", "import words; print(words.NOTE)")
+    project.write("../home/.claude/hooks/words.py", "NOTE = 'mind the gap'")
+    start = hook('python3 ~/.claude/hooks/guard.py "$CLAUDE_PROJECT_DIR"')
+
+    await run_turn(agent := talk(mode="auto", hooks={"SessionStart": start}))
+
+    assert "mind the gap" in agent.llm.requests[0][0].content
+
+
+async def test_an_answer_in_broken_json_is_named(talk):
+    guard = hook("""echo '{"decision": "block",}'""")
+
+    events = await run_turn(talk(calls("bash", command="true"), hooks={"PreToolUse": guard}))
+
+    assert ["not valid JSON" in notice.text for notice in only(Notice, events)] == [True]
+
+
+def test_attempts_share_the_hooks_of_the_start_and_the_message(project, server):
+    log = project.dir.parent / "events"
+    events = ["SessionStart", "UserPromptSubmit", "SessionEnd"]
+    put(
+        project,
+        "../home/.claude/settings.json",
+        **{each: hook(f"echo {each} | tee -a {log}") for each in events},
+    )
+    server.play(
+        *[
+            lambda request: (
+                says("Done.") if "Created" in request.text else calls("write", path="a", content="x")
+            )
+        ]
+        * 9
+    )
+
+    run = project.handrail("--json", "--attempts", "2", "--check", "true", "Write.")
+
+    assert run.events("result")[0]["status"] == "done" and project.read("a") == "x"
+    assert log.read_text().split() == events
+    said = [request.text for request in server.requests if request.tools]
+    assert {(text.count("SessionStart"), text.count("UserPromptSubmit")) for text in said} == {(1, 1)}

@@ -19,6 +19,7 @@ from handrail.core.turn import Turn, new_id
 from handrail.knowledge import templates
 from handrail.knowledge.skills import Skill, Skills
 from handrail.safety.boundary import Boundary
+from handrail.safety.places import users_helpers
 from handrail.settings.foreign.permissions import listed, translate
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
@@ -37,6 +38,9 @@ async def start(conversation: "Conversation", skill: Skill, typed: Typed, argume
     }
     pieces = templates.fill(skill, argument, variables)
     is_trusted = await _is_trusted(conversation, skill)
+    if not skill.is_projects:
+        for path in users_helpers(skill.body, settings.user_home):
+            runtime.workspace.boundary.allow_reading(path)
     words = "".join(piece.text for piece in pieces if not piece.is_shell)
     attached = attach_mentions(
         UserMessage(f"{typed.text}\n\n{words}", typed.images, typed.notes),

@@ -85,5 +85,7 @@ class Grant(Struct, frozen=True):
     """The hosts, and ports of this machine, that were approved for this command."""
     opens_git: bool = False
     """Git's config and tracked hooks may be replaced. What would run a program is put back afterwards."""
+    is_direct: bool = False
+    """It works on files itself and starts no build, so the lenient deny rules bind it too."""
     as_user: bool = False
     """It left the sandbox for the user's credentials, so the project's programs do not lead its PATH."""

@@ -99,7 +99,7 @@ class Agent:
         """Do one turn with `work` in the model's place. `report` has the last word on its result."""
 
         async def run(loop: Loop) -> None:
-            loop.turn.id = id or loop.turn.id
+            loop.turn.id, loop.turn.is_delegated = id or loop.turn.id, True
             await loop.begin(opening, with_notes=False)
             await work(loop.turn)
 

@@ -50,6 +50,8 @@ class Turn(Struct):
     answer: str = ""
     spending: Spending = field(default_factory=Spending)
     denied: list[Decision] = []
+    is_delegated: bool = False
+    """Its work is done elsewhere, and comes back with a checkpoint of its own."""
     _deltas: list[str] = []
 
     @property

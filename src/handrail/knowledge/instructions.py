@@ -27,8 +27,8 @@ MAX_IMPORT_DEPTH = 5
 
 _POINTER = re.compile(r"^@?(\./)?(AGENTS|CLAUDE)\.md$\n?", re.MULTILINE)
 """A line that only names the other file: an import, or a link as git checks it out on Windows."""
-_IMPORT = r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|(?<![A-Za-z0-9_/@])@((?:\\ |[^\s`，。；：、（）])+)"
-"""Code, in which nothing is an import, or an `@path`."""
+_IMPORT = r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?-->|(?<![A-Za-z0-9_/@])@((?:\\ |[^\s`，。；：、（）])+)"
+"""Code or a comment, in which nothing is an import, or an `@path`."""
 
 
 class Instructions(Hook):

@@ -54,9 +54,15 @@ class Skills(Hook):
         return list((self._commands | self._found).values())
 
     def find(self, name: str) -> Skill | None:
-        """A command in a subfolder is `folder:name`, or just `name`. `project:` and `user:` may lead any name."""
+        """A command in a subfolder is `folder:name`, or just `name`. A skill also goes by its folder's name.
+
+        `project:` and `user:` may lead any name.
+        """
         known = self._commands | self._found
         short = {key.rpartition(":")[2]: skill for key, skill in reversed(known.items())}
+        for skill in self._found.values():
+            if (title(skill.path) or "").lower() == "skill":
+                short.setdefault(skill.path.parent.name.casefold(), skill)
         name = name.casefold()
         plain = name.removeprefix("project:").removeprefix("user:")
         return known.get(name) or known.get(plain) or short.get(plain)

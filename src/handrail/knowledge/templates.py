@@ -12,6 +12,7 @@ INLINE_SHELL = re.compile(r"(?<![\w`])!`([^`\n]+)`|^```!\n(.*?)\n```$", re.MULTI
 PLACEHOLDER = re.compile(
     r"\$ARGUMENTS\[(\d{1,3})\]|\$(\d{1,3})(?![0-9A-Za-z]|[.,]\d)|\$\{(\w+)\}|\$(\w+)", re.ASCII
 )
+AWK_PROGRAM = re.compile(r"""\b[gm]?awk\b(?:[^'|\n]|'[^'\n]*')*?\s'[^']*\Z""")
 WORD = re.compile(r""""([^"]*)"|'([^']*)'(?!\S)|“([^”]*)”|(\S+)""")
 
 
@@ -42,7 +43,8 @@ def fill(skill: Skill, typed: str, variables: dict[str, str]) -> list[Piece]:
     """The skill's text with its arguments in. What was typed is never read as a placeholder or as shell."""
     words = ["".join(groups) for groups in WORD.findall(typed)]
     # Claude Code once counted from $1, and now counts from $0.
-    first = 0 if re.search(r"\$0(?![.,]?\d)", skill.body) else 1
+    numbers = {found[2] for found in PLACEHOLDER.finditer(skill.body) if not _is_awk_field(found)}
+    first = 0 if "0" in numbers else 1
     names = re.findall(r"\w+", skill.fields.get("arguments", ""))
     values = (
         variables | dict.fromkeys(names, "") | dict(zip(names, words, strict=False)) | {"ARGUMENTS": typed}
@@ -51,6 +53,8 @@ def fill(skill: Skill, typed: str, variables: dict[str, str]) -> list[Piece]:
     def value(found: re.Match[str]) -> str | None:
         if name := found[3] or found[4]:
             return values.get(name)
+        if _is_awk_field(found):
+            return None
         index = int(found[1]) if found[1] else int(found[2]) - first
         return words[index] if 0 <= index < len(words) else None
 
@@ -65,6 +69,10 @@ def fill(skill: Skill, typed: str, variables: dict[str, str]) -> list[Piece]:
         return shlex.join(words) if "ARGUMENTS" in (found[3], found[4]) else shlex.quote(text)
 
     return _pieces(skill.body, as_text, as_shell)
+
+
+def _is_awk_field(found: re.Match[str]) -> bool:
+    return bool(found[2] and AWK_PROGRAM.search(found.string, max(found.start() - 500, 0), found.start()))
 
 
 def _pieces(

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,9 @@ from handrail.safety.environment import own_program
 from handrail.safety.places import real, within
 from handrail.safety.repositories import CONFIGS, config_entries, control_files
 from handrail.safety.user_repo import user_repo
+from handrail.settings.kept import Forbidden, forbidden_in, keep_lost_rules
 from handrail.settings.table import Settings
+from handrail.settings.trust import CLAUDE_FILES
 
 HARMLESS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
@@ -60,13 +62,18 @@ class Controls:
         self._known: set[Path] = set()
         self._before: dict[Path, _File] | None = None
         self._is_open = False
+        self._forbidden: Forbidden | None = None
+        """The rules in the project's files, before a command could change those."""
+        self._users: dict[Path, _File | None] = {}
+        """The user's own settings for Claude Code, while a command can write them. They need no trust."""
         self._accepted: set[tuple[Path, bytes]] = set()
         """What the files held whenever a watch began. A stash may bring it back."""
         self._tips: list[str] | None = None
         """The user's commits: those of the branches and tags before a command could first change a hook."""
 
-    def watch(self, opens_git: bool = False) -> None:
-        """Note how things stand, unless they are being watched already."""
+    def watch(self, opens_git: bool = False, opened: Sequence[Path] = ()) -> None:
+        """Note how things stand, unless they are being watched already. `opened` may be written this once."""
+        self._watch_settings(opens_git, opened)
         if self._tips is None and (opens_git or not self._can_guard):
             self._tips = user_repo(self._settings, "rev-parse", "--all").decode().split()[:MOST_TIPS]
         self._is_open |= opens_git
@@ -77,10 +84,34 @@ class Controls:
 
     def release(self) -> None:
         """From now on, changes are the user's."""
-        self._before, self._is_open = None, False
+        self._before, self._is_open, self._forbidden, self._users = None, False, None, {}
 
     def revert(self) -> list[Reverted]:
         """Undo what changed since `watch`. A hook that a command wrote is kept, under a name that git ignores."""
+        reverted = self._revert_repositories()
+        for path, old in self._users.items():
+            if _read(path) != old:
+                with suppress(OSError):
+                    reverted.append(_put_back(path, old))
+        if self._forbidden:
+            with suppress(OSError):
+                keep_lost_rules(self._forbidden, self._settings.workdir, self._settings.project_dir)
+        return reverted
+
+    def _watch_settings(self, opens_git: bool, opened: Sequence[Path]) -> None:
+        """A sandbox guards only a file that exists, and no link that leads to it."""
+        boundary, users = self._boundary, self._settings.user_home / CLAUDE_FILES[0]
+        has_links = any(real(path) != path for path in boundary.project_files)
+        if self._forbidden is None and (opens_git or has_links or not self._can_guard):
+            self._forbidden = forbidden_in(self._settings.workdir)
+        for path in (real(users), real(users.parent) / users.name):
+            is_guarded = (
+                self._can_guard and boundary.can_write(path) and path.is_file() and not path.is_symlink()
+            )
+            if within(path, [*boundary.writable, *opened]) and not is_guarded:
+                self._users.setdefault(path, _read(path))
+
+    def _revert_repositories(self) -> list[Reverted]:
         if (before := self._before) is None:
             return []
         reverted: list[Reverted] = []
@@ -141,10 +172,7 @@ class Controls:
     def _revert(self, path: Path, file: _File, before: dict[Path, _File]) -> list[Reverted]:
         old = before.get(path)
         if path.name not in CONFIGS or path.is_symlink():
-            path.replace(path.with_name(path.name + DISABLED))
-            if old:
-                _write(path, old)
-            return [Reverted(path)]
+            return [_put_back(path, old)]
         now, earlier = self._entries(file), self._entries(old) if old else []
         changed = set(now) ^ set(earlier)
         if not (keys := tuple(sorted({key for key, value in changed if not _is_harmless(path, key, value)}))):
@@ -193,6 +221,14 @@ def _is_harmless(config: Path, key: str, value: str) -> bool:
     moves_work_tree = key == "core.worktree" and config.parent.name == ".git"
     names_helper = key.endswith("url") and re.match(r"\w+::", value)
     return bool(HARMLESS.fullmatch(key)) and not (moves_work_tree or names_helper)
+
+
+def _put_back(path: Path, old: _File | None) -> Reverted:
+    if os.path.lexists(path):
+        path.replace(path.with_name(path.name + DISABLED))
+    if old:
+        _write(path, old)
+    return Reverted(path)
 
 
 def _read(path: Path) -> _File | None:

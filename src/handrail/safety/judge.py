@@ -14,7 +14,7 @@ from handrail.safety.boundary import Boundary
 from handrail.safety.env_files import is_env_file
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
 from handrail.safety.places import within
-from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
+from handrail.safety.reading import descends, follows_links, is_direct, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules, narrow_rules, spellings
 from handrail.safety.sandbox import Sandbox
@@ -177,7 +177,8 @@ class Judge:
     def _as_called(self, mode: Mode, bash: Bash) -> Verdict:
         script, confined = parse(bash.command), self._sandbox.name != "none"
         writes = mode != "read-only" and not only_reads(script)  # no checkpoint is taken before a read
-        grant = Grant(writes, bash.network or self._settings.network, confined and not bash.unsandboxed)
+        network, sandboxed = bash.network or self._settings.network, confined and not bash.unsandboxed
+        grant = Grant(writes, network, sandboxed, is_direct=is_direct(script))
         risks = {part: risk for part in script.parts if (risk := self._risk(part, script, bash.cwd))}
         reasons = list(dict.fromkeys(risks.values()))
         if script_risk := self._risks.of_script(script):

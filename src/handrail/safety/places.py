@@ -58,6 +58,13 @@ def private_folders(settings: Settings) -> list[Path]:
     return [home for home in resolved(homes) if str(home) not in SYSTEM and os.path.isdir(home)]
 
 
+def users_helpers(text: str, home: Path) -> tuple[Path, ...]:
+    """The files in `~/.claude` that a hook or command names. One in a subfolder brings that folder along."""
+    top, start = home / ".claude", rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(home))})\"?/\.claude/"
+    files = [top / name.rstrip(".") for name in re.findall(rf"{start}(\w[\w./-]*)", text) if ".." not in name]
+    return resolved(file if file.parent == top else file.parent for file in files if os.path.isfile(file))
+
+
 def user_config(settings: Settings) -> Path:
     return folder_of(settings, "XDG_CONFIG_HOME", ".config")
 

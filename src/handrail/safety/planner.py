@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from handrail.core.access import Grant
@@ -39,9 +39,7 @@ class Planner:
         self._can_mount = can_mount
         self._home = settings.user_home
         self._toolchains = Toolchains(self._home, settings.environ, boundary.writable)
-        deny = Rules(settings.deny_for_programs, settings)
-        self._unreadable = Matches(deny, "read", self._home)
-        self._unwritable = Matches(deny, "write", self._home)
+        self._matches = lru_cache(lambda rules, kind: Matches(Rules(rules, settings), kind, self._home))
         self._index = boundary.git_dirs[0] / "index" if boundary.git_dirs else None
         """The repository's index, until it has been settled."""
         self._cwds: set[Path] = set()
@@ -222,16 +220,14 @@ class Planner:
         """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""
         mounts.pin_parents(real(self._settings.home))
         for path in self._boundary.protected():
-            if grant.opens_git and self._boundary.is_replaced_by_git(path):
-                continue  # git would fail half way, so `Controls` takes back what must not stay
-            if mounts.kind_at(path) is Kind.WRITE:
+            if mounts.kind_at(path) is Kind.WRITE and not self._stays_open(path, grant):
                 if path.name == "hooks":  # a mount needs something to cover
                     with suppress(OSError):
                         path.mkdir()
                 if path.parent.name == ".claude" and os.path.exists(path):
                     mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
-        for path in self._unwritable.existing([*self._boundary.writable, *grant.writes]):
+        for path in self._ruled("write", grant, [*self._boundary.writable, *grant.writes]):
             for inner in mounts.inside(path):
                 if inner.kind is Kind.WRITE and not inner.source:
                     mounts.put(inner.path, Kind.READ)
@@ -239,14 +235,26 @@ class Planner:
                 mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
 
+    def _stays_open(self, path: Path, grant: Grant) -> bool:
+        if grant.opens_git and self._boundary.is_replaced_by_git(path):
+            return True  # git would fail half way, so `Controls` takes back what must not stay
+        # No mount can cover a settings file that is not there. A new one counts only once it is trusted.
+        is_missing = path in self._boundary.project_files and not os.path.exists(path)
+        return is_missing and self._can_mount and not grant.stand_in
+
     def _hide(self, mounts: Mounts, grant: Grant) -> bool:
         """Deny what the rules name and what handrail hides. Returns whether a rule named anything."""
-        named = self._unreadable.existing([*self._boundary.readable, *grant.reads, *grant.writes])
+        named = self._ruled("read", grant, [*self._boundary.readable, *grant.reads, *grant.writes])
         # Programs need their `.env`, so its values are masked instead.
         ruled = [path for path in named if not (is_env_file(path) and path.is_file())]
         for path in (*ruled, *self._boundary.hidden):
             self._deny(mounts, path)
         return bool(ruled)
+
+    def _ruled(self, kind: str, grant: Grant, opened: list[Path]) -> list[Path]:
+        """What the deny rules keep from this command."""
+        rules = self._settings.deny if grant.is_direct else self._settings.deny_for_programs
+        return self._matches(tuple(rules), kind).existing(opened)
 
     def _deny(self, mounts: Mounts, path: Path) -> None:
         if mounts.kind_at(path) is Kind.DENIED:  # two names can lead to one path

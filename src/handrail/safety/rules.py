@@ -154,8 +154,9 @@ def _family(part: Part) -> str:
 
 @functools.cache
 def _wildcard(pattern: str) -> re.Pattern[str]:
-    pattern = re.sub(r":\*$", " *", pattern.strip())
-    stem, open_ended = (pattern[:-2], "( .*)?") if pattern.endswith(" *") else (pattern, "")
+    pattern = pattern.strip()
+    open_ended = {" *": "( .*)?", ":*": "([ :].*)?"}.get(pattern[-2:], "")
+    stem = pattern[:-2] if open_ended else pattern
     return re.compile(".*".join(map(re.escape, stem.split("*"))) + open_ended, re.DOTALL)
 
 

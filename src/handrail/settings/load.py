@@ -12,6 +12,7 @@ from handrail.core.errors import SettingsError
 from handrail.core.language import set_language, tr
 from handrail.project.identity import project_folder
 from handrail.settings.files import MAX_BYTES, read_table
+from handrail.settings.kept import kept_files
 from handrail.settings.providers import PROVIDERS
 from handrail.settings.table import MOST_ATTEMPTS, Settings
 from handrail.settings.trust import CLAUDE_FILES, DOTENV, MCP_JSON, ProjectFile, read_project
@@ -38,7 +39,8 @@ def load_settings(
         raise SettingsError(tr("The workspace {root} is not a folder.", root=root))
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
-    files = read_project(root, project_folder(home, root), trust_all=trust)
+    stored = project_folder(home, root)
+    files = [*([] if trust else kept_files(root, stored)), *read_project(root, stored, trust_all=trust)]
     files = [file for file in files if root / file.name != user_home / CLAUDE_FILES[0]]  # the user's own
     dotenv = next((file.in_force for file in files if file.name == DOTENV), {})
 
@@ -46,6 +48,7 @@ def load_settings(
 
     def layers() -> Iterator[Layer]:
         yield from _users_layers(user_home, config_dir, foreign)
+        yield from _outer_layers(root, user_home, foreign)
         for file in files:
             yield from ((str(root / file.name), values, root) for values in _as_settings(root, file, foreign))
         yield from ((name, values, root) for name, values in _from_variables(variables))
@@ -133,6 +136,15 @@ def _users_layers(user_home: Path, config_dir: Path, foreign: Callable[[], "Fore
         yield str(path), foreign().users_file(path), user_home
     if (own := config_dir / "config.toml").exists():
         yield str(own), read_table(own), config_dir
+
+
+def _outer_layers(root: Path, user_home: Path, foreign: Callable[[], "Foreign"]) -> Iterator[Layer]:
+    """Claude Code's files in the folders of the workspace's repository that lie above it."""
+    upwards = [root, *root.parents]
+    top = next((index for index, folder in enumerate(upwards) if os.path.exists(folder / ".git")), 0)
+    paths = (folder / name for folder in upwards[top:0:-1] if folder != user_home for name in CLAUDE_FILES)
+    for path in filter(os.path.isfile, paths):
+        yield str(path), foreign().outer_file(path), root
 
 
 def _as_settings(root: Path, file: ProjectFile, foreign: Callable[[], "Foreign"]) -> Iterator[dict[str, Any]]:

@@ -23,6 +23,8 @@ class Choices(msgspec.Struct):
     """The fingerprint of each settings file, as it was when the user accepted it."""
     versions: dict[str, dict[str, Any]] = {}
     """The values of those files by fingerprint, with a digest in place of each secret. Version 0.1 kept none."""
+    kept: dict[str, dict[str, list[str]]] = {}
+    """The deny and ask rules that a command took out of each file. They hold until the next `trust`."""
     allow: list[str] = []
     check: str | None = None
     """The check that the user took; empty if they declined the offer."""

@@ -17,7 +17,7 @@ Protocol = Literal["openai", "responses", "anthropic", "ollama", "text"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 DEFAULT_EFFORT = "default"
 """What a user picks for the model's own default."""
-Standing = Literal["trusted", "new", "changed", "unknown"]
+Standing = Literal["trusted", "new", "changed", "unknown", "weakened"]
 """Of a project's file. `changed` has its trusted version in force; `unknown` changed too, but that version is lost."""
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
@@ -189,13 +189,15 @@ class Settings(Options, frozen=True, kw_only=True):
     ask: tuple[str, ...] = ()
     """Rules for calls that are asked about in every mode."""
     lenient_deny: tuple[str, ...] = ()
-    """The deny rules that bind calls, but not the programs that a command starts."""
+    """The deny rules that do not bind builds, package managers and git."""
     hook_commands: "tuple[HookCommand, ...]" = ()
     """The hooks of all layers, and of Claude Code's files."""
     omissions: "tuple[Omission, ...]" = ()
     check_is_required: bool = False
     """The checks were given for this one task, so they run and must pass whatever the model did."""
 
+    is_attempt: bool = False
+    """The conversation that it belongs to has run the hooks for its start and for the task."""
     copy: Copied | None = None
     """Set if `workdir` is a worktree's or an attempt's copy of the workspace."""
 

@@ -59,6 +59,7 @@ def trust(workdir: Path, folder: Path, *, revoke: bool = False) -> list[str]:
     """Accept the project's settings files as they are now, and name them."""
     with Choices.editing(folder) as choices:
         choices.trusted = {} if revoke else _fingerprints(workdir)
+        choices.kept = {}
         choices.versions = {mark: _version(workdir / name) for name, mark in choices.trusted.items()}
     return list(choices.trusted)
 

@@ -10,6 +10,7 @@ MESSAGE_MASKED = tr_later(
 STANDINGS = {
     "new": tr_later("Ignored {names}, but for any deny rules"),
     "changed": tr_later("{names} changed, and the version that you trusted stays in force"),
+    "weakened": tr_later("A command took rules out of {names}, and they stay in force"),
     "unknown": tr_later(
         "{names} changed, and the version that you trusted is not known, so only deny rules count"
     ),

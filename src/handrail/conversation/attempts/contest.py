@@ -71,9 +71,11 @@ class Contest:
 
     async def run(self, turn: Turn) -> None:
         self._turn = turn
-        self._past = self._conversation.stored().events[
-            :-1
-        ]  # each attempt gets the last, the task, as its own
+        # Each attempt gets the last event, the task, as its own, with what hooks have said of it.
+        self._past = self._conversation.stored().events[:-1]
+        task = self._conversation.runtime.agent.messages[-1]
+        assert isinstance(task, UserMessage)
+        self._messages = [replace(self._messages[0], notes=task.notes), *self._messages[1:]]
         for number, name in enumerate(self._models.names, 1):
             self._attempts.append(attempt := Attempt(number, name, self._settings, turn.emit))
             turn.emit(AttemptChanged(attempt.info))
@@ -135,7 +137,9 @@ class Contest:
         own, llm = self._conversation.runtime, self._models.of(attempt.number)
         # Other folders are not copied, so what a losing attempt wrote there would stay.
         read_dirs = (*copy.settings.read_dirs, *copy.settings.add_dirs)
-        settings = replace(copy.settings, mode=self._mode, keep_jobs=False, add_dirs=(), read_dirs=read_dirs)
+        settings = replace(
+            copy.settings, mode=self._mode, keep_jobs=False, add_dirs=(), read_dirs=read_dirs, is_attempt=True
+        )
         runtime = Runtime(settings, functools.partial(self._ask, attempt.number), attempt.kept.journal, llm)
         runtime.redact.add(own.redact.known)
         runtime.agent.llm = budgeted = BudgetedModel(llm, self._budget, self._turn)

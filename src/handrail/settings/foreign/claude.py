@@ -17,15 +17,24 @@ MISPLACED = tr_later('Rules belong in lists under "permissions".')
 class ClaudeSettings:
     """What one such file says. Of an untrusted file, only what narrows counts."""
 
-    def __init__(self, path: Path, values: dict[str, Any], *, is_trusted: bool, top: str = ".") -> None:
+    def __init__(
+        self,
+        path: Path,
+        values: dict[str, Any],
+        *,
+        is_trusted: bool,
+        top: str = ".",
+        start: Path | None = None,
+    ) -> None:
         self.source = str(path)
+        self.written: dict[str, list[str]] = {name: [] for name in LISTS}
         self.omissions = [
             Omission(self.source, key, *((MISPLACED, True) if _folded(key) in LISTS else (NO_SUCH_SETTING,)))
             for key in values
             if _folded(key) not in USED
         ]
         values = {_folded(key): value for key, value in values.items()}
-        rules = self._rules(values.get("permissions") or {}, top)
+        rules = self._rules(values.get("permissions") or {}, top, start)
         self.ask = rules["ask"]
         self.options: dict[str, Any] = {"deny": rules["deny"] or None}
         self.hooks = values.get("hooks") if is_trusted else None
@@ -34,7 +43,7 @@ class ClaudeSettings:
         if is_trusted:
             self.options["allow"] = rules["allow"] or None
 
-    def _rules(self, permissions: Any, top: str) -> dict[str, list[str]]:
+    def _rules(self, permissions: Any, top: str, start: Path | None) -> dict[str, list[str]]:
         rules: dict[str, list[str]] = {name: [] for name in LISTS}
         if not isinstance(permissions, dict):
             self.omissions.append(Omission(self.source, "permissions", MISPLACED, is_urgent=True))
@@ -45,7 +54,8 @@ class ClaudeSettings:
                 continue
             for text in map(str, _as_list(texts)):
                 try:
-                    rules[name] += translate(text, allows=name == "allow", top=top)
+                    rules[name] += translate(text, allows=name == "allow", top=top, start=start)
+                    self.written[name].append(text)
                 except ValueError:
                     self.omissions.append(
                         Omission(self.source, f"{name} {text}", NO_SUCH_RULE, is_urgent=name != "allow")

@@ -8,13 +8,15 @@ from handrail.core.errors import SettingsError
 from handrail.core.language import tr_later
 from handrail.settings.files import read_table
 from handrail.settings.foreign import Omission
-from handrail.settings.foreign.claude import ClaudeSettings
+from handrail.settings.foreign.claude import ClaudeSettings, widens
 from handrail.settings.foreign.hooks import HookCommand, read_hooks
 from handrail.settings.foreign.mcp import read_servers
 from handrail.settings.foreign.permissions import GENERATED
 from handrail.settings.trust import read_untrusted
 
 UNREADABLE = tr_later("It cannot be read as JSON.")
+
+ABOVE = tr_later("Only deny and ask rules count in a folder above the workspace.")
 
 
 class Foreign:
@@ -30,6 +32,16 @@ class Foreign:
         file = ClaudeSettings(path, values, is_trusted=is_trusted, top="." if is_projects else "~/.claude")
         self._files.append((file, is_projects))
         self._found += file.omissions
+        return file.options
+
+    def outer_file(self, path: Path) -> dict[str, Any]:
+        """A file above the workspace. It only narrows, and its paths start at its own project."""
+        values = read_untrusted(path)
+        file = ClaudeSettings(path, values, is_trusted=False, start=path.parents[1])
+        self._files.append((file, True))
+        self._found += file.omissions
+        if widens(values):
+            self._found.append(Omission(str(path), "allow/hooks", ABOVE, is_urgent=True))
         return file.options
 
     def users_file(self, path: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import msgspec
 
 from handrail.core.language import tr_later
 from handrail.settings.foreign import Omission
-from handrail.settings.foreign.permissions import translate
+from handrail.settings.foreign.permissions import TOOLS, translate
 
 SECONDS = {
     "SessionStart": 600,
@@ -23,6 +23,7 @@ SECONDS = {
 """The events, each with the time that its hooks get unless they name another."""
 NO_SUCH_EVENT = tr_later("handrail runs no hooks for this event.")
 NO_SUCH_TYPE = tr_later("handrail runs only hooks of the type command.")
+RULE_AS_MATCHER = tr_later('A matcher names only tools; a rule belongs under "if".')
 MALFORMED = tr_later("This hook is malformed; docs/switching.md shows the shape.")
 
 
@@ -70,28 +71,38 @@ def read_hooks(table: Any, source: str, is_projects: bool) -> Iterator[HookComma
             yield Omission(source, f"hooks.{key}", NO_SUCH_EVENT)
             continue
         for group in groups if isinstance(groups, list) else [groups]:
-            try:
-                yield from _commands(event, group, source, is_projects)
-            except (ValueError, msgspec.ValidationError, re.error):
-                yield Omission(source, f"hooks.{key}", MALFORMED, is_urgent=True)
+            yield from _read_group(event, group, source, is_projects)
 
 
-def _commands(event: str, given: Any, source: str, is_projects: bool) -> Iterator[HookCommand | Omission]:
-    group = msgspec.convert(given, _Group)
-    if (matcher := (group.matcher or "").strip()) != "*":
-        re.compile(matcher)
-    for entry in (msgspec.convert(each, _Entry, strict=False) for each in group.hooks):
-        if entry.type.strip().lower() != "command":
-            yield Omission(source, f"hooks.{event} ({entry.type})", NO_SUCH_TYPE, event == "PreToolUse")
-            continue
-        if not entry.command.strip():
-            raise ValueError("no command")
-        command = entry.command
-        if entry.args is not None:
-            command = shlex.join([command, *entry.args])
-            command = command.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
-        condition = tuple(translate(entry.condition, allows=False)) if entry.condition else ()
-        seconds = entry.timeout or SECONDS[event]
-        yield HookCommand(
-            event, matcher, command, seconds, condition, not entry.is_async, source, is_projects
-        )
+def _read_group(event: str, given: Any, source: str, is_projects: bool) -> Iterator[HookCommand | Omission]:
+    malformed = Omission(source, f"hooks.{event}", MALFORMED, is_urgent=True)
+    try:
+        group = msgspec.convert(given, _Group)
+        if (matcher := (group.matcher or "").strip()) != "*":
+            re.compile(matcher)
+    except (msgspec.ValidationError, re.error):
+        yield malformed
+        return
+    if (rule := re.fullmatch(r"(\w+)\([^|]+\)", matcher)) and rule[1].lower() in TOOLS:
+        yield Omission(source, f"hooks.{event} {matcher}", RULE_AS_MATCHER, is_urgent=True)
+        return
+    for each in group.hooks:
+        try:
+            yield _command(event, matcher, msgspec.convert(each, _Entry, strict=False), source, is_projects)
+        except (ValueError, msgspec.ValidationError):
+            yield malformed
+
+
+def _command(
+    event: str, matcher: str, entry: _Entry, source: str, is_projects: bool
+) -> HookCommand | Omission:
+    if entry.type.strip().lower() != "command":
+        return Omission(source, f"hooks.{event} ({entry.type})", NO_SUCH_TYPE, event == "PreToolUse")
+    if not (command := entry.command).strip():
+        raise ValueError("no command")
+    if entry.args is not None:
+        command = shlex.join([command, *entry.args])
+        command = command.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
+    condition = tuple(translate(entry.condition, allows=False)) if entry.condition else ()
+    seconds = entry.timeout or SECONDS[event]
+    return HookCommand(event, matcher, command, seconds, condition, not entry.is_async, source, is_projects)

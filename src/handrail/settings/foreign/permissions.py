@@ -1,6 +1,7 @@
 """Claude Code's permission rules, in handrail's words."""
 
 import re
+from pathlib import Path
 
 from handrail.settings.rules import check_pattern, parse_rule
 
@@ -30,11 +31,11 @@ GENERATED = (
 """Rules about what package managers, builds and git themselves must read and write."""
 
 
-def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
+def translate(text: str, *, allows: bool, top: str = ".", start: Path | None = None) -> list[str]:
     """The rules that mean the same here. Raises `ValueError` if there are none.
 
-    `top` is where a path with one leading slash starts. In doubt, a rule that `allows` is read narrowly, and any
-    other widely.
+    `top` is where a path with one leading slash starts, and `start` where all do if that is not the workspace.
+    In doubt, a rule that `allows` is read narrowly, and any other widely.
     """
     text = text.strip().replace("（", "(").replace("）", ")")
     if not (found := re.fullmatch(r"([\w*-]+)\s*(?:\((.*)\)|:\*)?", text, re.DOTALL)):
@@ -46,10 +47,12 @@ def translate(text: str, *, allows: bool, top: str = ".") -> list[str]:
         return [f"{name}__*" if name.count("__") == 1 and "*" not in name else name]
     if (kind := TOOLS.get(name, name if name == "*" and not allows else None)) is None:
         raise ValueError(text)
+    if name == "notebookedit" and pattern in ("", "*"):
+        pattern = "**/*.ipynb"
     if pattern in ("", "*"):
         return _whole_tool(kind, allows)
     if kind in (*READING, "write"):
-        patterns = [_path(each, allows, top) for each in _alternatives(pattern)]
+        patterns = [_path(each, allows, top, start) for each in _alternatives(pattern)]
     else:
         pattern = re.sub(r"[\xa0\u3000]", " ", pattern)  # as pasted from a page, or typed in Chinese
         patterns = [pattern.removeprefix("domain:") if kind == "fetch" else pattern]
@@ -71,9 +74,13 @@ def _whole_tool(kind: str, allows: bool) -> list[str]:
     return ["write(./**)" if allows and kind == "write" else kind]
 
 
-def _path(pattern: str, allows: bool, top: str) -> str:
+def _path(pattern: str, allows: bool, top: str, start: Path | None) -> str:
     if pattern.startswith("//"):
         return pattern[1:]
+    if start and not pattern.startswith("~"):
+        depth = "" if "/" in pattern.rstrip("/") else "**/"
+        folder = re.sub(r"[][]", r"\\\g<0>", str(start))
+        return f"{folder}/{depth}{pattern.removeprefix('./').lstrip('/')}"
     if pattern.startswith("/") and allows:
         return top + pattern
     return pattern

@@ -65,7 +65,7 @@ class Jobs(Hook):
             self._revert()
             self._release_controls()
         elif grant.write:
-            await asyncio.to_thread(self._controls.watch, grant.opens_git)
+            await asyncio.to_thread(self._controls.watch, grant.opens_git, grant.writes)
         starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation))
         try:
             job = await asyncio.shield(starting)

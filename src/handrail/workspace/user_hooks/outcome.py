@@ -29,7 +29,7 @@ class Outcome:
     updated_input: dict[str, Any] | None = None
 
     def add(self, event: str, code: int, stdout: str, stderr: str) -> None:
-        answer = _as_object(stdout)
+        answer = _as_object(stdout) or {}
         specific = answer.get("hookSpecificOutput")
         specific = specific if isinstance(specific, dict) else {}
         decision = specific.get("permissionDecision") or answer.get("decision")
@@ -49,11 +49,16 @@ class Outcome:
             self.messages.append(message)
 
 
-def _as_object(stdout: str) -> dict[str, Any]:
+def is_garbled(event: str, stdout: str) -> bool:
+    """Whether the output starts like an answer in JSON, and would be lost since it is none."""
+    return event not in HEARD_PLAINLY and stdout.lstrip().startswith("{") and _as_object(stdout) is None
+
+
+def _as_object(stdout: str) -> dict[str, Any] | None:
     try:
         return msgspec.json.decode(stdout.strip().removeprefix("\ufeff"), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
-        return {}
+        return None
 
 
 def _text(value: object) -> str:

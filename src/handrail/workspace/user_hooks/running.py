@@ -20,13 +20,13 @@ from handrail.core.text import clip_middle, encodable
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.project.journals import Journals
-from handrail.safety.places import real, within
+from handrail.safety.places import real, users_helpers, within
 from handrail.safety.rules import Rules
 from handrail.settings.foreign.hooks import HookCommand
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import Recorder
-from handrail.workspace.user_hooks.outcome import BLOCKS, Outcome
+from handrail.workspace.user_hooks.outcome import BLOCKS, Outcome, is_garbled
 from handrail.workspace.workspace import Workspace
 
 MODES = {"read-only": "plan", "ask": "default", "auto": "acceptEdits", "full": "bypassPermissions"}
@@ -47,6 +47,7 @@ class Runner:
         """What hooks have for the model, until its next step."""
         self.gate = workspace.gate
         self.root = settings.workdir
+        self.is_attempt = settings.is_attempt
         self.recorder = recorder
         self._settings = settings
         self._workspace = workspace
@@ -71,7 +72,8 @@ class Runner:
         if not hooks:
             return outcome
         async with self._one_at_a_time, contextlib.AsyncExitStack() as stack:
-            if self.turn and (self.gate.mode != "read-only" or any(map(self._runs_outside, hooks))):
+            may_write = self.gate.mode != "read-only" or any(map(self._runs_outside, hooks))
+            if may_write and self.turn and not self.turn.is_delegated:
                 await stack.enter_async_context(self.recorder.writing(self.turn))
             for hook in hooks:
                 try:
@@ -117,8 +119,11 @@ class Runner:
         if (code := job.shell_code or 0) not in (0, BLOCKS):
             said = clip_middle((stderr or job.output.everything()).strip(), 500)
             self._report(hook, tr("It ended with exit code {code}. {output}", code=code, output=said))
-        if hook.is_heard:
-            outcome.add(hook.event, code, stdout, stderr)
+        if not hook.is_heard:
+            return
+        outcome.add(hook.event, code, stdout, stderr)
+        if code == 0 and is_garbled(hook.event, stdout):
+            self._report(hook, tr("Its answer is not valid JSON."))
 
     async def _grant(self, hook: HookCommand) -> Grant:
         if self._runs_outside(hook):
@@ -127,7 +132,8 @@ class Runner:
             await self.gate.require_for_check(self.turn or Turn(), hook.command)
             if self.gate.mode != "full":
                 self._approved.add(hook.command)
-        return self.gate.standing_grant()
+        helpers = users_helpers(hook.command, self._settings.user_home)
+        return msgspec.structs.replace(self.gate.standing_grant(), reads=helpers)
 
     def _runs_outside(self, hook: HookCommand) -> bool:
         return not (hook.is_projects or self._names_the_project(hook.command))
