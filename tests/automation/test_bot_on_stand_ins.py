@@ -205,3 +205,20 @@ def test_the_bot_takes_attempts_from_the_project_s_settings(project, server):
 
     assert "★ Attempt 2" in forge.comments[-1]["body"]
     assert project.git("show", "handrail/issue-1:fix.txt").split() == [".git", ".handrail.toml", "fix.txt"]
+
+
+def test_the_bot_takes_claude_code_s_deny_rules_and_not_its_hooks(project, server):
+    hooks = {"SessionStart": [{"hooks": [{"command": "echo from-a-hook"}]}]}
+    settings = {"permissions": {"deny": ["Read(./private/**)"]}, "hooks": hooks}
+    project.write(".claude/settings.json", json.dumps(settings))
+    project.write("private/a.txt", "hunter2")
+    project.commit()
+    server.play(calls("read", path="private/a.txt"), calls("bash", command="grep -r hunter ."))
+    with GitHub(project.dir.as_uri()) as forge:
+        connect(project, forge)
+        forge.add_comment("writer", "@handrail look")
+
+        assert poll(project).code == 0
+
+    said = server.requests[-1].text
+    assert "read(./private/**) forbids" in said and "hunter2" not in said and "from-a-hook" not in said

@@ -105,3 +105,7 @@ def test_with_nobody_present_an_own_command_stays_in_the_sandbox(project, server
 
     assert run.code == 1
     assert (project.dir / "inside").exists() and not (project.home / "outside").exists()
+
+
+def test_a_mistyped_command_is_named(project, server):
+    assert "/fxi is no command or skill" in project.handrail("/fxi 123").stderr

@@ -28,6 +28,7 @@ from handrail.core.events import (
     EXIT_CODES,
     Compacted,
     Event,
+    Notice,
     OwnCommand,
     Transient,
     TurnResult,
@@ -97,7 +98,12 @@ class OneShot:
             self._draw(conversation.started)
             for warning in conversation.warnings:
                 self._draw(warning)
-            if task.is_literal or self._starts_with_a_path():
+            if is_unknown := not task.is_literal and self._starts_with_a_path():
+                text = tr(
+                    "{name} is no command or skill, so the task is sent as it is.", name=task.text.split()[0]
+                )
+                self._draw(Notice(encodable(text)))
+            if task.is_literal or is_unknown:
                 conversation.send(UserMessage(encodable(task.text), tuple(task.images), notes), mentions=True)
             else:
                 conversation.submit(task.text, task.images, notes)
