@@ -37,7 +37,7 @@ def measure(installed):
         )
         first, last = _streaming()
         yield "Line 2,000 of an answer streams in", f"{last:.1f} ms", f"line 100's {first:.1f} ms"
-        yield "A page of 1,000 steps opens", f"{_page(project, model, installed):.0f} ms", "1 s"
+        yield "A page of 1,000 steps opens at its end", f"{_page(project, model, installed):.0f} ms", "1 s"
         yield (
             "The first diff of a 300-file turn opens",
             f"{_first_diff(project, model, installed):.0f} ms",
