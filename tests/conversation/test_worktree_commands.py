@@ -1,6 +1,7 @@
 """--worktree, `handrail worktree` and /worktree."""
 
 import re
+import shutil
 import urllib.request
 
 import pytest
@@ -44,6 +45,36 @@ def test_work_from_the_command_line_is_resumed_listed_applied_and_removed(projec
     assert (
         missing.code == 1 and "no worktree named side" in missing.stderr and project.read("a.txt") == "new\n"
     )
+
+
+def test_a_conflict_says_where_to_settle_it(project, server):
+    server.play(bash("echo theirs > a.txt"), says("done"))
+    copy = project.handrail("-w", "side", "--json", "Go.").events("start")[0]["workspace"]
+    project.write("a.txt", "ours\n")
+
+    run = project.handrail("worktree", "apply", "side")
+
+    assert (
+        run.code == 1 and f"  a.txt\nMake those lines the same in the workspace and in {copy}," in run.stderr
+    )
+
+
+def test_an_empty_name_does_not_mean_the_project(project, server):
+    run = project.handrail("-w", "", "Go.")
+
+    assert run.code == 2 and "needs a name" in run.stderr
+
+
+def test_storage_names_the_project_and_a_deleted_copy_is_explained(project, server):
+    server.play(says("done"))
+    copy = project.handrail("-w", "side", "--json", "Go.").events("start")[0]["workspace"]
+    assert f"  {project.dir}\n" in project.handrail("storage").stdout
+    shutil.rmtree(copy)
+
+    run = project.handrail("-w", "side", "Go.")
+
+    assert run.code == 1 and "worktree side is gone" in run.stderr
+    assert project.handrail("worktree", "remove", "side").code == 0
 
 
 async def test_a_conversation_moves_to_a_worktree_and_back(project, converse):

@@ -1,5 +1,7 @@
 """Bringing a worktree's work back."""
 
+import shutil
+
 import pytest
 
 from handrail.core.errors import HandrailError
@@ -101,6 +103,57 @@ def test_a_second_apply_brings_only_what_is_new(project, copy):
     assert [(change.path, change.added) for change in changes] == [("d/b", 1)]
     assert project.read("d/b").startswith("first\n") and project.read("d/b").endswith("b19\none\ntwo\n")
     assert not (project.dir / "junk").exists() and again.apply("apply").changes == ()
+
+
+@pytest.mark.parametrize("how", ["by hand", "by an undo that is forgotten"])
+def test_work_that_was_taken_back_is_unapplied_again(project, copy, how):
+    original = project.read("d/b")
+    run(project, copy.path, "echo one >> d/b")
+    copy.apply("apply")
+    if how == "by hand":
+        project.write("d/b", original)
+    else:
+        Checkpoints(project.settings()).undo()
+        shutil.rmtree(Store(project.settings()).folder)
+    run(project, project.dir, FIRST % ("d/b", "d/b"))
+
+    assert [change.path for change in copy.apply("apply").changes] == ["d/b"]
+    assert project.read("d/b") == f"first\n{original}one\n"
+
+
+@pytest.mark.parametrize("later", [FIRST % ("d/b", "d/b"), "sed -i.old s/one/uno/ d/b", "rm d/b"])
+def test_work_that_was_built_on_stays_applied_without_its_checkpoint(project, copy, later):
+    run(project, copy.path, "echo one >> d/b")
+    copy.apply("apply")
+    run(project, project.dir, later)
+    shutil.rmtree(Store(project.settings()).folder)
+
+    assert copy.work().changes == [] and copy.was_applied
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_edits_to_utf_16_text_are_merged(project, encoding):
+    project.write("a", f"\ufeff{LINES}".encode(encoding))
+    copy = Source(project.settings()).lasting("side")
+    (copy.path / "a").write_bytes(f"\ufeff上\r\n{LINES}".encode(encoding))
+    project.write("a", f"\ufeff{LINES}😀".encode(encoding))
+
+    copy.apply("apply")
+
+    assert (project.dir / "a").read_bytes() == f"\ufeff上\r\n{LINES}😀".encode(encoding)
+
+
+def test_no_link_into_the_worktree_is_applied(project):
+    project.write("a", "inside")
+    project.write("large.bin", "x" * 2_000_000)
+    copy = Source(project.settings(checkpoint_limit=1_000_000)).lasting("side")
+    run(project, copy.path, 'ln -s "$PWD/a" link; mv large.bin moved.bin')
+
+    applied = copy.apply("apply")
+
+    assert [change.path for change in applied.changes] == ["link"] and copy.work().changes == []
+    assert (project.dir / "link").readlink() == project.dir / "a"
+    assert applied.left == ["large.bin", "moved.bin"]
 
 
 def test_an_apply_that_was_killed_is_completed_and_can_be_undone(project, copy):

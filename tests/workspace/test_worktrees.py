@@ -11,6 +11,7 @@ import pytest
 from handrail.conversation.conversation import Conversation
 from handrail.core.errors import SettingsError
 from handrail.workspace.checkpoints.history import Checkpoints
+from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.worktrees.merge import apply_work
 from handrail.workspace.worktrees.origin import Origin
 from handrail.workspace.worktrees.source import Source
@@ -216,6 +217,48 @@ async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_re
     assert copy.has_own_commits()
     assert copy.apply("apply").branch == "worktree-side" and not copy.has_own_commits()
     assert project.git("log", "--format=%s", "worktree-side") == "new\nwork\n"
+
+
+@pytest.mark.parametrize("kind", ["submodule", "nested", "in a plain folder"])
+def test_commits_in_an_inner_repository_are_not_lost(project, kind):
+    project.write("lib/a", "a\n")
+    project.commit(project.dir / "lib")
+    if kind != "in a plain folder":
+        project.git("init", "-q")
+    if kind == "submodule":
+        project.git("submodule", "add", "./lib", "lib")
+        project.git("submodule", "absorbgitdirs")
+    copy = make(project, "lasting")
+    assert not copy.has_own_commits()
+
+    project.git("commit", "--allow-empty", "-qm", "inner", cwd=copy.path / "lib")
+
+    assert copy.has_own_commits()
+    assert copy.apply("apply").branch == "worktree-side (lib)" and not copy.has_own_commits()
+    assert project.git("log", "--format=%s", "worktree-side", cwd=project.dir / "lib") == "inner\nwork\n"
+
+
+async def test_a_patched_package_is_named_and_a_cache_is_not(shop):
+    copy = make(shop, "lasting")
+
+    await play(copy, "mkdir node_modules/.vite; touch node_modules/.vite/deps")
+    assert copy.work().left == []
+    await play(copy, "echo patched >> node_modules/lib/index.js")
+    assert copy.work().left == ["node_modules"]
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES[:-1])
+async def test_an_added_folder_that_holds_the_original_does_not_open_it(project, sandbox):
+    project.write("app/a.txt", "old\n")
+    project.write("lib/b.txt", "old\n")
+    copy = make(project, "lasting", sandbox=sandbox, workdir=project.dir / "app", add_dirs=[project.dir])
+
+    results, _ = await play(copy, f"echo new > {project.dir}/lib/b.txt; echo new > {project.dir}/app/a.txt")
+
+    assert (project.read("app/a.txt"), project.read("lib/b.txt")) == ("old\n", "new\n")
+    assert results[0].ok or "no access opens it" in results[0].output
+    scope = Store(copy.settings).scope
+    assert scope.outside == [project.dir] and project.dir / "app" in scope.skipped
 
 
 @pytest.mark.parametrize("has_git", [True, False])

@@ -12,6 +12,7 @@ from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.text.storage import Row, overview
+from handrail.workspace.worktrees.places import source_of
 
 DAY = 86_400
 
@@ -62,9 +63,12 @@ def free(settings: Settings, chosen: Iterable[Holding]) -> tuple[list[Holding], 
 
 def _row(project: Path, found: list[Holding]) -> Row:
     sizes = [_size(each for each in found if each.kind == kind) for kind in OF_A_PROJECT]
-    journals = [each for each in found if each.path.suffix == ".jsonl"]
-    latest = max(journals, key=lambda each: each.used, default=None)
-    folder = Journals(project).folder_of(latest.path.stem) if latest else ""
+    journals = Journals(project)
+    latest_first = sorted(
+        (each for each in found if each.path.suffix == ".jsonl"), key=lambda each: -each.used
+    )
+    starts = (journals.last_start(each.path.stem) for each in latest_first)
+    folder = next((each.workspace for each in starts if each and not each.worktree), "") or source_of(project)
     return Row(project.name, sizes, max(each.used for each in found), folder)
 
 

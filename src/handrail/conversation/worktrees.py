@@ -1,6 +1,6 @@
 """Listing the project's worktrees, and showing, applying or removing one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +11,18 @@ from handrail.core.language import tr
 from handrail.project.holdings import own_size
 from handrail.settings.table import Settings
 from handrail.text import worktrees as says
-from handrail.workspace.worktrees.places import Place, is_in_use, names
+from handrail.workspace.worktrees.merge import Conflict
+from handrail.workspace.worktrees.places import Place, in_worktree, is_in_use, names
 from handrail.workspace.worktrees.worktree import Worktree
 
-__all__ = ["WorktreeInfo", "enter_worktree", "list_worktrees", "manage_worktrees", "unapplied_work"]
+__all__ = [
+    "WorktreeInfo",
+    "enter_worktree",
+    "list_worktrees",
+    "make_worktree",
+    "manage_worktrees",
+    "unapplied_work",
+]
 USAGE = "list | diff NAME | apply NAME | remove NAME"
 
 
@@ -30,6 +38,11 @@ class WorktreeInfo(NamedTuple):
 
 def list_worktrees(settings: Settings) -> list[WorktreeInfo]:
     return [_info(settings, name) for name in names(settings)]
+
+
+def make_worktree(settings: Settings, name: str, tell: Callable[[str], object]) -> None:
+    """Make it unless it exists. `tell` gets the progress, if that takes long."""
+    in_worktree(settings, name, True, tell)
 
 
 def unapplied_work(settings: Settings, name: str) -> str:
@@ -59,7 +72,11 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
             diffs = tuple(work.diffs().values())
             return Report([*([] if diffs else [says.nothing_new(name)]), *says.left_behind(work.left)], diffs)
         case ["apply", name]:
-            changes, left, branch = Worktree.named(settings, name).apply(f"worktree apply {name}")
+            worktree = Worktree.named(settings, name)
+            try:
+                changes, left, branch = worktree.apply(f"worktree apply {name}")
+            except Conflict as conflict:
+                raise HandrailError(f"{conflict}\n{says.how_to_settle(worktree.path)}") from None
             return Report([*says.applied(name, changes, branch), *says.left_behind(left)])
         case ["remove", name]:
             Place.remove(settings, name)

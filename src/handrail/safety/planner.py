@@ -215,6 +215,9 @@ class Planner:
         for path in grant.writes:
             if mounts.kind_at(path) is not Kind.WRITE:  # a mount point could not be moved or deleted
                 mounts.put(path, Kind.WRITE)
+        for original in self._settings.copy.originals if self._settings.copy else ():
+            if mounts.kind_at(original) is Kind.WRITE:  # an added folder holds it
+                mounts.put(original, Kind.READ)
 
     def _lock_down(self, mounts: Mounts, grant: Grant) -> None:
         """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""

@@ -38,6 +38,7 @@ NOTES = {  # untranslated: for the model
         "The sandbox protects {path}, and no access opens it. Git, called directly, can still switch branches "
         "and save harmless settings in the repository's own config."
     ),
+    "original": "{path} is the original project's, and no access opens it. Work in the copy, with relative paths.",
     "rule": "The sandbox refuses writes to {path}, as a rule of the user's says.",
     "mode": "The sandbox lets this command write only in $TMPDIR.",
     "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",

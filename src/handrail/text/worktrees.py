@@ -19,6 +19,12 @@ def working_in(name: str, path: Path) -> str:
     )
 
 
+def copying(name: str, seconds: int) -> str:
+    return tr(
+        "Copying the workspace into the worktree {name}: {seconds} s so far.", name=name, seconds=seconds
+    )
+
+
 def not_in_place(is_confined: bool) -> str:
     """For where the sandbox cannot show the copy at the project's own path."""
     if is_confined:
@@ -34,6 +40,13 @@ def not_in_place(is_confined: bool) -> str:
 
 def gone(name: str) -> str:
     return tr("The worktree {name} was removed, so this conversation goes on in the workspace.", name=name)
+
+
+def folder_gone(name: str) -> str:
+    return tr(
+        "The folder of the worktree {name} is gone. `handrail worktree remove {name}` frees its name.",
+        name=name,
+    )
 
 
 def table(rows: Sequence[tuple[str, float, int, str, Path]]) -> list[str]:
@@ -73,6 +86,13 @@ def applied(name: str, changes: Sequence[FileChange], branch: str) -> list[str]:
     if branch:
         lines.append(tr("Its commits are on the branch {branch}.", branch=branch))
     return lines
+
+
+def how_to_settle(path: Path) -> str:
+    return tr(
+        "Make those lines the same in the workspace and in {path}, or take back one side's change. Then apply again.",
+        path=encodable(str(path)),
+    )
 
 
 def left_behind(paths: Sequence[str]) -> list[str]:

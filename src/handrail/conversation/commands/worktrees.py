@@ -1,6 +1,7 @@
 """/worktree, which moves the conversation to a copy of the workspace and brings the work back."""
 
 import asyncio
+from functools import partial
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
@@ -13,7 +14,7 @@ USAGE = "NAME | leave | list | diff | apply | remove [NAME]"
 
 
 async def worktree(conversation: Conversation, argument: str) -> None:
-    from handrail.conversation.worktrees import manage_worktrees
+    from handrail.conversation.worktrees import make_worktree, manage_worktrees
 
     words, current = argument.split(), conversation.settings.worktree
     match words:
@@ -24,6 +25,8 @@ async def worktree(conversation: Conversation, argument: str) -> None:
             conversation.show(tr("Working in the workspace itself."))
             return
         case [name] if name not in ("list", "diff", "apply", "remove"):
+            tell = partial(asyncio.get_running_loop().call_soon_threadsafe, conversation.show)
+            await asyncio.to_thread(make_worktree, conversation.settings, name, tell)
             await conversation.move(name)
             return
     if len(words) == 2 and words[0] == "remove" and not await _make_way(conversation, words[1]):

@@ -65,9 +65,10 @@ class Landlock(Sandbox):
         home = folder.path / "home"
         variables = stand_in_home(policy, self.settings.user_home, home, self.settings.environ)
         outgoing = AccessNet.NONE if policy.network else AccessNet.CONNECT_TCP | AccessNet.CONNECT_SEND_UDP
+        originals = self.settings.copy.originals if self.settings.copy else ()
         with Ruleset(handled_net=outgoing, scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
             granted = [
-                *_rights(policy),
+                *_rights(policy, [str(path) for path in originals]),
                 *((device, DEVICE) for device in DEVICES),
                 (str(home), AccessFS.READ_DIR),
                 ("/dev/shm", EVERYTHING),
@@ -81,8 +82,11 @@ class Landlock(Sandbox):
             return Confined(argv, variables, os.dup(rules.fileno()))
 
 
-def _rights(policy: Policy) -> Iterator[tuple[str, AccessFS]]:
-    """Landlock can only allow, and a folder's rights hold for all that is in it."""
+def _rights(policy: Policy, originals: Sequence[str]) -> Iterator[tuple[str, AccessFS]]:
+    """Landlock can only allow, and a folder's rights hold for all that is in it.
+
+    So a writable folder that holds a worktree's original is opened entry by entry.
+    """
     for mount in policy.mounts:
         if mount.kind not in VISIBLE:
             continue
@@ -94,7 +98,7 @@ def _rights(policy: Policy) -> Iterator[tuple[str, AccessFS]]:
             yield from ((path, AccessFS.READ_DIR) for path in _all_but(source, absent))
         yield from ((path, READ | AccessFS.READ_DIR) for path in _all_but(source, absent + denied))
         if mount.kind is Kind.WRITE:
-            yield source, EVERYTHING & ~READ
+            yield from ((path, EVERYTHING & ~READ) for path in _all_but(source, originals))
 
 
 def _all_but(folder: str, hidden: Sequence[str]) -> Iterator[str]:

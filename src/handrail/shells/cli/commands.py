@@ -118,7 +118,7 @@ def task(
 
 
 def _settle(load: Load, can_ask: bool) -> Settings:
-    """Load the settings, asking what a first run must ask, and fetch the embedded model if it is to be used."""
+    """Load the settings, asking what a first run must ask, and get ready the embedded model and the worktree."""
     if can_ask:
         from handrail.shells.cli.setup import settle
 
@@ -129,6 +129,10 @@ def _settle(load: Load, can_ask: bool) -> Settings:
         from handrail.llm import embedded
 
         embedded.download(settings)
+    if settings.worktree:
+        from handrail.conversation.worktrees import make_worktree
+
+        make_worktree(settings, settings.worktree, say)
     return settings
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from handrail.core.errors import SettingsError
+from handrail.core.language import tr
 from handrail.settings.load import Load
 from handrail.settings.values import Setting, table
 
@@ -46,6 +48,8 @@ def with_settings(
 
         @functools.wraps(function)
         def callback(**given: Any) -> None:
+            if given["worktree"] == "":  # as from an unset variable, and the project itself is not meant
+                raise SettingsError(tr("--worktree needs a name."))
             load = Load({str(option.name): given.pop(str(option.name)) for option in options})
             try:
                 raise click.exceptions.Exit(function(load, **given) or 0)

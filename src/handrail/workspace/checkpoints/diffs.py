@@ -1,5 +1,6 @@
 """Comparing and merging stored versions of files."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from handrail.workspace.checkpoints.snapshot import LINK, Change, Version
 from handrail.workspace.textfile import WIDE_MARKS
 
 FILES_AT_ONCE = 100
+UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 Pair = tuple[str, str]
 """The ids of an old and a new content. One that is absent is empty."""
 
@@ -75,12 +77,18 @@ def merge(
     ):
         return None
     drafts = [objects.git.folder / "drafts" / name for name in ("ours", "base", "theirs")]
+    blobs = (ours.blob, base.blob, theirs.blob)
     try:
-        for draft, version in zip(drafts, (ours, base, theirs), strict=True):
+        # Git takes UTF-16 for binary, so it gets such files as UTF-8.
+        marks = {next(objects.chunks(blob), b"")[:2] for blob in blobs}
+        wide = UTF_16.get(marks.pop()) if len(marks) == 1 else None
+        for draft, blob in zip(drafts, blobs, strict=True):
             with draft.open("wb") as file:
-                file.writelines(objects.chunks(version.blob))
+                file.writelines([objects.read(blob).decode(wide).encode()] if wide else objects.chunks(blob))
         merged = objects.git("merge-file", "-p", *map(str, drafts))
-    except CheckpointError:
+        if wide:
+            merged = merged.decode().encode(wide)
+    except (CheckpointError, UnicodeError):
         return None
     finally:
         for draft in drafts:

@@ -57,9 +57,9 @@ class Store:
         repository = enclosing_repository(root)
         others = resolved([*settings.add_dirs, *(git_folders(repository) if repository else ())])
         outside = [each for each in others if not within(each, [root, *set(others) - {each}])]
-        skipped = resolved(
-            [settings.home, settings.config_dir, *(settings.user_home / name for name in KEY_STORES)]
-        )
+        originals = settings.copy.originals if settings.copy else ()  # an added folder may hold them
+        stores = (settings.user_home / name for name in KEY_STORES)
+        skipped = resolved([settings.home, settings.config_dir, *stores, *originals])
         layered = settings.copy.layered if settings.copy else ()
         return Scope(root, outside, skipped, settings.checkpoint_limit, layered)
 

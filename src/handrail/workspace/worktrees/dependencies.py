@@ -7,12 +7,16 @@ from pathlib import Path
 
 from handrail.settings.copied import Copied
 from handrail.settings.temporary import remove_tree
+from handrail.workspace.checkpoints.disposable import CACHES
 from handrail.workspace.copy import copy_folder
 
 MAX_BYTES = 1_000_000
 IN_PYTHON = ("*.pth", "*.egg-link", "__editable__*.py", "_editable*.py", "*.dist-info/direct_url.json")
 IN_VENV = ("pyvenv.cfg", "bin/*", *(f"lib/*/site-packages/{name}" for name in IN_PYTHON))
-IN_NODE_MODULES = (".bin/*", ".modules.yaml", ".pnpm-workspace-state*")
+PNPM_NOTES = (".modules.yaml", ".pnpm-workspace-state")
+IN_NODE_MODULES = (".bin/*", *(f"{name}*" for name in PNPM_NOTES))
+INSTALLS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-*", "lib/*/site-packages/*.dist-info/RECORD")
+"""What a package manager writes only when it changes the packages."""
 
 
 def relocate(copy: Copied, source: Path, target: Path) -> None:
@@ -45,6 +49,31 @@ def unshare(copy: Copied) -> None:
         for entry in whole.iterdir():  # the folder itself is a mount point, and must stay
             entry.rename(target / entry.name)
         done.touch()
+
+
+def has_other_packages(copy: Copied, path: str, made: int) -> bool:
+    """Whether packages there were installed or patched since the copy was `made`, and not in the project after that."""
+    folder = copy.path / path
+    if path in copy.layered:
+        return _is_written(copy.layer(path) / "upper", made)
+    if not (folder.name == "node_modules" or (folder / "pyvenv.cfg").exists()):
+        return False
+    since = max(made, _last_install(copy.source.workdir / path))
+    return _last_install(folder) > since or _is_written(folder, since)
+
+
+def _last_install(folder: Path) -> int:
+    return max((record.lstat().st_mtime_ns for name in INSTALLS for record in folder.glob(name)), default=0)
+
+
+def _is_written(top: Path, since: int) -> bool:
+    """Whether a command has changed a file there, other than a cache or what pnpm notes of its own place."""
+    for folder, folders, names in os.walk(top):
+        folders[:] = set(folders) - CACHES
+        files = (name for name in names if name not in CACHES and not name.startswith(PNPM_NOTES))
+        if any(os.lstat(f"{folder}/{name}").st_ctime_ns > since for name in files):
+            return True
+    return False
 
 
 def _startable(script: str, root: str) -> str:

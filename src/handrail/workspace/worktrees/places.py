@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,12 +17,14 @@ from handrail.settings.copied import Copied, outside_copy
 from handrail.settings.storage import private_dir, private_opener
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
+from handrail.text import worktrees as says
 from handrail.workspace.checkpoints import records
 
 FILE = "worktree.json"
 NAME = re.compile(r"(?!.*(\.\.|\.lock(/|$)|\.(/|$)))\w[\w.-]*(/\w[\w.-]*)*")
 """What is also a valid name for a branch."""
 MAX_NAME = 60
+PROGRESS_SECONDS = 5
 VERBS = ("list", "diff", "apply", "remove", "leave")
 
 
@@ -127,8 +129,13 @@ def is_in_use(folder: Path) -> bool:
     return False
 
 
-def in_worktree(settings: Settings, name: str, may_make: bool) -> Settings:
-    """The same choices in the worktree of this name, which is made at first use. With no name, in the project."""
+def in_worktree(
+    settings: Settings, name: str, may_make: bool, tell: Callable[[str], object] = lambda line: None
+) -> Settings:
+    """The same choices in the worktree of this name, which is made at first use. With no name, in the project.
+
+    `tell` gets a line now and then while the making takes long.
+    """
     if name == settings.worktree and (settings.copy or not name):
         return settings
     if not name:
@@ -136,8 +143,32 @@ def in_worktree(settings: Settings, name: str, may_make: bool) -> Settings:
     if may_make and not Place.exists(place_of(settings, name)):
         from handrail.workspace.worktrees.source import Source
 
-        return Source(outside_copy(settings)).lasting(name).settings
-    return Place.load(settings, name).copy(settings).settings()
+        heartbeat = _progress(name, tell)
+        return Source(outside_copy(settings), heartbeat).lasting(name, heartbeat).settings
+    copy = Place.load(settings, name).copy(settings)
+    if not copy.path.is_dir():
+        raise HandrailError(says.folder_gone(name))
+    return copy.settings()
+
+
+def source_of(project_dir: Path) -> str:
+    """Where the project was when a worktree of it was last opened. Empty if it has none."""
+    with contextlib.suppress(HandrailError):
+        for file in project_dir.glob(f"worktrees/*/{FILE}"):
+            return records.load(file, Place).source
+    return ""
+
+
+def _progress(name: str, tell: Callable[[str], object]) -> Callable[[], None]:
+    started, due = time.monotonic(), 1
+
+    def heartbeat() -> None:
+        nonlocal due
+        if (seconds := int(time.monotonic() - started)) >= due:
+            due = seconds + PROGRESS_SECONDS
+            tell(says.copying(name, seconds))
+
+    return heartbeat
 
 
 def _home(settings: Settings) -> Path:

@@ -79,6 +79,11 @@ class Repository:
         entry = enclosing_repository(settings.workdir)
         if not entry or (settings.copy and not entry.is_relative_to(settings.copy.folder)):
             return None
+        return Repository.at(settings, entry)
+
+    @staticmethod
+    def at(settings: Settings, entry: Path) -> "Repository | None":
+        """That of the `.git` folder or file `entry`."""
         folders = git_folders(entry)
         return Repository(settings, entry.parent, folders[0]) if folders else None
 

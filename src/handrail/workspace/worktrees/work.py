@@ -1,5 +1,6 @@
 """What was done in a copy: changes, with the content that is needed to show and to merge them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -42,8 +43,7 @@ class Work:
         records.save(folder / FILE, Done(self.changes, self.left, self.known))
 
     def copy_into(self, objects: Objects) -> None:
-        versions = (version for change in self.changes for version in (change.before, change.after))
-        objects.copy_from(self._objects, (version.blob for version in versions if version))
+        copy_versions(self.changes, self._objects, objects)
 
     def file_changes(self) -> list[FileChange]:
         return records.Record("", changes=self.changes).file_changes()
@@ -52,6 +52,11 @@ class Work:
         with self._objects:
             patches = diffs.patches(self._objects, self.changes, self._settings.encodings)
         return {change.path: patches[change.path] for change in self.file_changes()}
+
+
+def copy_versions(changes: Sequence[Change], source: Objects, target: Objects) -> None:
+    versions = (version for change in changes for version in (change.before, change.after))
+    target.copy_from(source, (version.blob for version in versions if version))
 
 
 def objects_in(settings: Settings, folder: Path) -> Objects:

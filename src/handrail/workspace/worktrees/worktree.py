@@ -10,22 +10,21 @@ from msgspec import Struct, field
 
 from handrail.core.events import FileChange
 from handrail.core.text import encodable
+from handrail.safety.repositories import NestedRepositories
 from handrail.settings.copied import Copied
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.workspace.checkpoints import diffs, records
-from handrail.workspace.checkpoints.disposable import CACHES
+from handrail.workspace.checkpoints.disk import Disk
 from handrail.workspace.checkpoints.objects import Objects
-from handrail.workspace.checkpoints.snapshot import Change, Version, enclosing
+from handrail.workspace.checkpoints.snapshot import LINK, Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.copy import State
 from handrail.workspace.worktrees import places
+from handrail.workspace.worktrees.dependencies import has_other_packages
 from handrail.workspace.worktrees.merge import is_same, merging
 from handrail.workspace.worktrees.repository import Repository
-from handrail.workspace.worktrees.work import Done, Work, objects_in
-
-INSTALLS = (".package-lock.json", ".pnpm/lock.yaml", ".yarn-*", "lib/*/site-packages/*.dist-info/RECORD")
-"""What a package manager writes only when it changes the packages."""
+from handrail.workspace.worktrees.work import Done, Work, copy_versions, objects_in
 
 
 class Handover(Struct):
@@ -34,6 +33,19 @@ class Handover(Struct):
     changes: list[Change]
     checkpoint: str
     wrote: list[Change]
+
+    def is_taken_back(self, disk: Disk, objects: Objects) -> bool:
+        """Whether every file is without what it wrote, whatever else has been done to it since."""
+
+        def lacks(change: Change) -> bool:
+            if (now := disk.version(change.path)) in (change.before, change.after):
+                return now == change.before
+            now = disk.keep(change.path, now)
+            return diffs.merge(objects, change.before, now, change.after) not in (None, now)
+
+        files = [change for change in self.wrote if not change.is_folder] or self.wrote
+        with objects:
+            return bool(files) and all(map(lacks, files))
 
 
 class Base(Struct):
@@ -60,7 +72,7 @@ class Applied(NamedTuple):
     changes: tuple[FileChange, ...]
     left: list[str]
     branch: str
-    """The project's branch that got the copy's commits, if it made any."""
+    """The project's branches that got the copy's commits, if it made any."""
 
 
 class Worktree:
@@ -94,20 +106,20 @@ class Worktree:
             before |= {change.path: change.after for change in handover.changes}
         known = [path for path, version in before.items() if version]
         # If the copy's own folder is gone, nothing in it was meant as a deletion.
-        paths = {*before, *state.files} if self.path.is_dir() else set()
+        paths = {*before, *state.files, *base.given} if self.path.is_dir() else set()
         unseen = {*state.dependencies, *state.large, *base.dependencies} - {""}
-        changes = [
-            Change(path, before.get(path), now)
-            for path in sorted(paths)
-            if not is_same(before.get(path), now := state.files.get(path))
-            and not (
-                path in base.given and base.given[path] == now and before.get(path) == base.files.get(path)
-            )
-            and not (now is None and enclosing(path, unseen))
-        ]
+        changes, left = [], [*state.large, *filter(self._has_changed, state.dependencies)]
         with self._store.objects:
+            for path in sorted(paths):
+                was, now = before.get(path), state.files.get(path)
+                is_as_given = path in base.given and base.given[path] == now and was == base.files.get(path)
+                if is_as_given or (now is None and enclosing(path, unseen)):
+                    continue
+                if self._is_of_lent_data(path, now):
+                    left.append(path)
+                elif not is_same(was, now := self._for_workspace(now)):
+                    changes.append(Change(path, was, now))
             diffs.count_lines(self._store.objects, changes)
-        left = [*state.large, *(path for path in state.dependencies if self._has_changed(path))]
         return Work(self.settings, self._store.objects, Done(changes, list(map(encodable, left)), known))
 
     def apply(self, title: str, conversation: str = "", turn: str = "") -> Applied:
@@ -115,25 +127,30 @@ class Worktree:
         with self._store.locked():  # no turn is half done in it
             work = self.work()
         with merging(self._copy.source, work, title, conversation, turn) as record:
-            branch = self.bring_commits(places.Place.load(self.settings, self.settings.worktree).branch)
+            place = places.Place.load(self.settings, self.settings.worktree)
+            branch = self.bring_commits(place.branch or f"worktree-{place.name}")
             if work.changes:
-                work.copy_into(Base.objects(self.settings))
+                work.copy_into(kept := Base.objects(self.settings))
+                copy_versions(record.changes, Store(self._copy.source).objects, kept)
                 self._base.handovers.append(Handover(work.changes, record.id, record.changes))
                 self._base.save(self._copy.folder)
         return Applied(tuple(record.file_changes()), work.left, branch)
 
     def bring_commits(self, branch: str) -> str:
-        """Give the project the copy's commits as a branch, if there are any, and return its name."""
-        own, project = Repository.around(self.settings), Repository.around(self._copy.source)
-        if own and project and own.head() not in ("", self._base.head) and project.lacks({own.head()}):
-            return project.fetch(own, branch or "worktree")
-        return ""
+        """Give each of the project's repositories the copy's commits as a branch, and return those that were made."""
+        made = []
+        for folder, own, project in self._repositories():
+            if project and (head := own.head()) not in ("", self._base.head) and project.lacks({head}):
+                name = project.fetch(own, branch)
+                made.append(f"{name} ({encodable(folder)})" if folder else name)
+        return ", ".join(made)
 
     def has_own_commits(self) -> bool:
         """Whether it has a commit or a stash that the project lacks."""
-        own, project = Repository.around(self.settings), Repository.around(self._copy.source)
-        tips = own.tips() - {self._base.head} if own else set()
-        return project.lacks(tips) if project else bool(tips)
+        for _, own, project in self._repositories():
+            if (tips := own.tips() - {self._base.head}) and (project is None or project.lacks(tips)):
+                return True
+        return False
 
     def remove(self) -> None:
         if self._temporary:
@@ -141,37 +158,48 @@ class Worktree:
         else:
             places.Place.remove(self.settings, self.settings.worktree)
 
+    def _repositories(self) -> Iterator[tuple[str, Repository, Repository | None]]:
+        """The copy's repository and those nested in it, each with its folder and the project's counterpart."""
+        source = self._copy.source
+        if own := Repository.around(self.settings):
+            yield "", own, Repository.around(source)
+        for entry in NestedRepositories([self.path]).entries():
+            path = entry.relative_to(self.path)
+            if entry.parent != self.path and (own := Repository.at(self.settings, entry)):
+                yield str(path.parent), own, Repository.at(source, source.workdir / path)
+
     def _handovers(self) -> Iterator[Handover]:
-        """Those that still count: one that was undone, or never got to write, is to be made again."""
-        store = Store(self._copy.source)
+        """Those that still count: one that was undone, by whatever means, is to be made again."""
+        source, objects = self._copy.source, Base.objects(self.settings)
         for handover in self._base.handovers:
-            if handover.checkpoint in (timeline := store.read()).kept:
-                counts = handover.checkpoint in timeline.done
-            else:
-                disk, wrote = store.disk(), handover.wrote
-                counts = not wrote or any(disk.version(each.path) != each.before for each in wrote)
-            if counts:
+            timeline, disk = Store(source).read(), Disk(source.workdir, objects, source.checkpoint_limit)
+            is_undone = handover.checkpoint in timeline.kept and handover.checkpoint not in timeline.done
+            if not (is_undone or handover.is_taken_back(disk, objects)):
                 yield handover
 
-    def _has_written(self, layer: Path) -> bool:
-        """Whether a command has changed or removed a file there, other than in a cache."""
-        for folder, folders, names in os.walk(layer):
-            folders[:] = set(folders) - CACHES
-            if any(
-                os.lstat(f"{folder}/{name}").st_ctime_ns > self._base.made for name in set(names) - CACHES
-            ):
-                return True
-        return False
+    def _goal(self, version: Version | None) -> Path:
+        """Where a link leads. For anything else, the empty path."""
+        if version and version.mode == LINK:
+            return Path(os.fsdecode(self._store.objects.read(version.blob)))
+        return Path()
+
+    def _for_workspace(self, version: Version | None) -> Version | None:
+        """A link that names the copy must name the workspace once it is there."""
+        if not (goal := self._goal(version)).is_relative_to(self.path):
+            return version
+        return Version(self._store.objects.add(bytes(self._copy.twins(goal)[-2])), LINK)
+
+    def _is_of_lent_data(self, path: str, now: Version | None) -> bool:
+        """Whether the change only moved or removed a link to data that was too large to copy."""
+        if now is None:
+            was_lent = path in self._base.given and path not in self._base.files
+            return was_lent and os.path.lexists(self._copy.source.workdir / path)
+        return self._goal(now) in self._copy.borrowed
 
     def _has_changed(self, path: str) -> bool:
-        """Whether the copy has a repository there, or has installed packages, that the workspace lacks."""
-        source = self._copy.source.workdir
+        """Whether the copy has a repository there, or packages, that the workspace lacks."""
         if os.path.basename(path) == ".git":
-            return path not in self._base.dependencies and not os.path.lexists(source / path)
-        if path in self._copy.layered:
-            return self._has_written(self._copy.layer(path) / "upper")
-        return _last_install(self.path / path) > max(self._base.made, _last_install(source / path))
-
-
-def _last_install(folder: Path) -> int:
-    return max((record.lstat().st_mtime_ns for name in INSTALLS for record in folder.glob(name)), default=0)
+            return path not in self._base.dependencies and not os.path.lexists(
+                self._copy.source.workdir / path
+            )
+        return has_other_packages(self._copy, path, self._base.made)
