@@ -82,13 +82,13 @@ def test_a_stored_denial_and_error_are_shown_in_chinese_again(project, server):
     [
         ("", "--mode=自动{0}", "选项：mode 的值有误（无法识别 '自动{0}'）"),
         ('max_steps = "十"', "-p", "（必须是整数）"),
+        ("", "--price=一", "（必须是数字）"),
         ("host_ports = [0]", "-p", "（[0] 处：必须 >= 1）"),
     ],
 )
 def test_a_wrong_setting_is_explained_in_chinese(project, server, line, flag, said):
     project.state.mkdir()
-    (project.state / "config.toml").write_text(line)
-    project.env["HANDRAIL_LANGUAGE"] = "zh-CN"
+    (project.state / "config.toml").write_text(f'{line}\nlanguage = "zh-CN"\n')
     assert said in project.handrail(flag, "做吧").stderr
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
-from handrail.core.language import set_language, tr
+from handrail.core.language import is_language_set, set_language, tr
 from handrail.project.identity import project_folder
 from handrail.settings.files import MAX_BYTES, read_table
 from handrail.settings.kept import kept_files
@@ -34,9 +34,8 @@ def load_settings(
     **options: Any,
 ) -> Settings:
     variables = dict(os.environ if environ is None else environ)
-    root = Path(workdir or ".").resolve()
-    if not root.is_dir():
-        raise SettingsError(tr("The workspace {root} is not a folder.", root=root))
+    is_language_open = _set_given_language(options, variables)
+    root = _workspace(workdir)
     user_home = Path(variables.get("HOME") or Path.home()).resolve()
     home, config_dir = _own_folders(variables)
     stored = project_folder(home, root)
@@ -61,6 +60,8 @@ def load_settings(
     origins: dict[str, str] = {}
     rule_origins: dict[str, str] = {}
     for source, raw, folder in layers():
+        if is_language_open and "language" in raw:
+            set_language(str(raw["language"]), variables)
         layer = checked(raw, source, folder, user_home)
         if layer.get("hooks"):
             foreign().add_hooks(layer["hooks"], source, Path(source).is_relative_to(root))
@@ -89,6 +90,22 @@ def load_settings(
         origins={name: origins[name] for name in origins if name in values},
         untrusted={file.name: file.standing for file in files if file.standing != "trusted"},
     )
+
+
+def _set_given_language(options: Mapping[str, Any], variables: Mapping[str, str]) -> bool:
+    """Have a fault in the settings told in the language that they name. Returns whether a file may yet name it."""
+    if is_language_set():
+        return False
+    given = options.get("language") or variables.get("HANDRAIL_LANGUAGE")
+    set_language(str(given or "auto"), variables)
+    return not given
+
+
+def _workspace(workdir: str | os.PathLike[str] | None) -> Path:
+    root = Path(workdir or ".").resolve()
+    if not root.is_dir():
+        raise SettingsError(tr("The workspace {root} is not a folder.", root=root))
+    return root
 
 
 def guessed_encodings(settings: Settings) -> Iterator[tuple[str, str]]:

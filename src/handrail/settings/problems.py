@@ -9,6 +9,7 @@ WORDING = {
     r"Invalid enum value (?P<value>.+)": tr_later("{value} is not known"),
     r"Expected `int\b[^`]*`, got .+": tr_later("it must be a whole number"),
     r"Expected `float\b[^`]*`, got .+": tr_later("it must be a number"),
+    r"could not convert string to float: .*": tr_later("it must be a number"),
     r"Expected `bool\b[^`]*`, got .+": tr_later("it must be true or false"),
     r"Expected `str\b[^`]*`, got .+": tr_later("it must be text in quotes"),
     r"Expected `array\b[^`]*`, got .+": tr_later("it must be a list"),

@@ -229,4 +229,3 @@ class Contest:
     async def _clear_up(self) -> None:
         await asyncio.gather(*(each.aclose() for each in self._attempts), return_exceptions=True)
         await asyncio.to_thread(drop_oldest, self._settings)
-        self._conversation.runtime.workspace.gate.load_stored_rules()
