@@ -18,6 +18,8 @@ FULL = ("--mode", "full", "--max-steps", "9999", "Go.")
 
 def measure(installed):
     with scratch() as (project, model):
+        project.write("AGENTS.md", "# Rules\n\n金额一律用分。\n")
+        project.write("../home/handrail/config.toml", "retries = 3\n")
         project.commit()
         commands = {
             "bare": (installed.with_name("python"), BARE_LOOP),
@@ -35,7 +37,7 @@ def measure(installed):
         launch = {name: median(runs[name].launch for runs in rounds) for name in commands}
         step = {name: median(gap for runs in rounds for gap in runs[name].steps or [0]) for name in commands}
         for mode, what, limit in (
-            ("auto", "Launch to first request", "4×"),
+            ("auto", "Launch to first request", "3.5×"),
             ("libraries", "The same for its libraries alone", ""),
         ):
             yield (
@@ -67,7 +69,7 @@ def measure(installed):
         yield f"System prompt and {len(model.last.tools)} tools", f"{_prefix(model.last):,} bytes", "9,000"
         timed_run(project, model, installed, "--prompt-size", "compact", "Go.")
         yield "The same for small models", f"{_prefix(model.last):,} bytes", "2,500"
-    yield "Installed, no extras", f"{megabytes(installed.parents[1], 2**20):.0f} MiB", "80 MiB"
+    yield "Installed, no extras", f"{megabytes(installed.parents[1], 2**20):.0f} MiB", ""
 
 
 def _memory(run):

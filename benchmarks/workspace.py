@@ -22,6 +22,11 @@ def measure(installed):
         project.shell("yes 'GET /health 200' | head -c 2G > big.log")
         tail = run(steps=[calls("read", path="big.log", offset=-100)])
         yield "Tail of a 2 GB log", f"{tail.steps[0]:.0f} ms, {tail.peak:.0f} MiB", "1 s, 100 MB"
+        project.shell("rm big.log")
+        project.write("bundle.js", "x=1;" * 1_900_000 + "needle" + "y=2;" * 1_850_000)
+        edit = run(steps=[calls("edit", path="bundle.js", old_string="needle", new_string="pin")])
+        journal = max(project.state.rglob("*.jsonl"), key=lambda path: path.stat().st_mtime).stat().st_size
+        yield "An edit in a 15 MB line", f"{edit.peak:.0f} MiB, and a journal of {journal / 1000:.0f} KB", ""
         yield "Keyword search of 10,000 facts", f"{_memory_search(project):.0f} ms", "50 ms"
     with scratch() as (project, model):
         grow(project, range(1000))
