@@ -12,6 +12,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.core.errors import SettingsError
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.store import Store
+from handrail.workspace.worktrees import places
 from handrail.workspace.worktrees.merge import apply_work
 from handrail.workspace.worktrees.origin import Origin
 from handrail.workspace.worktrees.source import Source
@@ -308,3 +309,15 @@ async def test_copies_of_a_worktree_come_back_to_it_even_after_they_are_gone(sho
 def test_a_name_that_no_branch_could_have_is_refused(project, name):
     with pytest.raises(SettingsError, match="cannot name a worktree"):
         Source(project.settings()).lasting(name)
+
+
+def test_only_a_making_that_takes_long_tells_its_progress(project):
+    lines = []
+    heartbeat = places._progress("side", lines.append)
+    heartbeat()
+    assert lines == []
+
+    wait_until(lambda: heartbeat() or lines)
+    heartbeat()
+
+    assert len(lines) == 1 and lines[0].startswith("Copying the workspace into the worktree side: ")
