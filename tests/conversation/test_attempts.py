@@ -193,8 +193,10 @@ async def test_a_question_is_answered_while_an_earlier_turn_fails_the_check(serv
 async def test_with_no_sandbox_a_command_that_names_the_original_is_not_run(project, server, start):
     models = Models(server, a=f"cd {project.dir} && echo wrong > value", b="touch made")
 
-    result = await result_of(start(models, mode="full"))
+    updates = await submit(start(models, mode="full"), "Go.")
 
+    (result,) = only(TurnResult, updates)
+    assert sum("may still use or change the original" in each.text for each in only(Notice, updates)) == 1
     assert (states(result), files(project)) == (["unchanged", "finished"], {"value": "old\n", "made": ""})
     assert any("use relative paths" in request.text for request in server.requests)
 

@@ -30,6 +30,7 @@ from handrail.settings.table import Settings
 from handrail.text import attempts as says
 from handrail.text.lines import joined
 from handrail.text.wording import remarks
+from handrail.text.worktrees import not_in_place
 from handrail.workspace.copy import State
 from handrail.workspace.worktrees.work import Work
 from handrail.workspace.worktrees.worktree import Worktree
@@ -82,6 +83,8 @@ class Attempt:
             return
         try:
             self.runtime = make_runtime()
+            if self.number == 1 and self.runtime.started.sandbox == "none":  # once is enough
+                self._emit(Notice(not_in_place(is_confined=False), "warning"))
             self.update(state="running")
             result = await self._turn(self.runtime, messages)
             jobs = self.runtime.workspace.jobs
