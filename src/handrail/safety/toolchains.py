@@ -88,7 +88,7 @@ def _base_python(environment: Path) -> Iterator[Path]:
     """The Python that a virtual environment was made from. A command can write the link, so it is checked."""
     python = environment / "bin/python"
     prefix = real(python).parent.parent
-    if os.path.islink(python) and any(prefix.glob("lib*/p*[0-9]*/os.py")):
+    if os.path.islink(python) and os.path.exists(python) and any(prefix.glob("lib*/p*[0-9]*/os.py")):
         yield from (python, prefix)
 
 
