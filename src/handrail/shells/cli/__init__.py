@@ -6,6 +6,7 @@ import locale
 import os
 import sys
 
+from handrail import __version__
 from handrail.core.language import tr
 
 
@@ -16,6 +17,9 @@ def main() -> None:
                 "handrail needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl"
             )
         )
+    if sys.argv[1:] == ["--version"]:  # before the imports, which are most of a launch
+        print(f"handrail, version {__version__}")  # untranslated: programs read it
+        return
     if sys.getfilesystemencoding() != "utf-8":
         _restart_in_utf8_mode()
     try:

@@ -17,8 +17,8 @@ from handrail.core.language import is_language_set, language, set_language, tr, 
 from handrail.settings.load import load_settings
 from handrail.text.columns import columns, wrapped
 
-OWN_HELP = (tr_later("Show this message and exit."), tr_later("Show the version and exit."))
-"""Click asks for these on every run, so they are translated only with the rest of the help."""
+OWN_HELP = tr_later("Show this message and exit.")
+"""Click asks for this on every run, so it is translated only with the rest of the help."""
 WORDS = {
     tr_later("Usage:"),
     tr_later("Options"),
