@@ -147,3 +147,24 @@ async def test_a_chosen_check_runs_and_its_whole_output_is_kept_masked(project, 
     whole = read_log(conversation.settings, check.log)
     assert "\n4500\n" not in check.output and whole.count("\n4500\n") == 2
     assert "API_TOKEN" in whole and "4f9a27c1d8e3b605" not in whole
+
+
+@pytest.mark.parametrize("line", ["line 20", "two"])
+async def test_an_edit_between_turns_is_not_taken_back_with_them(project, converse, line):
+    project.write("a", NUMBERS)
+    first, second = (calls("bash", command=f"sed -i '{edit}' a") for edit in ("2s/.*/two/", "39s/.*/late/"))
+    conversation = converse(first, says("Done."), second)
+    await submit(conversation, "First.")
+    project.write("a", project.read("a").replace(line, "mine"))
+    await submit(conversation, "Second.")
+    review = review_of(conversation)
+    version = review.files[0].version
+
+    if line == "two":
+        assert not review.read("a", version).can_take_back
+        with pytest.raises(HandrailError, match="cannot be taken back"):
+            await take_back(conversation, review, "a", version)
+    else:
+        assert len(review.read("a", version).hunks) == 2
+        await take_back(conversation, review, "a", version)
+        assert project.read("a") == NUMBERS.replace(line, "mine")

@@ -1,6 +1,7 @@
 """Comparing and merging stored versions of files."""
 
 import codecs
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -76,7 +77,7 @@ def merge(
         not blob_of(version) or version.mode == LINK for version in (base, ours, theirs)
     ):
         return None
-    drafts = [objects.git.folder / "drafts" / name for name in ("ours", "base", "theirs")]
+    drafts = [objects.git.folder / "drafts" / os.urandom(8).hex() for _ in range(3)]
     blobs = (ours.blob, base.blob, theirs.blob)
     try:
         # Git takes UTF-16 for binary, so it gets such files as UTF-8.

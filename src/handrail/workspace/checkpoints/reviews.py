@@ -87,9 +87,12 @@ class Review:
         if sides and can_split and has_changed and now and blob_of(now) and now.mode != LINK:
             content = (self._settings.workdir / change.path).read_bytes()
             taken_back = _hunks_gone(sides, hunks, content)
-        can_take_back = change.is_covered and not change.is_folder and now != change.before
+        can_take_back = _can_take_back(change) and now != change.before
+        notes = list(compared.notes)
+        if change.shared:
+            notes.append(tr("Other edits are mixed in with these, so they cannot be taken back here."))
         return FileReview(
-            compared.notes,
+            notes,
             hunks,
             can_take_back,
             can_take_back and can_split and len(hunks) > 1,
@@ -101,7 +104,7 @@ class Review:
     def take_back(self, path: str, version: str, hunk: int | None, conversation: str) -> TakenBack:
         """Take back a file's change, or one hunk, and keep what was edited since. Undo takes that for a turn."""
         change, store = self._find(path, version), Store(self._settings)
-        if change is None or change.is_folder or not change.is_covered:
+        if change is None or not _can_take_back(change):
             raise HandrailError(tr("{path} cannot be taken back by itself.", path=path))
         title = tr("Take back {path}", path=path)
         if hunk is not None:
@@ -156,6 +159,10 @@ def _with_local_mode(change: Change) -> Change:
     if before and after and LINK not in (before.mode, after.mode) and not (before.mode ^ after.mode) & 0o100:
         return replace(change, before=Version(before.blob, after.mode))
     return change
+
+
+def _can_take_back(change: Change) -> bool:
+    return change.is_covered and not (change.is_folder or change.shared)
 
 
 def _can_split(change: Change, sides: Sides | None) -> bool:

@@ -1,5 +1,6 @@
 """What has changed over more than one turn: since a git ref, or in several turns together."""
 
+import functools
 import os
 import stat
 from collections.abc import Sequence
@@ -85,19 +86,41 @@ class Spans:
     def since_turns(self, ids: Sequence[str]) -> Span:
         """From before the given checkpoints' changes, the oldest first, to now."""
         with self._store.locked():
-            return self._up_to_now({change.path: change.before for change in self.of_turns(ids)})
+            histories = self._by_path(ids).items()
+            return self._up_to_now(
+                {path: each[0].before for path, each in histories if each[0].before != each[-1].after}
+            )
 
     def of_turns(self, ids: Sequence[str]) -> list[Change]:
-        """What those turns changed between them."""
-        merged: dict[str, Change] = {}
-        for change in (change for id in ids for change in self._store.record(id).own_changes):
-            merged[change.path] = Change(change.path, merged.get(change.path, change).before, change.after)
-        return [change for _, change in sorted(merged.items()) if change.before != change.after]
+        """What those turns changed between them, without what others edited from one turn to the next."""
+        with self._store.objects:
+            changes = [functools.reduce(self._chained, each) for each in self._by_path(ids).values()]
+        return [
+            Change(each.path, each.before, each.after, shared=each.shared)
+            for each in changes
+            if each.before != each.after
+        ]
 
     def patches(self, changes: Sequence[Change]) -> dict[str, str]:
         with self._store.objects:
             files = [change for change in changes if not change.is_folder]
             return diffs.patches(self._store.objects, files, self._settings.encodings)
+
+    def _by_path(self, ids: Sequence[str]) -> dict[str, list[Change]]:
+        histories: dict[str, list[Change]] = {}
+        for change in (change for id in ids for change in self._store.record(id).own_changes):
+            histories.setdefault(change.path, []).append(change)
+        return dict(sorted(histories.items()))
+
+    def _chained(self, first: Change, then: Change) -> Change:
+        """Two changes of a file as one. An edit between them counts as made before both, or else it is `shared`."""
+        before, shared = first.before, first.shared or then.shared
+        if first.before == first.after:
+            before = then.before
+        elif then.before not in (first.before, first.after):
+            merged = diffs.merge(self._store.objects, first.after, first.before, then.before)
+            before, shared = merged or before, shared or not merged
+        return Change(first.path, before, then.after, shared=shared)
 
     def _up_to_now(self, earlier: dict[str, Version | None]) -> Span:
         objects = self._store.objects
