@@ -48,7 +48,7 @@ def test_every_route_is_guarded(url):
 
 
 def test_frames_go_only_to_the_page_itself(url):
-    id = httpx2.post(url + "conversations", json={}, trust_env=False).json()
+    id = httpx2.post(url + "conversations", trust_env=False).json()
     origin, token, _ = url.rsplit("/", 2)
     frames = f"{url}conversations/{id}/frames".replace("http", "ws", 1)
 
@@ -67,6 +67,7 @@ def test_frames_go_only_to_the_page_itself(url):
         ("[http://a.invalid/](http://b.invalid/)", ["http://b.invalid/"]),
         ('http://a.invalid/"onclick="x', ["http://a.invalid/"]),
         ("javascript:alert(1) and a bare http:// too", []),
+        ("[a.py](src/a.py) and [b.py](/src/b.py:3)", []),
     ],
 )
 def test_a_bare_address_is_a_link_and_ends_where_it_should(text, links):

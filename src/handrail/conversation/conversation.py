@@ -143,7 +143,7 @@ class Conversation:
 
         typed = Typed(text, tuple(images), tuple(notes))
         if self.is_busy and is_command(text) and runs_at_once(text):
-            self._spawn(self._reporting(self._command(typed)))
+            self._spawn(self._reporting(self._command(typed), text))
         else:
             self._inbox.waiting.append(typed)
             self._wake()
@@ -372,15 +372,15 @@ class Conversation:
                     await self._reporting(self._turn())
                 else:
                     self._inbox.waiting.popleft()
-                    await self._reporting(self._command(item))
+                    await self._reporting(self._command(item), item.text)
         finally:
             self._worker = None
 
-    async def _reporting(self, work: Coroutine[Any, Any, None]) -> None:
+    async def _reporting(self, work: Coroutine[Any, Any, None], command: str = "") -> None:
         try:
             await work
         except Exception as error:
-            self.publish(Failed(error))
+            self.publish(Failed(error, command))
 
     async def _command(self, typed: Typed) -> None:
         from handrail.conversation.commands import run_command

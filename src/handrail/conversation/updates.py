@@ -6,6 +6,7 @@ from handrail.core.approval import Answer, Question
 from handrail.core.errors import explained
 from handrail.core.events import Event, JobInfo
 from handrail.core.language import tr
+from handrail.core.messages import Image
 from handrail.text import commands, wording
 from handrail.text.lines import Line
 
@@ -32,9 +33,10 @@ class Shown(Struct, frozen=True, tag="shown"):
 
 
 class Failed(Struct, frozen=True, tag="failed"):
-    """What was submitted could not be done."""
+    """What was submitted could not be done. If it was a /command or a !command, `command` has the line."""
 
     error: Exception
+    command: str = ""
 
 
 class Option(Struct, frozen=True):
@@ -71,9 +73,10 @@ class Menu(Struct, frozen=True, tag="menu"):
 
 
 class Draft(Struct, frozen=True, tag="draft"):
-    """Text for the input box: the message that a rewind took back."""
+    """For the input box: the message that a rewind took back."""
 
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class Copied(Struct, frozen=True, tag="copied"):

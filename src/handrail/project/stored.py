@@ -16,7 +16,7 @@ from handrail.core.events import (
     Undone,
     Withdrawn,
 )
-from handrail.core.messages import UserMessage
+from handrail.core.messages import Image, UserMessage
 from handrail.core.turn import Spending
 from handrail.project.journal import read_entries
 
@@ -31,6 +31,7 @@ class StoredTurn(NamedTuple):
     changes: tuple[FileChange, ...] = ()
     undone: bool = False
     joined: tuple[str, ...] = ()
+    images: tuple[Image, ...] = ()
 
 
 class Stored:
@@ -87,10 +88,9 @@ class Stored:
 
 def _updated(turn: StoredTurn, event: Event, time: float) -> StoredTurn:
     match event:
-        case UserMessage(text) if text and turn.text:
-            return turn._replace(joined=(*turn.joined, text), ended=time)
-        case UserMessage(text) if text:
-            return turn._replace(text=text, ended=time)
+        case UserMessage(text, images) if text or images:
+            first, *joined = [each for each in (turn.text, *turn.joined, text) if each] or [""]
+            return turn._replace(text=first, joined=tuple(joined), images=(*turn.images, *images), ended=time)
         case TurnResult():
             return turn._replace(changes=event.changes, ended=time)
         case ToolStarted():  # a killed turn has no result, and took its checkpoint at a call

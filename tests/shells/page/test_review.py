@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from support.fakes import calls, says
-from support.page import button, run_turn
+from support.page import button, run_turn, say
 from support.project import wait_until
 
 NUMBERS = "".join(f"line {number}\n" for number in range(1, 41))
@@ -183,3 +183,22 @@ def test_a_plan_is_edited_and_carried_out_in_a_worktree_which_is_reviewed_and_ap
     button(page, "Apply to the project").click()
     wait_until((project.dir / "a").exists)
     assert project.read("a") == "copy\n"
+
+
+def test_a_comment_outlasts_a_command_and_a_change_of_its_diff(project, server, page):
+    project.write("a.txt", NUMBERS)
+    server.play(*turns("sed -i 's/^line 2$/two/; s/^line 39$/late/' a.txt"))
+    run_turn(page, "Change it.")
+    refused = []
+    page.on("response", lambda response: response.ok or refused.append(response.url))
+    button(page, "Changes").click()
+    button(page, "Comment on line 39").click()
+    page.get_by_role("textbox", name="Comment").fill("Too vague.")
+
+    say(page, "/cost")
+    expect(page.locator(".output")).to_contain_text("This conversation")
+    button(page, "Take back hunk").first.click()
+
+    expect(page.locator(".cell.added code")).to_have_text(["late"])
+    expect(page.get_by_role("textbox", name="Comment")).to_have_value("Too vague.")
+    assert not refused

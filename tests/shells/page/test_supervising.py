@@ -300,3 +300,40 @@ def test_a_conversation_from_the_terminal_goes_on_in_chinese(project, server, vi
     button(page, "发送").click()
 
     expect(page.locator(".answer").last).to_have_text("done")
+
+
+def test_tabs_share_a_draft_and_a_failed_command_or_a_rewind_gives_back_its_picture(page):
+    paste(page, PNG, "/tmp is full")
+    expect(button(page, "Remove this picture")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("There is no command")).to_be_visible()
+    expect(box(page)).to_have_value("/tmp is full")
+    run_turn(page, "Look.")
+    expect(page.locator(".said img")).to_have_count(1)
+    box(page).fill("One tab")
+    other = page.context.new_page()
+    other.goto(page.url)
+    expect(box(other)).to_have_value("One tab")
+
+    box(other).fill("Two tabs")
+    expect(box(page)).to_have_value("Two tabs")
+    button(page, "Rewind").click()
+    button(page, "Only the words").click()
+
+    for tab in (page, other):
+        expect(box(tab)).to_have_value("Look.\nTwo tabs")
+        expect(button(tab, "Remove this picture")).to_have_count(1)
+
+
+def test_an_edited_plan_and_advice_outlast_a_reload(server, page):
+    server.play(says("1. Write a."))
+    say(page, "/plan Plan it.")
+    button(page, "Edit the plan").click()
+    page.get_by_label("Plan", exact=True).fill("1. Write b.")
+    button(page, "No, with advice").click()
+    page.get_by_label("What to do instead").fill("Shorter.")
+
+    page.reload()
+
+    expect(page.get_by_label("Plan", exact=True)).to_have_value("1. Write b.")
+    expect(page.get_by_label("What to do instead")).to_have_value("Shorter.")

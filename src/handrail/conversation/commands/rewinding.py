@@ -34,7 +34,7 @@ async def run(conversation: Conversation, argument: str) -> None:
         conversation.record(event)
     conversation.runtime.agent.restore(conversation.stored().events)
     turn = stored.turns[-turns]
-    conversation.publish(Draft("\n".join([turn.text, *turn.joined])))
+    conversation.publish(Draft("\n".join([turn.text, *turn.joined]), turn.images))
 
 
 def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:

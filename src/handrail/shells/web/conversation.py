@@ -12,7 +12,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import draft_of, is_command, is_message
 from handrail.conversation.recovery import missing_ending
 from handrail.conversation.resuming import resumed_mode, resumed_model, resumed_planning
-from handrail.conversation.updates import Copied, Draft, Menu, Shown, State, Update
+from handrail.conversation.updates import Copied, Draft, Failed, Menu, Shown, State, Update
 from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Question
 from handrail.core.errors import NoSuchWorktree, SettingsError
@@ -194,8 +194,8 @@ class WebConversation:
         match update:
             case Menu():
                 self.menu = update
-            case Draft(text):
-                self.signal(draft=text)
+            case Draft(text, images):
+                self.signal(draft=text, pictures=data_urls(images))
             case Copied(text):
                 self.signal(copy=text)
                 self.transcript.apply(Shown((Line(tr("For the clipboard:"), "dim"), Line(text))))
@@ -207,6 +207,8 @@ class WebConversation:
             case Withdrawn(messages):
                 pictures = data_urls(image for message in messages for image in message.images)
                 self.signal(draft=draft_of(messages), pictures=pictures)
+            case Failed(_, command) if command:
+                self.signal(failed=command)
             case TurnStarted():
                 self.menu = None
             case TurnResult() | Undone() | TakenBack() | Started():

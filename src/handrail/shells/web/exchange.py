@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 async def body(request: Request, kind: type[T]) -> T:
-    return msgspec.json.decode(await request.body(), type=kind)
+    return msgspec.json.decode(await request.body() or b"{}", type=kind)
 
 
 def query(request: Request, kind: type[T]) -> T:

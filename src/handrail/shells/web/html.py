@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from html import escape
 from typing import Any
+from urllib.parse import unquote
 
 import pygments
 from markdown_it import MarkdownIt
@@ -66,7 +67,11 @@ def _render_text(_renderer: object, tokens: Sequence[Token], index: int, _option
 
 
 def _render_link(renderer: Any, tokens: Sequence[Token], index: int, options: object, env: Any) -> str:
-    env["in_link"] = tokens[index].type == "link_open"
+    """A link to a file would lead nowhere from this page, so its target becomes a tooltip."""
+    token = tokens[index]
+    env["in_link"] = token.type == "link_open"
+    if env["in_link"] and not re.match("https?://|mailto:", target := str(token.attrs["href"]), re.I):
+        token.attrs = {"title": unquote(target)}
     return str(renderer.renderToken(tokens, index, options, env)).replace("<a href=", NEW_TAB)
 
 

@@ -14,6 +14,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handrail.conversation import records
 from handrail.conversation.attachments import as_image
+from handrail.conversation.inbox import is_message
 from handrail.conversation.reviewing import Comment, with_comments
 from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Answer
@@ -171,15 +172,17 @@ class ConversationRoutes:
         return json()
 
     async def _say(self, request: Request) -> Response:
+        """Answers whether the comments went along. They do with a message, and not with a command."""
         said, shown = await body(request, MessageRequest), self._shown(request)
         images = await asyncio.to_thread(lambda: tuple(map(as_image, said.images)))
         shown.menu = None
-        if said.comments:
+        takes_comments = bool(said.comments) and is_message(said.text)
+        if takes_comments:
             text = with_comments(said.text, said.comments)
             shown.conversation.send(UserMessage(text, images), mentions=True)
         else:
             shown.submit(said.text, images)
-        return json()
+        return json(takes_comments)
 
     async def _send_held(self, request: Request) -> Response:
         self._shown(request).conversation.send_held()

@@ -8,7 +8,7 @@ import { focusMessage, isEscape } from "./lib/input.js";
 import { tr } from "./lib/language.js";
 import { useFollow } from "./lib/scrolling.js";
 import { post, Refusal, useFetched } from "./lib/server.js";
-import { Button, Chat, html, useEffect, useMemo, useRef, useState } from "./lib/ui.js";
+import { Button, Chat, html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "./lib/ui.js";
 import { Review } from "./review/review.js";
 import { Transcript } from "./transcript/transcript.js";
 
@@ -25,6 +25,7 @@ export function Conversation({ live, openList }) {
   const revision = `${state.revision}.${useReturns()}`;
   const turns = useFetched(`${base}/turns`, revision).data ?? NO_TURNS;
   const sending = useRef(null);
+  const lastSent = useRef(null);
 
   const actions = useMemo(() => {
     /** Send one message after the other, and bring the answer into sight. */
@@ -37,13 +38,13 @@ export function Conversation({ live, openList }) {
     }
 
     const act = (path, body) => post(`${base}/${path}`, body);
-    return { say, act, setPane, changeDraft, sendDraft: () => sendDraft(say, changeDraft) };
+    return { say, act, setPane, changeDraft, sendDraft: () => sendDraft(say, changeDraft, lastSent) };
   }, []);
   const chat = useMemo(
     () => ({ id, base, state, turns, jobs, revision, ...actions }),
     [state, turns, jobs, revision],
   );
-  useSignals(live.signals, changeDraft, sending);
+  useSignals(live.signals, changeDraft, sending, lastSent);
   useEscape(chat, pane);
 
   return html`
@@ -67,8 +68,8 @@ export function Conversation({ live, openList }) {
   `;
 }
 
-/** The box is emptied at once, and filled again if the message did not arrive. */
-async function sendDraft(say, changeDraft) {
+/** The box is emptied at once, and gets back whatever was not taken. */
+async function sendDraft(say, changeDraft, lastSent) {
   let sent;
   changeDraft((draft) => {
     sent = draft;
@@ -77,8 +78,10 @@ async function sendDraft(say, changeDraft) {
   const images = sent.pictures.map((picture) => picture.split(",")[1]);
   const comments = sent.comments.filter((comment) => comment.text.trim());
   if (!(sent.text.trim() || images.length || comments.length)) return;
+  lastSent.current = { ...sent, comments: [] };
   try {
-    await say(sent.text, { images, comments });
+    const tookComments = await say(sent.text, { images, comments });
+    if (!tookComments) changeDraft((typed) => ({ comments: [...comments, ...typed.comments] }));
   } catch (error) {
     changeDraft((typed) => joined(sent, typed));
     throw error;
@@ -96,14 +99,19 @@ function useReturns() {
   return count;
 }
 
-function useSignals(signals, changeDraft, sending) {
-  useEffect(() => {
+function useSignals(signals, changeDraft, sending, lastSent) {
+  // A hidden tab may put off a plain effect until the draft has moved on.
+  useLayoutEffect(() => {
     for (const signal of signals.filter((each) => !each.isRead)) {
       signal.isRead = true;
       if ("draft" in signal) {
-        const returned = { ...EMPTY_DRAFT, text: signal.draft, pictures: signal.pictures ?? [] };
-        changeDraft((typed) => joined(returned, typed));
+        const returned = { ...EMPTY_DRAFT, text: signal.draft, pictures: signal.pictures };
+        changeDraft((typed) => joined(returned, typed), { inEveryTab: true });
         focusMessage();
+      }
+      if (signal.failed && signal.failed === lastSent.current?.text) {
+        changeDraft((typed) => joined(lastSent.current, typed));
+        lastSent.current = null;
       }
       // A tab that only watches stays where it is.
       if (signal.open && sending.current) location.hash = signal.open;

@@ -1,3 +1,4 @@
+import { useKeptText } from "../lib/drafts.js";
 import { isEnter, isUsingKeyboard, onEscape } from "../lib/input.js";
 import { tr } from "../lib/language.js";
 import { Button, html, useAutofocus, useChat, useEffect, useState } from "../lib/ui.js";
@@ -11,8 +12,9 @@ let wasAnsweredByKeyboard = false;
 export function Question({ question }) {
   const { base, act } = useChat();
   const [isRead, setRead] = useState(false);
-  const [isAdvising, setAdvising] = useState(false);
-  const [edited, setEdited] = useState(null);
+  const [advice, setAdvice] = useKeptText(`advice ${base} ${question.id}`);
+  const [edited, setEdited] = useKeptText(`plan ${base} ${question.id}`);
+  const isAdvising = advice !== null;
   const [isShown, setShown] = useState(question.kind !== "diff");
   const card = useAutofocus(wasAnsweredByKeyboard && !document.getElementById("message")?.value);
   const isPlan = question.kind === "plan";
@@ -54,28 +56,29 @@ export function Question({ question }) {
         edited === null &&
         html`<${Button} onClick=${() => setEdited(question.detail)}>${tr("Edit the plan")}<//>`}
         <${Button} onClick=${() => answer({ allowed: false })}>${tr("No")}<//>
-        <${Button} class="quiet" aria-expanded=${isAdvising} onClick=${() => setAdvising(!isAdvising)}>
+        <${Button} class="quiet" aria-expanded=${isAdvising} onClick=${() => setAdvice(isAdvising ? null : "")}>
           ${tr("No, with advice")}
         <//>
       </div>
       ${isAdvising &&
-      html`<${AdviceField} send=${(advice) => answer({ allowed: false, advice })} close=${() => setAdvising(false)} />`}
+      html`<${AdviceField} text=${advice} change=${setAdvice} send=${() => answer({ allowed: false, advice })} />`}
     </section>
   `;
 }
 
-function AdviceField({ send, close }) {
-  const field = useAutofocus();
+function AdviceField({ text, change, send }) {
   return html`
-    <div class="row" onKeyDown=${onEscape(close)}>
+    <div class="row" onKeyDown=${onEscape(() => change(null))}>
       <input
         class="grow"
-        ref=${field}
+        ref=${useAutofocus()}
         aria-label=${tr("What to do instead")}
         placeholder=${tr("What to do instead")}
+        value=${text}
+        onInput=${(event) => change(event.target.value)}
         onKeyDown=${(event) => isEnter(event) && event.target.nextElementSibling.click()}
       />
-      <${Button} onClick=${() => send(field.current.value)}>${tr("Send advice")}<//>
+      <${Button} onClick=${send}>${tr("Send advice")}<//>
     </div>
   `;
 }

@@ -14,6 +14,7 @@ function finished(request) {
 const opening = indexedDB.open("handrail");
 opening.onupgradeneeded = () => opening.result.createObjectStore("drafts");
 const database = finished(opening);
+const otherTabs = new BroadcastChannel("drafts");
 
 async function load(key) {
   const store = (await database).transaction("drafts").objectStore("drafts");
@@ -40,21 +41,31 @@ export function joined(first, second) {
   };
 }
 
-/** The draft of a conversation, and a function that takes a function from it to its changed fields. */
+/**
+ * The draft of a conversation, and a function that takes a function from it to its changed fields.
+ * The conversation's other tabs are told of a change, unless it is one that happens `inEveryTab`.
+ */
 export function useDraft(id, isSaved) {
   // A conversation in which nothing was said is in no list, so its draft waits for the tab's next new one.
   const key = isSaved ? id : (sessionStorage.newDraft ??= `new-${Math.random()}`);
   const [draft, setDraft] = useState(EMPTY_DRAFT);
   const held = useRef({ key, draft, isLoaded: false }).current;
 
-  const change = useCallback((changed) => {
-    const fields = changed(held.draft);
+  function show(fields) {
     held.draft = { ...held.draft, ...fields };
     setDraft(held.draft);
-    if (held.isLoaded) save(held.key, fields);
+  }
+
+  const change = useCallback((changed, { inEveryTab } = {}) => {
+    const fields = changed(held.draft);
+    show(fields);
+    if (!held.isLoaded) return;
+    save(held.key, fields);
+    if (!inEveryTab) otherTabs.postMessage({ key: held.key, fields });
   }, []);
 
   useEffect(() => {
+    otherTabs.onmessage = ({ data }) => held.isLoaded && data.key === held.key && show(data.fields);
     load(key).then((stored) => {
       held.isLoaded = true;
       change((typed) => joined(stored, typed));
@@ -65,8 +76,21 @@ export function useDraft(id, isSaved) {
     if (key === held.key) return;
     save(held.key, EMPTY_DRAFT);
     held.key = key;
-    change((same) => same);
+    change((same) => same, { inEveryTab: true });
   }, [key]);
 
   return [draft, change];
+}
+
+/** A state for text that outlasts a reload, or a visit to another conversation. It is null until it is set. */
+export function useKeptText(key) {
+  const [text, setText] = useState(sessionStorage.getItem(key));
+
+  function keep(next) {
+    if (next === null) sessionStorage.removeItem(key);
+    else sessionStorage.setItem(key, next);
+    setText(next);
+  }
+
+  return [text, keep];
 }

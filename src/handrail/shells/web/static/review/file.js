@@ -17,11 +17,11 @@ export function Counts({ file }) {
 
 /** One file of a review. `wanted` names it to the server: its scope, path and version. */
 export const File = memo(({ file, turn, since, split, comments }) => {
-  const { base, state, revision, act, changeDraft } = useChat();
+  const { base, state, act, changeDraft } = useChat();
   const [ref, isSeen] = useSeen();
   const wanted = { turn, ref: since, path: file.path, version: file.version };
   const path = `${base}/review/diff?${new URLSearchParams(wanted)}`;
-  const { data, error } = useFetched(isSeen && path, revision);
+  const { data, error } = useFetched(isSeen && path, file); // anew with each listing, which has its version
 
   function takeBack(label, hunk) {
     const take = () => act("review/take-back", { ...wanted, hunk });
@@ -29,7 +29,9 @@ export const File = memo(({ file, turn, since, split, comments }) => {
   }
 
   const takenBack = html`<span class="tag">${tr("Taken back")}</span>`;
-  const idOf = (line) => `${file.path}\n${file.version}\n${line.before},${line.after}`;
+  const idStart = `${file.path}\n${file.version}\n`;
+  const idOf = (line) => `${idStart}${line.before},${line.after}`;
+  const elsewhere = (comments ?? []).filter((comment) => !comment.id.startsWith(idStart));
   const extras = {
     split: split && file.kind === "changed",
     hunkTools(number) {
@@ -62,11 +64,20 @@ export const File = memo(({ file, turn, since, split, comments }) => {
         ${data?.is_taken_back && takenBack} ${data?.can_take_back && takeBack(tr("Take back file"), null)}
       </div>
       ${data?.notes.map((note) => html`<p class="file-note">${note}</p>`)}
+      ${elsewhere.map((comment) => html`<${CommentElsewhere} key=${comment.id} comment=${comment} />`)}
       ${data && html`<${Parts} path=${path} first=${data} extras=${extras} />`}
       ${!data && html`<p class="file-note" style=${{ height: error ? "auto" : likelyHeight }}>${error}</p>`}
     </section>
   `;
 });
+
+/** A comment that was made on another diff of the file. It will be sent, so it must stay in reach. */
+function CommentElsewhere({ comment }) {
+  return html`
+    <p class="file-note"><code>${comment.line}: ${comment.code}</code></p>
+    <${Comment} comment=${comment} />
+  `;
+}
 
 /** It is part of the draft from its first letter, so there is nothing to save. */
 function Comment({ comment }) {
