@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 
 import httpx2
 import pytest
@@ -16,7 +17,7 @@ from handrail.shells.web.hub import Hub
 from handrail.shells.web.routes import web_app
 from handrail.shells.web.transcript import Transcript
 from support.fakes import calls
-from support.project import wait_until
+from support.project import needs, wait_until
 
 
 @pytest.fixture
@@ -52,8 +53,8 @@ def test_frames_go_only_to_the_page_itself(url):
     origin, token, _ = url.rsplit("/", 2)
     frames = f"{url}conversations/{id}/frames".replace("http", "ws", 1)
 
-    with connect(frames, origin=origin, proxy=None) as socket:
-        assert '"model":"scripted"' in socket.recv()
+    with connect(frames, origin=origin, proxy=None) as opened:
+        assert '"model":"scripted"' in opened.recv()
     for address, site in ((frames, "http://127.0.0.1:1"), (frames.replace(token, "wrong"), origin)):
         with pytest.raises(InvalidStatus, match="403"), connect(address, origin=site, proxy=None):
             pass
@@ -116,3 +117,24 @@ async def test_the_mode_the_model_and_what_waits_go_along_to_the_next_conversati
     (second,) = [Stored(journals.path(each.id)) for each in journals.list() if each.id != first]
     assert (second.started.mode, second.started.picked_model) == ("read-only", "other")
     assert second.turns[-1].text == "Second."
+
+
+async def test_a_link_in_a_job_s_log_leads_to_the_job_even_where_its_port_is_taken(project, server):
+    needs("bwrap")
+    project.write("page.txt", "from the copy")
+    hub = Hub(project.settings(mode="auto"))
+    async with httpx2.AsyncClient(
+        transport=httpx2.ASGITransport(web_app(hub, "t")), base_url="http://web/t/"
+    ) as client:
+        with socket.create_server(("127.0.0.1", 0)) as taken:
+            port = taken.getsockname()[1]
+            command = f"echo http://localhost:{port}/page.txt; python3 -m http.server -b 127.0.0.1 {port}"
+            server.play(calls("bash", command=command))
+            base = f"conversations/{(await client.post('conversations', json={'worktree': 'side'})).json()}"
+            await client.post(f"{base}/messages", json={"text": "Serve."})
+            await asyncio.to_thread(wait_until, lambda: server.requests[1:])
+            link = re.findall(r'href="([^"]*)"', (await client.get(f"{base}/jobs/1")).json())[0]
+            page = await asyncio.to_thread(httpx2.get, link, trust_env=False)
+        await hub.close_conversations()
+
+    assert page.text == "from the copy"

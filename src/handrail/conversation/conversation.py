@@ -210,6 +210,10 @@ class Conversation:
     def job_output(self, id: int) -> str:
         return self.runtime.workspace.jobs.get(id).output.everything()
 
+    def job_ports(self, id: int) -> dict[int, int]:
+        """For each port on which the job listens, the machine's port that leads to it."""
+        return dict(self.runtime.workspace.jobs.get(id).ports)
+
     def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:
         """Take back the last turns, as /rewind does."""
         flags = [flag for flag, is_wanted in (("--chat", words), ("--files", files)) if is_wanted]

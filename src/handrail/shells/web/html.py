@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 from urllib.parse import unquote
@@ -23,15 +23,24 @@ MAX_HIGHLIGHTED = 200_000
 URL = re.compile(
     r"(https?://(?:\[[\da-f:]+\]|\w)(?:[\w~:/?#@!$&*+,;=%.-]|\([\w%.-]*\))*(?<![.,;:!?*]))", re.ASCII
 )
+LOCAL = re.compile(
+    r"(?P<scheme>https?)://(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\]):(?P<port>\d{1,5})(?=[/?#]|$)"
+)
 NEW_TAB = '<a target="_blank" rel="noreferrer" href='
 _FORMATTER = HtmlFormatter(nowrap=True)
 
 
-def linked(text: str) -> str:
-    """Plain text, with each web address a link."""
+def linked(text: str, ports: Mapping[int, int] | None = None) -> str:
+    """Plain text, with each web address a link. `ports` says where a sandbox's own ports are reached."""
     parts = [escape(part) for part in URL.split(printable(text))]
-    parts[1::2] = [f'{NEW_TAB}"{url}">{url}</a>' for url in parts[1::2]]
+    parts[1::2] = [f'{NEW_TAB}"{_reached_at(url, ports or {})}">{url}</a>' for url in parts[1::2]]
     return "".join(parts)
+
+
+def _reached_at(url: str, ports: Mapping[int, int]) -> str:
+    if (local := LOCAL.match(url)) and (port := ports.get(int(local["port"]))):
+        return f"{local['scheme']}://localhost:{port}{url[local.end() :]}"
+    return url
 
 
 def code_styles() -> str:

@@ -165,7 +165,8 @@ class ConversationRoutes:
         return json({"tests": checks[0].tests, "output": html.linked(output)})
 
     async def _job_log(self, request: Request) -> Response:
-        return json(html.linked(self._shown(request).conversation.job_output(request.path_params["job"])))
+        conversation, job = self._shown(request).conversation, request.path_params["job"]
+        return json(html.linked(conversation.job_output(job), conversation.job_ports(job)))
 
     async def _stop_job(self, request: Request) -> Response:
         await self._shown(request).conversation.stop_job(request.path_params["job"])
