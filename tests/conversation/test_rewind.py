@@ -5,6 +5,7 @@ from handrail.conversation.resuming import LATEST
 from handrail.conversation.updates import Draft, Menu
 from handrail.core.events import Notice, Rewound, Undone
 from support.fakes import calls, only, says, submit
+from support.project import PNG
 
 
 def said(conversation):
@@ -132,3 +133,15 @@ async def test_changes_that_were_undone_long_ago_are_not_said_to_stay(converse):
     updates = await submit(conversation, "/rewind 2")
 
     assert not only(Notice, updates) and only(Rewound, updates)[0].staying == ()
+
+
+async def test_a_rewound_message_that_is_sent_again_has_its_picture_once(project, converse):
+    project.write("a.png", PNG)
+    conversation = converse()
+    await submit(conversation, "See @a.png")
+    (draft,) = only(Draft, await submit(conversation, "/rewind 1"))
+
+    conversation.submit(draft.text, draft.images)
+    await conversation.idle()
+
+    assert len(draft.images) == len(conversation.stored().turns[0].images) == 1

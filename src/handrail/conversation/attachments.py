@@ -68,10 +68,10 @@ def attach_mentions(
             reason = error.strerror if isinstance(error, OSError) else error
             emit(Notice(encodable(says.not_attached(mention.name, str(reason))), "warning"))
             continue
-        if isinstance(attached, Image):
-            images.append(attached)
-        else:
+        if not isinstance(attached, Image):
             notes.append(encodable(attached))
+        elif attached not in images:  # a message that came back to the box has it already
+            images.append(attached)
     if unmatched:
         emit(Notice(encodable(says.unmatched_mentions(unmatched)), "warning"))
     return replace(message, images=tuple(images), notes=(*notes, *message.notes))
