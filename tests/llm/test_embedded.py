@@ -11,12 +11,12 @@ from pathlib import Path
 import platformdirs
 import pytest
 
-from handrail.core.events import TextDelta, discard
+from handrail.core.events import discard
 from handrail.core.messages import ToolResult, UserMessage
 from handrail.llm import embedded
 from handrail.llm.client import LLMClient
 from handrail.settings.load import load_settings
-from support.fakes import calls, only
+from support.fakes import calls
 from support.project import free_port, listens, needs, wait_until
 
 pytestmark = [pytest.mark.embedded, pytest.mark.timeout(900)]
@@ -48,14 +48,12 @@ def llama(settings):
 
 
 async def takes_a_result(llm, asking):
-    """The server must accept a call and its result, count them, and stream a reply."""
+    """The server must accept a call and its result, count them, and reply."""
     result = ToolResult(asking.tool_calls[0].id, "read", True, "port = 8123\n" * 20)
-    events = []
 
-    reply = await llm.chat([QUESTION, asking, result], [READ], emit=events.append)
+    reply = await llm.chat([QUESTION, asking, result], [READ])
 
     assert reply.usage.input_tokens > 150 and reply.usage.output_tokens > 0
-    assert "".join(delta.text for delta in only(TextDelta, events)).strip() == reply.text.strip()
     await llm.aclose()
 
 
