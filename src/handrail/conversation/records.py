@@ -16,6 +16,7 @@ from handrail.text.records import audit_line
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.history import PastTurn as PastTurn
 from handrail.workspace.checks.logs import read_log
+from handrail.workspace.checks.reports import Case
 
 
 def audit_trail(settings: Settings, id: str) -> Iterator[str]:
@@ -32,7 +33,15 @@ def own_turns(settings: Settings, conversation: str) -> list[PastTurn]:
 
 def check_output(settings: Settings, check: CheckRun) -> str:
     """All that the check printed, or its two ends once the rest is no longer kept."""
-    return read_log(settings, check.log) or check.output
+    return read_log(settings, check.log).output or check.output
+
+
+def check_tests(settings: Settings, check: CheckRun, search: str = "") -> list[Case] | None:
+    """The check's tests whose names hold `search`, those that did not pass first. None once they are not kept."""
+    if not (cases := read_log(settings, check.log).cases):
+        return None
+    found = (case for case in cases if search.casefold() in case.name.casefold())
+    return sorted(found, key=lambda case: ("failed", "skipped", "passed").index(case.outcome))
 
 
 def undo_last(settings: Settings, direction: Direction, force: bool) -> Undone:

@@ -202,3 +202,51 @@ def test_a_comment_outlasts_a_command_and_a_change_of_its_diff(project, server, 
     expect(page.locator(".cell.added code")).to_have_text(["late"])
     expect(page.get_by_role("textbox", name="Comment")).to_have_value("Too vague.")
     assert not refused
+
+
+def test_a_rename_is_one_file_and_is_taken_back_with_its_name_or_by_hunk(project, server, page):
+    project.write("old/a.txt", NUMBERS)
+    project.write("b.txt", "just moved\n")
+    server.play(*turns("mv old new; sed -i 's/^line 2$/two/' new/a.txt; mv b.txt c.txt; echo other > d.txt"))
+    run_turn(page, "Rename.")
+    button(page, "old/a.txt").click()
+    edited, moved = file(page, "new/a.txt"), file(page, "c.txt")
+
+    expect(edited.locator(".name")).to_contain_text(re.compile(r"old/a.txt → new/a.txt\s*Renamed\s*\+1\s*−1"))
+    expect(edited.locator(".added code, .removed code")).to_have_text(["line 2", "two"])
+    expect(page.locator(".file")).to_have_count(3)
+    button(edited, "Take back hunk").click()
+    wait_until(lambda: project.read("new/a.txt") == NUMBERS)
+    expect(edited.get_by_text("Taken back")).to_be_visible()
+    project.write("new/a.txt", f"{NUMBERS}mine\n")
+    button(edited, "Take back file").click()
+    expect(button(edited, "Take back file")).to_have_count(0)
+    assert project.read("old/a.txt") == f"{NUMBERS}mine\n" and not (project.dir / "new/a.txt").exists()
+
+    project.write("b.txt", "another\n")
+    button(moved, "Take back file").click()
+    expect(page.get_by_role("alert")).to_contain_text("b.txt exists")
+    assert (project.read("b.txt"), project.read("c.txt")) == ("another\n", "just moved\n")
+    button(page.locator(".moved").last, "Undo").click()
+    wait_until(lambda: not (project.dir / "old/a.txt").exists() and (project.dir / "new/a.txt").exists())
+    assert project.read("new/a.txt") == f"{NUMBERS}mine\n"
+
+
+def test_a_check_lists_all_its_tests_a_part_at_a_time_and_the_journal_holds_none(project, server, visit):
+    cases = "".join(f'<testcase name="case_{number}"/>' for number in range(20_000))
+    project.write("given", f'<testsuite>{cases}<testcase name="later"><skipped/></testcase></testsuite>')
+    server.play(*turns("echo 1 > a"))
+    page = visit("--check", "cp given report.xml")
+    run_turn(page, "Change it.")
+    page.locator(".check summary").click()
+    page.get_by_text("All 20001 tests").click()
+
+    rows = page.locator(".all-tests li")
+    expect(rows).to_have_count(501)
+    expect(rows.first).to_have_text("– later")
+    button(page, "Show more (19501 left)").click()
+    expect(rows).to_have_count(1001)
+    page.get_by_label("Filter tests").fill("CASE_19999")
+    expect(rows).to_have_text(["✓ case_19999"])
+    (journal,) = project.settings().project_dir.glob("conversations/*.jsonl")
+    assert "case_1" not in journal.read_text()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 from starlette.applications import Starlette
@@ -19,9 +20,10 @@ from handrail.conversation.reviewing import Comment, with_comments
 from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Answer
 from handrail.core.errors import HandrailError, explained
+from handrail.core.events import CheckRun
 from handrail.core.language import language, tr, translations
 from handrail.core.messages import UserMessage
-from handrail.core.text import encodable
+from handrail.core.text import encodable, printable
 from handrail.settings.modes import MODES, parse_mode
 from handrail.shells.web import html
 from handrail.shells.web.assets import Assets
@@ -33,6 +35,7 @@ from handrail.shells.web.items import Item
 from handrail.shells.web.review_routes import ReviewRoutes
 
 FRAME_SECONDS = 0.06
+PART_TESTS = 500
 PLAN = "plan"
 """The page lists planning among the modes."""
 
@@ -53,7 +56,8 @@ class AnswerRequest(msgspec.Struct):
 
 
 class PartRequest(msgspec.Struct):
-    part: int = 0
+    part: Annotated[int, msgspec.Meta(ge=0)] = 0
+    search: str = ""
 
 
 def web_app(hub: Hub, token: str) -> Starlette:
@@ -87,7 +91,8 @@ class ConversationRoutes:
         reading = {
             "/items/{index:int}": self._detail,
             "/items/{index:int}/diff": self._item_diff,
-            "/items/{index:int}/checks/{number:int}": self._check,
+            "/items/{index:int}/checks/{number:int}": self._check_output,
+            "/items/{index:int}/checks/{number:int}/tests": self._check_tests,
             "/questions/{question}/diff": self._question_diff,
             "/attempts/{number:int}/diff": self._attempt_diff,
             "/jobs/{job:int}": self._job_log,
@@ -158,11 +163,25 @@ class ConversationRoutes:
         diffs = await asyncio.to_thread(conversation.attempt_diffs, request.path_params["number"])
         return await _diff_part(request, list(diffs.values()))
 
-    async def _check(self, request: Request) -> Response:
+    def _check(self, request: Request) -> CheckRun:
         if not (checks := self._item(request).checks()[request.path_params["number"] :]):
             raise HandrailError(tr("That is no longer in the conversation."))
-        output = await asyncio.to_thread(records.check_output, self._shown(request).settings, checks[0])
-        return json({"tests": checks[0].tests, "output": html.linked(output)})
+        return checks[0]
+
+    async def _check_output(self, request: Request) -> Response:
+        check = self._check(request)
+        output = await asyncio.to_thread(records.check_output, self._shown(request).settings, check)
+        return json({"tests": check.tests, "output": html.linked(output)})
+
+    async def _check_tests(self, request: Request) -> Response:
+        """One part of the tests, and how many come after it."""
+        wanted, settings = query(request, PartRequest), self._shown(request).settings
+        cases = await asyncio.to_thread(records.check_tests, settings, self._check(request), wanted.search)
+        if cases is None:
+            raise HandrailError(tr("The list of this run's tests is no longer kept."))
+        rest = cases[wanted.part * PART_TESTS :]
+        rows = [(printable(case.name), case.outcome) for case in rest[:PART_TESTS]]
+        return json({"rows": rows, "left": len(rest) - len(rows)})
 
     async def _job_log(self, request: Request) -> Response:
         conversation, job = self._shown(request).conversation, request.path_params["job"]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from handrail.core.errors import HandrailError
 from handrail.core.events import TakenBack
 from handrail.core.language import tr
+from handrail.core.text import encodable
 from handrail.core.turn import new_id
 from handrail.settings.table import Settings
 from handrail.text.diffs import Hunk, parse_diff
@@ -31,6 +32,7 @@ class ChangedFile(Struct, frozen=True):
     removed: int
     is_test: bool
     version: str
+    renamed_from: str = ""
 
 
 class FileReview(NamedTuple):
@@ -48,15 +50,23 @@ class FileReview(NamedTuple):
 class Review:
     """The changes as they were when it was made. A file's content is read only when it is asked for."""
 
-    def __init__(self, settings: Settings, record: Record) -> None:
+    def __init__(self, settings: Settings, record: Record, is_from_git: bool = False) -> None:
         self._settings = settings
-        self._changes = {shown_path(change): change for change in record.own_changes}
-        self.files = [
-            ChangedFile(
-                each.path, each.kind, each.added, each.removed, each.is_test, self._version(each.path)
-            )
-            for each in record.file_changes()
-        ]
+        renames = _renames(Store(settings), record.own_changes)
+        self._old_paths = {change.path: old for old, change in renames.items()}
+        self._changes = {
+            shown_path(change): _with_local_mode(change) if is_from_git else change
+            for change in (*record.own_changes, *renames.values())
+        }
+        listed = {each.path: each for each in record.file_changes()}
+        self.files: list[ChangedFile] = []
+        gone = {path: listed.pop(encodable(old)) for path, old in self._old_paths.items()}
+        for path, each in listed.items():
+            file = ChangedFile(path, each.kind, each.added, each.removed, each.is_test, self._version(path))
+            if (change := self._changes.get(path)) and (old := gone.get(change.path)):
+                file = replace(file, kind="renamed", renamed_from=old.path, is_test=old.is_test)
+                file = replace(file, added=change.added, removed=change.removed)
+            self.files.append(file)
 
     @classmethod
     def of_turns(cls, settings: Settings, checkpoints: Sequence[str]) -> "Review":
@@ -71,8 +81,7 @@ class Review:
 
     @classmethod
     def since_ref(cls, settings: Settings, ref: str) -> "Review":
-        changes = Spans(settings).since_ref(ref).changes
-        return cls(settings, Record("", changes=[_with_local_mode(change) for change in changes]))
+        return cls(settings, Record("", changes=Spans(settings).since_ref(ref).changes), is_from_git=True)
 
     def read(self, path: str, version: str) -> FileReview:
         if (change := self._find(path, version)) is None:
@@ -82,12 +91,16 @@ class Review:
             (compared,) = diffs.compare(store.objects, [change], self._settings.encodings)
         hunks, sides = parse_diff(compared.hunks).hunks, compared.sides
         now = store.disk().version(change.path, change.after, change.before)
-        has_changed, can_split = now not in (change.before, change.after), _can_split(change, sides)
+        old_path = self._old_paths.get(change.path)
+        is_back = now == change.before
+        if old_path:
+            is_back = now is None and store.disk().version(old_path, change.before) is not None
+        has_changed, can_split = not is_back and now != change.after, _can_split(change, sides)
         taken_back: frozenset[int] = frozenset()
         if sides and can_split and has_changed and now and blob_of(now) and now.mode != LINK:
             content = (self._settings.workdir / change.path).read_bytes()
             taken_back = _hunks_gone(sides, hunks, content)
-        can_take_back = _can_take_back(change) and now != change.before
+        can_take_back = _can_take_back(change) and not is_back
         notes = list(compared.notes)
         if change.shared:
             notes.append(tr("Other edits are mixed in with these, so they cannot be taken back here."))
@@ -95,8 +108,8 @@ class Review:
             notes,
             hunks,
             can_take_back,
-            can_take_back and can_split and len(hunks) > 1,
-            now == change.before,
+            can_take_back and can_split and (len(hunks) > 1 or bool(old_path)),
+            is_back,
             has_changed,
             taken_back,
         )
@@ -113,17 +126,25 @@ class Review:
             record = Record(title, conversation=conversation, turn=new_id(), head=store.head())
             goal = change.before if hunk is None else self._without_hunk(store, change, hunk)
             now = store.disk().save(change.path)
+            old_path = self._old_paths.get(change.path) if hunk is None else None
+            if old_path and store.disk().version(old_path, change.before):
+                raise HandrailError(
+                    tr("{path} exists, so the file cannot get that name back.", path=encodable(old_path))
+                )
             if now not in (change.after, goal):
                 goal = diffs.merge(store.objects, change.after, now, goal)
                 if goal is None:
                     raise HandrailError(
                         tr("{path} has changed there since, so it was left alone.", path=path)
                     )
-            if now == goal:
+            if now == goal and not old_path:
                 raise HandrailError(tr("That has been taken back already."))
             replacement = Replacement(store, record)
-            replacement.want(change.path, goal, now)
+            replacement.want(old_path or change.path, goal, now)
             replacement.apply(timeline)
+            if old_path and record.changes:  # the new name goes only once the old one is back
+                replacement.want(change.path, None, now)
+                replacement.apply(timeline)
             timeline.kept = [id for id in timeline.kept if id != record.id]  # sealing lists it again
             diffs.count_lines(store.objects, record.changes)
             store.seal(timeline, record)
@@ -151,6 +172,20 @@ class Review:
         if not any((each.path, each.version) == (path, version) for each in self.files):
             raise HandrailError(tr("The changes of {path} are no longer the ones shown.", path=path))
         return self._changes.get(path)
+
+
+def _renames(store: Store, changes: Sequence[Change]) -> dict[str, Change]:
+    """Each deletion and new file that git takes for a rename, as one change of the new path, by the old path."""
+    halves = {
+        each.path: each for each in changes if _can_take_back(each) and not (each.before and each.after)
+    }
+    if len({each.before is None for each in halves.values()}) < 2:
+        return {}
+    with store.objects:
+        moved = diffs.renames(store.objects, list(halves.values()))
+        renames = {old: Change(new, halves[old].before, halves[new].after) for old, new in moved.items()}
+        diffs.count_lines(store.objects, list(renames.values()))
+    return renames
 
 
 def _with_local_mode(change: Change) -> Change:

@@ -47,5 +47,5 @@ async def _run_now(runner: Runner, command: str, now: State) -> Run:
     """A copy is best, since no checkpoint covers this run. But one at another path may give another result."""
     if runner.copies_stand_in:
         with contextlib.suppress(CannotCompare):
-            return await runner.in_copy(command, now)
+            return await runner.in_copy(command, now, keeps_log=True)
     return await runner.here(command)

@@ -1,30 +1,43 @@
-"""The whole output of the latest checks, of which an event holds only the two ends."""
+"""All that the latest checks printed and ran. An event holds only the output's two ends, and the notable tests."""
 
 import contextlib
 import os
+
+import msgspec
+from msgspec import Struct
 
 from handrail.core.text import encodable
 from handrail.core.turn import new_id
 from handrail.safety.secrets import redactor_for
 from handrail.settings.storage import write_private
 from handrail.settings.table import Settings
+from handrail.workspace.checks.reports import Case
 
-KEPT_LOGS = 50
+KEPT_LOGS = 100
 
 
-def save_log(settings: Settings, output: str) -> str:
-    """Keep the output, with its secrets masked, and return its id. That is empty if it could not be kept."""
+class Log(Struct, frozen=True):
+    """`output` is empty if the event has all of it."""
+
+    output: str = ""
+    cases: list[Case] = []
+
+
+def save_log(settings: Settings, output: str, cases: list[Case]) -> str:
+    """Keep them with their secrets masked, and return the log's id. That is empty if it could not be kept."""
     folder, id, redact = settings.workspace_dir / "check-logs", new_id(), redactor_for(settings)
     redact.refresh()
     with contextlib.suppress(OSError):
-        write_private(folder / id, encodable(redact(output)).encode())
+        write_private(folder / id, msgspec.json.encode(redact.throughout(Log(encodable(output), cases))))
         for old in sorted(folder.iterdir(), key=os.path.getmtime)[:-KEPT_LOGS]:
             old.unlink()
         return id
     return ""
 
 
-def read_log(settings: Settings, id: str) -> str:
+def read_log(settings: Settings, id: str) -> Log:
     """Empty once it is no longer kept."""
-    file = settings.workspace_dir / "check-logs" / id
-    return file.read_text("utf-8") if id.isalnum() and file.exists() else ""
+    if id.isalnum():
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((settings.workspace_dir / "check-logs" / id).read_bytes(), type=Log)
+    return Log()

@@ -83,9 +83,9 @@ class Runner:
         return self._workspace.gate.standing_grant().sandboxed and self._workspace.sandbox.can_mount
 
     async def here(self, command: str) -> Run:
-        return await self._run(command, self._root, self._workspace.gate.standing_grant())
+        return await self._run(command, self._root, self._workspace.gate.standing_grant(), keeps_log=True)
 
-    async def in_copy(self, command: str, state: State) -> Run:
+    async def in_copy(self, command: str, state: State, keeps_log: bool = False) -> Run:
         grant, folder = self._workspace.gate.standing_grant(), TemporaryFolder()
         copy, stopping = Copy(self._root, folder.path), threading.Event()
 
@@ -101,7 +101,9 @@ class Runner:
         filling = asyncio.ensure_future(asyncio.to_thread(fill))
         try:
             grant = await asyncio.shield(filling)
-            return await self._run(command, self._root if self.copies_stand_in else copy.path, grant)
+            return await self._run(
+                command, self._root if self.copies_stand_in else copy.path, grant, keeps_log
+            )
         except (CheckpointError, OSError) as error:
             raise CannotCompare("no_copy") from error
         finally:
@@ -136,7 +138,7 @@ class Runner:
         folders = (*(copy.originals if copy else ()), self._root)
         return "\n".join(str(folder) for folder in folders if not cwd.is_relative_to(folder))
 
-    async def _run(self, command: str, cwd: Path, grant: Grant) -> Run:
+    async def _run(self, command: str, cwd: Path, grant: Grant, keeps_log: bool) -> Run:
         jobs, probe = self._workspace.jobs, Probe(self._workspace.boundary.scratch / "check")
         files = grant.stand_in.path if grant.stand_in else self._root
         definition = Definition(command, lambda path: _text_of(files / path)).text
@@ -151,10 +153,12 @@ class Runner:
             script = f'export {places}; PATH=${{PATH//{root}/"$HANDRAIL_COPY"}}; {script}'
         job = await jobs.run(script, cwd, grant, self._seconds, may_stay=False)
         output, log = probe.tidy(job.output.everything()), ""
-        if len(output) > OUTPUT_CHARACTERS:
-            output = clip_middle(output, OUTPUT_CHARACTERS)
-            log = await asyncio.to_thread(lambda: save_log(self._settings, job.output.whole(LOG_BYTES)))
         cases = await asyncio.to_thread(probe.cases, cwd, job.output.everything(), job.exit_code == 0)
+        if is_long := len(output) > OUTPUT_CHARACTERS:
+            output = clip_middle(output, OUTPUT_CHARACTERS)
+        if keeps_log and (is_long or cases):
+            whole = await asyncio.to_thread(job.output.whole, LOG_BYTES) if is_long else ""
+            log = await asyncio.to_thread(save_log, self._settings, whole, cases or [])
         if probe.has_strayed and grant.stand_in:
             raise CannotCompare("unfaithful")
         if probe.has_strayed:

@@ -5,7 +5,7 @@ import { useFetched } from "../lib/server.js";
 import { Button, html, memo, useAutofocus, useChat } from "../lib/ui.js";
 import { Parts, ROW_PIXELS } from "./diff.js";
 
-const KINDS = { added: tr("New"), deleted: tr("Deleted") };
+const KINDS = { added: tr("New"), deleted: tr("Deleted"), renamed: tr("Renamed") };
 
 export function Counts({ file }) {
   return html`
@@ -33,7 +33,7 @@ export const File = memo(({ file, turn, since, split, comments }) => {
   const idOf = (line) => `${idStart}${line.before},${line.after}`;
   const elsewhere = (comments ?? []).filter((comment) => !comment.id.startsWith(idStart));
   const extras = {
-    split: split && file.kind === "changed",
+    split: split && ["changed", "renamed"].includes(file.kind),
     hunkTools(number) {
       if (data.taken_back.includes(number)) return takenBack;
       return data.can_take_hunks && takeBack(tr("Take back hunk"), number);
@@ -56,7 +56,7 @@ export const File = memo(({ file, turn, since, split, comments }) => {
   return html`
     <section class="file" ref=${ref} data-path=${file.path} aria-label=${file.path} tabindex="-1">
       <div class="row name">
-        <code>${file.path}</code>
+        <code>${file.renamed_from && `${file.renamed_from} → `}${file.path}</code>
         ${KINDS[file.kind] && html`<span class="tag">${KINDS[file.kind]}</span>`}
         <${Counts} file=${file} />
         ${data?.has_changed_since && html`<span class="tag">${tr("Changed since")}</span>`}

@@ -26,7 +26,7 @@ export const Review = memo(({ pane, comments }) => {
   }, []);
   useLayoutEffect(() => {
     box.current.scrollTop = 0;
-    if (files && pane.file) goTo(pane.file);
+    if (files && pane.file) goTo(files.find((file) => file.renamed_from === pane.file)?.path ?? pane.file);
   }, [pane, Boolean(files)]);
 
   const openTree = () => setTreeOpen(!isTreeOpen);
