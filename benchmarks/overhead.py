@@ -4,15 +4,18 @@ import json
 from pathlib import Path
 from statistics import median
 
-from rig import echoes, megabytes, scratch, timed_run
+from rig import InstantModel, echoes, megabytes, scratch, timed_run
 
+from support.hosts import with_tls
 from support.project import HANDRAIL
 
 BARE_LOOP = Path(__file__).with_name("bare_loop.py")
 LIBRARIES_ALONE = """
-import asyncio, os, click, httpx2, msgspec
-asyncio.run(httpx2.AsyncClient(verify=False).post(os.environ["HANDRAIL_BASE_URL"] + "/chat/completions", json={}))
+import asyncio, os, click, httpcore2, msgspec
+url = os.environ["HANDRAIL_BASE_URL"] + "/chat/completions"
+asyncio.run(httpcore2.AsyncConnectionPool().request("POST", url, content=b"{}"))
 """
+HANDSHAKE_MS = 100
 FULL = ("--mode", "full", "--max-steps", "9999", "Go.")
 
 
@@ -46,6 +49,12 @@ def measure(installed):
                 limit,
             )
         yield (
+            f"A TLS handshake of {HANDSHAKE_MS} ms adds to it",
+            f"{_handshake_cost(project, installed):.0f} ms",
+            "",
+        )
+        project.connect(model.url())
+        yield (
             "One step running `echo`, `full`",
             f"{step['full']:.1f} ms, {step['full'] / step['bare']:.1f}× the bare loop's {step['bare']:.1f}",
             "3×",
@@ -70,6 +79,19 @@ def measure(installed):
         timed_run(project, model, installed, "--prompt-size", "compact", "Go.")
         yield "The same for small models", f"{_prefix(model.last):,} bytes", "2,500"
     yield "Installed, no extras", f"{megabytes(installed.parents[1], 2**20):.0f} MiB", ""
+
+
+def _handshake_cost(project, installed):
+    model = InstantModel()
+    project.env["SSL_CERT_FILE"] = str(with_tls(model, project.root, "localhost"))
+    project.connect(f"https://localhost:{model.server_port}/v1")
+
+    def launch(milliseconds):
+        model.handshake_seconds = milliseconds / 1000
+        return timed_run(project, model, installed, "Go.").launch
+
+    with model:
+        return median(launch(HANDSHAKE_MS) - launch(0) for _ in range(15))
 
 
 def _memory(run):

@@ -6,6 +6,7 @@ A reply with no usage of its own is charged a token for every four bytes of the 
 
 import contextlib
 import json
+import ssl
 import threading
 import time
 from dataclasses import dataclass, field
@@ -97,6 +98,9 @@ class ModelServer(Loopback):
         super().__init__(_Handler)
         self.window = window
         self.violations = []
+        self.connections = 0
+        self.handshake_seconds = 0
+        """How long a new connection is kept waiting, as a distant server's is."""
         self.models = None
         """What it lists as its models, if anything. `listings` has the headers of each request for them."""
         self.listings = []
@@ -138,7 +142,9 @@ class _Handler(QuietHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):  # an interrupted client hangs up
+        self.server.connections += 1
+        time.sleep(self.server.handshake_seconds)
+        with contextlib.suppress(ConnectionError, ssl.SSLError):  # an interrupted client hangs up
             super().handle()
 
     def do_GET(self):

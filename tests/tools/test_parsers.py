@@ -9,7 +9,7 @@ from handrail.core.errors import ToolError
 from handrail.knowledge import front_matter
 from handrail.llm import inline_calls
 from handrail.llm.faults import Fault
-from handrail.llm.http import _objects
+from handrail.llm.framing import objects
 from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
 from handrail.workspace.matching import plan_hunks
@@ -81,7 +81,7 @@ async def test_event_streams_give_the_same_however_they_are_cut():
                 yield data[start : start + size]
 
         try:
-            return [item async for item in _objects(chunks())]
+            return [item async for item in objects(chunks())]
         except Fault as fault:
             return str(fault)
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr_both
 from handrail.llm import catalog
+from handrail.llm.http import is_address
 from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, Provider
 from handrail.settings.table import Effort, Price, Protocol, Settings
 
@@ -222,12 +223,8 @@ def _provider_with_key(settings: Settings) -> Provider:
 def _tidied(url: str) -> tuple[str, Protocol | None]:
     """The base URL, and the protocol if a whole endpoint was given."""
     base, mark, query = url.strip().partition("?")
-    try:
-        parts = urlsplit(base := base.rstrip("/"))
-        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_address = False
-    if not is_address:
+    base = base.rstrip("/")
+    if not is_address(base + mark + query, ("http", "https")):
         raise SettingsError(
             tr_both("The base URL {base!r} should look like https://api.example.com/v1.", base=base)
         )

@@ -17,7 +17,6 @@ from handrail.core.redaction import Redactor
 from handrail.core.secrets import Secret
 from handrail.core.text import encodable
 from handrail.core.tokens import estimate_message
-from handrail.llm import http
 from handrail.llm.draft import Draft, storable
 from handrail.llm.endpoint import Endpoint
 from handrail.llm.faults import Fault
@@ -27,8 +26,7 @@ from handrail.llm.request import Request
 from handrail.settings.table import Settings
 
 if TYPE_CHECKING:
-    import httpx2
-
+    from handrail.llm.connection import Connection
     from handrail.llm.embedded import Server
 
 LONGEST_WAIT = 120
@@ -63,7 +61,7 @@ class Sender:
         self._settings = settings
         # Requests that the embedded model took together would have to share its one small window.
         self._place = asyncio.Lock() if endpoint.vendor == "local" else contextlib.nullcontext()
-        self._client: httpx2.AsyncClient | None = None
+        self._client: Connection | None = None
         self._server: Server | None = None
         self._connecting = asyncio.Lock()
         self._warned: set[str] = set()
@@ -137,7 +135,7 @@ class Sender:
         return fault.kind in ("protocol", "rejected", "model") and self.wire.encode(request) != body
 
     async def _attempt(
-        self, client: "httpx2.AsyncClient", request: Request, body: bytes, emit: Emit, is_probe: bool
+        self, client: "Connection", request: Request, body: bytes, emit: Emit, is_probe: bool
     ) -> AssistantMessage:
         wire, endpoint = self.wire, self.endpoint
         if not wire.sees_images and request.has_recent_images:
@@ -182,11 +180,11 @@ class Sender:
         replay = {"for": wire.identity, **storable(draft.replay)} if draft.replay else None
         return replace(reply, cost_usd=cost, model=endpoint.name, replay=replay)
 
-    async def _stream(self, client: "httpx2.AsyncClient", body: bytes, draft: Draft, is_probe: bool) -> None:
+    async def _stream(self, client: "Connection", body: bytes, draft: Draft, is_probe: bool) -> None:
         """Read the reply into `draft`. Keep-alives buy time, but only new content resets the clock."""
         wire, endpoint, patience = self.wire, self.endpoint, 2 * self._settings.stall_timeout
         headers = wire.headers() | {name.lower(): value for name, value in endpoint.headers.items()}
-        events = http.post(client, endpoint.url, headers, body)
+        events = client.post(endpoint.url, headers, body)
         try:
             async with asyncio.timeout(patience) as clock, contextlib.aclosing(events):
                 async for event in events:
@@ -218,7 +216,9 @@ class Sender:
             self._warned.add(topic)
             emit(Notice(text, "warning"))
 
-    async def _connect(self, emit: Emit) -> "httpx2.AsyncClient":
+    async def _connect(self, emit: Emit) -> "Connection":
+        from handrail.llm.connection import Connection
+
         async with self._connecting:
             if self._client is None:
                 if self.endpoint.vendor == "local":
@@ -230,7 +230,7 @@ class Sender:
                         self.endpoint, base_url=url, key=self._server.key
                     )
                 settings = self._settings
-                self._client = http.open_client(self.endpoint.url, settings.environ, settings.stall_timeout)
+                self._client = Connection(self.endpoint.url, settings.environ, settings.stall_timeout)
             return self._client
 
 

@@ -1,7 +1,6 @@
 """The `handrail` command, and its task. Each command imports its shell only when it runs."""
 
 import asyncio
-import gc
 import importlib
 import os
 from pathlib import Path
@@ -92,23 +91,22 @@ def task(
     as_json: bool,
     images: tuple[Path, ...],
 ) -> int:
-    from handrail.conversation.attachments import load_images
-
     resume = resume or (LATEST if go_on else None)
     if fork and resume is None:
         raise SettingsError(tr("--fork goes with -c or --resume ID, which name the conversation to copy."))
     can_ask = not never_ask and os.isatty(0) and os.isatty(2)
-    settings, pictures = _settle(load, can_ask), load_images(images)
+    settings, pictures = _settle(load, can_ask), []
+    if images:
+        from handrail.conversation.attachments import load_images
+
+        pictures = load_images(images)
     if can_ask and os.isatty(1) and not (words or as_json or output):
         from handrail.shells.terminal.chat import converse
 
         asyncio.run(converse(settings, resume, fork, pictures))
         return 0
-    from handrail.llm.http import preload
     from handrail.shells.oneshot.main import Task, main
 
-    gc.freeze()  # what was imported lives for good, and searching it for garbage would delay the first request
-    preload()
     is_literal = click.get_current_context().meta[IS_LITERAL]
     settings = replace(settings, check_is_required=settings.origins.get("check") == "options")
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
