@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from handrail.build import enter_worktree
+from handrail.build import enter_worktree as enter_worktree
 from handrail.conversation.checkpoints import Report
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.language import tr
@@ -15,29 +14,7 @@ from handrail.workspace.worktrees.merge import Conflict
 from handrail.workspace.worktrees.places import Place, in_worktree, is_in_use, names
 from handrail.workspace.worktrees.worktree import Worktree
 
-__all__ = [
-    "WorktreeInfo",
-    "enter_worktree",
-    "list_worktrees",
-    "make_worktree",
-    "manage_worktrees",
-    "unapplied_work",
-]
 USAGE = "list | diff NAME | apply NAME | remove NAME"
-
-
-class WorktreeInfo(NamedTuple):
-    """`state` is in words, and `size` in bytes."""
-
-    name: str
-    path: Path
-    created: float
-    size: int
-    state: str
-
-
-def list_worktrees(settings: Settings) -> list[WorktreeInfo]:
-    return [_info(settings, name) for name in names(settings)]
 
 
 def make_worktree(settings: Settings, name: str, tell: Callable[[str], object]) -> None:
@@ -62,11 +39,7 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
     """Do what follows `handrail worktree` or `/worktree`. Ask about `unapplied_work` before a `remove`."""
     match words:
         case [] | ["list"]:
-            rows = [
-                (each.name, each.created, each.size, each.state, each.path)
-                for each in list_worktrees(settings)
-            ]
-            return Report(says.table(rows))
+            return Report(says.table([_row(settings, name) for name in names(settings)]))
         case ["diff", name]:
             work = Worktree.named(settings, name).work()
             diffs = tuple(work.diffs().values())
@@ -84,7 +57,7 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
     raise SettingsError(tr("worktree takes: {usage}", usage=USAGE))
 
 
-def _info(settings: Settings, name: str) -> WorktreeInfo:
+def _row(settings: Settings, name: str) -> tuple[str, float, int, str, Path]:
     place = Place.load(settings, name)
     copy = place.copy(settings)
     try:
@@ -93,4 +66,4 @@ def _info(settings: Settings, name: str) -> WorktreeInfo:
         state = says.state(count, worktree.has_own_commits(), worktree.was_applied, is_in_use(copy.folder))
     except (HandrailError, OSError):
         state = tr("damaged")
-    return WorktreeInfo(name, copy.path, place.created, own_size(copy.folder), state)
+    return name, place.created, own_size(copy.folder), state, copy.path

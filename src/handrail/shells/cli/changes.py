@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,6 +17,9 @@ from handrail.shells.cli.options import with_settings
 from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
+
+if TYPE_CHECKING:
+    from handrail.conversation.checkpoints import Report
 
 FORCE = click.option("--force", is_flag=True, help="Also overwrite files that have changed since.")
 
@@ -86,12 +90,7 @@ def checkpoints(load: Load, words: tuple[str, ...]) -> int:
     """List checkpoints, or have files back from one."""
     from handrail.conversation.checkpoints import manage_checkpoints
 
-    report = manage_checkpoints(_in_worktree(load), words)
-    if report.lines:
-        answer("\n".join(report.lines))
-    if report.diffs:
-        _show_diffs(report.diffs)
-    return int(not report.ok)
+    return _show(manage_checkpoints(_in_worktree(load), words))
 
 
 @with_settings(handrail)
@@ -112,9 +111,7 @@ def worktree(load: Load, words: tuple[str, ...], force: bool) -> int:
         if not (os.isatty(0) and click.confirm(tr("Remove it all the same?"), default=False, err=True)):
             say(tr("The worktree {name} was kept. --force removes it.", name=words[1]))
             return 1
-    report = manage_worktrees(settings, words)
-    answer("\n".join(["".join(report.diffs).removesuffix("\n"), *report.lines]).strip("\n"))
-    return 0
+    return _show(manage_worktrees(settings, words))
 
 
 def _in_worktree(load: Load) -> Settings:
@@ -122,6 +119,14 @@ def _in_worktree(load: Load) -> Settings:
     from handrail.conversation.worktrees import enter_worktree
 
     return enter_worktree(load(), may_make=False)
+
+
+def _show(report: "Report") -> int:
+    if report.lines:
+        answer("\n".join(report.lines))
+    if report.diffs:
+        _show_diffs(report.diffs)
+    return int(not report.ok)
 
 
 def _show_diffs(diffs: Sequence[str]) -> None:
