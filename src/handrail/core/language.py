@@ -18,7 +18,7 @@ REMEMBERED = 4000
 _language = ""
 _is_for_model = ContextVar("is_for_model", default=False)
 _twins: OrderedDict[str, str] = OrderedDict()
-"""The translation of each text that `tr_both` has lately returned."""
+"""The translation of each line that `tr_both` has lately returned."""
 
 
 def language() -> str:
@@ -59,13 +59,20 @@ def _meant(name: str, environ: Mapping[str, str]) -> str:
 
 def tr(message: str, /, **values: object) -> str:
     """A message in the user's language, with its `{names}` filled in. It also takes what `tr_both` returned."""
-    return _filled(translations().get(message) or _twin(message), values)
+    return _filled(translations().get(message) or tr_lines(message), values)
 
 
 def tr_both(message: str, /, **values: object) -> str:
     """A message that the model or a program may read too. It stays English until it is passed to `tr`."""
     text = message.format_map(values) if values else message
     return _paired(text, tr(message, **values))
+
+
+def tr_lines(text: str) -> str:
+    """Translate the lines that came from `tr_both`, and leave the rest, such as a command's output."""
+    if language() == "en":
+        return text
+    return _twins.get(text) or "\n".join(_twins.get(line, line) for line in text.split("\n"))
 
 
 def join_both(separator: str, texts: Iterable[str]) -> str:
@@ -111,21 +118,22 @@ def _catalog(name: str) -> dict[str, str]:
 
 
 def _paired(text: str, translation: str) -> str:
-    if translation != text:
-        _twins[text] = translation
-        _twins.move_to_end(text)
+    """Lines are kept one by one, so that they are still known when others are added, masked or clipped."""
+    lines, translated = text.split("\n"), translation.split("\n")
+    pairs = zip(lines, translated, strict=True) if len(lines) == len(translated) else [(text, translation)]
+    for line, twin in pairs:
+        if twin == line:
+            continue
+        _twins[line] = twin
+        _twins.move_to_end(line)
         if len(_twins) > REMEMBERED:
             _twins.popitem(last=False)
     return text
 
 
-def _twin(text: str) -> str:
-    return text if language() == "en" else _twins.get(text, text)
-
-
 def _filled(message: str, values: Mapping[str, object]) -> str:
     shown = {
-        name: _twin(str(value)) if isinstance(value, str | Exception) else value
+        name: tr_lines(str(value)) if isinstance(value, str | Exception) else value
         for name, value in values.items()
     }
     return message.format_map(shown) if shown else message

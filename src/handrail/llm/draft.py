@@ -8,16 +8,17 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from handrail.core.events import Emit, ReasoningDelta, TextDelta
+from handrail.core.language import tr_both, tr_later
 from handrail.core.messages import AssistantMessage, ToolCall, Usage
 from handrail.core.text import clip_middle, encodable
 from handrail.llm import inline_calls
 from handrail.llm.request import Request
 
-CUT_OFF = (
+CUT_OFF = tr_later(
     "The output limit cut this call off, so it was not run. Send it again in smaller pieces: "
     "write part of a long file, then add the rest with edit."
 )
-NOT_RUN = "The output limit cut the reply off, so none of its calls was run. Send this call again."
+NOT_RUN = tr_later("The output limit cut the reply off, so none of its calls was run. Send this call again.")
 CHARACTERS_A_TOKEN = 12
 """Three times the usual, so that only a reply far past its limit counts as having overrun it."""
 
@@ -150,12 +151,16 @@ class Draft(Struct):
     def _finished(self, call: DraftCall) -> ToolCall:
         name, arguments = encodable(call.name) or "unnamed", call.arguments
         if self.stop == "cut_off" and call is self.calls[-1]:
-            return ToolCall(call.id, name, {}, CUT_OFF)
+            return ToolCall(call.id, name, {}, tr_both(CUT_OFF))
         if isinstance(arguments, str):
             arguments = inline_calls.parse_object(_whole([arguments]))
         if not isinstance(arguments, dict):
-            return ToolCall(call.id, name, {}, "The arguments were not a JSON object. Send the call again.")
-        return ToolCall(call.id, name, storable(arguments), NOT_RUN if self.stop == "cut_off" else "")
+            return ToolCall(
+                call.id, name, {}, tr_both("The arguments were not a JSON object. Send the call again.")
+            )
+        return ToolCall(
+            call.id, name, storable(arguments), tr_both(NOT_RUN) if self.stop == "cut_off" else ""
+        )
 
 
 def storable(value: Any) -> Any:

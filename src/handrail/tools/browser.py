@@ -12,6 +12,7 @@ from handrail.core.access import Access, Host, Use
 from handrail.core.errors import ToolError
 from handrail.core.hooks import Hook
 from handrail.core.hosts import Address, Obstacle
+from handrail.core.language import tr_both
 from handrail.core.messages import Image
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
@@ -94,7 +95,7 @@ class BrowserTool(Hook):
             url = web_address(target)
             return [Host(url, is_known=self._is_known(url))]
         if self._page is None:
-            raise ToolError("No page is open. Use open first.")
+            raise ToolError(tr_both("No page is open. Use open first."))
         site = urlsplit(self._page.url).netloc or self._page.url
         return [Use("browser", writes=action in ("click", "type", "press"), target=site)]
 
@@ -215,10 +216,16 @@ async def _element(page: "Page", target: str) -> "Locator":
     for matches in _readings(page, name):
         with contextlib.suppress(Error):  # a name is seldom a valid selector
             if (count := await matches.count()) > 1 and not number:
-                raise ToolError(f'{count} elements match. Say which, as in "{name} #{count}".')
+                raise ToolError(
+                    tr_both(
+                        '{count} elements match. Say which, as in "{name} #{count}".', count=count, name=name
+                    )
+                )
             if count >= int(number or 1):
                 return matches.nth(int(number or 1) - 1)
-    raise ToolError(f'Nothing on the page matches "{target}". Use look to see what is there.')
+    raise ToolError(
+        tr_both('Nothing on the page matches "{target}". Use look to see what is there.', target=target)
+    )
 
 
 def _readings(page: "Page", name: str) -> Iterator["Locator"]:

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 
 from handrail.core.access import Bash
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both, tr_later
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
 from handrail.safety.shell import parse
 from handrail.workspace.paths import Paths, squeezed
 
 SHELL_STATE = r"\s*(cd|pushd|export|source|\.|unset|alias|(conda|mamba) activate|nvm use)(\s[^|<>]*)?"
-WILL_NOT_LAST = (
+WILL_NOT_LAST = tr_later(
     "[That will not last: each command starts in a fresh shell. Give workdir, or put it before the command that "
     "needs it, with &&.]"
 )
@@ -37,10 +38,13 @@ class CommandHints(Hook):
         hints = []
         statements = [each for each in re.split(r"&&|[;\n]", bash.command) if each.strip()]
         if statements and all(re.fullmatch(SHELL_STATE, each) for each in statements):
-            hints.append(WILL_NOT_LAST)
+            hints.append(tr_both(WILL_NOT_LAST))
         if result.exit_code or "No such file" in result.output:
             files = await asyncio.to_thread(lambda: list(self._misspelled(bash)))
-            hints += [f"[The real name is {_spelled_out(self._paths.shown(file))}.]" for file in files[:3]]
+            hints += [
+                tr_both("[The real name is {name}.]", name=_spelled_out(self._paths.shown(file)))
+                for file in files[:3]
+            ]
         return replace(result, output="\n".join([result.output, *hints]))
 
     def _misspelled(self, bash: Bash) -> Iterator[Path]:
@@ -65,4 +69,5 @@ def _spelled_out(name: str) -> str:
     """A model cannot copy a space that it cannot tell from a plain one."""
     if name.isprintable():
         return name
-    return f"{name}, which a shell finds as {''.join(each if each.isprintable() else '*' for each in name)}"
+    pattern = "".join(each if each.isprintable() else "*" for each in name)
+    return tr_both("{name}, which a shell finds as {pattern}", name=name, pattern=pattern)

@@ -9,6 +9,7 @@ from handrail.core.access import Access, Bash, Connect, Read, Use, Write
 from handrail.core.errors import ToolError
 from handrail.core.events import ToolOutput
 from handrail.core.hosts import Address
+from handrail.core.language import join_both, tr_both
 from handrail.core.messages import Arguments
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
@@ -61,9 +62,9 @@ class CommandTools:
         text, code = job.output.take_new(), job.shell_code
         lines = [text]
         if code:
-            lines.append(f"[exit code {code}; ran in {cwd}]")
+            lines.append(tr_both("[exit code {code}; ran in {cwd}]", code=code, cwd=cwd))
         elif code == 0:
-            lines.append("[exit code 0]")
+            lines.append(tr_both("[exit code {exit_code}]", exit_code=0))
         lines += self._jobs.notes(job, text)
         if job.id:
             lines.append(_still_running(job))
@@ -96,8 +97,9 @@ class CommandTools:
             job.on_output = None
         self._jobs.reported(job)
         text = job.output.take_new()
+        state = tr_both("[{note}]", note=describe(job.info))
         return Output(
-            "\n".join([text or "(no new output)", f"[{describe(job.info)}]", *self._jobs.notes(job, text)]),
+            "\n".join([text or tr_both("(no new output)"), state, *self._jobs.notes(job, text)]),
             ok=action != "wait" or not job.exit_code,
             pending=job.exit_code is None,
             exit_code=job.exit_code,
@@ -114,11 +116,19 @@ class CommandTools:
     ) -> list[Access]:
         cwd = self._paths.resolve(workdir)
         if not cwd.is_dir():
-            raise ToolError(f"workdir {workdir} is not a folder. It starts at {self._paths.root}.")
+            raise ToolError(
+                tr_both(
+                    "workdir {workdir} is not a folder. It starts at {root}.",
+                    workdir=workdir,
+                    root=self._paths.root,
+                )
+            )
         if "apply_patch" in command and any(part.words[0] == "apply_patch" for part in parse(command).parts):
             # What follows it would test or commit files that were never patched.
             raise ToolError(
-                "Nothing was run. Send apply_patch alone, and the other commands in a call of their own."
+                tr_both(
+                    "Nothing was run. Send apply_patch alone, and the other commands in a call of their own."
+                )
             )
         return [*map(self._requested, access), Bash(command, cwd, network, unsandboxed)]
 
@@ -129,15 +139,24 @@ class CommandTools:
         except ValueError:
             kind, pattern = "", None
         if kind not in ("read", "write", "host") or not pattern:
-            raise ToolError(f"access takes write(PATH), read(PATH) and host(NAME), not {text!r}.")
+            raise ToolError(
+                tr_both("access takes write(PATH), read(PATH) and host(NAME), not {text!r}.", text=text)
+            )
         if kind == "host":
             address = Address.parse(pattern)
             if address.is_local and not address.port:
-                raise ToolError("In access, name a port of this machine, as in host(localhost:8080).")
+                raise ToolError(
+                    tr_both("In access, name a port of this machine, as in host(localhost:8080).")
+                )
             return Connect(address)
         path = self._paths.resolve(re.sub(r"/\*\*?$", "/", pattern))
         if not path.exists():
-            raise ToolError(f"{pattern} does not exist. In access, name the folder that is to hold it.")
+            raise ToolError(
+                tr_both(
+                    "{pattern} does not exist. In access, name the folder that is to hold it.",
+                    pattern=pattern,
+                )
+            )
         return Read(path) if kind == "read" else Write(path)
 
     def _bash_effect(self, arguments: Arguments) -> Effect:
@@ -160,9 +179,23 @@ def _live(invocation: Invocation) -> Callable[[str], None]:
 
 def _still_running(job: Job) -> str:
     if job.awaits_input:
-        return f"[Job {job.id} is waiting for input. Use process to send it some, or to stop it.]"
-    moved = [
-        f" The user opens port {inside} as {host}." for inside, host in job.ports.items() if inside != host
-    ]
+        return tr_both(
+            "[Job {id} is waiting for input. Use process to send it some, or to stop it.]", id=job.id
+        )
+    if not job.ports:
+        return tr_both("[Still running as job {id}. Use process for more.]", id=job.id)
+    moved = join_both(
+        "",
+        (
+            tr_both(" The user opens port {inside} as {host}.", inside=inside, host=host)
+            for inside, host in job.ports.items()
+            if inside != host
+        ),
+    )
     urls = ", ".join(f"http://localhost:{port}" for port in job.ports)
-    return f"[Still running as job {job.id}{f', at {urls}' if urls else ''}.{''.join(moved)} Use process for more.]"
+    return tr_both(
+        "[Still running as job {id}, at {urls}.{moved} Use process for more.]",
+        id=job.id,
+        urls=urls,
+        moved=moved,
+    )

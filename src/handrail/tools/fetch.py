@@ -8,6 +8,7 @@ from handrail.core.access import Host
 from handrail.core.decoding import decode
 from handrail.core.errors import ToolError
 from handrail.core.hosts import Address, Obstacle, is_loopback
+from handrail.core.language import tr_both
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.llm.http import open_client
 from handrail.safety.gate import Gate
@@ -37,7 +38,7 @@ def web_address(url: str) -> str:
     except ValueError:
         is_valid = False
     if not is_valid or "\\" in urlsplit(url).netloc:
-        raise ToolError("Only http and https addresses can be opened.")
+        raise ToolError(tr_both("Only http and https addresses can be opened."))
     return url
 
 
@@ -61,7 +62,9 @@ class FetchTool:
             if urlsplit(url).netloc != approved or self._gate.forbids("fetch", url):
                 await self._gate.require(invocation, self._host(url))
         else:
-            raise ToolError(f"It redirects more than {MAX_REDIRECTS} times.")
+            raise ToolError(
+                tr_both("It redirects more than {max_redirects} times.", max_redirects=MAX_REDIRECTS)
+            )
         text = await asyncio.to_thread(self._as_text, data, headers.get("content-type", ""), url)
         start = max(start, 0)
         end = start + PAGE_CHARACTERS
@@ -102,12 +105,16 @@ class FetchTool:
                 if decision := denial(obstacles[0], invocation.call.id):
                     invocation.emit(decision)
                 raise ToolError(explain(obstacles[0])) from None
-            raise ToolError(f"{url} could not be fetched: {str(error) or 'it timed out'}.") from None
+            reason = str(error) or tr_both("it timed out")
+            raise ToolError(
+                tr_both("{url} could not be fetched: {reason}.", url=url, reason=reason)
+            ) from None
         return response.status_code, dict(response.headers), bytes(data)
 
     def _as_text(self, data: bytes, content_type: str, url: str) -> str:
         if is_binary(data) or content_type.startswith(("image/", "application/pdf")):
-            raise ToolError(f"It is {content_type or 'binary'}, not text. Download it with a command.")
+            kind = content_type or "binary"
+            raise ToolError(tr_both("It is {kind}, not text. Download it with a command.", kind=kind))
         text = decode(data, re.findall(r"charset=\"?([\w-]+)", content_type) or self._settings.encodings).text
         if "html" not in content_type:
             return text

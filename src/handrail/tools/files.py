@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from handrail.core.access import Access, Read, Write
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both, tr_later
 from handrail.core.redaction import MASK, refuse_masks
 from handrail.core.text import clip_middle
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
@@ -27,7 +28,7 @@ PAGE_BYTES = 40_000
 PAGE_LINES = 2000
 DIFF_LINES = 40
 STORED_DIFF_CHARACTERS = 200_000
-EDIT_AGAIN = "Call the tool again now, with whole lines of the file in old_string and new_string."
+EDIT_AGAIN = tr_later("Call the tool again now, with whole lines of the file in old_string and new_string.")
 
 
 class _Change:
@@ -89,10 +90,10 @@ class FileTools:
         if not os.path.exists(file):
             raise await asyncio.to_thread(self._paths.missing, file)
         with self._naming(file):
+            if file.is_dir():
+                raise ToolError(tr_both("It is a folder; list it instead."))
             if not file.is_file():
-                raise ToolError(
-                    "It is a folder; list it instead." if file.is_dir() else "It is a pipe, socket or device."
-                )
+                raise ToolError(tr_both("It is a pipe, socket or device."))
             if is_picture(file):
                 return Output(f"The picture {self._paths.shown(file)}.", images=(load_picture(file),))
             page = await asyncio.to_thread(
@@ -151,7 +152,7 @@ class FileTools:
             return [self._write(file, partial(self._drafts.insert, file, insert_line, new_string, encoding))]
         if old_string or new_string or not edits:
             if old_string is None or new_string is None:
-                raise ToolError("Bad arguments: give both old_string and new_string, or edits.")
+                raise ToolError(tr_both("Bad arguments: give both old_string and new_string, or edits."))
             edits = (Replacement(old_string, new_string, replace_all), *edits)
         edits = tuple(map(_without_masked_context, edits))
         refuse_masks((path, edits))
@@ -164,7 +165,9 @@ class FileTools:
             goes = isinstance(section, DeleteFile) or (isinstance(section, UpdateFile) and section.move_to)
             file = self._paths.resolve(name)
             if goes and os.path.islink(self._paths.resolve(os.path.dirname(name)) / os.path.basename(name)):
-                raise ToolError(f"{section.path} is a link. Move or delete it with a command.")
+                raise ToolError(
+                    tr_both("{path} is a link. Move or delete it with a command.", path=section.path)
+                )
             by_file.setdefault(file, []).append(section)
         writes = [
             write
@@ -172,7 +175,9 @@ class FileTools:
             for write in self._patch_writes(file, sections, workdir, encoding)
         ]
         if len({write.path for write in writes}) < len(writes):
-            raise ToolError("The patch moves a file to a path that it also changes. Use two patches.")
+            raise ToolError(
+                tr_both("The patch moves a file to a path that it also changes. Use two patches.")
+            )
         return list(writes)
 
     def _patch_writes(self, file: Path, sections: list[Section], workdir: str, encoding: str) -> list[Write]:
@@ -194,7 +199,11 @@ class FileTools:
                 ]
         updates = [each.hunks for each in sections if isinstance(each, UpdateFile) and not each.move_to]
         if len(updates) < len(sections):
-            raise ToolError(f"{self._paths.shown(file)} has several sections in the patch. Give it one.")
+            raise ToolError(
+                tr_both(
+                    "{path} has several sections in the patch. Give it one.", path=self._paths.shown(file)
+                )
+            )
         return [self._write(file, partial(drafts.patch, file, updates, encoding))]
 
     def _write(self, file: Path, make: Callable[[], Draft]) -> Write:
@@ -202,9 +211,11 @@ class FileTools:
             with self._naming(file):
                 made = make()
                 if made.syntax_error and self._guided:
-                    raise ToolError(
-                        f"Not changed, since that would make a syntax error: {made.syntax_error}.\n{EDIT_AGAIN}"
+                    reason = tr_both(
+                        "Not changed, since that would make a syntax error: {syntax_error}.",
+                        syntax_error=made.syntax_error,
                     )
+                    raise ToolError("\n".join([reason, tr_both(EDIT_AGAIN)]))
             return made
 
         return Write(file, _Change(draft))
@@ -212,9 +223,8 @@ class FileTools:
     def _draft_edit(self, file: Path, edits: Sequence[Replacement], encoding: str) -> Draft:
         if self._guided and file not in self.seen and file.is_file():
             self.seen.add_page(file, page := self._page(file, 1, PAGE_LINES, encoding))
-            raise ToolError(
-                f"Not changed yet, since you had not read it. It holds:\n{self._format(page)}\n{EDIT_AGAIN}"
-            )
+            reason = tr_both("Not changed yet, since you had not read it. It holds:")
+            raise ToolError("\n".join([reason, self._format(page), tr_both(EDIT_AGAIN)]))
         return self._drafts.edit(file, edits, encoding)
 
     async def _apply(self, invocation: Invocation) -> Output:
@@ -284,4 +294,8 @@ class FileTools:
             yield
         except (ToolError, OSError) as error:
             name, reason = self._paths.shown(file), str(getattr(error, "strerror", None) or error)
-            raise ToolError(reason if reason.startswith(f"{name} ") else f"{name}: {reason}") from None
+            raise ToolError(
+                reason
+                if reason.startswith(f"{name} ")
+                else tr_both("{name}: {reason}", name=name, reason=reason)
+            ) from None

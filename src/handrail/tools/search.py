@@ -13,6 +13,7 @@ from typing import Literal
 from handrail.core.access import Access, Read
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.core.tools import Effect, Invocation, Tool, tool_from
 from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
@@ -48,7 +49,7 @@ class SearchTools:
     async def list_dir(self, invocation: Invocation, path: str = ".") -> str:
         """List a folder."""
         if not (folder := await self._place(invocation)).is_dir():
-            raise ToolError(f"{path} is a file; read it instead.")
+            raise ToolError(tr_both("{path} is a file; read it instead.", path=path))
         ignored = await self._ripgrep.ignored_in(folder)
         entries = sorted(os.scandir(folder), key=lambda entry: (not entry.is_dir(), entry.name.lower()))
         lines = [
@@ -65,7 +66,7 @@ class SearchTools:
         """Find files by name, such as src/**/*.py."""
         path, pattern = _split(path, pattern)
         if not (folder := await self._place(invocation)).is_dir():
-            raise ToolError(f"{path} is a file, not a folder.")
+            raise ToolError(tr_both("{path} is a file, not a folder.", path=path))
         for ignored_too in (False, True):
             glob = await self._working_glob(folder, pattern, ignored_too)
             names, is_cut = await self._ripgrep.files(folder, glob, ignored_too)
@@ -94,7 +95,7 @@ class SearchTools:
         path, glob = _split(path, glob)
         place = await self._place(invocation)
         if not (place.is_dir() or place.is_file()):
-            raise ToolError(f"{path} is a pipe, socket or device.")
+            raise ToolError(tr_both("{path} is a pipe, socket or device.", path=path))
         context, last = min(max(context, 0), 20), min(max(last, 0), MAX_LAST)
         query = Query(
             pattern, glob, False, context, bool(last), output != "lines", ignore_case, multiline, literal

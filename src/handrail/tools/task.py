@@ -12,6 +12,7 @@ from handrail.core.agent import Agent
 from handrail.core.budget import Budget, BudgetedModel
 from handrail.core.errors import ToolError
 from handrail.core.events import Decision, Event, ToolOutput, ToolStarted, TurnResult
+from handrail.core.language import tr_both
 from handrail.core.messages import AssistantMessage, UserMessage
 from handrail.core.model import Model
 from handrail.core.text import clip_middle
@@ -59,7 +60,11 @@ class TaskTool:
         named = self._named.get(agent.casefold())
         if self._named and not named and agent.lower() not in PLAIN_AGENTS:
             raise ToolError(
-                f"There is no agent named {agent}. Leave it out, or use: {', '.join(self._named)}."
+                tr_both(
+                    "There is no agent named {agent}. Leave it out, or use: {names}.",
+                    agent=agent,
+                    names=", ".join(self._named),
+                )
             )
         return [Use("task", writes=False, target=named.name if named else agent)]
 
@@ -67,7 +72,7 @@ class TaskTool:
         """Have a read-only sub-agent explore and report back briefly. It sees only the prompt.
         Several calls run at once."""
         if not prompt.strip():
-            raise ToolError("The prompt is empty. Say what the sub-agent should find out.")
+            raise ToolError(tr_both("The prompt is empty. Say what the sub-agent should find out."))
         last_words = ""
         llm = BudgetedModel(self._llm(), self._budget, invocation.turn)
         async with self._places, self._make_agent(llm, self._named.get(agent.casefold())) as worker:
@@ -83,7 +88,8 @@ class TaskTool:
                         result = event
         if result.status == "done":
             return Output(clip_middle(result.answer, MAX_REPORT_CHARACTERS))
-        report = f"The sub-agent did not finish. {result.error or ''}\n{last_words}".strip()
+        reason = tr_both("The sub-agent did not finish. {error}", error=result.error or "")
+        report = f"{reason}\n{last_words}".strip()
         return Output(clip_middle(report, MAX_REPORT_CHARACTERS), ok=False)
 
 

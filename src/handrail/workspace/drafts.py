@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from handrail.core.decoding import declared_encoding
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.workspace import textfile
 from handrail.workspace.extraction import is_document
 from handrail.workspace.matching import Plan, plan_edit, plan_hunks, plan_insertion
@@ -46,9 +47,9 @@ class Draft(NamedTuple):
         now = textfile.load(self.path) if os.path.exists(self.path) else None
         is_as_approved = approved_diff in (None, self.diff)
         if now != self.old or os.path.realpath(self.path) != str(self.path) or not is_as_approved:
-            raise ToolError("It changed in the meantime. Read it again.")
+            raise ToolError(tr_both("It changed in the meantime. Read it again."))
         if self.old is not None and not os.access(self.path, os.W_OK):
-            raise ToolError("It is marked read-only.")
+            raise ToolError(tr_both("It is marked read-only."))
 
     def save(self) -> None:
         if self.new is None:
@@ -124,7 +125,7 @@ class Drafts:
     def move(self, path: Path, source: Path, hunks: Sequence[Hunk], encoding: str = "") -> Draft:
         """The file that `source` becomes."""
         if os.path.lexists(path):
-            raise ToolError("It exists, so nothing can be moved there.")
+            raise ToolError(tr_both("It exists, so nothing can be moved there."))
         changed = self.patch(source, [hunks], encoding)
         return changed._replace(path=path, old=None, mode=_mode(source))
 
@@ -138,14 +139,21 @@ class Drafts:
                 new, remarks[remark] = new.spliced(splices), None
             except ToolError as error:
                 if len(steps) == 1:
-                    raise ToolError(f"{error}{_doubt(old)}") from None
+                    raise ToolError(str(error) + _doubt(old)) from None
                 raise ToolError(
-                    f"No change was made, since number {number} of them failed: {error}"
+                    tr_both(
+                        "No change was made, since number {number} of them failed: {error}",
+                        number=number,
+                        error=error,
+                    )
                 ) from None
         if new.is_misdeclared() and declared_encoding(new.text) != declared_encoding(old.text):
             raise ToolError(
-                f"Not changed, since it is in {new.encoding} and would declare another encoding. "
-                "Use write, which converts it, or convert it with iconv first."
+                tr_both(
+                    "Not changed, since it is in {encoding} and would declare another encoding. Use write, "
+                    "which converts it, or convert it with iconv first.",
+                    encoding=new.encoding,
+                )
             )
         written = "\n".join(step.written for step in steps)
         self._require_known_encoding(old, "".join(step.quoted for step in steps), written)
@@ -169,25 +177,33 @@ class Drafts:
 
     def _open(self, path: Path, data: bytes, encoding: str = "") -> TextFile:
         if is_document(path):
-            raise ToolError("A document of this kind can only be read. Make or change it with a script.")
+            raise ToolError(
+                tr_both("A document of this kind can only be read. Make or change it with a script.")
+            )
         encoding = known_encoding(encoding) if encoding else self._seen.encoding(path, data)
         return open_text(path, data, self._encodings, encoding)
 
     def _require_seen(self, path: Path, data: bytes) -> None:
         if path not in self._seen:
-            raise ToolError("It exists, and you have not read it, or can no longer see it. Read it first.")
+            raise ToolError(
+                tr_both("It exists, and you have not read it, or can no longer see it. Read it first.")
+            )
         if not self._seen.is_current(path, data):
-            raise ToolError("It has changed since you read it. Read it first.")
+            raise ToolError(tr_both("It has changed since you read it. Read it first."))
         if not self._seen.is_whole(path, data):
             raise ToolError(
-                "You have seen only part of it, and the rest would be lost. Use edit, or read the rest first; "
-                "limit=1 shows more of a clipped line."
+                tr_both(
+                    "You have seen only part of it, and the rest would be lost. Use edit, or read the rest "
+                    "first; limit=1 shows more of a clipped line."
+                )
             )
 
     def _require_known_encoding(self, file: TextFile, quoted: str, written: str) -> None:
         """A guess is confirmed by text that the model quoted and that was found."""
         if file.is_guess and quoted.isascii() and not written.isascii():
-            raise ToolError(f"Not changed, since the new text is not ASCII.{_doubt(file)}")
+            raise ToolError(
+                tr_both("Not changed, since the new text is not ASCII.{doubt}", doubt=_doubt(file))
+            )
 
 
 def _mode(path: Path) -> int:
@@ -197,7 +213,9 @@ def _mode(path: Path) -> int:
 def _doubt(file: TextFile) -> str:
     if not file.is_guess or not (found := re.search(r"[^\0-\x7f].{0,80}", file.text)):
         return ""
-    return (
-        f"\nThe file's encoding seems to be {file.encoding}, in which it holds: {found[0].strip()}\n"
-        f'If that reads right, call again with encoding="{file.encoding}". If not, name the right encoding.'
+    return tr_both(
+        "\nThe file's encoding seems to be {encoding}, in which it holds: {text}\nIf that reads "
+        'right, call again with encoding="{encoding}". If not, name the right encoding.',
+        encoding=file.encoding,
+        text=found[0].strip(),
     )

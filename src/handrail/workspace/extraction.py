@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both, tr_later
 
 MAX_BYTES = 100_000_000
 """Of the file, and of what it unpacks to."""
@@ -25,13 +26,23 @@ def extract_text(path: Path) -> str:
 
 @functools.lru_cache(maxsize=1)  # a long document is read page by page
 def _extract(path: Path, size: int, modified: int) -> str:
-    module, read, converter = _READERS[path.suffix.lower()]
+    module, read, other_way = _READERS[path.suffix.lower()]
+    converter = tr_both(other_way)
     if not importlib.util.find_spec(module):
         raise ToolError(
-            f'Reading it needs handrail\'s "documents" extra, which the user can install, or {converter}.'
+            tr_both(
+                'Reading it needs handrail\'s "documents" extra, which the user can install, or {converter}.',
+                converter=converter,
+            )
         )
     if max(size, _unpacked_size(path)) > MAX_BYTES:
-        raise ToolError(f"It is over {MAX_BYTES // 10**6} MB, too large to read. Use {converter}.")
+        raise ToolError(
+            tr_both(
+                "It is over {size} MB, too large to read. Use {converter}.",
+                size=MAX_BYTES // 10**6,
+                converter=converter,
+            )
+        )
     parts, length = [], 0
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -41,7 +52,9 @@ def _extract(path: Path, size: int, modified: int) -> str:
                     parts.append(f"[The rest is too long to read. Use {converter}.]")
                     break
     except Exception as error:  # the libraries raise all kinds on a damaged file
-        raise ToolError(f"It cannot be read, and may be damaged or have a password ({error}).") from None
+        raise ToolError(
+            tr_both("It cannot be read, and may be damaged or have a password ({error}).", error=error)
+        ) from None
     return "\n".join(parts) or "(It holds no text.)"
 
 
@@ -96,8 +109,8 @@ def _excel(path: Path) -> Iterator[str]:
 
 
 _READERS: dict[str, tuple[str, Callable[[Path], Iterator[str]], str]] = {
-    ".pdf": ("pypdf", _pdf, "a command such as pdftotext"),
-    ".docx": ("docx", _word, "a command such as pandoc"),
-    ".xlsx": ("openpyxl", _excel, "a script with openpyxl"),
-    ".xlsm": ("openpyxl", _excel, "a script with openpyxl"),
+    ".pdf": ("pypdf", _pdf, tr_later("a command such as pdftotext")),
+    ".docx": ("docx", _word, tr_later("a command such as pandoc")),
+    ".xlsx": ("openpyxl", _excel, tr_later("a script with openpyxl")),
+    ".xlsm": ("openpyxl", _excel, tr_later("a script with openpyxl")),
 }

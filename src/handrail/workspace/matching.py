@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.workspace.near_miss import explain_miss
 from handrail.workspace.patch import Hunk
 from handrail.workspace.textfile import LINE_END, Splice, line_number
@@ -30,20 +31,27 @@ class Plan(NamedTuple):
 
 def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
     if not old:
-        raise ToolError("old_string is empty. Quote the text to replace, or use write for a new file.")
+        raise ToolError(
+            tr_both("old_string is empty. Quote the text to replace, or use write for a new file.")
+        )
     if old == new:
-        raise ToolError("old_string and new_string are the same, so nothing would change.")
+        raise ToolError(tr_both("old_string and new_string are the same, so nothing would change."))
     for way, remark in _WAYS:
         found = list(itertools.islice(way(text, old, new), None if everywhere else 1000))
         if len(found) > 1 and not everywhere:
             raise ToolError(
-                f"old_string matches {_places(text, found)}. Quote more of the lines around one, or set replace_all."
+                tr_both(
+                    "old_string matches {places}. Quote more of the lines around one, or set replace_all.",
+                    places=_places(text, found),
+                )
             )
         if found:
             places = [_in_its_block(text, splice, old) for splice in _apart(found)]
             count = f" It matched {len(places)} places." if len(places) > 1 else ""
             return Plan([part for place in places for part in _fitted(text, place, old, new)], count + remark)
-    raise ToolError(f"old_string was not found, so nothing was changed.{explain_miss(text, old)}")
+    raise ToolError(
+        tr_both("old_string was not found, so nothing was changed.{nearest}", nearest=explain_miss(text, old))
+    )
 
 
 def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
@@ -73,7 +81,9 @@ def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
 def plan_insertion(text: str, after_line: int, new: str) -> Plan:
     lines = _LINE.findall(text)
     if not 0 <= after_line <= len(lines):
-        raise ToolError(f"There is no line {after_line}: the file has {len(lines)} lines.")
+        raise ToolError(
+            tr_both("There is no line {line}: the file has {count} lines.", line=after_line, count=len(lines))
+        )
     at = sum(map(len, lines[:after_line]))
     new = new.removesuffix("\n")
     new = f"\n{new}" if at and text[at - 1] not in "\r\n" else f"{new}\n"
@@ -85,7 +95,9 @@ def _in_order(splices: Sequence[Splice]) -> list[Splice]:
     joined: list[Splice] = []
     for splice in sorted(splices, key=lambda each: (each.start, each.end)):
         if joined and splice.start < joined[-1].end:
-            raise ToolError("Two hunks change the same lines, so nothing was changed. Make them one.")
+            raise ToolError(
+                tr_both("Two hunks change the same lines, so nothing was changed. Make them one.")
+            )
         if joined and splice.start == joined[-1].end:
             joined[-1] = Splice(joined[-1].start, splice.end, joined[-1].text + splice.text)
         else:
@@ -99,7 +111,13 @@ def _find_anchor(text: str, anchor: str, position: int) -> int:
     for pattern in (rf"[ \t]*{name}[ \t]*[\r\n]", rf"[ \t]*{name}", rf"[^\r\n]*(?<!\w){name}(?!\w)"):
         if starts := [found.start() for found in re.finditer(rf"(?<![^\r\n]){pattern}", text)]:
             return next((start for start in starts if start >= position), starts[-1])
-    raise ToolError(f"The line after @@ was not found: {anchor}{explain_miss(text, anchor)}")
+    raise ToolError(
+        tr_both(
+            "The line after @@ was not found: {anchor}{nearest}",
+            anchor=anchor,
+            nearest=explain_miss(text, anchor),
+        )
+    )
 
 
 def _place_hunk(text: str, hunk: Hunk, position: int) -> tuple[Splice, str]:
@@ -114,20 +132,33 @@ def _place_hunk(text: str, hunk: Hunk, position: int) -> tuple[Splice, str]:
             if splice.start >= position and text[splice.start - 1 : splice.start] in ("", "\r", "\n")
         ]
         if len(found) > 1 and not (hunk.anchors or hunk.at_end):
-            raise ToolError(f"A hunk matches {_places(text, found)}. Give it more lines of context.")
+            raise ToolError(
+                tr_both(
+                    "A hunk matches {places}. Give it more lines of context.", places=_places(text, found)
+                )
+            )
         if found:
             return found[-1 if hunk.at_end else 0], remark
     if position and not hunk.anchors:
         return _place_hunk(text, hunk, 0)
+    nearest = explain_miss(text, hunk.old)
+    if position:
+        raise ToolError(
+            tr_both(
+                "A hunk's lines were not found after its @@ line, so nothing was changed.{nearest}",
+                nearest=nearest,
+            )
+        )
     raise ToolError(
-        f"A hunk's lines were not found{' after its @@ line' if position else ''}, so nothing was changed."
-        + explain_miss(text, hunk.old)
+        tr_both("A hunk's lines were not found, so nothing was changed.{nearest}", nearest=nearest)
     )
 
 
 def _places(text: str, found: Sequence[Splice]) -> str:
     lines = ", ".join(str(line_number(text, splice.start)) for splice in found[:LISTED_PLACES])
-    return f"{len(found) if len(found) <= LISTED_PLACES else 'many'} places, at lines {lines}"
+    if len(found) > LISTED_PLACES:
+        return tr_both("many places, at lines {lines}", lines=lines)
+    return tr_both("{count} places, at lines {lines}", count=len(found), lines=lines)
 
 
 def _exactly(text: str, old: str, new: str) -> Iterator[Splice]:
@@ -236,9 +267,14 @@ def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
         first = next(filter(str.strip, later), line)
         moves_out = len(_indent(first)) < len(line) and not re.match(_LEAVES_BLOCK, "\n".join(later))
     if moves_out:
+        whole = line + LINE_END.split(old)[0]
         raise ToolError(
-            f"Line {line_number(text, start)} is indented further than you quoted it, so the new lines would "
-            f"leave its block. Quote it with its whole indentation:\n{line}{LINE_END.split(old)[0]}"
+            tr_both(
+                "Line {line} is indented further than you quoted it, so the new lines would leave its "
+                "block. Quote it with its whole indentation:\n{whole}",
+                line=line_number(text, start),
+                whole=whole,
+            )
         )
     return splice
 

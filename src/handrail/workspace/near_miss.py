@@ -3,6 +3,7 @@
 import heapq
 import unicodedata
 
+from handrail.core.language import join_both, tr_both
 from handrail.workspace.textfile import LINE_END
 
 CANDIDATES = 30
@@ -15,12 +16,19 @@ def explain_miss(text: str, quoted: str) -> str:
     """Show the nearest real lines, and name any invisible character that sets them apart."""
     lines, wanted = LINE_END.split(text), LINE_END.split(quoted.strip("\r\n"))
     if (first := _nearest(lines, wanted)) is None:
-        return " Read the file, and quote it exactly."
+        return tr_both(" Read the file, and quote it exactly.")
     real = [_around(line, wanted[0]) for line in lines[first : first + min(len(wanted) + 1, SHOWN_LINES)]]
     there, said = _invisible("".join(real[: len(wanted)])), _invisible("".join(wanted))
-    causes = [f" The file has {name} there, which cannot be seen." for name in sorted(there - said)]
-    causes += [f" You quoted {name}, which the file does not have there." for name in sorted(said - there)]
-    return f"{''.join(causes)} The nearest real text starts at line {first + 1}:\n" + "\n".join(real)
+    causes = [
+        tr_both(" The file has {name} there, which cannot be seen.", name=name)
+        for name in sorted(there - said)
+    ]
+    causes += [
+        tr_both(" You quoted {name}, which the file does not have there.", name=name)
+        for name in sorted(said - there)
+    ]
+    place = tr_both(" The nearest real text starts at line {line}:", line=first + 1)
+    return "\n".join([join_both("", [*causes, place]), *real])
 
 
 def _nearest(lines: list[str], wanted: list[str]) -> int | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.core.errors import ToolError
+from handrail.core.language import join_both, tr_both
 from handrail.core.text import clip_middle
 from handrail.workspace.textfile import Splice, TextFile
 
@@ -42,7 +43,9 @@ class Notebook(TextFile):
             self._cells: list[Cell] = self._book["cells"]
             self.text = "".join(_shown(number, cell) for number, cell in enumerate(self._cells, 1))
         except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
-            raise ToolError(f"That is not a valid notebook ({error}), so nothing was changed.") from None
+            raise ToolError(
+                tr_both("That is not a valid notebook ({error}), so nothing was changed.", error=error)
+            ) from None
 
     def spliced(self, splices: Sequence[Splice]) -> "Notebook":
         text = self.text
@@ -62,17 +65,20 @@ class Notebook(TextFile):
             needed = (
                 {"metadata", "outputs", "execution_count"} if cell["cell_type"] == "code" else {"metadata"}
             )
-            missing |= {f"a cell's {key}" for key in needed - cell.keys()}
+            missing |= {tr_both("a cell's {key}", key=key) for key in needed - cell.keys()}
         if missing:
-            raise ToolError(f"That is not a valid notebook, since it lacks {', '.join(sorted(missing))}.")
+            names = join_both(", ", sorted(missing))
+            raise ToolError(tr_both("That is not a valid notebook, since it lacks {names}.", names=names))
         return self
 
     def _with_cells(self, text: str) -> "Notebook":
         if any(_HEADER.search(_joined(cell["source"]) + "\n" + _outputs(cell)) for cell in self._cells):
-            raise ToolError("A cell holds a line that looks like a cell's header. Change it with a command.")
+            raise ToolError(
+                tr_both("A cell holds a line that looks like a cell's header. Change it with a command.")
+            )
         before, *parts = _HEADER.split(text)
         if before.strip():
-            raise ToolError("A notebook's text starts with a line such as `--- cell: code ---`.")
+            raise ToolError(tr_both("A notebook's text starts with a line such as `--- cell: code ---`."))
         unused = dict(enumerate(self._cells, 1))
         cells = [
             self._cell(unused.pop(int(number or 0), None), kind, body)
@@ -91,7 +97,9 @@ class Notebook(TextFile):
         if outputs and body.rstrip().endswith(outputs.rstrip()):
             body = body[: body.rindex(outputs.rstrip())]
         elif OUTPUT in body and not (old and OUTPUT in _joined(old["source"]) + "\n"):
-            raise ToolError("Only running a cell changes its output. Put new code above the output line.")
+            raise ToolError(
+                tr_both("Only running a cell changes its output. Put new code above the output line.")
+            )
         source = body.removesuffix("\n")
         if old and (old["cell_type"], _joined(old["source"])) == (kind, source):
             return old

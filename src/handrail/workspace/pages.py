@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.workspace.extraction import extract_text, is_document
 from handrail.workspace.notebook import HOW_TO_EDIT, Notebook, open_text
 from handrail.workspace.textfile import LINE_END, MAX_BYTES, STRAY_BYTE, WIDE_MARKS, TextFile, is_binary
@@ -40,7 +41,9 @@ def read_page(
         size, opening = os.fstat(file.fileno()).st_size, file.read(8000)
         is_wide = encoding.startswith("utf-16")
         if (is_binary(opening) and not is_wide) or (size > MAX_BYTES and opening.startswith(WIDE_MARKS)):
-            raise ToolError(f"It is a binary file of {size:,} bytes. Inspect it with a command.")
+            raise ToolError(
+                tr_both("It is a binary file of {size:,} bytes. Inspect it with a command.", size=size)
+            )
         if size > MAX_BYTES:
             return _page(file, size, offset, limit, budget, None, [encoding] if encoding else encodings)
         source = open_text(path, opening + file.read(MAX_BYTES), encodings, encoding)
@@ -96,7 +99,11 @@ def _page(
         lines.append(line)
         budget -= len(line) + 6
     if not lines and offset > 1:
-        raise ToolError(f"There is no line {offset}: the file has {total or 'fewer'} lines.")
+        if not total:
+            raise ToolError(tr_both("There is no line {line}: the file has fewer lines.", line=offset))
+        raise ToolError(
+            tr_both("There is no line {line}: the file has {count} lines.", line=offset, count=total)
+        )
     text, encoding, is_guess = decode_lines(b"".join(lines), encodings)
     shown = [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if lines else []
     remark = _name_encoding(encoding, is_guess)

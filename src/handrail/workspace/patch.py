@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from handrail.core.errors import ToolError
+from handrail.core.language import join_both, tr_both, tr_later
 
-FORMAT = (
+FORMAT = tr_later(
     "A patch is *** Begin Patch, then sections that start with *** Add File: PATH, *** Delete File: PATH or "
     "*** Update File: PATH, then *** End Patch."
 )
@@ -47,7 +48,7 @@ def parse_patch(text: str) -> list[Section]:
     start = next((at for at, line in enumerate(bare) if line.lstrip() == "*** Begin Patch"), None)
     ends = [at for at, line in enumerate(bare) if line.lstrip() == "*** End Patch"]
     if start is None or not ends:
-        raise ToolError(f"The patch lacks its first or last line, so nothing was changed. {FORMAT}")
+        raise _malformed(tr_both("The patch lacks its first or last line, so nothing was changed."))
     sections: list[tuple[str, str, list[str]]] = []
     for line in lines[start + 1 : ends[-1]]:
         if header := _HEADER.fullmatch(line):
@@ -57,29 +58,43 @@ def parse_patch(text: str) -> list[Section]:
         elif sections:
             sections[-1][2].append(line)
         elif line.strip():
-            raise ToolError(f"{line[:100]!r} is in no file's section. {FORMAT}")
+            raise _malformed(tr_both("{line!r} is in no file's section.", line=line[:100]))
     if not sections:
-        raise ToolError(f"The patch is empty. {FORMAT}")
+        raise _malformed(tr_both("The patch is empty."))
     return [_section(*section) for section in sections]
+
+
+def _malformed(reason: str) -> ToolError:
+    return ToolError(join_both(" ", [reason, tr_both(FORMAT)]))
 
 
 def _section(kind: str, path: str, lines: list[str]) -> Section:
     if not path:
-        raise ToolError(f"*** {kind} File: needs a path.")
+        raise ToolError(tr_both("*** {kind} File: needs a path.", kind=kind))
     while lines and not lines[-1]:
         lines.pop()
     if kind == "Delete":
         return DeleteFile(path)
     if kind == "Add":
         if wrong := next((line for line in lines if line and line[0] != "+"), None):
-            raise ToolError(f"{path}: each line of a new file starts with +, and {wrong[:100]!r} does not.")
+            raise ToolError(
+                tr_both(
+                    "{path}: each line of a new file starts with +, and {line!r} does not.",
+                    path=path,
+                    line=wrong[:100],
+                )
+            )
         return AddFile(path, "".join(f"{line[1:]}\n" for line in lines))
     move_to = ""
     if lines and lines[0].startswith("*** Move to:"):
         move_to = lines.pop(0).partition(":")[2].strip()
     hunks = tuple(_hunks(path, lines))
     if not move_to and all(hunk.old == hunk.new for hunk in hunks):
-        raise ToolError(f"{path}: its section has no line that starts with + or -, so nothing would change.")
+        raise ToolError(
+            tr_both(
+                "{path}: its section has no line that starts with + or -, so nothing would change.", path=path
+            )
+        )
     return UpdateFile(path, hunks, move_to)
 
 
@@ -93,7 +108,11 @@ def _hunks(path: str, lines: list[str]) -> Iterator[Hunk]:
         if not (at_end or line.startswith("@@")):
             if line[:1] not in ("", " ", "+", "-"):
                 raise ToolError(
-                    f"{path}: a hunk's lines start with a space, + or -, and {line[:100]!r} does not."
+                    tr_both(
+                        "{path}: a hunk's lines start with a space, + or -, and {line!r} does not.",
+                        path=path,
+                        line=line[:100],
+                    )
                 )
             if line or body:
                 body.append(line)

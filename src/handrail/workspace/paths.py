@@ -8,6 +8,7 @@ from pathlib import Path
 
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.safety.boundary import Boundary
 from handrail.settings.table import Settings
 
@@ -29,7 +30,7 @@ class Paths:
         `must_exist`, since `a b.txt` may well be meant as a new file beside `ab.txt`.
         """
         if "\0" in given:
-            raise ToolError("A path cannot hold a NUL character.")
+            raise ToolError(tr_both("A path cannot hold a NUL character."))
         named = re.sub(r"^~(?=/|$)", lambda _: str(self._home), given)
         if named.startswith("$TMPDIR/") or self._is_commands_tmp(Path(named)):
             named = f"{self._boundary.temporary}/{named.lstrip('/').partition('/')[2]}"
@@ -65,10 +66,17 @@ class Paths:
         near = dict.fromkeys(
             self.shown(file) for name in names for file in known if file.name.lower() == name
         )
-        advice = (
-            f"Did you mean {', '.join(list(near)[:4])}?" if near else "List its folder to see what is there."
+        if near:
+            return ToolError(
+                tr_both(
+                    "{path} does not exist. Did you mean {names}?",
+                    path=self.shown(path),
+                    names=", ".join(list(near)[:4]),
+                )
+            )
+        return ToolError(
+            tr_both("{path} does not exist. List its folder to see what is there.", path=self.shown(path))
         )
-        return ToolError(f"{self.shown(path)} does not exist. {advice}")
 
     def _is_commands_tmp(self, path: Path) -> bool:
         is_in_tmp = self._private_tmp and path.parts[:2] == ("/", "tmp") and len(path.parts) > 2

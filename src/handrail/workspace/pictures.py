@@ -36,8 +36,9 @@ def is_picture(path: Path) -> bool:
         return media_type(file.read(16)) is not None
 
 
-def picture(data: bytes, name: str = tr_both("The picture")) -> Image:
+def picture(data: bytes, name: str = "") -> Image:
     """`data` as it is or, if providers would refuse its size, scaled down."""
+    name = name or tr_both("The picture")
     if (kind := media_type(data)) is None:
         raise HandrailError(tr_both("{name} is not a PNG, JPEG, GIF or WebP picture.", name=name))
     too_large = HandrailError(tr_both("{name} is over 50 MB or 120 megapixels. Scale it down.", name=name))

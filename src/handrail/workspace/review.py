@@ -6,6 +6,7 @@ import re
 import warnings
 from pathlib import Path
 
+from handrail.core.language import tr_both
 from handrail.workspace.textfile import LINE_END, line_number
 
 CONTEXT = 2
@@ -105,7 +106,7 @@ def _syntax_error(path: Path, text: str) -> str:
             case ".toml":
                 tomllib.loads(text)
     except SyntaxError as error:
-        return f"{error.msg}, at line {error.lineno}"
+        return tr_both("{error}, at line {line}", error=error.msg, line=error.lineno)
     except (ValueError, RecursionError, MemoryError) as error:
         return str(error)
     return ""

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.safety.environment import own_program
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
@@ -126,7 +127,7 @@ class Ripgrep:
     @cached_property
     def _program(self) -> Path:
         if (program := own_program("rg", self._settings)) is None:
-            raise ToolError("ripgrep (rg) is not installed. Use grep or find through bash.")
+            raise ToolError(tr_both("ripgrep (rg) is not installed. Use grep or find through bash."))
         return program
 
     async def _run(
@@ -158,7 +159,9 @@ class Ripgrep:
                     while keep_end and size > MAX_OUTPUT:
                         size -= len(chunks.popleft())
         except TimeoutError:
-            raise ToolError(f"The search took over {SECONDS} s. Name a smaller path.") from None
+            raise ToolError(
+                tr_both("The search took over {seconds} s. Name a smaller path.", seconds=SECONDS)
+            ) from None
         finally:
             if not process.stdout.at_eof():
                 with contextlib.suppress(ProcessLookupError):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.workspace.textfile import LINE_END, STRAY_BYTE
 
 TABLES = {"", ".tsv", ".tab", ".txt", ".csv", ".dat", ".data", ".log", ".sql", ".out", ".conll", ".conllu"}
@@ -51,17 +52,28 @@ def refuse_slips(path: Path, before: str, after: str, written: str) -> None:
     for mark in re.findall(_MARK, written):
         if mark not in before:
             raise ToolError(
-                f"Not changed: the new text holds `{mark}`, which is a tool's remark and not the file's text. "
-                "Use edit on just the part that changes."
+                tr_both(
+                    "Not changed: the new text holds `{mark}`, which is a tool's remark and not the file's "
+                    "text. Use edit on just the part that changes.",
+                    mark=mark,
+                )
             )
     if "\ufffd" in written and STRAY_BYTE.search(before):
-        raise ToolError("Not changed: \ufffd only stands for a stray byte. Use edit on the text around it.")
+        raise ToolError(
+            tr_both("Not changed: \ufffd only stands for a stray byte. Use edit on the text around it.")
+        )
     if _has_line_numbers(path, before, written):
-        raise ToolError("Not changed: the new text holds the line numbers that read adds. Leave them out.")
+        raise ToolError(
+            tr_both("Not changed: the new text holds the line numbers that read adds. Leave them out.")
+        )
     if placeholder := _placeholder(before, after, written):
         raise ToolError(
-            f"Not changed: `{placeholder}` would take the place of real code. Use edit on just the parts that "
-            "change, or give the code in full. If the comment is meant, add it in an edit of its own."
+            tr_both(
+                "Not changed: `{placeholder}` would take the place of real code. Use edit on just the "
+                "parts that change, or give the code in full. If the comment is meant, add it in an edit "
+                "of its own.",
+                placeholder=placeholder,
+            )
         )
 
 

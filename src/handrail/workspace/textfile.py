@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from handrail.core.decoding import MAX_STRAY_BYTES, declared_encoding, encoding_of
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 
 MAX_BYTES = 20_000_000
 LINE_END = re.compile(r"\r\n|\n|\r")
@@ -45,7 +46,7 @@ def known_encoding(name: str) -> str:
         "".encode(name)
     except (LookupError, ValueError):
         raise ToolError(
-            f"{name!r} is not an encoding. Give one such as utf-8, gbk, big5 or cp1252."
+            tr_both("{name!r} is not an encoding. Give one such as utf-8, gbk, big5 or cp1252.", name=name)
         ) from None
     return codecs.lookup(name).name
 
@@ -54,7 +55,7 @@ class TextFile:
     def __init__(self, data: bytes, encodings: Sequence[str] = (), encoding: str = "") -> None:
         """`encoding` overrules the guess, though not a BOM. `encodings` are the user's preference."""
         if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
-            raise ToolError("It is a binary file, not text.")
+            raise ToolError(tr_both("It is a binary file, not text."))
         self.data = data
         self._encodings = encodings
         if encoding and not data.startswith((codecs.BOM_UTF8, *WIDE_MARKS)):
@@ -68,19 +69,30 @@ class TextFile:
         try:
             text = data.decode(self.encoding, self._errors)
         except UnicodeError:
-            raise ToolError(f"It is not valid {self.encoding}, so it cannot be changed safely.") from None
+            raise ToolError(
+                tr_both("It is not valid {encoding}, so it cannot be changed safely.", encoding=self.encoding)
+            ) from None
         self.text = text.removeprefix("\ufeff")
         self._bom = "\ufeff".encode(self.encoding) if len(text) != len(self.text) else b""
         if encoding and len(STRAY_BYTE.findall(text)) > MAX_STRAY_BYTES:
             likely, _ = encoding_of(data, encodings)
             if likely != self.encoding:
-                raise ToolError(f"It is not valid {self.encoding}. It looks like {likely}.")
+                raise ToolError(
+                    tr_both(
+                        "It is not valid {encoding}. It looks like {likely}.",
+                        encoding=self.encoding,
+                        likely=likely,
+                    )
+                )
 
     def spliced(self, splices: Sequence[Splice]) -> "TextFile":
         """Return the changed file. Every byte outside the splices is copied, never encoded anew."""
         if len(self._bom) + self._size(0, len(self.text)) != len(self.data):
             raise ToolError(
-                f"Positions in this {self.encoding} file cannot be told exactly, so it was left alone."
+                tr_both(
+                    "Positions in this {encoding} file cannot be told exactly, so it was left alone.",
+                    encoding=self.encoding,
+                )
             )
         encoding = self._encoding_for("".join(splice.text for splice in splices))
         pieces: list[bytes | memoryview] = [self._bom]
@@ -111,7 +123,7 @@ class TextFile:
 
     def _successor(self, data: bytes, encoding: str) -> "TextFile":
         if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
-            raise ToolError("The new text holds a NUL character, which would make it a binary file.")
+            raise ToolError(tr_both("The new text holds a NUL character, which would make it a binary file."))
         return TextFile(data, self._encodings, "" if data.isascii() and b"\0" not in data else encoding)
 
     def _encoding_for(self, text: str) -> str:
@@ -130,16 +142,24 @@ def _encoded(text: str, encoding: str) -> bytes:
         return text.encode(encoding)
     except UnicodeEncodeError as error:
         raise ToolError(
-            f"The file is in {encoding}, which cannot hold {text[error.start]!r}. Nothing was changed."
+            tr_both(
+                "The file is in {encoding}, which cannot hold {character!r}. Nothing was changed.",
+                encoding=encoding,
+                character=text[error.start],
+            )
         ) from None
 
 
 def load(path: Path) -> bytes:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
-        raise ToolError("It is a folder, pipe or device, not a file.")
+        raise ToolError(tr_both("It is a folder, pipe or device, not a file."))
     if status.st_size > MAX_BYTES:
-        raise ToolError(f"It is over {MAX_BYTES // 10**6} MB, too large to edit. Use a command such as sed.")
+        raise ToolError(
+            tr_both(
+                "It is over {size} MB, too large to edit. Use a command such as sed.", size=MAX_BYTES // 10**6
+            )
+        )
     return path.read_bytes()
 
 

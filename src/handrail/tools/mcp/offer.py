@@ -12,7 +12,7 @@ from handrail.core.access import Access, Use
 from handrail.core.errors import HandrailError, ToolError, require_extra
 from handrail.core.events import Event, Notice
 from handrail.core.hooks import Hook
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import Arguments, UserMessage
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import clip_middle
@@ -95,7 +95,7 @@ class McpTools(Hook):
         prompt: str = "",
     ) -> Output:
         if (found := self._servers.get(server)) is None:
-            raise ToolError(f"The servers are: {', '.join(self._servers)}.")
+            raise ToolError(tr_both("The servers are: {names}.", names=", ".join(self._servers)))
         await found.settled.wait()
         if found.wants_login:
             await found.start()
@@ -206,7 +206,14 @@ async def _run(server: McpServer, tool: str, invocation: Invocation) -> Output:
 async def _use_tool(server: McpServer, name: str, arguments: Arguments | None) -> Output:
     """Call a tool, or without `arguments` describe it."""
     if (tool := next((each for each in server.tools if each.name == name), None)) is None:
-        raise ToolError(f"{server.name} has no tool {name}. It has:\n{await _catalogue(server)}")
+        raise ToolError(
+            tr_both(
+                "{server} has no tool {name}. It has:\n{tools}",
+                server=server.name,
+                name=name,
+                tools=await _catalogue(server),
+            )
+        )
     if arguments is None:
         about = {"name": name, "description": tool.description or "", "parameters": tool.input_schema}
         return Output(msgspec.json.encode(about).decode())
