@@ -40,6 +40,7 @@ class Toolchains:
         self._environ = environ
         self._writable = writable
         self._shared = [real(home / name) for name in SHARED]
+        self._too_wide = {each for folder in self._shared for each in (folder, *folder.parents)}
 
     def of_user(self) -> list[Path]:
         """What PATH, the variables and the version managers name."""
@@ -81,7 +82,7 @@ class Toolchains:
 
     def _narrow(self, paths: Iterable[Path]) -> list[Path]:
         existing = filter(os.path.exists, dict.fromkeys(paths))
-        return [path for path in existing if not any(within(each, [real(path)]) for each in self._shared)]
+        return [path for path in existing if real(path) not in self._too_wide]
 
 
 def _base_python(environment: Path) -> Iterator[Path]:

@@ -20,8 +20,9 @@ from handrail.safety.repositories import enclosing_repository, git_folders
 from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError, split
 from handrail.workspace.checkpoints.objects import Objects, open_file
-from handrail.workspace.checkpoints.scan import File, Folder, Scanner
-from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage, stamp_of
+from handrail.workspace.checkpoints.scan import Folder, Scanner
+from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage
+from handrail.workspace.checkpoints.stamps import File
 
 FEW_FILES = 500
 COMPRESSED_BYTES = 20_000_000
@@ -61,13 +62,9 @@ class Cache(Struct):
     def save(self, objects: Objects) -> None:
         write_private(objects.git.folder / "cache", msgspec.msgpack.encode(self))
 
-    def add(self, location: bytes, status: os.stat_result, blob: str) -> None:
-        """Note a file whose content the store can read already."""
-        folder, _, name = location.rpartition(b"/")
-        files, blobs, free = self.folders.setdefault(folder, ([], [], []))
-        files.append((name, status.st_mode, status.st_size, stamp_of(status)))
-        blobs.append(blob)
-        free.append(True)
+    def add(self, location: bytes, files: list[File], blobs: list[str]) -> None:
+        """Note a folder's files, whose content the store can read already."""
+        self.folders[location] = files, blobs, [True] * len(files)
 
 
 class Capture:

@@ -13,7 +13,8 @@ from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.disposable import is_disposable
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import ASIDE, Objects, blob_id, chunks_of, is_linked, open_file
-from handrail.workspace.checkpoints.snapshot import LINK, UNKEPT, Version, stamp_of
+from handrail.workspace.checkpoints.snapshot import LINK, UNKEPT, Version
+from handrail.workspace.checkpoints.stamps import stamp_of
 from handrail.workspace.textfile import MAX_BYTES
 
 DRAFT = ".handrail-undo.tmp"

@@ -52,14 +52,18 @@ def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 class Objects:
-    """Use it in a `with` block to read content, which starts a git process."""
+    """Use it in a `with` block to read content, which starts a git process.
 
-    def __init__(self, git: Git) -> None:
+    What is added to a copy's store is linked from that of its `original`, where that has it.
+    """
+
+    def __init__(self, git: Git, original: "Objects | None" = None) -> None:
         self.git = git
         self.linked = git.folder / "linked"
         self.written = 0
         """The bytes that this instance has added to the disk."""
         self._own = f"{git.folder}/objects"
+        self._original = original
         self._reader: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> None:
@@ -75,7 +79,7 @@ class Objects:
         return os.path.exists(self._path(id))
 
     def add(self, data: bytes, compress: bool = True) -> str:
-        if not self.has(id := blob_id([data], len(data))):
+        if not (self.has(id := blob_id([data], len(data))) or self._link_original(id)):
             self._write([data], len(data), compress)
         return id
 
@@ -203,6 +207,13 @@ class Objects:
             return []
         return [line.split()[1] for line in listing.decode().splitlines()]
 
+    def _link_original(self, id: str) -> bool:
+        if self._original:
+            with contextlib.suppress(OSError):
+                os.link(self._original._path(id), self._new_path(id))
+                return True
+        return False
+
     def _write(self, chunks: Iterable[bytes], size: int, compress: bool) -> str:
         digest, packer = hashlib.sha1(usedforsecurity=False), zlib.compressobj(1 if compress else 0)
         draft = f"{self.git.folder}/drafts/{os.urandom(8).hex()}"
@@ -213,10 +224,7 @@ class Objects:
                     file.write(packer.compress(chunk))
                 file.write(packer.flush())
                 self.written += file.tell() + BLOCK
-            target = self._path(digest.hexdigest())
-            if not os.path.isdir(folder := os.path.dirname(target)):
-                os.makedirs(folder, exist_ok=True)
-            os.replace(draft, target)
+            os.replace(draft, self._new_path(digest.hexdigest()))
         except BaseException:
             Path(draft).unlink(missing_ok=True)
             raise
@@ -224,6 +232,11 @@ class Objects:
 
     def _path(self, id: str) -> str:
         return f"{self._own}/{id[:2]}/{id[2:]}"
+
+    def _new_path(self, id: str) -> str:
+        if not os.path.isdir(folder := f"{self._own}/{id[:2]}"):
+            os.makedirs(folder, exist_ok=True)
+        return self._path(id)
 
     def _damaged(self) -> CheckpointError:
         return CheckpointError(tr_both("The checkpoint store {folder} is damaged.", folder=self.git.folder))

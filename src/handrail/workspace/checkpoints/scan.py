@@ -13,15 +13,13 @@ from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.disposable import is_disposable
 from handrail.workspace.checkpoints.git import SECONDS, CheckpointError
 from handrail.workspace.checkpoints.snapshot import joined
+from handrail.workspace.checkpoints.stamps import File
 
 MAX_FOLDER_FILES = 300_000
 MAX_FILES = 600_000
 MAX_DEPTH = 200
 GIT_FOLDER = {b"HEAD", b"objects", b"refs"}
 OBJECTS_FOLDER = re.compile(r"/objects/([0-9a-f]{2}|pack)")
-
-File = tuple[bytes, int, int, int]
-"""A name, mode, size and stamp."""
 
 
 class Folder(Struct):

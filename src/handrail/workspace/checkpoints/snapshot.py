@@ -88,11 +88,6 @@ class Snapshot(Struct, frozen=True):
     """The git folders."""
 
 
-def stamp_of(status: os.stat_result) -> int:
-    """A number that changes whenever the file does."""
-    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
-
-
 def lineage(path: str) -> Iterator[str]:
     """The path, and then each folder above it."""
     while path:

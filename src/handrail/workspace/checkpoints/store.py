@@ -46,7 +46,8 @@ class Store:
 
     def __init__(self, settings: Settings, cap: int | None = None, max_turns: int = MAX_TURNS) -> None:
         self.folder = settings.workspace_dir / "checkpoints"
-        self.objects = Objects(Git(own_program("git", settings), self.folder / "git"))
+        original = Store(settings.copy.source).objects if settings.copy else None
+        self.objects: Objects = Objects(Git(own_program("git", settings), self.folder / "git"), original)
         self._settings = settings
         self._max_turns = max_turns
         self._cap = cap or max(MIN_STORE_BYTES, 2 * settings.checkpoint_limit)

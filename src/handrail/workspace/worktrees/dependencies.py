@@ -8,7 +8,7 @@ from pathlib import Path
 from handrail.settings.copied import Copied
 from handrail.settings.temporary import remove_tree
 from handrail.workspace.checkpoints.disposable import CACHES
-from handrail.workspace.copy import copy_folder
+from handrail.workspace.copying import copy_folder
 
 MAX_BYTES = 1_000_000
 IN_PYTHON = ("*.pth", "*.egg-link", "__editable__*.py", "_editable*.py", "*.dist-info/direct_url.json")

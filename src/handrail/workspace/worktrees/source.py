@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -18,17 +18,16 @@ from handrail.settings.copied import Copied
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder, remove_tree
+from handrail.workspace.checkpoints.capture import Cache
 from handrail.workspace.checkpoints.snapshot import LINK
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.copy import Copy, State, copy_folder
+from handrail.workspace.copy import State
+from handrail.workspace.copying import Heartbeat, copy_folder, make_room, write_files
 from handrail.workspace.worktrees.dependencies import relocate
 from handrail.workspace.worktrees.include import narrowed
 from handrail.workspace.worktrees.places import Place, place_of
 from handrail.workspace.worktrees.repository import Repository, copy_git_folders, link_objects
 from handrail.workspace.worktrees.worktree import Base, Worktree
-
-Heartbeat = Callable[[], None]
-"""Called often. It may raise, to stop the copying."""
 
 
 class Source:
@@ -45,17 +44,13 @@ class Source:
 
     def temporary(self, count: int, heartbeat: Heartbeat = lambda: None) -> list[Worktree]:
         """Make copies that end with this process. Where the sandbox can, their dependencies are not copied."""
-
-        def make(folder: TemporaryFolder) -> Worktree:
-            return Worktree(*_Maker(self, folder.path, heartbeat, is_lasting=False).make(can_layer), folder)
-
         with _explained(), contextlib.ExitStack() as unfinished:
-            can_layer, folders = self._can_layer, [TemporaryFolder(self._temporaries) for _ in range(count)]
+            folders = [TemporaryFolder(self._temporaries) for _ in range(count)]
             for folder in folders:
                 unfinished.callback(folder.discard)
-            copies = list(map(make, folders))
+            made = self._make([folder.path for folder in folders], heartbeat, is_lasting=False)
             unfinished.pop_all()
-        return copies
+        return [Worktree(*each, folder) for each, folder in zip(made, folders, strict=True)]
 
     def lasting(self, name: str, heartbeat: Heartbeat = lambda: None) -> Worktree:
         """Make the worktree of this name, unless it exists. It stays whole whatever happens to the project."""
@@ -64,7 +59,7 @@ class Source:
             if not Place.exists(folder):
                 remove_tree(folder)  # a killed run may have left half of one
                 unfinished.callback(remove_tree, folder)
-                copy, base = _Maker(self, private_dir(folder), heartbeat, is_lasting=True).make(False)
+                [(copy, base)] = self._make([private_dir(folder)], heartbeat, is_lasting=True)
                 repository = Repository.around(copy.settings())
                 base.save(folder)
                 Place.of(name, copy, repository.start_branch(f"worktree-{name}") if repository else "").save(
@@ -76,6 +71,13 @@ class Source:
     @property
     def repositories(self) -> list[str]:
         return [path for path in self._snapshot.repositories if os.path.basename(path) == ".git"]
+
+    def _make(self, folders: list[Path], heartbeat: Heartbeat, is_lasting: bool) -> list[tuple[Copied, Base]]:
+        makers = [_Maker(self, folder, heartbeat, is_lasting) for folder in folders]
+        tops, root = [maker.path for maker in makers], self.settings.workdir
+        caches = write_files(Store(self.settings).objects, self.state.files, root, tops, heartbeat)
+        can_layer = not is_lasting and self._can_layer
+        return [maker.finish(cache, can_layer) for maker, cache in zip(makers, caches, strict=True)]
 
     @property
     def _temporaries(self) -> Path:
@@ -107,22 +109,20 @@ class _Maker:
         self._is_lasting = is_lasting
         self._boundary = Boundary(settings)
         self._top = folder / "files" / self._boundary.checkout.name
-        self._path = self._top / settings.workdir.relative_to(self._boundary.checkout)
+        self.path = self._top / settings.workdir.relative_to(self._boundary.checkout)
         self._borrowed = list(settings.copy.borrowed if settings.copy else ())
 
-    def make(self, can_layer: bool) -> tuple[Copied, Base]:
+    def finish(self, written: Cache, can_layer: bool) -> tuple[Copied, Base]:
+        """Add dependencies, repositories and a checkpoint store to the files that were `written`."""
         settings, state = self._settings, self._source.state
-        objects, files = Store(settings).objects, Copy(settings.workdir, self._folder, self._path)
-        files.fill(objects, State(state.files), False, False, self._heartbeat)
+        objects = Store(settings).objects
         packages = [path for path in state.dependencies if path not in self._source.repositories]
         packages = [path for path in packages if self._has_room(path)]
         links = [self._link(path) for path in state.large if self._has_room(path)]
         self._copy_repositories()
         links += self._link_rest_of_checkout()
         layered = tuple(packages) if can_layer else ()
-        copy = Copied(
-            settings, self._folder, self._path, layered, tuple(self._borrowed), not self._is_lasting
-        )
+        copy = Copied(settings, self._folder, self.path, layered, tuple(self._borrowed), not self._is_lasting)
         for path in packages:
             self._bring(copy, path)
         moved = copy.settings()
@@ -134,7 +134,7 @@ class _Maker:
         else:
             kept.git.borrow_from(objects.git)
         store.objects.git.borrow_from(kept.git)
-        files.written.save(store.objects)
+        written.save(store.objects)
         disk, changed = store.disk(), [path for path, each in state.files.items() if each.mode == LINK]
         changed += [*state.large, *(path for path in state.files if os.path.basename(path) == ".git")]
         given = {path: disk.version(path) for path in changed}
@@ -143,14 +143,10 @@ class _Maker:
         )
 
     def _has_room(self, path: str) -> bool:
-        source, target = self._settings.workdir / path, self._path / path
-        if not os.path.lexists(source) or os.path.lexists(target) or target.parent.resolve() != target.parent:
-            return False
-        target.parent.mkdir(parents=True, exist_ok=True)
-        return True
+        return os.path.lexists(self._settings.workdir / path) and make_room(self.path / path)
 
     def _bring(self, copy: Copied, path: str) -> None:
-        source, target = self._settings.workdir / path, self._path / path
+        source, target = self._settings.workdir / path, self.path / path
         if path not in copy.layered:
             copy_folder(source, target, self._heartbeat, self._settings.workdir)
             relocate(copy, source, target)
@@ -161,7 +157,7 @@ class _Maker:
         relocate(copy, source, copy.layer(path) / "upper")
 
     def _link(self, path: str) -> Path:
-        (link := self._path / path).symlink_to(self._borrow(self._settings.workdir / path))
+        (link := self.path / path).symlink_to(self._borrow(self._settings.workdir / path))
         return link
 
     def _borrow(self, source: Path) -> Path:
@@ -179,7 +175,7 @@ class _Maker:
 
     def _copy_repositories(self) -> None:
         root, state = self._settings.workdir, self._source.state
-        for file in (self._path / path for path in state.files if os.path.basename(path) == ".git"):
+        for file in (self.path / path for path in state.files if os.path.basename(path) == ".git"):
             # A linked worktree's names the project's git folder. A submodule's is relative, and stays inside.
             if file.is_symlink() or file.is_file():
                 named = file.parent / os.fsdecode(file.read_bytes() if file.is_file() else b"")[8:].strip()
@@ -193,7 +189,7 @@ class _Maker:
             copy_git_folders(self._boundary.git_dirs, self._top / ".git", self._borrow_objects)
         for path in self._source.repositories:
             if path in state.dependencies and self._has_room(path):
-                copy_git_folders([root / path], self._path / path, self._borrow_objects)
+                copy_git_folders([root / path], self.path / path, self._borrow_objects)
 
     def _link_rest_of_checkout(self) -> list[Path]:
         """In a folder of a larger repository, commands can read the rest, as they can in the original."""

@@ -112,6 +112,8 @@ class Worktree:
         with self._store.objects:
             for path in sorted(paths):
                 was, now = before.get(path), state.files.get(path)
+                if was == now and path not in base.given:
+                    continue
                 is_as_given = path in base.given and base.given[path] == now and was == base.files.get(path)
                 if is_as_given or (now is None and enclosing(path, unseen)):
                     continue
