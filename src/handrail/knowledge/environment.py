@@ -63,8 +63,11 @@ class EnvironmentNote(Hook):
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if self._is_told:
             return ()
+        copy = self._settings.copy
+        # In a new copy git would read every file, only to say the same.
+        asked = copy.source if copy and copy.is_temporary else self._settings
         status, lines = await asyncio.gather(
-            asyncio.to_thread(user_repo, self._settings, "status", "--short", "--branch", "."),
+            asyncio.to_thread(user_repo, asked, "status", "--short", "--branch", "."),
             asyncio.to_thread(lambda: list(self._facts())),
         )
         self._is_told = True
