@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.agent import Agent
 from handrail.core.approval import Approve, nobody
 from handrail.core.context import ContextManager
@@ -225,12 +226,9 @@ def _profile(settings: Settings, llm: Model) -> Profile:
 def make_client(settings: Settings) -> LLMClient:
     llm = LLMClient(settings)
     if settings.max_cost is not None and not llm.price_known:
-        raise SettingsError(
-            tr(
-                "--max-cost needs the price of {name}, which is unknown. Give it with --price IN,OUT.",
-                name=llm.name,
-            )
-        )
+        cause = tr("A limit on cost needs the price of {name}, which is unknown.", name=llm.name)
+        how = tr("Give it with --price IN,OUT, or leave out --max-cost.")
+        raise SettingsError(Advice(cause, how, (Remedy("price"),)))
     return llm
 
 

@@ -27,11 +27,11 @@ class Site:
         self._port = self.url.split("/")[2].rpartition(":")[2]
         return self.url
 
-    def restart(self, page, *, kill=False):
+    def restart(self, page, *flags, kill=False):
         id = page.url.rpartition("#")[2]
         self.process.kill() if kill else self.process.terminate()
         self.process.wait()
-        page.goto(f"{self.start()}#{id}")
+        page.goto(f"{self.start(*flags)}#{id}")
 
 
 def box(page):

@@ -279,16 +279,28 @@ class Conversation:
         """Go on in a worktree, which is made at first use, or with "" in the workspace. Jobs are stopped."""
         if worktree == self.settings.worktree:
             return
-        settings, old = await asyncio.to_thread(enter_worktree, self.settings, worktree), self.runtime
-        await old.agent.aclose()
-        held, warnings = self._inbox.held, self.warnings
-        self._open(settings, old.journal.path, picked_model=old.picked_model)
-        self._inbox.held, self.warnings = held, warnings  # what waits in the journal is still in the inbox
+        await self.reopen(await asyncio.to_thread(enter_worktree, self.settings, worktree))
         self.given = enter_worktree(self.given, worktree)
-        await self._choose_as(old)
-        self.publish(self.runtime.started)
         for notice in place_notices(self.settings, self.runtime):
             self.publish(notice)
+
+    async def reopen(self, settings: Settings) -> None:
+        """Go on under other settings. Jobs are stopped. If the settings are refused, the present ones stay."""
+        old = self.runtime
+        await old.agent.aclose()
+        held, warnings = self._inbox.held, self.warnings
+        try:
+            self._open(settings, old.journal.path, picked_model=old.picked_model)
+        except HandrailError:
+            self._open(self.settings, old.journal.path, picked_model=old.picked_model)
+            raise
+        finally:
+            self._inbox.held, self.warnings = (
+                held,
+                warnings,
+            )  # what waits in the journal is still in the inbox
+            await self._choose_as(old)
+        self.publish(self.runtime.started)
 
     async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
         """Go on in another conversation, or a new one, and return it. All that waits goes there too.

@@ -2,13 +2,14 @@
 
 from msgspec import Struct
 
+from handrail.core.advice import advice_in
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import explained
-from handrail.core.events import Event, JobInfo
+from handrail.core.events import CheckRun, Event, JobInfo
 from handrail.core.language import tr
 from handrail.core.messages import Image
 from handrail.text import commands, wording
-from handrail.text.lines import Line
+from handrail.text.lines import Line, advised
 
 
 class Asked(Struct, frozen=True, tag="asked"):
@@ -26,10 +27,11 @@ class Answered(Struct, frozen=True, tag="answered"):
 
 
 class Shown(Struct, frozen=True, tag="shown"):
-    """What a slash command has to say. `diffs` has one unified diff a file."""
+    """What a slash command has to say. `diffs` has one unified diff a file, and `lines` tell of any `checks`."""
 
     lines: tuple[Line, ...] = ()
     diffs: tuple[str, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
 
 
 class Failed(Struct, frozen=True, tag="failed"):
@@ -135,7 +137,7 @@ def lines_of(update: Update) -> list[Line]:
         case Shown(lines):
             return list(lines)
         case Failed(error):
-            return [Line(tr(explained(error)), "bad")]
+            return [advised(explained(error), "bad", advice_in(error))]
         case Menu(title, options, hint):
             listed = [Line(title), *(_option_line(option) for option in options)]
             return [*listed, Line(hint, "dim")] if hint else listed

@@ -7,6 +7,9 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import Self
 
+from msgspec.structs import replace
+
+from handrail.core.advice import advice_in
 from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.blocking import BackgroundLoop
 from handrail.core.context import ContextManager, Prefix
@@ -224,6 +227,8 @@ class Agent:
         if working.cancelled() and turn.partial_answer.strip():
             turn.emit(AssistantMessage(turn.partial_answer, stop="stopped", cost_usd=0))
         result = turn.result(*_outcome(working))
+        if result.error:
+            result = replace(result, advice=advice_in(working.exception()))
         for hook in self._hooks:
             try:
                 result = await hook.end(turn, result)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from handrail.core import shrink
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
 from handrail.core.events import Charged, Compacted, Emit, Event, Notice, discard
 from handrail.core.language import tr, tr_both
@@ -164,14 +165,16 @@ class ContextManager:
     def _anchor(self, messages: Sequence[Message], tokens: int) -> None:
         self._measured = (len(messages), messages[-1] if messages else None, tokens)
 
-    def _too_small(self, prefix: Prefix) -> str:
-        return tr_both(
+    def _too_small(self, prefix: Prefix) -> Advice:
+        cause = tr_both(
             "The context window of {window:,} tokens cannot hold the instructions and tools (about "
             "{prefix:,}) and your own messages, even after compaction. Shorten the message or "
-            "AGENTS.md, start anew, or use a model with a larger window (--context-window).",
+            "AGENTS.md, start anew, or use a model with a larger window.",
             window=self.window,
             prefix=prefix.tokens(),
         )
+        how = tr_both("If this one's is larger, give it with --context-window.")
+        return Advice(cause, how, (Remedy("model"), Remedy("context_window")))
 
 
 def _pinned(notes: Sequence[str], room: int) -> list[Message]:

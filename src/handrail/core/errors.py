@@ -2,6 +2,7 @@
 
 import importlib.util
 
+from handrail.core.advice import Advice
 from handrail.core.events import Status, TurnResult
 from handrail.core.language import tr_both
 from handrail.core.text import encodable
@@ -46,7 +47,7 @@ class Denied(ToolError):
 class TurnStopped(HandrailError):
     """Raised by a hook to end the turn with `status`."""
 
-    def __init__(self, status: Status, reason: str) -> None:
+    def __init__(self, status: Status, reason: str | Advice) -> None:
         super().__init__(reason)
         self.status: Status = status
 

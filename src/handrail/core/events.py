@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.messages import Message, ToolCall, Usage, UserMessage
 
 
@@ -59,7 +60,7 @@ class ToolOutput(Struct, frozen=True, tag="tool_output"):
 
 
 class Decision(Struct, frozen=True, tag="decision"):
-    """Who allowed or denied the call `id`. `remedy` is the flag or setting that would allow it."""
+    """Who allowed or denied the call `id`. `remedies` would allow it, and `remedy` has them as flags."""
 
     id: str
     action: str
@@ -67,6 +68,7 @@ class Decision(Struct, frozen=True, tag="decision"):
     by: Literal["mode", "rule", "user", "nobody"]
     reason: str = ""
     remedy: str = ""
+    remedies: tuple[Remedy, ...] = ()
 
 
 class Notice(Struct, frozen=True, tag="notice"):
@@ -74,6 +76,12 @@ class Notice(Struct, frozen=True, tag="notice"):
 
     text: str
     level: Literal["info", "warning"] = "info"
+    advice: Advice | None = None
+    """The parts of `text`, if it names a flag."""
+
+    @classmethod
+    def advising(cls, advice: Advice, level: Literal["info", "warning"] = "warning") -> "Notice":
+        return cls(str(advice), level, advice)
 
 
 class Loaded(Struct, frozen=True, tag="loaded"):
@@ -157,7 +165,7 @@ Gap = Literal[
 
 
 class CheckRun(Struct, frozen=True, tag="check"):
-    """`blocked` names the setting that would let through a check which the sandbox stopped."""
+    """`remedies` would let through a check that was stopped. If the sandbox did that, `blocked` has them as flags."""
 
     command: str
     passed: bool
@@ -180,7 +188,8 @@ class CheckRun(Struct, frozen=True, tag="check"):
     needs_new_tests: bool = False
     """With the two before it, what the comparisons show of the check as a whole."""
     log: str = ""
-    """Names the whole output, which is kept for a while if `output` is only a part of it."""
+    """Names the whole output and the list of all tests, which are kept for a while."""
+    remedies: tuple[Remedy, ...] = ()
 
     @property
     def is_failure(self) -> bool:
@@ -388,6 +397,8 @@ class TurnResult(Struct, frozen=True, tag="result"):
     attempts: tuple[AttemptInfo, ...] = ()
     choice: Choice | None = None
     """None unless one of several attempts was applied."""
+    advice: Advice | None = None
+    """The parts of `error`, if it names a flag."""
 
 
 Transient = TextDelta | ReasoningDelta | ToolOutput

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import TurnStopped
 from handrail.core.events import Event
 from handrail.core.hooks import Hook
@@ -17,9 +18,9 @@ LONGEST_CYCLE = 3
 def check_cost(turn: Turn, max_cost: float | None) -> None:
     cost = turn.spending.cost_usd
     if max_cost is not None and cost is not None and cost >= max_cost:
-        raise TurnStopped(
-            "limit", tr_both("Stopped at the limit of ${max_cost:g} (--max-cost).", max_cost=max_cost)
-        )
+        cause = tr_both("Stopped at the limit of ${max_cost:g}.", max_cost=max_cost)
+        remedy = Remedy("max_cost", f"{2 * max_cost:g}")
+        raise TurnStopped("limit", Advice(cause, tr_both("--max-cost raises it."), (remedy,)))
 
 
 class Limits(Hook):
@@ -29,12 +30,9 @@ class Limits(Hook):
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
         if turn.steps >= self._max_steps:
-            raise TurnStopped(
-                "limit",
-                tr_both(
-                    "Stopped at the limit of {max_steps} steps (--max-steps).", max_steps=self._max_steps
-                ),
-            )
+            cause = tr_both("Stopped at the limit of {max_steps} steps.", max_steps=self._max_steps)
+            remedy = Remedy("max_steps", str(2 * self._max_steps))
+            raise TurnStopped("limit", Advice(cause, tr_both("--max-steps raises it."), (remedy,)))
         check_cost(turn, self._max_cost)
         return ()
 

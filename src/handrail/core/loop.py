@@ -9,6 +9,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import ContextOverflow, MessageRefused, TurnStopped
 from handrail.core.events import Notice, ToolStarted, TurnStarted
@@ -149,8 +150,9 @@ class Loop:
         cut_off.append(text)
         self.turn.answer = "".join(cut_off)
         if len(cut_off) > MAX_CONTINUATIONS:
+            cause = tr_both("The answer is incomplete: the output limit cut it off.")
             raise TurnStopped(
-                "limit", tr_both("The answer is incomplete: the output limit cut it off (--max-tokens).")
+                "limit", Advice(cause, tr_both("--max-tokens raises it."), (Remedy("max_tokens"),))
             )
         self.turn.emit(Notice(tr("The output limit cut the answer off; asking for the rest.")))
         return GO_ON
@@ -177,9 +179,11 @@ class Loop:
         return self.context.fit(result) if self.context else result
 
 
-def _why_empty(reply: AssistantMessage) -> str:
+def _why_empty(reply: AssistantMessage) -> str | Advice:
     if reply.stop == "cut_off":
-        return tr_both(
-            "The model used its whole output limit before it answered. Raise --max-tokens or lower --effort."
+        return Advice(
+            tr_both("The model used its whole output limit before it answered."),
+            tr_both("Raise --max-tokens or lower --effort."),
+            (Remedy("max_tokens"), Remedy("effort")),
         )
     return tr_both("The model gave an empty reply twice running. Try again, or try another model.")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.decoding import decode_lines
 from handrail.core.events import Emit, Notice
 from handrail.core.language import tr_both
@@ -25,7 +26,7 @@ class Documents:
     def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
         self._settings = settings
         self._conceals = conceals
-        self._reported: dict[str, bool] = {}
+        self._reported: dict[Advice, bool] = {}
 
     def project_folders(self) -> list[Path]:
         """From the repository's root down to the workspace."""
@@ -90,14 +91,13 @@ class Documents:
         return encodable(str(path.relative_to(workdir) if path.is_relative_to(workdir) else path))
 
     def skip(self, path: Path, reason: str) -> None:
-        self._reported.setdefault(
-            tr_both("Skipped {path}: {reason}.", path=self.shown(path), reason=reason), False
-        )
+        text = tr_both("Skipped {path}: {reason}.", path=self.shown(path), reason=reason)
+        self._reported.setdefault(Advice(text), False)
 
     def report(self, emit: Emit) -> None:
         for problem in [problem for problem, reported in self._reported.items() if not reported]:
             self._reported[problem] = True
-            emit(Notice(problem, "warning"))
+            emit(Notice.advising(problem))
 
     def _may_follow(self, path: Path, project: Path | None) -> bool:
         borrowed = self._settings.copy.borrowed if self._settings.copy else ()
@@ -122,11 +122,12 @@ class Documents:
             raise ValueError(tr_both("it is not plain text; save it as text, in UTF-8"))
         if is_guess:
             doubt = tr_both(
-                "{path} was read as {encoding}. If that is wrong, save it as UTF-8 or set --encoding.",
+                "{path} was read as {encoding}. If that is wrong, save it as UTF-8.",
                 path=self.shown(path),
                 encoding=encoding,
             )
-            self._reported.setdefault(doubt, False)
+            how = tr_both("Or name the right one with --encoding.")
+            self._reported.setdefault(Advice(doubt, how, (Remedy("encodings"),)), False)
         return "\n".join(line.rstrip() for line in text.splitlines()).strip()
 
 

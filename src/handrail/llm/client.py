@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard
 from handrail.core.language import tr, tr_both
 from handrail.core.messages import AssistantMessage, Message, ToolSchema, UserMessage
@@ -100,15 +101,9 @@ class LLMClient:
             emit(Retrying(tr_both("the model wrote a tool call as text, so it was not run"), 1, 0))
             reply = await self._send(request.followed_by(reply, UserMessage(notes=(NOT_A_CALL,))), emit)
             if self._is_call_as_text(reply, tools):
-                emit(
-                    Notice(
-                        tr(
-                            "The answer has a tool call written as text, which was not run. "
-                            "If the model has no function calling, use --protocol text."
-                        ),
-                        "warning",
-                    )
-                )
+                cause = tr("The answer has a tool call written as text, which was not run.")
+                how = tr("If the model has no function calling, use --protocol text.")
+                emit(Notice.advising(Advice(cause, how, (Remedy("protocol", "text"),))))
         return reply
 
     async def aclose(self) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr_both
 from handrail.llm import catalog
@@ -85,7 +86,8 @@ def resolve(settings: Settings) -> Endpoint:
     else:
         endpoint = _hosted(settings, _provider_with_key(settings), settings.model)
     if not endpoint.model and endpoint.vendor != "local":
-        raise SettingsError(tr_both("Name the model at {host} with -m (--model).", host=endpoint.host))
+        cause = tr_both("No model is named for {host}.", host=endpoint.host)
+        raise SettingsError(Advice(cause, tr_both("Name it with -m (--model)."), (Remedy("model"),)))
     if not re.fullmatch(r"[!-~]*", endpoint.key):
         raise SettingsError(
             tr_both(
@@ -203,13 +205,12 @@ def _provider_with_key(settings: Settings) -> Provider:
     ]
     if not keyed:
         if settings.model:
-            raise SettingsError(
-                tr_both(
-                    "Where is the model {model}? Write -m PROVIDER/NAME, or add --base-url. The providers are: {names}.",
-                    model=settings.model,
-                    names=", ".join([*PROVIDERS, *settings.providers]),
-                )
+            cause = tr_both(
+                "Where is the model {model}? Write it as PROVIDER/NAME. The providers are: {names}.",
+                model=settings.model,
+                names=", ".join([*PROVIDERS, *settings.providers]),
             )
+            raise SettingsError(Advice(cause, tr_both("Or add --base-url."), (Remedy("model"),)))
         raise NoModel(
             tr_both(
                 "No model is set. Export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY, use -m "

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
 from handrail.core.language import join_both, tr_both
 from handrail.llm.endpoint import Endpoint
@@ -87,6 +88,8 @@ DELAY = (
 )
 SECONDS = {"ms": 0.001, "s": 1, "秒": 1, "min": 60, "分钟": 60}
 
+OTHER_MODEL = (Remedy("model"),)
+
 
 class Fault(Exception):
     """One failed attempt. `wait` and `limit` are the delay and the window that the server named."""
@@ -127,19 +130,20 @@ class Fault(Exception):
             )
         if self.is_refusal:
             return RequestRefused(tr_both("{host} rejected the request: {said}.", host=host, said=said))
-        advice = _key_advice(endpoint)
-        kept_failing = tr_both(
-            "{host} kept failing: {said}. Try again later; -c goes on from here.", host=host, said=said
+        kept_failing = Advice(
+            tr_both("{host} kept failing: {said}. Try again later.", host=host, said=said),
+            tr_both("-c goes on from here."),
+            OTHER_MODEL,
         )
-        lines: dict[Kind, str] = {
+        lines: dict[Kind, str | Advice] = {
             "transient": kept_failing,
             "rate_limit": kept_failing,
-            "unreachable": tr_both(
-                "Cannot reach {host}: {said}. Check the server, --base-url and any proxy.",
-                host=host,
-                said=said,
+            "unreachable": Advice(
+                tr_both("Cannot reach {host}: {said}. Check the server and any proxy.", host=host, said=said),
+                tr_both("--base-url sets the address."),
+                OTHER_MODEL,
             ),
-            "key": tr_both("{host} refused the key: {said}. {advice}", host=host, said=said, advice=advice),
+            "key": _key_advice(tr_both("{host} refused the key: {said}.", host=host, said=said), endpoint),
             "client": tr_both(
                 "{host} serves only the clients that it lists, and refused handrail: {said}. Use the "
                 "provider's pay-as-you-go API instead.",
@@ -149,14 +153,17 @@ class Fault(Exception):
             "money": tr_both(
                 "{host} says that the balance or quota is used up: {said}. Top it up.", host=host, said=said
             ),
-            "model": tr_both(
-                "{host} has no model {model} there: {said}. Check -m and --base-url.",
-                host=host,
-                model=endpoint.model,
-                said=said,
+            "model": Advice(
+                tr_both(
+                    "{host} has no model {model} there: {said}.", host=host, model=endpoint.model, said=said
+                ),
+                tr_both("Check -m and --base-url."),
+                OTHER_MODEL,
             ),
-            "protocol": tr_both(
-                "{host} rejected the request: {said}. Use --protocol responses.", host=host, said=said
+            "protocol": Advice(
+                tr_both("{host} rejected the request: {said}.", host=host, said=said),
+                tr_both("Use --protocol responses."),
+                (Remedy("protocol", "responses"),),
             ),
         }
         return ModelError(lines[self.kind])
@@ -279,19 +286,21 @@ def _delay_in(words: str) -> float | None:
     return None
 
 
-def _key_advice(endpoint: Endpoint) -> str:
-    if not endpoint.key:
-        return tr_both("No key was sent: export HANDRAIL_API_KEY.")
-    advice = [tr_both("Check the key in {key_source}.", key_source=endpoint.key_source)]
+def _key_advice(refusal: str, endpoint: Endpoint) -> Advice:
+    """No button sets a key, so every shell says where it comes from."""
+    sentences, how = [refusal, tr_both("Check the key in {key_source}.", key_source=endpoint.key_source)], ""
     others = [
         provider.name
         for provider in PROVIDERS.values()
         if provider.vendor == endpoint.vendor and provider != endpoint.provider
     ]
-    if any(name.endswith("-cn") for name in (*others, endpoint.provider.name)):
-        advice.append(
-            tr_both("A key works in one region or plan only: try -m {names}.", names=", -m ".join(others))
+    if not endpoint.key:
+        return Advice(
+            join_both(" ", [refusal, tr_both("No key was sent: export HANDRAIL_API_KEY.")]), "", OTHER_MODEL
         )
     if "-plan" in endpoint.provider.name:
-        advice.append(tr_both("A plan may also refuse clients that it does not list."))
-    return join_both(" ", advice)
+        sentences.append(tr_both("A plan may also refuse clients that it does not list."))
+    if any(name.endswith("-cn") for name in (*others, endpoint.provider.name)):
+        sentences.append(tr_both("A key works in one region or plan only."))
+        how = tr_both("Try -m {names}.", names=", -m ".join(others))
+    return Advice(join_both(" ", sentences), how, OTHER_MODEL)

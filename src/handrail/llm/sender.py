@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import ModelError
 from handrail.core.events import Emit, Notice, Retrying
 from handrail.core.language import tr, tr_both
@@ -110,21 +111,15 @@ class Sender:
         endpoint = self.endpoint
         if fault.kind == "protocol" and endpoint.protocol == "openai" and not self._settings.protocol:
             self.wire = WIRES["responses"](dataclasses.replace(endpoint, protocol="responses"))
-            emit(
-                Notice(
-                    tr(
-                        "{model} needs the Responses API. To start there, use --protocol responses.",
-                        model=endpoint.model,
-                    )
-                )
-            )
+            cause = tr("{model} needs the Responses API.", model=endpoint.model)
+            emit(Notice.advising(Advice(cause, tr("To start there, use --protocol responses.")), "info"))
         elif fault.kind in ("rejected", "model"):
             left_out = self.wire.adapt(fault, request)
             if left_out == "effort" and endpoint.effort:
                 emit(
                     Notice(
                         tr(
-                            "{name} refused --effort, so it is left out: {fault}",
+                            "{name} refused the chosen effort, so it is left out: {fault}",
                             name=endpoint.name,
                             fault=fault,
                         ),
@@ -142,7 +137,7 @@ class Sender:
             self._warn(
                 emit,
                 "images",
-                tr("{name} does not take pictures, so pictures are left out.", name=endpoint.name),
+                Advice(tr("{name} does not take pictures, so pictures are left out.", name=endpoint.name)),
             )
         longest = min(endpoint.window, LONGEST_REPLY)
         draft = Draft(emit, endpoint.max_tokens or longest, longest, wire.quiet)
@@ -160,18 +155,15 @@ class Sender:
             reply.usage.output_tokens or max(estimate_message(reply), draft.size // 3),
         )
         if endpoint.protocol != "ollama" and request.was_cut(reply.usage.input_tokens, body):
-            self._warn(
-                emit,
-                "cut",
-                tr(
-                    "{host} counted {input_tokens:,} tokens in a prompt of about {request:,}, so it seems to "
-                    "have cut the prompt. Give the server a larger window (for Ollama, use -m ollama/NAME), "
-                    "or name its window with --context-window.",
-                    host=endpoint.host,
-                    input_tokens=usage.input_tokens,
-                    request=request.tokens(),
-                ),
+            cause = tr(
+                "{host} counted {input_tokens:,} tokens in a prompt of about {request:,}, so it seems to "
+                "have cut the prompt. Give the server a larger window, or tell handrail its size.",
+                host=endpoint.host,
+                input_tokens=usage.input_tokens,
+                request=request.tokens(),
             )
+            how = tr("--context-window does that. For Ollama, use -m ollama/NAME.")
+            self._warn(emit, "cut", Advice(cause, how, (Remedy("context_window"),)))
         cost = draft.cost_usd
         if cost is None:
             cost = await self.prices.cost(usage, draft.cache_writes)
@@ -200,21 +192,20 @@ class Sender:
             if draft.stop is None:
                 raise Fault("transient", tr_both("the reply stalled, with nothing but keep-alives")) from None
         except (KeyError, TypeError, AttributeError, IndexError) as error:
-            raise ModelError(
-                tr_both(
-                    "The reply from {host} is not in the {protocol} protocol ({error!r}). Check --protocol.",
-                    host=endpoint.host,
-                    protocol=endpoint.protocol,
-                    error=error,
-                )
-            ) from None
+            cause = tr_both(
+                "The reply from {host} is not in the {protocol} protocol ({error!r}).",
+                host=endpoint.host,
+                protocol=endpoint.protocol,
+                error=error,
+            )
+            raise ModelError(Advice(cause, tr_both("Check --protocol."), (Remedy("protocol"),))) from None
         if draft.stop is None:
             raise Fault("transient", tr_both("the reply ended before it was complete"))
 
-    def _warn(self, emit: Emit, topic: str, text: str) -> None:
+    def _warn(self, emit: Emit, topic: str, advice: Advice) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            emit(Notice(text, "warning"))
+            emit(Notice.advising(advice))
 
     async def _connect(self, emit: Emit) -> "Connection":
         from handrail.llm.connection import Connection

@@ -132,8 +132,10 @@ def _said_to_both(event: Event) -> list[str]:
         case Decision():
             return [event.reason, event.remedy]
         case TurnResult():
-            return [event.error or ""]
-        case Notice(text) | Retrying(text) | ToolResult(ok=False, output=text):
+            return [event.error or "", event.advice.cause if event.advice else ""]
+        case Notice(text, _, advice):
+            return [text, advice.cause if advice else ""]
+        case Retrying(text) | ToolResult(ok=False, output=text):
             return [text]
     return []
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.events import CheckRun, Gap, Outcomes
 from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
 from handrail.text.lines import Line
@@ -13,7 +14,6 @@ OLD_TESTS_ON_NEW_CODE = tr_later("Comparing: {command}, with the earlier tests o
 OLD_CHECK_ON_NEW_CODE = tr_later("Comparing: {command}, as it was defined, on the new code")
 NEW_TESTS_ON_OLD_CODE = tr_later("Comparing: {command}, with the new tests on the earlier code")
 TRYING_A_COPY = tr_later("Comparing: {command}, to see that it works in a copy")
-NONE_FOUND = tr_later("No check was found in this project. Name one with --check.")
 OFFER_TITLE = tr_later("Use this check")
 OFFER = tr_later("Run it after every change in this project? You are asked only once.")
 GAPS: dict[Gap, str] = {
@@ -30,13 +30,19 @@ GAPS: dict[Gap, str] = {
     "unfaithful": tr_later(
         "Not compared with the earlier state, since the check behaves differently in a copy."
     ),
-    "timed_out": tr_later("Not compared with the earlier state, since that run passed --check-timeout."),
+    "timed_out": tr_later(
+        "Not compared with the earlier state, since that run took longer than a check may."
+    ),
     "no_report": tr_later(
         "Not compared with the earlier state, since that run stopped before it reached the tests."
     ),
 }
 LISTED_NAMES = 3
 LISTED_FAILURES = 5
+
+
+def none_found() -> Advice:
+    return Advice(tr("No check was found in this project."), tr("Name one with --check."), (Remedy("check"),))
 
 
 def verdict(checks: Sequence[CheckRun]) -> str:
@@ -91,6 +97,7 @@ def check_line(check: CheckRun) -> Line:
                 blocked=check.blocked,
             ),
             "bad",
+            tr("✗ {command}: blocked by the sandbox", command=command),
         )
     if check.refused:
         return Line(

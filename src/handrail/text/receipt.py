@@ -17,7 +17,7 @@ KINDS = {"added": tr_later("added"), "changed": tr_later("changed"), "deleted": 
 NO_SUCH_TURN = tr_later("There is no turn {number}: this conversation has {count}, and the first is 1.")
 RECEIPT_USAGE = tr_later("/receipt takes only --since REF.")
 NOTHING_CHANGED = tr_later("No file changed.")
-NO_CHECK = tr_later("Not checked: no check has run. `--check` names one.")
+NO_CHECK = tr_later("Not checked: no check has run.")
 
 
 def receipt(result: TurnResult, undo: str = "") -> list[Line]:

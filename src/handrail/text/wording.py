@@ -24,7 +24,7 @@ from handrail.core.events import (
 from handrail.core.language import tr
 from handrail.core.messages import Usage
 from handrail.text.checks import check_line
-from handrail.text.lines import Line
+from handrail.text.lines import Line, advised
 from handrail.text.undo import undo_lines
 
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
@@ -33,8 +33,8 @@ MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
 def remarks(event: Event) -> list[Line]:
     """What the harness has to say about an event that is neither a message nor a call."""
     match event:
-        case Notice(text, level):
-            return [Line(tr(text), "dim" if level == "info" else "warning")]
+        case Notice(text, level, advice):
+            return [advised(text, "dim" if level == "info" else "warning", advice)]
         case Loaded("rules", name):
             return [Line(tr("Following the rules in {name}", name=name), "dim")]
         case Retrying(reason, attempt, delay):
@@ -63,7 +63,7 @@ def remarks(event: Event) -> list[Line]:
         case Planned(items):
             return [Line(f"{MARKS[item.status]} {item.text}") for item in items]
         case Decision(allowed=False) if event.by != "user":
-            return [Line(denial(event), "warning")]
+            return [Line(denial(event), "warning", _refusal(event))]
         case CheckRun(passed=False):
             return [check_line(event), *(Line(line, "dim") for line in event.output.splitlines()[-8:])]
     return _user_action(event)
@@ -116,8 +116,12 @@ def answer_line(answer: Answer) -> Line:
     return Line(tr("→ no {advice}", advice=answer.advice), "dim")
 
 
+def _refusal(decision: Decision) -> str:
+    return tr("Denied {action}: {reason}.", action=decision.action, reason=tr(decision.reason))
+
+
 def denial(decision: Decision) -> str:
-    text = tr("Denied {action}: {reason}.", action=decision.action, reason=tr(decision.reason))
+    text = _refusal(decision)
     return (
         tr("{denial} To allow it: {remedy}", denial=text, remedy=decision.remedy) if decision.remedy else text
     )
@@ -145,7 +149,7 @@ def ending(result: TurnResult) -> list[Line]:
     """Why the turn is not done, if it is not."""
     if result.status == "interrupted":
         return [Line(tr("Interrupted."), "bad")]
-    return [Line(tr(result.error), "bad")] if result.error else []
+    return [advised(result.error, "bad", result.advice)] if result.error else []
 
 
 def fenced(text: str, language: str = "") -> str:

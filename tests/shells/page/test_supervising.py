@@ -276,7 +276,7 @@ def test_buttons_stand_for_flags_and_a_check_opens_to_its_whole_output(server, v
 
     run_turn(page, "Write b.")
     button(page, "Choose a check").click()
-    page.get_by_label("Command to run after each change").fill("seq 9000")
+    page.get_by_placeholder("Command to run after each change").fill("seq 9000")
     page.keyboard.press("Enter")
     expect(page.get_by_text("this check runs")).to_be_visible()
     run_turn(page, "Write c.")

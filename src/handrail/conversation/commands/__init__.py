@@ -11,6 +11,7 @@ from handrail.conversation.commands import (
     review,
     rewinding,
     servers,
+    settings,
     status,
     worktrees,
 )
@@ -40,6 +41,7 @@ COMMANDS = [
     *rewinding.COMMANDS,
     *choices.COMMANDS,
     *permissions.COMMANDS,
+    *settings.COMMANDS,
     *review.COMMANDS,
     *changes.COMMANDS,
     *attempts.COMMANDS,

@@ -14,6 +14,8 @@ from handrail.core.events import Direction, Undone
 from handrail.core.language import tr, tr_later
 from handrail.core.turn import Turn
 from handrail.text import commands as says
+from handrail.text.checks import check_lines
+from handrail.text.lines import Line
 from handrail.text.receipt import NOTHING_CHANGED, RECEIPT_USAGE
 from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
@@ -31,6 +33,16 @@ async def receipt(conversation: Conversation, argument: str) -> None:
     turn = Turn(emit=conversation.publish, ask=conversation.ask)
     branch = await prove_branch(conversation.settings, given[1] or "", turn, conversation.runtime.workspace)
     conversation.show(branch.markdown)
+
+
+async def recheck(conversation: Conversation, _: str) -> None:
+    turn = Turn(emit=conversation.publish, ask=conversation.ask)
+    proving = prove_branch(conversation.settings, "", turn, conversation.runtime.workspace)
+    if branch := await conversation.until_interrupted(proving):
+        lines = [line for check in branch.checks for line in check_lines(check)]
+        conversation.publish(
+            Shown(tuple(lines or [Line(tr("This project has no check."))]), checks=tuple(branch.checks))
+        )
 
 
 async def move(direction: Direction, conversation: Conversation, argument: str) -> None:
@@ -72,6 +84,7 @@ COMMANDS = [
     Command(
         "receipt", tr_later("write the branch's changes and proof as Markdown"), receipt, "[--since REF]"
     ),
+    Command("recheck", tr_later("run the checks on the branch's changes, without the model"), recheck),
     Command(
         "undo", tr_later("take back the last turn's changes"), functools.partial(move, "undo"), "[--force]"
     ),

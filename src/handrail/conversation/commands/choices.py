@@ -5,6 +5,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.models import efforts, offered_models
 from handrail.conversation.resuming import full_model_name
 from handrail.conversation.updates import Menu, Option
+from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
@@ -75,7 +76,9 @@ async def mode(conversation: Conversation, name: str) -> None:
 async def check(conversation: Conversation, command: str) -> None:
     settings = conversation.settings
     if command and settings.check:
-        raise SettingsError(tr("The check is set by --check or in the settings, so change it there."))
+        cause = tr("The check is one of the settings, so /check cannot change it.")
+        remedies = () if command.lower() == "off" else (Remedy("check", command),)
+        raise SettingsError(Advice(cause, tr("Change it there, or with --check or /set check."), remedies))
     if command:
         with Choices.editing(settings.project_dir) as choices:
             choices.check = "" if command.lower() == "off" else command

@@ -42,7 +42,7 @@ from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
 from handrail.text.receipt import receipt
 
-UNPRINTED_FIELDS = {"replay", "images", "messages"}
+UNPRINTED_FIELDS = {"replay", "images", "messages", "advice"}
 
 
 class OneShot:

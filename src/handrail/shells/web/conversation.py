@@ -131,6 +131,7 @@ class WebConversation:
             "menu": self.menu,
             "last_turn": self.transcript.turn,
             "has_check": self._has_check,
+            "offers": [] if state.busy else self.transcript.offers.view(self.settings, state.mode),
             "attempts": state.attempts,
             "worktree": self.settings.worktree,
             "model": state.model,

@@ -91,10 +91,14 @@ class Call(Item):
     def detail(self) -> View:
         given = self.call.arguments
         arguments = given.get("command") or msgspec.json.format(msgspec.json.encode(given)).decode()
+        # The view has the reason for a refusal, which the model was told with flags.
+        is_refused = (
+            self.state == "denied" and self.decision and self.decision.by != "user" and self.decision.remedy
+        )
         return {
             "has_diff": bool(self.patches()),
             "arguments": printable(str(arguments)),
-            "output": html.linked(self.result.output) if self.result else "",
+            "output": html.linked(self.result.output) if self.result and not is_refused else "",
             "pictures": data_urls(self.result.images) if self.result else [],
             "allowed": _who_allowed(self.decision) if self.decision and self.decision.allowed else "",
         }
@@ -146,14 +150,14 @@ class Moved(Item):
 
 
 @dataclass
-class Check(Item):
-    check: CheckRun
+class Checks(Item):
+    runs: Sequence[CheckRun]
 
     def view(self) -> View:
-        return {"kind": "check", "lines": line_views(check_lines(self.check))}
+        return {"kind": "checks", "checks": [line_views(check_lines(check)) for check in self.runs]}
 
     def checks(self) -> Sequence[CheckRun]:
-        return [self.check]
+        return self.runs
 
 
 @dataclass
@@ -169,8 +173,10 @@ class Receipt(Item):
         lines = [Line(text, "warning") for text in remainder_lines(result.remainders)]
         if result.changed_nothing and not changes:
             lines.append(Line(tr("No file changed."), "warning"))
-        if result.error:
-            lines.append(Line(tr(result.error), "bad"))
+        if result.error and not any(
+            check.blocked for check in result.checks
+        ):  # that check's own line says it
+            lines += wording.ending(result)
         return {
             "kind": "receipt",
             "turn": self.turn,
@@ -239,7 +245,7 @@ def _attempt_lines(attempt: AttemptInfo) -> list[Line]:
 
 
 def line_views(lines: Iterable[Line]) -> list[View]:
-    return [{"html": html.linked(line.text), "tone": line.tone} for line in lines]
+    return [{"html": html.linked(line.flagless or line.text), "tone": line.tone} for line in lines]
 
 
 def data_urls(images: Iterable[Image]) -> list[str]:

@@ -23,7 +23,7 @@ from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.shells.web.items import (
     Attempts,
     Call,
-    Check,
+    Checks,
     Item,
     Moved,
     Output,
@@ -33,6 +33,7 @@ from handrail.shells.web.items import (
     Said,
     View,
 )
+from handrail.shells.web.offers import Offers
 from handrail.text.lines import Line
 
 LIVE_CHARACTERS = 4000
@@ -44,6 +45,7 @@ class Transcript:
 
     def __init__(self) -> None:
         self.items: list[Item] = []
+        self.offers = Offers()
         self.revision = 0
         self._changed_at: dict[int, int] = {}
         self.turn = ""
@@ -58,6 +60,7 @@ class Transcript:
         return [(index, self.items[index].view()) for index, at in self._changed_at.items() if at > revision]
 
     def apply(self, update: Update) -> None:
+        self.offers.apply(update)
         match update:
             case TextDelta() | ReasoningDelta() | AssistantMessage():
                 self._apply_to_reply(update)
@@ -84,12 +87,14 @@ class Transcript:
         match update:
             case UserMessage() if update.text or update.images:
                 return Said(update, self.turn)
+            case Shown(checks=checks) if checks:
+                return Checks(checks)
             case Shown(lines, diffs):
                 return Output(lines, diffs)
             case Undone() | TakenBack():
                 return Moved(update)
             case CheckRun(passed=False):
-                return Check(update)
+                return Checks([update])
             case Queued():
                 return None  # the page draws the queue itself, for as long as it waits
         return Remarks(remarks) if (remarks := lines_of(update)) else None

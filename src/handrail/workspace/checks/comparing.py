@@ -27,7 +27,9 @@ def as_check(command: str, run: Run) -> CheckRun:
             len(run.named("passed")), len(failed), len(run.named("skipped")), failures=tuple(failed)
         )
     doubt: Doubt | None = "no_tests" if run.found_no_tests else None
-    return CheckRun(command, run.passed, run.output, run.blocked, tests, doubt, log=run.log)
+    return CheckRun(
+        command, run.passed, run.output, run.blocked, tests, doubt, log=run.log, remedies=run.remedies
+    )
 
 
 class Comparison:
@@ -224,6 +226,7 @@ class Comparison:
         self._emit(Notice(tr(progress, command=command)))
         run = await runner.in_copy(command, state)
         if run.timed_out:
+            self.check = replace(self.check, remedies=run.remedies)
             raise CannotCompare("timed_out")
         if not run.passed and not self._is_faithful:
             # At another path, a check may fail merely for being there.

@@ -201,7 +201,7 @@ class Checks(Hook):
         settings, found = self._settings, self._found
         if settings.check:
             if not (commands := named_checks(settings.check, found)):
-                turn.emit(Notice(tr(says.NONE_FOUND), "warning"))
+                turn.emit(Notice.advising(says.none_found()))
             return commands
         choices = Choices.load(settings.project_dir)
         if choices.check is None and found:

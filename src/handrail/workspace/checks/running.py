@@ -14,6 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.access import Grant
+from handrail.core.advice import Remedy
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.core.events import Gap
@@ -58,6 +59,7 @@ class Run(Struct, frozen=True):
     blocked: str = ""
     output: str = ""
     log: str = ""
+    remedies: tuple[Remedy, ...] = ()
 
     @property
     def outcomes(self) -> dict[str, str]:
@@ -165,7 +167,8 @@ class Runner:
             return Run(False, output=f"{output}\n{STRAYED}", log=log)
         if job.timed_out:
             output += f"\n[Stopped after {self._seconds:g} s (--check-timeout).]"
-            return Run(False, timed_out=True, output=output, log=log)
+            longer = Remedy("check_timeout", f"{2 * self._seconds:g}")
+            return Run(False, timed_out=True, output=output, log=log, remedies=(longer,))
         outcomes = {case.outcome for case in cases or ()}
         # A script can swallow the exit code, but not the report.
         passed = job.exit_code == 0 and "failed" not in outcomes

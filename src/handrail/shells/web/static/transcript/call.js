@@ -1,6 +1,6 @@
 import { tr } from "../lib/language.js";
 import { useFetched } from "../lib/server.js";
-import { Button, Fold, html, Markup, useChat } from "../lib/ui.js";
+import { Fold, html, Markup } from "../lib/ui.js";
 import { Diff } from "../review/diff.js";
 import { Pictures } from "./messages.js";
 
@@ -14,18 +14,9 @@ export function Call({ item, path }) {
       <${Detail} path=${path} state=${item.state} />
     <//>
     ${item.live && html`<pre class="live">${item.live}</pre>`}
-    ${item.denied_by && item.denied_by !== "user" && html`<${Denial} item=${item} />`}
-  `;
-}
-
-function Denial({ item }) {
-  const { state, act } = useChat();
-  const canAsk = item.denied_by === "mode" && state.mode === "read-only";
-  return html`
-    <div class="row note denial">
-      ${tr("Not allowed: {reason}.", { reason: item.reason })}
-      ${canAsk && html`<${Button} class="small" onClick=${() => act("mode", "ask")}>${tr("Switch to ask mode")}<//>`}
-    </div>
+    ${item.denied_by &&
+    item.denied_by !== "user" &&
+    html`<p class="note denial">${tr("Not allowed: {reason}.", { reason: item.reason })}</p>`}
   `;
 }
 

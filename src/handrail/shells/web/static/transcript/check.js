@@ -12,6 +12,10 @@ const GROUPS = [
 ];
 const OUTCOMES = { failed: ["bad", "✗"], skipped: ["dim", "–"], passed: ["good", "✓"] };
 
+export function Checks({ item, path }) {
+  return item.checks.map((lines, number) => html`<${Check} lines=${lines} path="${path}/checks/${number}" />`);
+}
+
 /** A check's verdict, which opens to its tests and its output. */
 export function Check({ lines, path }) {
   return html`

@@ -1,11 +1,11 @@
 // A receipt's facts never change. Its buttons come from the turns as they stand now, and each names its turn.
-import { isEnter, onEscape } from "../lib/input.js";
 import { tr, tr_n } from "../lib/language.js";
-import { Button, html, Lines, useAutofocus, useChat, useState } from "../lib/ui.js";
+import { Button, html, Lines, useChat } from "../lib/ui.js";
 import { STANDINGS } from "../list.js";
 import { Counts } from "../review/file.js";
 import { UndoButtons } from "../review/undo.js";
-import { Check } from "./check.js";
+import { Checks } from "./check.js";
+import { Offer } from "./offers.js";
 
 export function Receipt({ item, path }) {
   const { turns, setPane } = useChat();
@@ -27,7 +27,7 @@ export function Receipt({ item, path }) {
       ${item.changes.map((change) => html`<${Change} change=${change} open=${turn && (() => review(change.path))} />`)}
       ${unlisted > 0 && html`<p class="note">${tr_n("and {n} more file", "and {n} more files", unlisted)}</p>`}
       <${Lines} lines=${item.lines} />
-      ${item.checks.map((lines, number) => html`<${Check} lines=${lines} path="${path}/checks/${number}" />`)}
+      <${Checks} item=${item} path=${path} />
       ${item.count > 0 && !item.checks.length && html`<${Unchecked} item=${item} />`}
       ${item.spent && html`<p class="note">${item.spent}</p>`}
     </section>
@@ -46,36 +46,13 @@ export function Change({ change, open }) {
 
 function Unchecked({ item }) {
   const { turns, state } = useChat();
-  const [isChoosing, setChoosing] = useState(false);
   const canChoose = !state.has_check && turns[0]?.id === item.turn;
+  const choosing = { text: "/check", example: tr("Command to run after each change"), given: item.suggested_check };
   return html`
     <div class="row unchecked">
       <span class="warning">${tr("Not checked.")}</span>
-      ${canChoose &&
-      !isChoosing &&
-      html`<${Button} class="small" onClick=${() => setChoosing(true)}>${tr("Choose a check")}<//>`}
-      ${canChoose &&
-      isChoosing &&
-      html`<${CheckField} given=${item.suggested_check} close=${() => setChoosing(false)} />`}
+      ${canChoose && html`<${Offer} label=${tr("Choose a check")} ...${choosing} />`}
     </div>
-  `;
-}
-
-function CheckField({ given, close }) {
-  const { say } = useChat();
-  const [command, setCommand] = useState(given);
-  const choose = () => command.trim() && say(`/check ${command}`).then(close);
-  return html`
-    <input
-      class="grow"
-      ref=${useAutofocus()}
-      aria-label=${tr("Command to run after each change")}
-      placeholder=${tr("Command to run after each change")}
-      value=${command}
-      onInput=${(event) => setCommand(event.target.value)}
-      onKeyDown=${(event) => (isEnter(event) ? choose() : onEscape(close)(event))}
-    />
-    <${Button} class="small" onClick=${choose}>${tr("Use it")}<//>
   `;
 }
 

@@ -4,8 +4,9 @@ import { Button, html, Lines, Markup, memo, useChat, useEffect, useMemo, useStat
 import { Diff } from "../review/diff.js";
 import { Attempts } from "./attempts.js";
 import { Call } from "./call.js";
-import { Check } from "./check.js";
+import { Checks } from "./check.js";
 import { Reply, Said } from "./messages.js";
+import { Offers } from "./offers.js";
 import { Moved, Receipt } from "./receipt.js";
 
 const STRETCH = 50;
@@ -17,7 +18,7 @@ const VIEWS = {
   moved: Moved,
   receipt: Receipt,
   attempts: Attempts,
-  check: ({ item, path }) => html`<${Check} lines=${item.lines} path="${path}/checks/0" />`,
+  checks: Checks,
   remarks: ({ item }) => html`<div class="remarks"><${Lines} lines=${item.lines} /></div>`,
 };
 
@@ -56,6 +57,7 @@ export const Transcript = memo(({ items }) => {
       ${isEmpty && html`<p class="welcome">${tr("What should we work on?")}</p>`}
       ${state.busy && !state.question && html`<${SignOfLife} items=${items} />`}
       ${state.is_elsewhere && html`<p class="note">${tr("This conversation is open in another handrail.")}</p>`}
+      <${Offers} />
       <${Serving} />
       <${Queue} />
     </div>
