@@ -59,21 +59,6 @@ async def test_deny_rules_hold_with_no_trust_and_no_question(project, tools_with
     assert project.settings().untrusted == {}
 
 
-async def test_a_rule_for_generated_files_leaves_builds_and_git_working(project, tools_with):
-    needs("bwrap")
-    put(project, deny=["Read(node_modules/**)", "Edit(.git/**)", "Read(secrets/**)"])
-    project.write("build.sh", "cat node_modules/a.js secrets/key; git tag built")
-    project.write("node_modules/a.js", "library")
-    project.commit()
-    project.write("secrets/key", "hunter2")
-    call = tools_with(mode="auto")
-
-    built = await call("bash", command="sh build.sh")
-
-    assert "library" in built.output and "hunter2" not in built.output and project.git("tag") == "built\n"
-    assert (await call("read", path="node_modules/a.js")).denied
-
-
 async def test_an_ask_rule_asks_in_every_mode(project, tools_with):
     put(project, ask=["Bash(touch:*)"])
     call = tools_with(user := ScriptedUser(False, True), mode="full")

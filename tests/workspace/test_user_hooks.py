@@ -132,20 +132,44 @@ async def test_a_broken_hook_is_named_once_and_lets_the_call_through(talk, comma
     assert [result.ok for result in agent.llm.results] == [True, True]
 
 
-async def test_only_the_users_own_hooks_leave_the_sandbox(project, talk):
+async def test_a_hook_leaves_the_sandbox_only_if_the_users_own_settings_say_so(project, talk):
     needs("bwrap")
-    project.write("script.sh", "touch ~/script")
-    put(project, Stop=hook("touch ~/projects; touch ran"))
-    put(project, "../home/.claude/settings.json", Stop=hook("touch ~/users") + hook("sh script.sh"))
+    project.write("Makefile", "test:\n\ttouch ~/plain\n")
+    put(project, Stop=hook("touch ~/projects; touch ran", unsandboxed=True))
+    own = hook("make test") + hook("touch ~/let-out", unsandboxed=True)
+    put(project, "../home/.claude/settings.json", Stop=own)
 
     await run_turn(talk(trust=True, mode="auto"))
 
-    assert [(project.home / name).exists() for name in ("projects", "script", "users")] == [
-        False,
-        False,
-        True,
+    assert [name for name in ("projects", "plain", "let-out") if (project.home / name).exists()] == [
+        "let-out"
     ]
     assert (project.dir / "ran").exists()
+
+
+@pytest.mark.parametrize("code", [0, 1, 2])
+async def test_a_hook_that_the_sandbox_blocks_is_reported_with_the_way_out(project, talk, code):
+    needs("bwrap")
+    log = project.write("../home/notes/log", "").resolve()
+    put(project, "../home/.claude/settings.json", SessionStart=hook(f"date >> ~/notes/log; exit {code}"))
+
+    (notice,) = only(Notice, await run_turn(talk(mode="auto")))
+
+    assert log.read_text() == "" and str(log) in notice.text
+    assert '"unsandboxed"' in notice.text and str(project.home / ".claude/settings.json") in notice.text
+
+
+async def test_a_hook_finds_its_linked_script_and_nothing_else_of_the_home_folder(project, talk):
+    needs("bwrap")
+    project.write("../home/dotfiles/hooks/hello.sh", "cat ~/.claude/hooks/words ~/dotfiles/key")
+    project.write("../home/dotfiles/hooks/words", "mind the gap")
+    project.write("../home/dotfiles/key", "dummy-key")
+    put(project, "../home/.claude/settings.json", SessionStart=hook("sh ~/.claude/hooks/hello.sh; true"))
+    (project.home / ".claude/hooks").symlink_to("../dotfiles/hooks")
+
+    await run_turn(agent := talk(mode="auto"))
+
+    assert "mind the gap" in str(agent.llm.requests) and "dummy-key" not in str(agent.llm.requests)
 
 
 async def test_with_no_sandbox_a_projects_hook_is_asked_about(project, talk):
@@ -182,7 +206,7 @@ def test_attempts_share_the_hooks_of_the_start_and_the_message(project, server):
     put(
         project,
         "../home/.claude/settings.json",
-        **{each: hook(f"echo {each} | tee -a {log}") for each in events},
+        **{each: hook(f"echo {each} | tee -a {log}", unsandboxed=True) for each in events},
     )
     server.play(
         *[

@@ -101,10 +101,10 @@ def _resumed_worktree(
 def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     sandbox, started = runtime.workspace.sandbox, runtime.started
     yield from trust_warnings(settings.untrusted)
-    if settings.omissions:
-        from handrail.settings.foreign.notices import omission_warnings
+    if settings.omissions or settings.deny or settings.hook_commands:
+        from handrail.settings.foreign.notices import set_up_warnings
 
-        yield from omission_warnings(settings)
+        yield from set_up_warnings(settings)
     yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
     yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
     if started.planning:

@@ -26,7 +26,7 @@ async def run_own_command(conversation: "Conversation", typed: Typed) -> None:
     if not command.strip():
         raise HandrailError(tr("Write a command after the !, such as !git status."))
     runtime, tail = conversation.runtime, ""
-    jobs, grant = runtime.workspace.jobs, Grant(sandboxed=False)
+    jobs, grant = runtime.workspace.jobs, Grant(sandboxed=False, passes_rules=True)
     if not conversation.is_attended:
         grant = _unattended_grant(conversation)
 

@@ -80,12 +80,14 @@ class Grant(Struct, frozen=True):
     """With `reads`, the paths that were approved for this command, wherever they are."""
     read_only: tuple[Path, ...] = ()
     """Guarded paths: they lie in writable folders, but no checkpoint holds them. `writes` inside them win."""
+    helpers: tuple[Path, ...] = ()
+    """A hook's own files, which it may read. Links lead to some, so they are not resolved."""
     stand_in: StandIn | None = None
     hosts: tuple[Address, ...] = ()
     """The hosts, and ports of this machine, that were approved for this command."""
     opens_git: bool = False
     """Git's config and tracked hooks may be replaced. What would run a program is put back afterwards."""
-    is_direct: bool = False
-    """It works on files itself and starts no build, so the lenient deny rules bind it too."""
+    passes_rules: bool = False
+    """The user let it leave the sandbox. Any other command is kept from the paths that deny rules name."""
     as_user: bool = False
     """It left the sandbox for the user's credentials, so the project's programs do not lead its PATH."""

@@ -13,6 +13,7 @@ from handrail.knowledge.sub_agents import SubAgent
 from handrail.safety.boundary import Boundary
 from handrail.safety.rules import Rules
 from handrail.settings.foreign.permissions import READING, TOOLS, listed, translate
+from handrail.settings.path_rules import binding_rules, path_rules, source_of
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 
@@ -39,6 +40,10 @@ UNREAD = (
     ".codex/hooks.json",
     ".github/copilot-instructions.md",
 )
+HOOK = tr_later("Hook {event}, from {source}: {command}")
+OUTSIDE_HOOK = tr_later("Hook {event}, from {source}, outside the sandbox: {command}")
+BINDING = tr_later("Deny rule {rule}, from {source}: it also binds builds, tests and git.")
+EXEMPT = tr_later("Deny rule {rule}, from {source}: you have let programs pass it.")
 
 
 class Inventory:
@@ -66,12 +71,17 @@ class Inventory:
         }
         yield from (tr(label, names=", ".join(names)) for label, names in kinds.items() if names)
         for hook in settings.hook_commands:
+            sentence = OUTSIDE_HOOK if hook.is_unsandboxed else HOOK
             yield tr(
-                "Hook {event}, from {source}: {command}",
+                sentence,
                 event=f"{hook.event} {hook.matcher}".strip(),
                 source=self._shown(settings.workdir / hook.source),
-                command=" ".join(hook.command.split())[:80],
+                command=hook.title,
             )
+        binding = binding_rules(settings)
+        for rule in path_rules(settings):
+            sentence = BINDING if rule in binding else EXEMPT
+            yield tr(sentence, rule=rule, source=source_of(settings, "deny", rule))
 
     def left(self) -> Iterator[str]:
         settings = self._settings

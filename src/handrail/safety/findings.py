@@ -9,10 +9,11 @@ from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
 from handrail.safety.missed import MOST_NAMES, PATH, RELATIVE, missed_paths
 from handrail.safety.places import KERNEL, names, real, within
-from handrail.safety.policy import VISIBLE, Kind, Policy
+from handrail.safety.policy import VISIBLE, Kind, Policy, Ruled
 from handrail.safety.reading import only_reads
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, parse
+from handrail.settings.path_rules import source_of
 from handrail.settings.table import Settings
 from handrail.text.sandbox import Finding
 
@@ -53,7 +54,7 @@ class Inquiry:
 
     def findings(self, command: str, output: str) -> list[Finding]:
         complaints = "" if only_reads(parse(command)) else output  # what a reader prints is a file's text
-        found = self.refusals(command, complaints)
+        found = self.refusals(command, complaints) if complaints else self._denied_reads(command, output)
         for word in _written(command):
             if (
                 SILENCES.search(command) or os.path.basename(word) in output
@@ -66,18 +67,13 @@ class Inquiry:
         return list(dict.fromkeys([*found, *self._own_views(command, complaints)]))
 
     def refusals(self, command: str, output: str) -> list[Finding]:
-        """The writes and sockets of which the command complained, and which the policy does refuse."""
-        found = []
-        folders = dict.fromkeys(
-            self._path(part.folder) for part in parse(command).parts if UNKNOWN not in part.folder
-        )
+        """The reads, writes and sockets of which the command complained, and which the policy does refuse."""
+        found, folders = self._denied_reads(command, output), self._folders(command)
         lines = [line for line in output.splitlines() if READ_ONLY.search(line) or self._is_denial(line)]
         for line in lines[:MOST_COMPLAINTS]:
             words = QUOTED.findall(line) or PATH.findall(line.partition(": ")[2]) or RELATIVE.findall(line)
             words = words[-MOST_WORDS:]
-            paths = [
-                self._path(word, folder) for word in reversed(words) for folder in folders or [self._cwd]
-            ]
+            paths = [self._path(word, folder) for word in reversed(words) for folder in folders]
             # Git names files from the top of the repository.
             paths += filter(os.path.exists, (self._path(word, self._boundary.checkout) for word in words))
             if not READ_ONLY.search(line):  # of a hidden path, it may as well have been a read
@@ -88,6 +84,35 @@ class Inquiry:
             if os.path.exists(path) and self._policy.at(path).kind not in VISIBLE:
                 found.append(Finding("socket", path))
         return found
+
+    def rules_in_the_way(self, command: str) -> list[Finding]:
+        """One finding for each deny rule that bound the command. A program that misses a file may not name it."""
+        if only_reads(parse(command)):
+            return []
+        first = {each.rule: each for each in reversed(self._policy.ruled)}
+        return [self._by_rule(each)._replace(kind="any_rule") for each in reversed(first.values())]
+
+    def _denied_reads(self, command: str, output: str) -> list[Finding]:
+        if not self._policy.ruled:
+            return []
+        lines = [line for line in output.splitlines() if NOT_PERMITTED.search(line)][:MOST_COMPLAINTS]
+        words = [word for line in lines for each in (QUOTED, PATH, RELATIVE) for word in each.findall(line)]
+        words += [word for line in lines for word in line.split(": ")]  # a name with spaces
+        folders = [*self._folders(command), self._boundary.checkout]
+        paths = {
+            self._path(word, folder) for word in words[:MOST_NAMES] for folder in folders if "\0" not in word
+        }
+        denied = [each for each in self._policy.ruled if each.kind == "read"]
+        return [self._by_rule(each) for each in denied if any(within(path, [each.path]) for path in paths)]
+
+    def _by_rule(self, ruled: Ruled) -> Finding:
+        source = source_of(self._settings, "deny", ruled.rule)
+        return Finding(f"{ruled.kind}_rule", ruled.path, ruled.rule, source)
+
+    def _folders(self, command: str) -> list[Path]:
+        """Where the command's parts ran."""
+        folders = (part.folder for part in parse(command).parts if UNKNOWN not in part.folder)
+        return list(dict.fromkeys(map(self._path, folders))) or [self._cwd]
 
     def _is_denial(self, line: str) -> bool:
         return not self._sandbox.can_mount and bool(NOT_PERMITTED.search(line))
@@ -105,10 +130,11 @@ class Inquiry:
         if not self._grant.write:
             return Finding("mode")
         is_new_outside = place != path and not within(path, [*boundary.writable, boundary.checkout])
-        if boundary.is_hidden(place) or boundary.is_protected(place if is_new_outside else path):
+        is_protected = boundary.is_hidden(place) or boundary.is_protected(place if is_new_outside else path)
+        if is_protected and self._grant.sandboxed:
             return Finding("protected", path)
-        if boundary.can_write(path) and not within(path, self._grant.read_only):
-            return Finding("rule", path)
+        if ruled := next((each for each in self._policy.ruled if within(path, [each.path])), None):
+            return self._by_rule(ruled)
         holds_own = any(within(own, [place]) for own in (self._settings.home, self._settings.config_dir))
         return Finding("too_wide" if holds_own else "write", place)
 
@@ -116,6 +142,8 @@ class Inquiry:
         """Where the command took what is the sandbox's for the machine's."""
         script = parse(command)
         programs = {part.program for part in script.parts}
+        if "sudo" in programs and re.search(r"(?m)^sudo: .*(no new privileges|setuid|owned by)", output):
+            yield Finding("privileges")
         if self._sandbox.can_mount:
             if programs & SEE_PROCESSES or ("kill" in programs and "No such process" in output):
                 yield Finding("processes")
@@ -130,7 +158,7 @@ class Inquiry:
         seeks_gpu = "/dev/nvidia" in command if only_reads(script) else GPU.search(f"{command}\n{output}")
         if seeks_gpu and any(map(os.path.exists, GPU_DEVICES)):
             yield Finding("gpu")
-        if NO_LOGIN.search(output):
+        if NO_LOGIN.search(output) and self._grant.sandboxed:
             yield Finding("credentials")
 
     def _path(self, word: str, folder: Path | None = None) -> Path:

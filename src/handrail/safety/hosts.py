@@ -2,33 +2,20 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from handrail.core.approval import Answer
 from handrail.core.events import Decision
 from handrail.core.hosts import LOCALHOST, Address, Obstacle
 from handrail.core.turn import Turn
-from handrail.safety.rules import Rules
-from handrail.settings.table import Mode
+from handrail.safety.decider import Decider
 from handrail.text import hosts as wording
 
 
 class HostGate:
-    """`remember` stores the rules of an answer that says "always"."""
-
-    def __init__(
-        self,
-        allow: Rules,
-        deny: Rules,
-        ports: Sequence[int],
-        mode: Callable[[], Mode],
-        remember: Callable[[Sequence[str], Answer], None],
-    ) -> None:
-        self._allow = allow
-        self._deny = deny
+    def __init__(self, decider: Decider, ports: Sequence[int]) -> None:
+        self._decider = decider
+        self._allow, self._deny = decider.allow, decider.deny
         self._ports = ports
-        self._mode = mode
-        self._remember = remember
         self._asking: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._refused: dict[tuple[str, Address], Obstacle] = {}
 
@@ -42,7 +29,7 @@ class HostGate:
 
     def allows(self, address: Address) -> str | None:
         """The allow rule that names the address. In read-only mode, only a port of this machine can have one."""
-        if self._mode() == "read-only" and not address.is_local:
+        if self._decider.mode() == "read-only" and not address.is_local:
             return None
         return self._allow.match_host(address)
 
@@ -64,7 +51,7 @@ class HostGate:
             return Obstacle("rule", subject, rule)
         if self.allows(address) or (address.is_local and address.port in self._ports):
             return None
-        if self._mode() == "read-only" and not address.is_local:
+        if self._decider.mode() == "read-only" and not address.is_local:
             return Obstacle("read_only", subject)
         if turn is None:
             return Obstacle("between_turns", subject)
@@ -81,6 +68,6 @@ class HostGate:
             return obstacle
         if is_waiting:
             self._allow.add([subject.rule])
-        self._remember([subject.rule], answer)
+        self._decider.remember([subject.rule], answer)
         turn.emit(Decision(call_id, question.title, True, "user", subject.rule))
         return None

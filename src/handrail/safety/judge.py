@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,14 +12,17 @@ from msgspec.structs import replace
 from handrail.core.access import Bash, Grant
 from handrail.core.language import join_both, tr_both, tr_later
 from handrail.safety.boundary import Boundary
+from handrail.safety.decider import Concern
+from handrail.safety.denied import DeniedPaths
 from handrail.safety.env_files import is_env_file
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
 from handrail.safety.places import within
-from handrail.safety.reading import descends, follows_links, is_direct, is_plain, only_reads, part_only_reads
+from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules, narrow_rules, spellings
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, Part, Script, parse
+from handrail.settings.path_rules import binding_rules
 from handrail.settings.table import Mode, Settings
 
 CHANGE_MODES = ("chmod", "chown", "chgrp", "setfacl")
@@ -26,14 +30,6 @@ FILTER = re.compile(r"cat|(head|tail)( -n)?( -?\d+)?")
 """It only passes on its input, so no rule need name it."""
 SIBLINGS = tr_later("git would change files of the repository that are outside the workspace")
 NAMES_NO_FILES = ("echo", "printf", "tr")
-
-
-class Concern(NamedTuple):
-    reason: str
-    remedy: str
-    rules: tuple[str, ...] = ()
-    """What "always" would store."""
-    read_only_remedy: str = "--mode auto"
 
 
 class Verdict(NamedTuple):
@@ -66,6 +62,7 @@ class Judge:
         self._allow = allow
         self._deny = deny
         self._risks = Risks(settings, boundary)
+        self._denied = DeniedPaths(settings, boundary)
         self.git = GitCommands(settings, boundary)
         self.known_destinations = ""
         """Where the remotes led when the user last approved a push, or else before the first command."""
@@ -106,6 +103,8 @@ class Judge:
 
     def verdict(self, mode: Mode, bash: Bash) -> Verdict:
         """How the command may run, and what there is to ask about first."""
+        if mode == "full":
+            return self._in_full_mode(bash)
         script, verdict = parse(bash.command), self._as_called(mode, bash)
         if mode == "read-only" or not verdict.grant.write or self._sandbox.name == "none":
             return verdict
@@ -117,6 +116,20 @@ class Judge:
         if not verdict.grant.sandboxed or not changes_controls(script):
             return verdict
         return self._whole(bash, verdict._replace(grant=replace(verdict.grant, opens_git=True)))
+
+    def _in_full_mode(self, bash: Bash) -> Verdict:
+        """Deny rules still bind the command, and only the user can let it leave them behind."""
+        if not (bash.unsandboxed and self._sandbox.name != "none" and self._passed_rules()):
+            return Verdict(Grant(sandboxed=False))
+        concern, rule = self._as_called("auto", bash)[1:3]
+        assert concern
+        remedy = f"--exempt {shlex.quote(self._passed_rules()[0])}"
+        concern = concern._replace(in_every_mode=True, remedy=concern.remedy if concern.rules else remedy)
+        return Verdict(Grant(sandboxed=False, passes_rules=True), concern, rule)
+
+    def _passed_rules(self) -> list[str]:
+        """The deny rules that keep something from commands, but cannot outside the sandbox."""
+        return list(dict.fromkeys(each.rule for each in self._denied.existing(Grant())))
 
     def _with_destinations(self, script: Script, verdict: Verdict) -> Verdict:
         """A rule names a remote, so it counts only while the remotes lead where the user knew them to."""
@@ -145,7 +158,7 @@ class Judge:
 
     def _whole(self, bash: Bash, verdict: Verdict) -> Verdict:
         """Git replaces all the files that it means to, or does not start: it would stop half way, and not say so."""
-        boundary, deny = self._boundary, Rules(self._settings.deny_for_programs, self._settings)
+        boundary, deny = self._boundary, Rules(binding_rules(self._settings), self._settings)
         if boundary.can_write(boundary.checkout) and not deny:
             return verdict
         paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
@@ -178,7 +191,7 @@ class Judge:
         script, confined = parse(bash.command), self._sandbox.name != "none"
         writes = mode != "read-only" and not only_reads(script)  # no checkpoint is taken before a read
         network, sandboxed = bash.network or self._settings.network, confined and not bash.unsandboxed
-        grant = Grant(writes, network, sandboxed, is_direct=is_direct(script))
+        grant = Grant(writes, network, sandboxed, passes_rules=bash.unsandboxed)
         risks = {part: risk for part in script.parts if (risk := self._risk(part, script, bash.cwd))}
         reasons = list(dict.fromkeys(risks.values()))
         if script_risk := self._risks.of_script(script):
@@ -235,6 +248,10 @@ class Judge:
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
         if bash.unsandboxed:
             reasons = [tr_both("it would run outside the sandbox, with your credentials"), *risks]
+            if passed := self._passed_rules():
+                reasons.append(
+                    tr_both("there, its programs can pass the deny rules {rules}", rules=", ".join(passed))
+                )
             named = [part for part in script.parts if script.reads or not FILTER.fullmatch(part.text)]
             return _Doubt("unsandboxed", reasons, named or script.parts, is_plain(script))
         if bash.network and not self._settings.network:

@@ -33,6 +33,7 @@ SECRET_NAME = re.compile(
 )
 SAMPLE_NAME = re.compile(r"\b(example|sample|template|dist|defaults)\b")
 KEY_SUFFIXES = {"", ".pem", ".key", ".p8", ".asc"}
+SCRIPTS = names(".sh .bash .py .js .mjs .cjs .ts .rb .pl")
 PRIVATE_KEY = re.compile(rb"^(\xef\xbb\xbf)?-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
 
 
@@ -58,11 +59,22 @@ def private_folders(settings: Settings) -> list[Path]:
     return [home for home in resolved(homes) if str(home) not in SYSTEM and os.path.isdir(home)]
 
 
-def users_helpers(text: str, home: Path) -> tuple[Path, ...]:
-    """The files in `~/.claude` that a hook or command names. One in a subfolder brings that folder along."""
-    top, start = home / ".claude", rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(home))})\"?/\.claude/"
-    files = [top / name.rstrip(".") for name in re.findall(rf"{start}(\w[\w./-]*)", text) if ".." not in name]
-    return resolved(file if file.parent == top else file.parent for file in files if os.path.isfile(file))
+def users_helpers(text: str, home: Path, *, anywhere: bool = False) -> tuple[Path, ...]:
+    """The files in `~/.claude`, or `anywhere` in the home folder, that a hook or command names.
+
+    A script brings its folder along, but for a folder right in the home folder, where programs keep logins.
+    """
+    start, top = (
+        rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(home))})\"?/",
+        "" if anywhere else r"\.claude/(?=\w)",
+    )
+    helpers = []
+    for name in re.findall(rf"{start}({top}[\w./-]+)", text):
+        if ".." in name or not os.path.isfile(file := home / name.rstrip(".")):
+            continue
+        is_script = name.startswith(".claude/") or file.suffix in SCRIPTS or os.access(file, os.X_OK)
+        helpers += [file.parent, file] if is_script and len(Path(name).parts) > 2 else [file]
+    return tuple(dict.fromkeys(helpers))
 
 
 def user_config(settings: Settings) -> Path:

@@ -4,24 +4,22 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from handrail.core.access import Grant
 from handrail.safety import mirrors
 from handrail.safety.boundary import Boundary
 from handrail.safety.caches import CacheFolder, package_caches, trim
-from handrail.safety.denied import Matches, settle_index
-from handrail.safety.env_files import is_env_file
+from handrail.safety.denied import DeniedPaths, settle_index
 from handrail.safety.environment import SHIMS
 from handrail.safety.in_copy import lend_to_copy, move_to_copy, show_at_originals
 from handrail.safety.mounts import Mounts
 from handrail.safety.places import KERNEL, is_secret_name, private_folders, real, within
 from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
-from handrail.safety.policy import VISIBLE, Kind, Policy
-from handrail.safety.rules import Rules
+from handrail.safety.policy import VISIBLE, Kind, Mount, Policy, Ruled
 from handrail.safety.toolchains import Toolchains
 from handrail.settings.table import Settings
 
@@ -39,7 +37,7 @@ class Planner:
         self._can_mount = can_mount
         self._home = settings.user_home
         self._toolchains = Toolchains(self._home, settings.environ, boundary.writable)
-        self._matches = lru_cache(lambda rules, kind: Matches(Rules(rules, settings), kind, self._home))
+        self._denied = DeniedPaths(settings, boundary)
         self._index = boundary.git_dirs[0] / "index" if boundary.git_dirs else None
         """The repository's index, until it has been settled."""
         self._cwds: set[Path] = set()
@@ -54,16 +52,16 @@ class Planner:
             for path in boundary.readable:  # it grows as skills are loaded
                 if mounts.kind_at(path) not in VISIBLE:
                     mounts.reveal(path)
-            for path in self._toolchains.of_project(boundary.root, cwd):
+            for path in (*self._toolchains.of_project(boundary.root, cwd), *grant.helpers):
                 mounts.reveal(path)
             self._grant(mounts, grant)
             if grant.write:
                 self._protect(mounts, grant)
                 self._lock_down(mounts, grant)
-            denied = self._hide(mounts, grant)
-            if denied and self._index and self._settings.mode != "read-only":
-                settle_index(self._settings, self._index)
-                self._index = None
+            ruled = tuple(each for each in self._denied.existing(grant) if grant.write or each.kind == "read")
+            self._apply(mounts, ruled)
+            for path in boundary.hidden:
+                self._deny(mounts, path)
             mounts.link(cwd)
             if copy := self._settings.copy if self._can_mount else None:
                 lend_to_copy(mounts, copy)
@@ -74,7 +72,17 @@ class Planner:
                 switch_store(boundary.root, self._cwds, *self._moved_store)
             if copy:
                 show_at_originals(mounts, copy)
-        return Policy(mounts.ordered(), self._variables(denied), grant.network, tuple(ports))
+            variables = self._variables() | self._git_variables(ruled)
+        return Policy(mounts.ordered(), variables, grant.network, tuple(ports), ruled)
+
+    def rules_alone(self, grant: Grant) -> Policy | None:
+        """For `full` mode: the whole machine but for what deny rules name. None if they name nothing."""
+        with self._lock:
+            if not (ruled := tuple(self._denied.existing(grant))):
+                return None
+            mounts = Mounts([Mount(ROOT, Kind.WRITE)])
+            self._apply(mounts, ruled)
+            return Policy(mounts.ordered(), self._git_variables(ruled), network=True, ruled=ruled)
 
     def shows_whole(self, path: Path) -> bool:
         """Whether a command that was granted nothing finds the machine's own `path`, and all that is in it."""
@@ -220,7 +228,7 @@ class Planner:
                 mounts.put(original, Kind.READ)
 
     def _lock_down(self, mounts: Mounts, grant: Grant) -> None:
-        """Make read-only what no approval opens: git's and handrail's own files, and what a rule names."""
+        """Make read-only what no approval opens: git's and handrail's own files."""
         mounts.pin_parents(real(self._settings.home))
         for path in self._boundary.protected():
             if mounts.kind_at(path) is Kind.WRITE and not self._stays_open(path, grant):
@@ -230,13 +238,6 @@ class Planner:
                 if path.parent.name == ".claude" and os.path.exists(path):
                     mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
-        for path in self._ruled("write", grant, [*self._boundary.writable, *grant.writes]):
-            for inner in mounts.inside(path):
-                if inner.kind is Kind.WRITE and not inner.source:
-                    mounts.put(inner.path, Kind.READ)
-            if mounts.kind_at(path) is Kind.WRITE:
-                mounts.pin_parents(path)
-                mounts.put(path, Kind.READ)
 
     def _stays_open(self, path: Path, grant: Grant) -> bool:
         if grant.opens_git and self._boundary.is_replaced_by_git(path):
@@ -245,19 +246,16 @@ class Planner:
         is_missing = path in self._boundary.project_files and not os.path.exists(path)
         return is_missing and self._can_mount and not grant.stand_in
 
-    def _hide(self, mounts: Mounts, grant: Grant) -> bool:
-        """Deny what the rules name and what handrail hides. Returns whether a rule named anything."""
-        named = self._ruled("read", grant, [*self._boundary.readable, *grant.reads, *grant.writes])
-        # Programs need their `.env`, so its values are masked instead.
-        ruled = [path for path in named if not (is_env_file(path) and path.is_file())]
-        for path in (*ruled, *self._boundary.hidden):
+    def _apply(self, mounts: Mounts, ruled: Sequence[Ruled]) -> None:
+        for path in (each.path for each in ruled if each.kind == "write"):
+            for inner in mounts.inside(path):
+                if inner.kind is Kind.WRITE and not inner.source:
+                    mounts.put(inner.path, Kind.READ)
+            if mounts.kind_at(path) is Kind.WRITE:
+                mounts.pin_parents(path)
+                mounts.put(path, Kind.READ)
+        for path in (each.path for each in ruled if each.kind == "read"):
             self._deny(mounts, path)
-        return bool(ruled)
-
-    def _ruled(self, kind: str, grant: Grant, opened: list[Path]) -> list[Path]:
-        """What the deny rules keep from this command."""
-        rules = self._settings.deny if grant.is_direct else self._settings.deny_for_programs
-        return self._matches(tuple(rules), kind).existing(opened)
 
     def _deny(self, mounts: Mounts, path: Path) -> None:
         if mounts.kind_at(path) is Kind.DENIED:  # two names can lead to one path
@@ -269,7 +267,7 @@ class Planner:
             mounts.pin_parents(path)
             mounts.put(path, Kind.DENIED)
 
-    def _variables(self, has_denied: bool) -> dict[str, str]:
+    def _variables(self) -> dict[str, str]:
         environ = self._settings.environ
         # uv would try hard links across mounts, and pnpm would move its store and break the user's next install.
         variables = {"UV_LINK_MODE": "copy", "pnpm_config_store_dir": str(pnpm_store(self._settings))}
@@ -281,9 +279,16 @@ class Planner:
                     variables[name] = clean
         if "GIT_CONFIG_GLOBAL" in environ and self._standing.get(self._home / ".gitconfig"):
             variables["GIT_CONFIG_GLOBAL"] = str(self._home / ".gitconfig")
-        if has_denied and self._can_mount:  # what covers a denied file has only its size and time
-            given = environ.get("GIT_CONFIG_PARAMETERS", "")
-            variables["GIT_CONFIG_PARAMETERS"] = (
-                f"{given} 'core.checkstat=minimal' 'core.trustctime=no'".strip()
-            )
         return variables
+
+    def _git_variables(self, ruled: Sequence[Ruled]) -> dict[str, str]:
+        """Have git take denied files for unchanged. What covers one has only its size and time."""
+        if not any(each.kind == "read" for each in ruled):
+            return {}
+        if self._index and self._settings.mode != "read-only":
+            settle_index(self._settings, self._index)
+            self._index = None
+        if not self._can_mount:
+            return {}
+        given = self._settings.environ.get("GIT_CONFIG_PARAMETERS", "")
+        return {"GIT_CONFIG_PARAMETERS": f"{given} 'core.checkstat=minimal' 'core.trustctime=no'".strip()}

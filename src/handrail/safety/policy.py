@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -34,6 +35,14 @@ class Mount(Struct, frozen=True):
     layer: Path | None = None
 
 
+class Ruled(NamedTuple):
+    """A file or folder that a deny rule keeps commands from reading or from writing."""
+
+    path: Path
+    kind: str
+    rule: str
+
+
 class Policy(Struct, frozen=True, dict=True):
     """The deepest mount above a path decides on it. A mount itself cannot be renamed or removed."""
 
@@ -44,6 +53,8 @@ class Policy(Struct, frozen=True, dict=True):
     network: bool = False
     ports: tuple[int, ...] = ()
     """The loopback ports that it may reach without the network."""
+    ruled: tuple[Ruled, ...] = ()
+    """What the mounts hold back for the sake of deny rules."""
 
     def at(self, path: Path) -> Mount:
         return deepest(self._by_parts, path)

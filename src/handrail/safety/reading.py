@@ -26,11 +26,6 @@ UNLESS = {
     "base64": r"-[a-zA-Z]*o",
     "ss": r"-[a-zA-Z]*[KD]|--(k|di)",
 }
-FILE_UTILITIES = (
-    ALWAYS_READ_ONLY
-    | set(UNLESS)
-    | names("awk gawk sed uniq xxd read cp mv rm ln mkdir touch tee dd tar zip rsync patch truncate")
-)
 SILENT_WRAPPERS = names("env xargs timeout nice command builtin time sh bash eval stdbuf")
 HARMLESS_VARIABLE = re.compile(r"(LC_\w+|LANG|TZ|NO_COLOR|COLUMNS)=")
 GIT_READS = names("""
@@ -56,17 +51,6 @@ AWK_EFFECTS = re.compile(r"system|getline|@|\bprintf?\b[^}]*[>|]")
 
 def only_reads(script: Script) -> bool:
     return is_plain(script) and all(map(part_only_reads, script.parts))
-
-
-def is_direct(script: Script) -> bool:
-    """Whether it runs only file utilities and code that it spells out: no build, script or git."""
-
-    def is_plain_tool(part: Part) -> bool:
-        if re.fullmatch(r"python[\d.]*|node|perl|ruby", part.program):
-            return len(part.words) == 1 or bool(re.fullmatch(r"-|-[a-z]*[cep]", part.words[1]))
-        return part.wraps or part.program in FILE_UTILITIES
-
-    return all(map(is_plain_tool, script.parts))
 
 
 def descends(part: Part) -> bool:

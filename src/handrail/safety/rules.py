@@ -81,10 +81,14 @@ class Rules:
         """The patterns of the `host` rules, each with its rule as it was written."""
         return {Address.parse(rule.pattern or "*"): rule.text for rule in self._rules if rule.kind == "host"}
 
-    def path_patterns(self, kind: str) -> list[str]:
-        """The patterns of the `read` or `write` rules, made absolute."""
-        patterns = [rule.pattern for rule in self._rules if _wildcard(rule.kind).fullmatch(kind)]
-        return [anchored for pattern in patterns if pattern for anchored in self._anchored(pattern)]
+    def path_patterns(self, kind: str) -> dict[str, str]:
+        """The patterns of the `read` or `write` rules, made absolute, each with its rule as it was written."""
+        return {
+            anchored: rule.text
+            for rule in self._rules
+            if rule.kind == kind and rule.pattern
+            for anchored in self._anchored(rule.pattern)
+        }
 
     def for_path(self, kind: str, path: Path) -> str:
         """Write the rule that names exactly this path."""

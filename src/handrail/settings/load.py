@@ -21,7 +21,7 @@ from handrail.settings.values import checked, deny_rules, refuse_misplaced_deny,
 if TYPE_CHECKING:
     from handrail.settings.foreign.gathering import Foreign
 
-CUMULATIVE = {"allow", "deny"}
+CUMULATIVE = {"allow", "deny", "exempt"}
 Layer = tuple[str, dict[str, Any], Path]
 """Where values came from, the values, and the folder that their paths start at."""
 

@@ -26,6 +26,8 @@ class Choices(msgspec.Struct):
     kept: dict[str, dict[str, list[str]]] = {}
     """The deny and ask rules that a command took out of each file. They hold until the next `trust`."""
     allow: list[str] = []
+    exempt: list[str] = []
+    """The deny rules that the user has let programs pass."""
     check: str | None = None
     """The check that the user took; empty if they declined the offer."""
     destinations: str = ""
@@ -33,7 +35,7 @@ class Choices(msgspec.Struct):
     commands: list[str] = []
     """Digests of the project's commands and skills whose `allowed-tools` and inline shell are trusted."""
     told: str = ""
-    """A digest of the unused settings of which the user was last told."""
+    """A digest of what the user was last told about the set-up that was taken over."""
     dropped: list[str] = []
     """Rules that were taken out of `allow`, until the user has been told."""
 

@@ -101,6 +101,10 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...], about("Calls that need no approval: bash(make *).", metavar="RULE")
     ] = ()
     deny: Annotated[tuple[str, ...], about("Calls that never run: read(secrets/**).", metavar="RULE")] = ()
+    exempt: Annotated[
+        tuple[str, ...],
+        about("Deny rules that builds, tests and git may pass: read(node_modules/**).", metavar="RULE"),
+    ] = ()
     pass_env: Annotated[
         tuple[str, ...], about("Secret variables that commands may see.", metavar="NAME")
     ] = ()
@@ -188,8 +192,6 @@ class Settings(Options, frozen=True, kw_only=True):
     """`--trust` was given."""
     ask: tuple[str, ...] = ()
     """Rules for calls that are asked about in every mode."""
-    lenient_deny: tuple[str, ...] = ()
-    """The deny rules that do not bind builds, package managers and git."""
     hook_commands: "tuple[HookCommand, ...]" = ()
     """The hooks of all layers, and of Claude Code's files."""
     omissions: "tuple[Omission, ...]" = ()
@@ -203,10 +205,6 @@ class Settings(Options, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"<Settings for {self.workdir}>"  # the fields hold keys
-
-    @property
-    def deny_for_programs(self) -> list[str]:
-        return [rule for rule in self.deny if rule not in self.lenient_deny]
 
     @property
     def user_home(self) -> Path:

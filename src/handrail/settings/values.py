@@ -155,7 +155,7 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
     converted = msgspec.convert(plain, setting.type, strict=False, dec_hook=as_path)
     if setting.name == "encodings":
         return tuple(codecs.lookup(name).name for name in converted) or setting.default
-    if setting.name in ("allow", "deny"):
+    if setting.name in ("allow", "deny", "exempt"):
         for rule in map(parse_rule, converted):
             if setting.name == "deny":
                 check_pattern(rule)

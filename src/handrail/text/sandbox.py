@@ -29,6 +29,7 @@ STEPS: dict[Obstacle, tuple[str, ...]] = {  # untranslated: commands
     ),
 }
 
+_ONLY_THE_USER = "Only the user can let programs pass it, with /permissions exempt {rule} or --exempt."  # untranslated: for the model
 NOTES = {  # untranslated: for the model
     "hidden": 'The sandbox hides {path}. If the command needs it, call again with access: ["read({path})"].',
     "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
@@ -39,13 +40,21 @@ NOTES = {  # untranslated: for the model
         "and save harmless settings in the repository's own config."
     ),
     "original": "{path} is the original project's, and no access opens it. Work in the copy, with relative paths.",
-    "rule": "The sandbox refuses writes to {path}, as a rule of the user's says.",
+    "read_rule": "The deny rule {rule} in {source} keeps every command from reading {path}. "
+    + _ONLY_THE_USER,
+    "write_rule": "The deny rule {rule} in {source} keeps every command from writing {path}. "
+    + _ONLY_THE_USER,
+    "any_rule": (
+        "This matters only if the command needs {path}: the deny rule {rule} in {source} keeps every command "
+        "from it. " + _ONLY_THE_USER
+    ),
     "mode": "The sandbox lets this command write only in $TMPDIR.",
     "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",
     "tmp": "/tmp is the sandbox's own, and goes with the conversation. The user finds it at {path}.",
     "processes": "The sandbox shows a command only its own processes. For the machine's, use process system.",
     "ports": "These are the sandbox's own ports and addresses. For the machine's ports, use process system.",
     "gpu": "This machine has a GPU, which the sandbox hides. To use it, call again with unsandboxed: true.",
+    "privileges": "sudo cannot work in the sandbox. To use it, call again with unsandboxed: true.",
     "credentials": (
         "The sandbox has none of the user's credentials. A push, a signed commit or gh gets them in a call with "
         "nothing but git or gh in it. For anything else, call again with unsandboxed: true."
@@ -54,6 +63,8 @@ NOTES = {  # untranslated: for the model
 REMEDIES = {
     "write": "--add-dir {path}",
     "too_wide": "--add-dir {path}",
+    "read_rule": "--exempt '{rule}'",
+    "write_rule": "--exempt '{rule}'",
     "mode": "--mode auto",
     "socket": "--mode full",
 }
@@ -65,15 +76,30 @@ class Finding(NamedTuple):
 
     kind: str
     path: Path | None = None
+    rule: str = ""
+    source: str = ""
+    """The file, variable or flag that gave the deny rule."""
 
 
 def finding_notes(findings: Sequence[Finding]) -> list[str]:
-    return [f"[{NOTES[kind].format(path=path)}]" for kind, path in findings[:MOST_NOTES]]
+    return [f"[{NOTES[each.kind].format(**each._asdict())}]" for each in findings[:MOST_NOTES]]
 
 
 def finding_remedy(findings: Sequence[Finding]) -> str:
     """The flag that would lift the first refusal that one can."""
-    return next((REMEDIES[kind].format(path=path) for kind, path in findings if kind in REMEDIES), "")
+    return next(
+        (REMEDIES[each.kind].format(**each._asdict()) for each in findings if each.kind in REMEDIES), ""
+    )
+
+
+def rule_notice(finding: Finding) -> str:
+    return tr(
+        "The deny rule {rule} in {source} kept a command from {path}. If builds, tests or git need that, "
+        "let programs pass with /permissions exempt {rule}, or --exempt '{rule}'.",
+        rule=finding.rule,
+        source=finding.source,
+        path=finding.path,
+    )
 
 
 def pipeline_note(codes: Sequence[int]) -> str:

@@ -87,7 +87,9 @@ def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Sett
     narrowed = load(workdir=trusted, trust=False)
     fixed: dict[str, Any] = {
         "deny": narrowed.deny,
-        "lenient_deny": narrowed.lenient_deny,
+        "rule_origins": {
+            rule: file.removeprefix(f"{trusted}/") for rule, file in narrowed.rule_origins.items()
+        },
         "ask": narrowed.ask,
         "mode": "read-only" if read_only else "auto",
         "check": settings.check or ("auto",),

@@ -1,5 +1,6 @@
-"""/permissions: the rules in force, and removing those that an answer stored."""
+"""/permissions: the rules in force, removing those that an answer stored, and exempting programs from one."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Menu, Option
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
+from handrail.settings.path_rules import binding_rules, path_rules, same_rules, source_of
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 
@@ -18,8 +20,10 @@ async def permissions(conversation: Conversation, argument: str) -> None:
         _list(conversation)
     elif action.lower() == "remove" and rule:
         _remove(conversation, rule[0])
+    elif action.lower() == "exempt" and rule:
+        _exempt(conversation, rule[0])
     else:
-        raise SettingsError(tr("Write /permissions, or /permissions remove RULE."))
+        raise SettingsError(tr("Write /permissions, /permissions remove RULE or /permissions exempt RULE."))
 
 
 def _list(conversation: Conversation) -> None:
@@ -27,6 +31,12 @@ def _list(conversation: Conversation) -> None:
     lines = [f"{kind:<5}  {rule}  ({origin})" for kind, rule, origin in _from_settings(settings)]
     removable = _removable(conversation)
     lines += [f"allow  {rule}  ({where})" for rule, where in removable.items()]
+    binding = binding_rules(settings)
+    lines += [
+        tr("Programs may pass the deny rule {rule}.", rule=rule)
+        for rule in path_rules(settings)
+        if rule not in binding
+    ]
     conversation.show(*(lines or [tr("There are no rules, so the mode alone decides.")]))
     if removable and conversation.is_attended:
         options = []
@@ -36,15 +46,39 @@ def _list(conversation: Conversation) -> None:
         conversation.publish(Menu(tr("Remove a rule?"), tuple(options), searchable=True))
 
 
+def _exempt(conversation: Conversation, text: str) -> None:
+    settings, rules = conversation.settings, []
+    with contextlib.suppress(ValueError):
+        rules = same_rules(settings, text.strip("'\""))
+    if not rules:
+        raise SettingsError(
+            tr("{rule} is not a deny rule on a path. /permissions lists the rules.", rule=text)
+        )
+    with Choices.editing(settings.project_dir) as choices:
+        choices.exempt = list(dict.fromkeys([*choices.exempt, *rules]))
+    conversation.show(
+        tr(
+            "In this project, programs may now pass {rule}. It still binds the file tools, and a command "
+            "that names the path. /permissions remove {rule} takes this back.",
+            rule=rules[0],
+        )
+    )
+
+
 def _remove(conversation: Conversation, rule: str) -> None:
     settings = conversation.settings
+    if rule in Choices.load(settings.project_dir).exempt:
+        with Choices.editing(settings.project_dir) as choices:
+            choices.exempt = [each for each in choices.exempt if each != rule]
+        conversation.show(tr("Removed the exemption from {rule}.", rule=rule))
+        return
     origin = next((origin for _, each, origin in _from_settings(settings) if each == rule), "")
     if rule in _removable(conversation):
         for folder in _stores(settings):
             with Choices.editing(folder) as choices:
                 choices.allow = [each for each in choices.allow if each != rule]
         if rule not in settings.allow:
-            conversation.runtime.workspace.gate.allowed.remove(rule)
+            conversation.runtime.workspace.gate.decider.allow.remove(rule)
         conversation.show(tr("Removed the rule {rule}.", rule=rule))
     elif not origin:
         raise SettingsError(tr("There is no rule {rule}. /permissions lists them.", rule=rule))
@@ -61,8 +95,8 @@ def _remove(conversation: Conversation, rule: str) -> None:
 def _removable(conversation: Conversation) -> dict[str, str]:
     """The rules that answers gave, each with how far it reaches."""
     settings, gate = conversation.settings, conversation.runtime.workspace.gate
-    gate.load_stored_rules()
-    found = {rule: tr("this conversation") for rule in gate.allowed.texts if rule not in settings.allow}
+    gate.decider.load_stored_rules()
+    found = {rule: tr("this conversation") for rule in gate.decider.allow.texts if rule not in settings.allow}
     for folder, reach in _stores(settings).items():
         found |= dict.fromkeys(Choices.load(folder).allow, reach)
     return found
@@ -75,21 +109,15 @@ def _stores(settings: Settings) -> dict[Path, str]:
 def _from_settings(settings: Settings) -> Iterator[tuple[str, str, str]]:
     """Each rule's kind and text, and the file, variable or flag that gave it."""
     for kind, rules in (("deny", settings.deny), ("ask", settings.ask), ("allow", settings.allow)):
-        for rule in rules:
-            origin = settings.rule_origins.get(f"{kind} {rule}", "options")
-            yield (
-                kind,
-                rule,
-                f"--{kind}" if origin == "options" else origin.removeprefix(f"{settings.workdir}/"),
-            )
+        yield from ((kind, rule, source_of(settings, kind, rule)) for rule in rules)
 
 
 COMMANDS = [
     Command(
         "permissions",
-        tr_later("list the allow and deny rules, or remove one"),
+        tr_later("list the rules, remove one, or let programs pass a deny rule"),
         permissions,
-        "[remove RULE]",
+        "[remove|exempt RULE]",
         at_once=True,
     )
 ]

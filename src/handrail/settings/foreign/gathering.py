@@ -1,6 +1,5 @@
 """Collects what other agents' files say while the layers of settings are read."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from handrail.settings.foreign import Omission
 from handrail.settings.foreign.claude import ClaudeSettings, widens
 from handrail.settings.foreign.hooks import HookCommand, read_hooks
 from handrail.settings.foreign.mcp import read_servers
-from handrail.settings.foreign.permissions import GENERATED
 from handrail.settings.trust import read_untrusted
 
 UNREADABLE = tr_later("It cannot be read as JSON.")
@@ -71,11 +69,9 @@ class Foreign:
             if file.hooks and not any(each.disables_hooks for each in files):
                 self.add_hooks(file.hooks, file.source, is_projects)
         found = dict.fromkeys(self._found)
-        denied = [rule for file in files for rule in file.options["deny"] or ()]
         disabled = [name for file in files for name in file.disabled_servers]
         return {
             "ask": tuple(dict.fromkeys(rule for file in files for rule in file.ask)),
-            "lenient_deny": tuple(rule for rule in denied if re.fullmatch(GENERATED, rule)),
             "hook_commands": tuple(each for each in found if isinstance(each, HookCommand)),
             "omissions": tuple(each for each in found if isinstance(each, Omission)),
             "mcp_servers": {name: server for name, server in servers.items() if name not in disabled},

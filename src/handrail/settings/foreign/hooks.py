@@ -24,6 +24,7 @@ SECONDS = {
 NO_SUCH_EVENT = tr_later("handrail runs no hooks for this event.")
 NO_SUCH_TYPE = tr_later("handrail runs only hooks of the type command.")
 RULE_AS_MATCHER = tr_later('A matcher names only tools; a rule belongs under "if".')
+STAYS_INSIDE = tr_later("Only a hook in your own settings can leave the sandbox.")
 MALFORMED = tr_later("This hook is malformed; docs/switching.md shows the shape.")
 
 
@@ -38,6 +39,12 @@ class HookCommand(NamedTuple):
     """False for an `async` hook, whose answer does not count."""
     source: str
     is_projects: bool
+    is_unsandboxed: bool = False
+    """The user's own settings say that it runs outside the sandbox."""
+
+    @property
+    def title(self) -> str:
+        return " ".join(self.command.split())[:100]
 
     def matches(self, *names: str) -> bool:
         if self.matcher in ("", "*") or not names:
@@ -54,6 +61,7 @@ class _Entry(msgspec.Struct, rename={"condition": "if", "is_async": "async"}):
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     condition: str = ""
     is_async: bool = False
+    unsandboxed: bool = False
 
 
 class _Group(msgspec.Struct):
@@ -88,7 +96,10 @@ def _read_group(event: str, given: Any, source: str, is_projects: bool) -> Itera
         return
     for each in group.hooks:
         try:
-            yield _command(event, matcher, msgspec.convert(each, _Entry, strict=False), source, is_projects)
+            entry = msgspec.convert(each, _Entry, strict=False)
+            yield _command(event, matcher, entry, source, is_projects)
+            if entry.unsandboxed and is_projects:
+                yield Omission(source, f"hooks.{event} unsandboxed", STAYS_INSIDE, is_urgent=True)
         except (ValueError, msgspec.ValidationError):
             yield malformed
 
@@ -105,4 +116,7 @@ def _command(
         command = command.replace("${CLAUDE_PROJECT_DIR}", "'\"$CLAUDE_PROJECT_DIR\"'")
     condition = tuple(translate(entry.condition, allows=False)) if entry.condition else ()
     seconds = entry.timeout or SECONDS[event]
-    return HookCommand(event, matcher, command, seconds, condition, not entry.is_async, source, is_projects)
+    is_outside = entry.unsandboxed and not is_projects
+    return HookCommand(
+        event, matcher, command, seconds, condition, not entry.is_async, source, is_projects, is_outside
+    )

@@ -24,11 +24,6 @@ ABSENT_TOOLS = {"websearch", "powershell", "askuserquestion"}
 """handrail has none of these, so there is nothing to allow or deny."""
 READING = ("read", "grep", "glob", "list_dir")
 MAX_ALTERNATIVES = 100
-GENERATED = (
-    r"(read|write)\((.*/)?(node_modules|\.?venv|vendor|__pycache__|\.\w+_cache|target|build|dist|\.next|coverage|\.git"
-    r"|[\w*.-]+[.-]lock(\.json|\.yaml|b)?|go\.sum)(/\*{0,2})*\)"
-)
-"""Rules about what package managers, builds and git themselves must read and write."""
 
 
 def translate(text: str, *, allows: bool, top: str = ".", start: Path | None = None) -> list[str]:

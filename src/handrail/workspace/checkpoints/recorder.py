@@ -20,7 +20,8 @@ from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
 from handrail.core.turn import Turn
-from handrail.safety.gate import Gate, is_command
+from handrail.safety.decider import is_command
+from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.jobs.table import Jobs
@@ -122,20 +123,20 @@ class Recorder(Hook):
             return
         await self._open(invocation.turn)
         if self._failure:
-            await self._gate.require_without_checkpoint(invocation, self._failure)
+            await self._gate.losses.require_without_checkpoint(invocation, self._failure)
         elif (
             self._recording
             and not _is_file_tool(invocation)
             and invocation.call.name not in WORK_THROUGH_JOBS
         ):
-            await self._gate.guard(invocation)
+            await self._gate.losses.guard(invocation)
             self._recording.note_exposed(invocation.grant.writes, invocation.grant.read_only)
         elif self._recording:
             try:
                 for file in self._files_of(invocation):
                     await _uninterrupted(self._recording.save_original, file)
             except FAILURES as error:
-                await self._gate.require_without_checkpoint(invocation, str(error))
+                await self._gate.losses.require_without_checkpoint(invocation, str(error))
         self._start(is_command=not _is_file_tool(invocation))
 
     async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
@@ -173,7 +174,7 @@ class Recorder(Hook):
         finally:
             if self._lock:
                 self._lock.close()
-            self._gate.guarded = ()
+            self._gate.losses.guarded = ()
             self._reset()
 
     async def aclose(self) -> None:
@@ -252,7 +253,7 @@ class Recorder(Hook):
                 self._recording = await asyncio.to_thread(
                     Recording, self._store, self._new_record(turn), progress
                 )
-                self._gate.guarded = tuple(self._recording.guarded)
+                self._gate.losses.guarded = tuple(self._recording.guarded)
                 self._beat()
         except FAILURES as error:
             self._failure = str(error)

@@ -101,9 +101,10 @@ class Launcher:
         argv, mark = self._shell_words(command), os.urandom(6).hex()
         self._connect()
         policy, confined = None, Confined(argv)
-        if grant.sandboxed and self._sandbox.name != "none":
+        has_sandbox = self._sandbox.name != "none"
+        if has_sandbox and (grant.sandboxed or (self._settings.deny and not grant.passes_rules)):
             policy, confined = await asyncio.to_thread(self._confine, self.plan(), argv, cwd, grant, ports)
-        elif (copy := self._settings.copy) and copy.layered:
+        if not (has_sandbox and grant.sandboxed) and (copy := self._settings.copy) and copy.layered:
             from handrail.workspace.worktrees.dependencies import unshare
 
             await asyncio.to_thread(unshare, copy)
@@ -223,8 +224,10 @@ class Launcher:
 
     def _confine(
         self, planner: "Planner", argv: list[str], cwd: Path, grant: Grant, ports: Collection[int]
-    ) -> tuple[Policy, Confined]:
-        policy = planner.policy(grant, cwd, ports)
+    ) -> tuple[Policy | None, Confined]:
+        policy = planner.policy(grant, cwd, ports) if grant.sandboxed else planner.rules_alone(grant)
+        if policy is None:
+            return None, Confined(argv)
         confined = self._sandbox.confine(argv, cwd, policy, planner.folder)
         return replace(policy, variables=policy.variables | confined.variables), confined
 

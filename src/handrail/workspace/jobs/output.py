@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from handrail.core.decoding import decode_lines
@@ -14,6 +14,7 @@ ERROR_CHARACTERS = 2000
 SEARCHED_BYTES = 20_000_000
 """Error lines are looked for this far into a stream, so that a flood costs no more than reading it."""
 LOG_BYTES = 50_000_000
+LONGEST_LINE = 2_000_000
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[@-Z\\^_=>78])")
 _REDRAW = re.compile(r"\x1b\[[01]?G")
 
@@ -60,7 +61,14 @@ class Ends:
 
 
 class Capture:
-    def __init__(self, path: Path, encodings: Sequence[str]) -> None:
+    """`mask` gets whole lines, before they are cut or logged."""
+
+    def __init__(
+        self, path: Path, encodings: Sequence[str], mask: Callable[[bytes], bytes] | None = None
+    ) -> None:
+        self._mask = mask
+        self._last_line = b""
+        """Held back from `mask` until it ends, or the output is read."""
         self._path = path
         self._encodings = encodings
         self._all, self._new = Ends(), Ends()
@@ -70,6 +78,20 @@ class Capture:
         self._log_error = ""
 
     def add(self, data: bytes) -> None:
+        if self._mask is None:
+            self._keep(data)
+            return
+        lines, end, self._last_line = (self._last_line + data).rpartition(b"\n")
+        self._keep(self._mask(lines + end))
+        if len(self._last_line) > LONGEST_LINE:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._mask and self._last_line:
+            self._keep(self._mask(self._last_line))
+            self._last_line = b""
+
+    def _keep(self, data: bytes) -> None:
         if self._all.size + len(data) > 2 * END_BYTES and not self._log_error:
             try:
                 self._write(data)
@@ -79,14 +101,17 @@ class Capture:
         self._new.add(data)
 
     def take_new(self) -> str:
+        self._flush()
         new, self._new = self._new, Ends()
         return new.text(self._encodings, self._where)
 
     def everything(self) -> str:
+        self._flush()
         return self._all.text(self._encodings, self._where)
 
     def whole(self, most_bytes: int) -> str:
         """The output with no gap in it, from the log if there is one. Past the limit, only its end."""
+        self._flush()
         with contextlib.suppress(OSError):
             if self._logged and not self._log_error:
                 # A command may have put a link or a pipe in the log's place.
@@ -96,6 +121,7 @@ class Capture:
         return self.everything()
 
     def close(self) -> None:
+        self._flush()
         if self._log is not None:
             os.close(self._log)
             self._log = None

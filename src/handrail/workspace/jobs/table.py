@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,13 +22,21 @@ from handrail.safety.hosts import HostGate
 from handrail.safety.sandbox import Sandbox
 from handrail.settings.table import Settings
 from handrail.text.hosts import notes as host_notes
-from handrail.text.sandbox import Finding, finding_notes, pipeline_note, reverted_text
+from handrail.text.sandbox import (
+    MOST_NOTES,
+    Finding,
+    finding_notes,
+    pipeline_note,
+    reverted_text,
+    rule_notice,
+)
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.networks import Networks
 from handrail.workspace.jobs.output import Capture
 
 if TYPE_CHECKING:
+    from handrail.safety.committed import CommittedLines
     from handrail.safety.findings import Inquiry
 
 INTERRUPT_GRACE = 0.08
@@ -47,6 +56,11 @@ class Jobs(Hook):
         self._lost_at_exit = False
         self._controls = Controls(settings, boundary, sandbox.can_guard)
         self._reverted: list[Reverted] = []
+        self._named_rules: set[str] = set()
+        """The deny rules of which a result has told the model."""
+        self._met_rules: set[str] = set()
+        """Those that have stopped a command, of which the user is told once."""
+        self._turn: Turn | None = None
         self._guards: dict[Job, asyncio.Task[None]] = {}
 
     async def run(
@@ -131,20 +145,37 @@ class Jobs(Hook):
         notes = [*map(pipeline_note, failed), *host_notes(job.network.take_obstacles())]
         if inquiry := self._inquiry(job):
             findings = [each for each in inquiry.findings(job.command, output) if each not in job.told]
+            self._meet_rules(findings)
+            if failed or job.shell_code:
+                unnamed = inquiry.rules_in_the_way(job.command)
+                findings += [each for each in unnamed if each.rule not in self._named_rules]
             job.told.update(findings)
+            self._named_rules.update(each.rule for each in findings[:MOST_NOTES])
             notes += finding_notes(findings)
         return notes
 
     def refusals(self, job: Job, output: str) -> list[Finding]:
         """The sandbox's refusals of which the job complained."""
         inquiry = self._inquiry(job)
-        return inquiry.refusals(job.command, output) if inquiry else []
+        findings = inquiry.refusals(job.command, output) if inquiry else []
+        self._meet_rules(findings)
+        return findings
+
+    def kept_from(self, job: Job, output: str) -> list[str]:
+        """The paths and hosts that the job wanted and the sandbox refused it."""
+        inquiry = self._inquiry(job)
+        findings = inquiry.findings(job.command, output) if inquiry else []
+        self._meet_rules(findings)
+        paths = [each.path for each in findings if each.kind != "tmp"]
+        hosts = [each.address for each in job.network.take_obstacles() if each.cause != "unreachable"]
+        return list(map(str, filter(None, [*paths, *hosts])))
 
     def can_read(self, path: Path) -> bool:
         """Whether every command may read the machine's own `path`, and all that is in it."""
         return self._sandbox.name != "none" and self._launcher.plan().shows_whole(path)
 
     async def begin(self, turn: Turn) -> None:
+        self._turn = turn
         self._networks.attend(turn, self._numbered)
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
@@ -168,6 +199,7 @@ class Jobs(Hook):
         self._lost_at_exit = bool(results and results[-1].jobs) and not self._numbered
 
     async def end(self, turn: Turn, result: TurnResult) -> TurnResult:
+        self._turn = None
         self._networks.attend(None, self._numbered)
         self._report_reverted(turn)
         self._release_controls()
@@ -186,12 +218,24 @@ class Jobs(Hook):
         await asyncio.gather(*self._guards.values())
         self._boundary.close(keep_scratch=is_needed)
 
+    @cached_property
+    def _committed(self) -> "CommittedLines":
+        from handrail.safety.committed import CommittedLines
+
+        return CommittedLines(self._settings, self._boundary.checkout)
+
     def _inquiry(self, job: Job) -> "Inquiry | None":
         from handrail.safety.findings import Inquiry
 
         if job.policy is None:
             return None
         return Inquiry(self._settings, self._boundary, self._sandbox, job.policy, job.grant, job.cwd)
+
+    def _meet_rules(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            if self._turn and finding.rule and finding.rule not in self._met_rules:
+                self._met_rules.add(finding.rule)
+                self._turn.emit(Notice(rule_notice(finding)))
 
     async def _guard(self, job: Job) -> None:
         """Keep watch, between turns too, for as long as a job could change git's config."""
@@ -221,6 +265,10 @@ class Jobs(Hook):
     async def _start(
         self, command: str, cwd: Path, grant: Grant, takes_input: bool, invocation: Invocation | None
     ) -> Job:
+        mask = None
+        if self._settings.deny and self._boundary.git_dirs:
+            await asyncio.to_thread(self._committed.refresh)
+            mask = self._committed.masked
         on_host = [port for job in self._numbered for port in job.host_ports()]
         network = await self._networks.open(command, grant, invocation, on_host)
         try:
@@ -231,7 +279,7 @@ class Jobs(Hook):
             network.close()
             raise
         log = self._boundary.scratch / f"output-{next(self._logs)}.log"
-        return Job(command, process, Capture(log, self._settings.encodings), self._launcher, network)
+        return Job(command, process, Capture(log, self._settings.encodings, mask), self._launcher, network)
 
 
 def describe(job: JobInfo) -> str:

@@ -91,7 +91,7 @@ class BeforeCall(Hook):
             if outcome.updated_input:
                 _amend(invocation, call, outcome.updated_input)
             for doubt in outcome.doubts:
-                await runner.gate.confirm(
+                await runner.gate.decider.confirm(
                     invocation, tr_both("a hook wants it approved ({reason})", reason=doubt or "PreToolUse")
                 )
             runner.notes += outcome.context

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import os
-import re
 import shlex
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,19 +11,20 @@ import msgspec
 
 from handrail.core.access import Grant
 from handrail.core.decoding import decode_lines
-from handrail.core.errors import ToolError
+from handrail.core.errors import Denied, ToolError
 from handrail.core.events import Notice
 from handrail.core.language import tr
 from handrail.core.text import clip_middle, encodable
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.project.journals import Journals
-from handrail.safety.places import real, users_helpers, within
+from handrail.safety.places import resolved, users_helpers
 from handrail.safety.rules import Rules
 from handrail.settings.foreign.hooks import HookCommand
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import Recorder
+from handrail.workspace.jobs.job import Job
 from handrail.workspace.user_hooks.outcome import BLOCKS, Outcome, is_garbled
 from handrail.workspace.workspace import Workspace
 
@@ -72,14 +71,14 @@ class Runner:
         if not hooks:
             return outcome
         async with self._one_at_a_time, contextlib.AsyncExitStack() as stack:
-            may_write = self.gate.mode != "read-only" or any(map(self._runs_outside, hooks))
+            may_write = self.gate.mode != "read-only" or any(hook.is_unsandboxed for hook in hooks)
             if may_write and self.turn and not self.turn.is_delegated:
                 await stack.enter_async_context(self.recorder.writing(self.turn))
             for hook in hooks:
                 try:
                     await self._run(hook, fields, outcome)
                 except (ToolError, OSError) as error:
-                    self._report(hook, str(error))
+                    self._report(hook, f"{error} {self._way_out(hook) if isinstance(error, Denied) else ''}")
                 if outcome.updated_input and "tool_input" in fields:
                     fields["tool_input"] = fields["tool_input"] | outcome.updated_input
         for message in outcome.messages:
@@ -113,12 +112,14 @@ class Runner:
                 f"{head}; {hook.command}", self.root, grant, hook.seconds, may_stay=False
             )
             stdout, stderr = map(self._text, files[1:])
+        is_blocked = self._report_blocked(hook, job, stderr)
         if job.timed_out:
             self._report(hook, tr("It did not end in {seconds:g} s.", seconds=hook.seconds))
             return
-        if (code := job.shell_code or 0) not in (0, BLOCKS):
+        if (code := job.shell_code or 0) not in (0, BLOCKS) and not is_blocked:
             said = clip_middle((stderr or job.output.everything()).strip(), 500)
-            self._report(hook, tr("It ended with exit code {code}. {output}", code=code, output=said))
+            problem = tr("It ended with exit code {code}. {output}", code=code, output=said)
+            self._report(hook, f"{problem}\n{self._way_out(hook)}" if job.policy else problem)
         if not hook.is_heard:
             return
         outcome.add(hook.event, code, stdout, stderr)
@@ -126,25 +127,38 @@ class Runner:
             self._report(hook, tr("Its answer is not valid JSON."))
 
     async def _grant(self, hook: HookCommand) -> Grant:
-        if self._runs_outside(hook):
-            return Grant(sandboxed=False, as_user=True)
+        if hook.is_unsandboxed:
+            return Grant(sandboxed=False, passes_rules=True, as_user=True)
         if hook.command not in self._approved:
             await self.gate.require_for_check(self.turn or Turn(), hook.command)
             if self.gate.mode != "full":
                 self._approved.add(hook.command)
-        helpers = users_helpers(hook.command, self._settings.user_home)
-        return msgspec.structs.replace(self.gate.standing_grant(), reads=helpers)
+        named = users_helpers(hook.command, self._settings.user_home, anywhere=not hook.is_projects)
+        # In a writable folder, the model could put a link to anywhere in a helper's place.
+        can_write = self._workspace.boundary.can_write
+        helpers = tuple(path for path in named if not any(map(can_write, resolved(path.parents))))
+        return msgspec.structs.replace(self.gate.standing_grant(), helpers=helpers)
 
-    def _runs_outside(self, hook: HookCommand) -> bool:
-        return not (hook.is_projects or self._names_the_project(hook.command))
+    def _report_blocked(self, hook: HookCommand, job: Job, stderr: str) -> bool:
+        """Tell the user what the sandbox kept from a hook, whatever its exit code. Returns whether it did."""
+        kept = self._workspace.jobs.kept_from(job, stderr)
+        if kept:
+            text = tr(
+                "The sandbox kept the {event} hook `{command}` from {names}.",
+                event=hook.event,
+                command=hook.title,
+                names=encodable(", ".join(kept)),
+            )
+            self._warn(f"{text} {self._way_out(hook)}")
+        return bool(kept)
 
-    def _names_the_project(self, command: str) -> bool:
-        """Whether a hook of the user's own names a file that the model could have edited."""
-        if re.search(r"CLAUDE_PROJECT_DIR|\$\{?PWD", command):
-            return True
-        command = re.sub(r"~(?=/)|\$HOME|\$\{HOME\}", lambda _: str(self._settings.user_home), command)
-        paths = (real(self.root / word) for word in re.findall(r"""[^\s\0;&|<>()'"=]+""", command))
-        return any(os.path.isfile(path) and within(path, self._workspace.boundary.writable) for path in paths)
+    def _way_out(self, hook: HookCommand) -> str:
+        if hook.is_projects:
+            return tr("A project's hooks always run in the sandbox.")
+        return tr(
+            'If it must run outside the sandbox, set "unsandboxed" to true beside its command in {source}.',
+            source=hook.source,
+        )
 
     def _input(self, event: str, fields: dict[str, Any]) -> bytes:
         id = self._conversation()
@@ -164,9 +178,12 @@ class Runner:
         text = tr(
             "The {event} hook `{command}` failed, and the work goes on. {problem}",
             event=hook.event,
-            command=" ".join(hook.command.split())[:100],
+            command=hook.title,
             problem=problem.strip(),
         )
+        self._warn(text)
+
+    def _warn(self, text: str) -> None:
         if text not in self._reported:
             self._reported.add(text)
             self.tell(Notice(text, "warning"))

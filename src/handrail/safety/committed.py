@@ -1,0 +1,140 @@
+"""Masking, in what commands print, the lines that git holds of files that a deny rule names.
+
+A sandbox cannot keep one blob from git, since a pack holds it among all the others.
+"""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from handrail.core.redaction import mask
+from handrail.safety.rules import Rules
+from handrail.safety.user_repo import user_repo
+from handrail.settings.path_rules import binding_rules
+from handrail.settings.table import Settings
+
+MOST_COMMITS = 5000
+MOST_BYTES = 20_000_000
+BATCH_BYTES = 20_000_000
+SHORTEST = 4
+MASK = mask("denied-file").encode()
+COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+BEFORE_A_LINE = re.compile(rb"^\s*|[-+:)@|\t]\s*")
+"""How what git, grep and `cat -n` put before a file's line ends."""
+CHANGE = re.compile(rb":\d+ \d+ (\w+) (\w+) \w+\0([^\0]*)\0")
+STAGED = re.compile(rb"\d+ (\w+) \d\t([^\0]*)\0")
+
+
+class CommittedLines:
+    """`checkout` is the top of the repository. Only what has changed is searched again."""
+
+    def __init__(self, settings: Settings, checkout: Path) -> None:
+        self._settings = settings
+        self._checkout = checkout
+        self._lock = threading.Lock()
+        self._texts: list[str] = []
+        self._rules = Rules((), settings)
+        self._tips: list[bytes] = []
+        self._blobs: set[bytes] = set()
+        self._lines: set[bytes] = set()
+        self._endings: set[bytes] = set()
+        """How the lines end: a quick test that nearly all other lines fail."""
+        self._longest = 0
+
+    def refresh(self) -> None:
+        """Learn of new commits, staged files and exemptions. It blocks."""
+        with self._lock:
+            if (texts := binding_rules(self._settings)) != self._texts:
+                self._texts, self._rules = texts, Rules(texts, self._settings)
+                self._tips, self._blobs, self._lines = [], set(), set()
+            if not (specs := self._pathspecs()):
+                return
+            versions = [(blob, name) for blob, name in self._versions(specs) if blob not in self._blobs]
+            denied = set(filter(self._is_denied, {name for _, name in versions}))
+            blobs = {blob for blob, name in versions if name in denied}
+            self._blobs |= blobs
+            if lines := self._lines_of(blobs) - self._lines:
+                self._lines = self._lines | self._without_readable(lines)
+                self._endings = {line[-SHORTEST:] for line in self._lines}
+
+    def masked(self, output: bytes) -> bytes:
+        """`output`, which must start at the start of a line."""
+        if not self._lines:
+            return output
+        return b"\n".join(map(self._masked_line, COLOUR.sub(b"", output).split(b"\n")))
+
+    def _masked_line(self, line: bytes) -> bytes:
+        text = line.rstrip()
+        if text[-SHORTEST:] in self._endings:
+            for before in BEFORE_A_LINE.finditer(text):
+                if len(text) - before.end() <= self._longest and text[before.end() :] in self._lines:
+                    return text[: before.end()] + MASK
+        return line
+
+    def _pathspecs(self) -> list[str]:
+        """For git, at least all that the rules name."""
+        top, specs = f"{self._rules.in_project(self._checkout)}/", []
+        for pattern in self._rules.path_patterns("read"):
+            inner = pattern.removeprefix(top) if pattern.startswith(top) else f"**/{Path(pattern).name}"
+            specs += [f":(top,glob){inner}", f":(top,glob){inner}/**"]
+            if "[" in inner:  # rules also read brackets as themselves
+                specs += [spec.replace("[", "[[]") for spec in specs[-2:]]
+        return specs
+
+    def _is_denied(self, name: bytes) -> bool:
+        return bool(self._rules.match_path("read", self._checkout / os.fsdecode(name)))
+
+    def _versions(self, specs: Sequence[str]) -> Iterator[tuple[bytes, bytes]]:
+        """Each blob with its name: those in the index, and those that new commits added or replaced."""
+        yield from STAGED.findall(self._git("ls-files", "--stage", "-z", "--full-name", "--", *specs))
+        tips = self._git("rev-list", "--no-walk", "--all").split()
+        if tips == self._tips:
+            return
+        known, self._tips = [b"^" + tip for tip in self._tips], tips
+        newest = ("--ignore-missing", "--all", "--reflog", f"--max-count={MOST_COMMITS}", "--stdin")
+        commits = self._git("rev-list", *newest, given=known).split()
+        options = ("--stdin", "-r", "-m", "--root", "-z", "--no-commit-id")
+        for old, new, name in CHANGE.findall(self._git("diff-tree", *options, "--", *specs, given=commits)):
+            yield from ((old, name), (new, name))
+
+    def _lines_of(self, blobs: set[bytes]) -> set[bytes]:
+        """The smallest come first, so that a lock file cannot crowd out a key."""
+        chosen, room = [], MOST_BYTES
+        for size, blob in sorted(self._sizes(blobs)):
+            if (room := room - size) >= 0:
+                chosen.append(blob)
+        lines = {
+            line
+            for line in self._read(chosen)
+            if len(line) >= SHORTEST and re.search(rb"[\w\x80-\xff]", line)
+        }
+        self._longest = max([self._longest, *map(len, lines)])
+        return lines
+
+    def _without_readable(self, lines: set[bytes]) -> set[bytes]:
+        """Leave out what other tracked files hold too, such as `import os`."""
+        staged = STAGED.findall(self._git("ls-files", "--stage", "-z", "--full-name", "--", ":/"))
+        batch, room = [], BATCH_BYTES
+        for size, blob in self._sizes({blob for blob, _ in staged} - self._blobs):
+            if size < BATCH_BYTES:
+                batch.append(blob)
+                room -= size
+            if room < 0:
+                lines.difference_update(self._read(batch))
+                batch, room = [], BATCH_BYTES
+        return lines.difference(self._read(batch))
+
+    def _sizes(self, blobs: set[bytes]) -> list[tuple[int, bytes]]:
+        if not blobs:
+            return []
+        listing = self._git("cat-file", "--batch-check", given=list(blobs))
+        return [(int(size), blob) for blob, size in re.findall(rb"(\w+) blob (\d+)", listing)]
+
+    def _read(self, blobs: Sequence[bytes]) -> Iterator[bytes]:
+        content = self._git("cat-file", "--batch=", given=blobs) if blobs else b""
+        return map(bytes.strip, content.split(b"\n"))
+
+    def _git(self, *arguments: str, given: Sequence[bytes] = ()) -> bytes:
+        return user_repo(self._settings, *arguments, given=b"".join(line + b"\n" for line in given))
