@@ -14,6 +14,8 @@ from support.registry import CLIENTS, Registry, trusting
 
 MEGABYTES = 50
 ROUNDS = 5
+SECONDS = 15
+"""A quick client gets more rounds, since noise weighs more in its time."""
 
 
 def measure(installed):
@@ -44,7 +46,9 @@ async def _best_times(project, command, port):
             [],
         ),
     ]
-    for _ in range(ROUNDS):
+    deadline, rounds = time.monotonic() + SECONDS, 0
+    while rounds < ROUNDS or time.monotonic() < deadline:
+        rounds += 1
         for tools, url, times in ways:
             (folder := project.dir / "download").mkdir()
             started = time.monotonic()

@@ -1,7 +1,5 @@
 """One client's connection to the proxy. Requests are read, since each may name another host; replies are not."""
 
-import fcntl
-import os
 import socket
 import threading
 from collections.abc import Callable, Iterable
@@ -15,7 +13,8 @@ from handrail.safety.proxy.routes import Blocked, Route
 from handrail.text.hosts import explain
 
 CHUNK = 1 << 16
-PIPE_BYTES = 1 << 20
+LARGE_CHUNK = 1 << 20
+"""For a transfer that fills the small buffer."""
 MAX_HEAD_BYTES = 1 << 18
 OWN_HEADERS = (b"host", b"proxy-authorization", b"proxy-connection")
 
@@ -156,23 +155,9 @@ def _head(line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
 
 
 def _copy(source: socket.socket, sink: socket.socket) -> None:
-    """Copy until the source ends."""
-    while data := source.recv(CHUNK):
-        sink.sendall(data)
-        if len(data) == CHUNK and hasattr(os, "splice"):  # a Python for macOS or an old glibc lacks it
-            _splice(source.fileno(), sink.fileno())
-            return
-
-
-def _splice(source: int, sink: int) -> None:
-    """Copy inside the kernel. That takes a pipe, so it is kept for large transfers."""
-    reader, writer = os.pipe()
-    try:
-        with suppress(OSError):
-            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-        while waiting := os.splice(source, writer, PIPE_BYTES):
-            while waiting:
-                waiting -= os.splice(reader, sink, waiting)
-    finally:
-        os.close(reader)
-        os.close(writer)
+    """Copy until the source ends. `os.splice` would save us a copy, but clients read what it sends more slowly."""
+    buffer = memoryview(bytearray(CHUNK))
+    while size := source.recv_into(buffer):
+        sink.sendall(buffer[:size])
+        if size == len(buffer) < LARGE_CHUNK:
+            buffer = memoryview(bytearray(LARGE_CHUNK))
