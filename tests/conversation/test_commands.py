@@ -61,7 +61,7 @@ async def test_memory_and_init(conversation, run):
 
     assert await run("/memory") == "1  [project] Use tabs"
     (message,) = only(UserMessage, await submit(conversation, "/init In Chinese."))
-    assert "AGENTS.md" in message.text and message.text.endswith("In Chinese.")
+    assert "AGENTS.md" in message.content and message.text == "/init In Chinese."
 
 
 @pytest.mark.parametrize(

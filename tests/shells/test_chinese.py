@@ -7,6 +7,7 @@ import time
 import pytest
 from markdown_it import MarkdownIt
 
+from handrail.core.errors import SettingsError
 from handrail.shells.cli.legacy import PLAIN_MARKS
 from handrail.shells.terminal.markdown import MarkdownStream
 from handrail.shells.tty.approval import PAUSE_SECONDS
@@ -58,6 +59,28 @@ def test_the_model_and_programs_read_the_same_in_either_language(project, server
     assert not ENGLISH.search(chinese.stderr)
 
 
+def test_failed_calls_are_shown_in_chinese_and_sent_in_english(project, server):
+    project.write("a.txt", "the first line\n")
+    server.play(
+        calls("read", path="missing.txt"),
+        calls("edit", path="a.txt", old_string="the first lime", new_string="x"),
+        calls("nothing"),
+        calls("bash", command="echo done; exit 3"),
+        says("好了。"),
+    )
+    run = project.handrail("--json", "--language", "zh-CN", "做吧")
+    conversation = json.loads(run.stdout.partition("\n")[0])["conversation"]
+    log = project.handrail("log", conversation, "--language", "zh-CN").stdout
+
+    assert "missing.txt 不存在。" in log and "没有名为 'nothing' 的工具。" in log
+    assert re.search(
+        r"a.txt：找不到 old_string，所以没有修改。最接近的原文从第 1 行开始：\n +the first line", log
+    )
+    assert re.search(r"\n +done\n +\[退出码 3", log) and "结束：已完成。" in log
+    for read_in_english in (run.stdout, json.dumps(server.requests[-1].messages)):
+        assert "a.txt: old_string was not found, so nothing was changed. The nearest" in read_in_english
+
+
 def test_a_providers_fault_is_explained_in_chinese(project, server):
     server.play(Fails(401, "无效的密钥"))
     run = project.handrail("--language", "zh-CN", "做吧")
@@ -90,6 +113,25 @@ def test_a_wrong_setting_is_explained_in_chinese(project, server, line, flag, sa
     project.state.mkdir()
     (project.state / "config.toml").write_text(f'{line}\nlanguage = "zh-CN"\n')
     assert said in project.handrail(flag, "做吧").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("\n\nmodel = qwen\n", "第 3 行第 9 列，缺少值，或者文本没有加引号"),
+        ('model: "a"\n', "第 1 行第 6 列，这一行应写成"),
+        ('model = "a\nmode = "ask"', "第 1 行第 11 列，引号没有闭合"),
+        ('model = "C:\\Users"\nmode = "ask"', "反斜杠要写两个"),
+        ("a = 1\na = 2\nb = 3", "第 2 行第 6 列，同一个名称出现了两次"),
+        ('deny = ["a"', "在文件末尾，括号没有闭合"),
+    ],
+)
+def test_a_slip_in_toml_is_explained_in_chinese_with_its_place(project, text, said):
+    project.settings(language="zh-CN")
+    project.state.mkdir(exist_ok=True)
+    (project.state / "config.toml").write_text(text)
+    with pytest.raises(SettingsError, match=f"config.toml.*{said}"):
+        project.settings()
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["bot", "-h"], ["rewind", "x"], ["undo"], ["-p", "/help"]])

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.core.secrets import (
     LONG,
     SHORTEST,
@@ -40,8 +41,12 @@ def refuse_masks(arguments: object) -> None:
     """A mask that a tool wrote would take the place of the real value."""
     if found := MASK.search(str(arguments)):
         raise ToolError(
-            f"Nothing was done: {found[0]} stands for a secret that you cannot see, and must not be written anywhere. "
-            "Edit the text around it without quoting it, match it with a pattern in sed, or have the program read its variable."
+            tr_both(
+                "Nothing was done: {mask} stands for a secret that you cannot see, and must not be "
+                "written anywhere. Edit the text around it without quoting it, match it with a pattern "
+                "in sed, or have the program read its variable.",
+                mask=found[0],
+            )
         )
 
 

@@ -9,6 +9,7 @@ from handrail.core.errors import Denied, ToolError, explained
 from handrail.core.events import Notice
 from handrail.core.history import NO_RESULT
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both
 from handrail.core.messages import Arguments, ToolCall, ToolResult, ToolSchema
 from handrail.core.redaction import Redactor, Unmasked, refuse_masks
 from handrail.core.text import clip_middle, encodable
@@ -113,7 +114,9 @@ class ToolRegistry:
 
     def _result(self, call: ToolCall, output: Output, denied: bool = False) -> ToolResult:
         self.redact.refresh()
-        text = encodable(clip_middle(self.redact(output.text), MAX_OUTPUT_CHARACTERS)) or "(no output)"
+        text = encodable(clip_middle(self.redact(output.text), MAX_OUTPUT_CHARACTERS)) or tr_both(
+            "(no output)"
+        )
         diff = encodable(self.redact(output.diff))
         return ToolResult(
             call.id, call.name, output.ok, text, output.images, diff, output.pending, denied, output.exit_code
@@ -124,7 +127,11 @@ class ToolRegistry:
             raise ToolError(call.fault)
         if call.name not in self._tools:
             names = ", ".join(schema["name"] for schema in self.to_schemas())
-            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {names}.")
+            raise ToolError(
+                tr_both(
+                    "There is no tool named {name!r}. The tools are: {names}.", name=call.name, names=names
+                )
+            )
         return self._tools[call.name]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.core.messages import Arguments
 
 
@@ -42,10 +43,11 @@ class Signature:
         try:
             checked = msgspec.convert(loosened, self._struct, strict=False)
         except msgspec.ValidationError as error:
-            names = (
-                ", ".join(f"{name}?" if name in self._defaults else name for name in properties) or "nothing"
-            )
-            raise ToolError(f"Bad arguments: {error}. This tool takes: {names}.") from None
+            names = ", ".join(f"{name}?" if name in self._defaults else name for name in properties)
+            names = names or tr_both("no arguments")
+            raise ToolError(
+                tr_both("Bad arguments: {error}. This tool takes: {names}.", error=error, names=names)
+            ) from None
         return {
             name: self._defaults[name] if value is msgspec.UNSET else value
             for name, value in msgspec.structs.asdict(checked).items()

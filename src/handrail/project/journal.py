@@ -22,7 +22,7 @@ from handrail.core.events import (
     TurnResult,
 )
 from handrail.core.hooks import Hook
-from handrail.core.language import remember, tr
+from handrail.core.language import remember, tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.redaction import Redactor
 from handrail.core.shrink import unsigned
@@ -123,7 +123,8 @@ def is_held(path: Path) -> bool:
 
 def encode(event: Event, when: float) -> bytes:
     """One line of a journal."""
-    translations = {text: tr(text) for text in _said_to_both(event) if tr(text) != text}
+    lines = (line for text in _said_to_both(event) for line in text.split("\n"))
+    translations = {line: twin for line in lines if (twin := tr_lines(line)) != line}
     return msgspec.json.encode(Entry(FORMAT, round(when, 3), event, translations)) + b"\n"
 
 
@@ -135,7 +136,7 @@ def _said_to_both(event: Event) -> list[str]:
             return [event.error or "", event.advice.cause if event.advice else ""]
         case Notice(text, _, advice):
             return [text, advice.cause if advice else ""]
-        case Retrying(text) | ToolResult(ok=False, output=text):
+        case Retrying(text) | ToolResult(output=text) | UserMessage(text):
             return [text]
     return []
 

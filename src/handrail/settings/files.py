@@ -12,6 +12,7 @@ import msgspec
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
+from handrail.settings.problems import worded
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.storage import write_private
 
@@ -21,8 +22,8 @@ _LINE = r"""[#;\s]*(?:export\s+|set\s+)?([^\s=]+)\s*(?:=|:\s(?=\S+$))\s*(?:"([^"
 
 def read_table(path: Path) -> dict[str, Any]:
     """A TOML or JSON file's keys."""
-    text = _text(path).strip()
-    is_json = text.startswith("{") or (text and path.suffix.lower() == ".json")
+    text = _text(path).rstrip()
+    is_json = text.lstrip().startswith("{") or (text and path.suffix.lower() == ".json")
     try:
         values = msgspec.json.decode(_plain_json(text)) if is_json else msgspec.toml.decode(text)
     except msgspec.DecodeError as error:
@@ -32,7 +33,7 @@ def read_table(path: Path) -> dict[str, Any]:
                 "{path} is not valid {form}: {error}.",
                 path=path,
                 form="JSON" if is_json else "TOML",
-                error=error,
+                error=worded(error),
             )
             + hint
         ) from None

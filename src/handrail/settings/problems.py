@@ -1,4 +1,4 @@
-"""What msgspec finds wrong with a value, in the user's language."""
+"""What msgspec finds wrong with a value or a file, in the user's language."""
 
 import re
 
@@ -19,6 +19,27 @@ WORDING = {
     r"Object missing required field `(?P<name>.+)`": tr_later("the field {name} is missing"),
     r"Input data was truncated": tr_later("the JSON is incomplete"),
     r"JSON is malformed: .+ \(byte (?P<byte>\d+)\)": tr_later("the JSON is malformed at byte {byte}"),
+    r"(?P<problem>.+) \(at line (?P<line>\d+), column (?P<column>\d+)\)": tr_later(
+        "{problem}, at line {line}, column {column}"
+    ),
+    r"(?P<problem>.+) \(at end of document\)": tr_later("{problem}, at the end of the file"),
+    r"Invalid value": tr_later("a value is missing, or is text without quotes"),
+    r"Invalid (statement|initial character for a key part)|Expected '=' .+": tr_later(
+        "the line should look like name = value"
+    ),
+    r"Expected newline .+": tr_later("nothing may follow the value"),
+    r"Unescaped '\\' .+|Invalid hex value|Escaped character .+": tr_later(
+        "a backslash in double quotes must be doubled"
+    ),
+    r"Unterminated string|(Illegal|Found invalid) character '\\[nr]'|Expected \"'+\"": tr_later(
+        "a quote is not closed"
+    ),
+    r"(Illegal|Found invalid) character (?P<character>.+)": tr_later(
+        "the character {character} is not allowed"
+    ),
+    r"Unclosed .+|Expected ']]?' .+": tr_later("a bracket is not closed, or a comma is missing"),
+    r"Cannot (overwrite|declare|redefine|mutate) .+|Duplicate .+": tr_later("a name is given twice"),
+    r"Invalid date.*": tr_later("the date is not valid"),
 }
 
 

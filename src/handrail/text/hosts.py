@@ -6,7 +6,7 @@ from typing import Literal
 from handrail.core.approval import Question
 from handrail.core.events import Decision
 from handrail.core.hosts import Address, Cause, Obstacle
-from handrail.core.language import tr_both, tr_later
+from handrail.core.language import join_both, tr_both, tr_later
 
 LISTED = 10
 REASONS: dict[Cause, str] = {
@@ -23,18 +23,20 @@ DECIDERS: dict[Cause, Literal["mode", "rule", "user", "nobody"]] = {
     "declined": "user",
     "rule": "rule",
 }
-NOTES: dict[Cause, str] = {  # untranslated: for the model
-    "unreachable": "{address} is allowed, but could not be reached: {detail}.",
-    "late": "The user allowed {address} only after the command had ended. Run it again if it needed that host.",
-    "closed_port": (
+NOTES: dict[Cause, str] = {
+    "unreachable": tr_later("{address} is allowed, but could not be reached: {detail}."),
+    "late": tr_later(
+        "The user allowed {address} only after the command had ended. Run it again if it needed that host."
+    ),
+    "closed_port": tr_later(
         "This machine listens on {address}, but the sandbox keeps commands from it. "
         'To reach it, call again with access: ["host({address})"].'
     ),
-    "own_localhost": (
+    "own_localhost": tr_later(
         "A connection to localhost was refused. The sandbox has a localhost of its own: if the server runs "
         'outside it, call again with access: ["host(localhost:PORT)"].'
     ),
-    "no_proxy": (
+    "no_proxy": tr_later(
         "A program tried the network without the proxy in $HTTPS_PROXY, which is the sandbox's only way out. "
         "If it needs that, call again with network: true."
     ),
@@ -80,22 +82,30 @@ def denial(obstacle: Obstacle, call_id: str) -> Decision | None:
     return Decision(call_id, title(obstacle.address), False, by, _reason(obstacle), remedy(obstacle))
 
 
-def explain(obstacle: Obstacle) -> str:  # untranslated
-    """What the model is told."""
+def explain(obstacle: Obstacle) -> str:
+    """What a call's result says of it."""
     if obstacle.cause in NOTES:
-        return NOTES[obstacle.cause].format(address=obstacle.address, detail=obstacle.detail)
-    refused = f"The sandbox refused the connection to {obstacle.address}: {_reason(obstacle)}."
+        return tr_both(NOTES[obstacle.cause], address=obstacle.address, detail=obstacle.detail)
+    refused = tr_both(
+        "The sandbox refused the connection to {address}: {reason}.",
+        address=obstacle.address,
+        reason=_reason(obstacle),
+    )
     if obstacle.cause == "declined":
-        return f"{refused} {obstacle.detail or 'Do not try it another way.'}"
+        return join_both(" ", [refused, obstacle.detail or tr_both("Do not try it another way.")])
     flag = remedy(obstacle)
-    return f"{refused} The user can allow it with {flag}." if flag else refused
+    return (
+        tr_both("{refused} The user can allow it with {flag}.", refused=refused, flag=flag)
+        if flag
+        else refused
+    )
 
 
-def notes(obstacles: Sequence[Obstacle]) -> list[str]:  # untranslated: for the model
+def notes(obstacles: Sequence[Obstacle]) -> list[str]:
     """The lines that follow a command's output."""
-    lines = [f"[{explain(obstacle)}]" for obstacle in obstacles[:LISTED]]
+    lines = [tr_both("[{note}]", note=explain(obstacle)) for obstacle in obstacles[:LISTED]]
     if len(obstacles) > LISTED:
-        lines.append(f"[And {len(obstacles) - LISTED} more hosts.]")
+        lines.append(tr_both("[And {count} more hosts.]", count=len(obstacles) - LISTED))
     return lines
 
 

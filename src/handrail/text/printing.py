@@ -3,7 +3,8 @@
 import sys
 
 from handrail.core.events import AttemptChanged, CheckRun, Event, ToolOutput, ToolStarted
-from handrail.core.language import tr
+from handrail.core.history import NO_RESULT
+from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult
 from handrail.core.text import printable
 from handrail.text import wording
@@ -21,6 +22,11 @@ def answer(text: str) -> None:
     print(printable(text) if sys.stdout.isatty() else text, flush=True)
 
 
+def output_of(result: ToolResult) -> str:
+    """A call's result, with handrail's own errors and remarks in the user's language."""
+    return tr(NO_RESULT) if result.output == NO_RESULT else tr_lines(result.output)
+
+
 def print_progress(event: Event) -> None:
     match event:
         case ToolStarted(call):
@@ -31,7 +37,7 @@ def print_progress(event: Event) -> None:
             reason = (
                 tr("[exit code {exit_code}]", exit_code=event.exit_code)
                 if event.exit_code
-                else tr(event.output).partition("\n")[0]
+                else output_of(event).partition("\n")[0]
             )
             say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():

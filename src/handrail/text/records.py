@@ -13,11 +13,12 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr, tr_later, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.text import wording
 from handrail.text.attempts import progress_line
 from handrail.text.lines import joined
+from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
 
 DECISIONS = {
@@ -29,6 +30,14 @@ DECISIONS = {
     ("user", False): tr_later("denied by user ({reason}): {action}"),
     ("nobody", False): tr_later("denied by nobody ({reason}): {action}"),
 }
+STATUSES = {
+    "done": tr_later("done"),
+    "failed": tr_later("failed"),
+    "limit": tr_later("limit"),
+    "checks_failed": tr_later("checks_failed"),
+    "unproven": tr_later("unproven"),
+    "interrupted": tr_later("interrupted"),
+}
 RESULTS = {True: tr_later("{name} gave:"), False: tr_later("{name} failed:")}
 
 
@@ -37,7 +46,7 @@ def outline(events: Iterable[Event]) -> Iterator[str]:
     for event in events:
         match event:
             case UserMessage(text) if text:
-                yield f"› {text}"
+                yield f"› {tr_lines(text)}"
             case OwnCommand(command):
                 yield f"› !{command}"
             case AssistantMessage(text) if text.strip():
@@ -79,7 +88,7 @@ def _audited(event: Event) -> str:
         case Decision():
             return tr(DECISIONS[event.by, event.allowed], reason=tr(event.reason), action=event.action)
         case ToolResult():
-            return f"{tr(RESULTS[event.ok], name=event.name)}\n{event.output}"
+            return f"{tr(RESULTS[event.ok], name=event.name)}\n{output_of(event)}"
         case OwnCommand(command):
             return tr("user ran: {command}\n{event}", command=command, event=joined(wording.remarks(event)))
         case AttemptChanged(attempt):
@@ -87,7 +96,7 @@ def _audited(event: Event) -> str:
         case TurnResult():
             return tr(
                 "end: {status}. {error}\n{event}",
-                status=event.status,
+                status=tr(STATUSES[event.status]),
                 error=event.error or "",
                 event=joined(receipt(event)),
             ).strip()

@@ -6,10 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.core.language import tr, tr_n
+from handrail.core.language import tr, tr_later, tr_n
 from handrail.core.text import encodable, printable
 from handrail.project.holdings import OF_A_PROJECT, Holding, Kind
 from handrail.text.columns import columns, padded
+
+KINDS: dict[Kind, str] = {
+    "caches": tr_later("caches"),
+    "models": tr_later("models"),
+    "conversations": tr_later("conversations"),
+    "checkpoints": tr_later("checkpoints"),
+    "worktrees": tr_later("worktrees"),
+}
 
 
 class Row(NamedTuple):
@@ -29,10 +37,10 @@ def size(count: int) -> str:
 def overview(home: Path, total: int, shared: Mapping[Kind, int], rows: list[Row]) -> Iterator[str]:
     yield tr("{folder} holds {size}.", folder=encodable(str(home)), size=size(total))
     yield ""
-    yield from _table([[kind, size(count)] for kind, count in shared.items()])
+    yield from _table([[tr(KINDS[kind]), size(count)] for kind, count in shared.items()])
     if rows:
         yield ""
-        heading = [tr("project"), *OF_A_PROJECT, tr("last used"), tr("folder")]
+        heading = [tr("project"), *(tr(KINDS[kind]) for kind in OF_A_PROJECT), tr("last used"), tr("folder")]
         yield from _table([heading, *map(_cells, sorted(rows, key=lambda row: -sum(row.sizes)))])
     yield ""
     yield tr("To free some: handrail storage free KIND. For a worktree: handrail worktree remove NAME.")

@@ -29,7 +29,7 @@ async def skills(conversation: Conversation, _: str) -> None:
 
 
 async def init(conversation: Conversation, wishes: str) -> None:
-    conversation.send(UserMessage(f"{INIT}\n\n{wishes}".strip()), mentions=True, first=True)
+    conversation.send(UserMessage(f"/init {wishes}".strip(), notes=(INIT,)), mentions=True, first=True)
 
 
 COMMANDS = [

@@ -5,7 +5,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.rewind import Rewind, checkpoints_of, rewind
 from handrail.conversation.updates import Draft, Menu, Option
 from handrail.core.errors import SettingsError
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr, tr_later, tr_lines
 from handrail.project.stored import Stored
 from handrail.text import commands as says
 from handrail.text.wording import one_line
@@ -52,7 +52,7 @@ def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
         choices = tuple(
             Option(tr(label), f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
         )
-        label, about = one_line(turn.text), says.past_changes(changes)
+        label, about = one_line(tr_lines(turn.text)), says.past_changes(changes)
         options.append(Option(label, command, choices if has_changes else (), about))
     return Menu(tr(says.PICK_MESSAGE), tuple(options), tr(says.REWIND_FLAGS))
 

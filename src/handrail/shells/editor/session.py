@@ -27,7 +27,7 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
 from handrail.core.turn import new_id
 from handrail.project.journals import Journals
@@ -38,6 +38,7 @@ from handrail.text import wording
 from handrail.text.attempts import attempt_line
 from handrail.text.diffs import parse_diff
 from handrail.text.lines import joined
+from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
 
 Json = dict[str, Any]
@@ -106,7 +107,7 @@ class Session:
     async def replay(self) -> None:
         for event in self.conversation.stored().events:
             if isinstance(event, UserMessage) and event.text:
-                await self._update("user_message_chunk", content=_text(event.text))
+                await self._update("user_message_chunk", content=_text(tr_lines(event.text)))
             elif isinstance(event, OwnCommand):
                 await self._update("user_message_chunk", content=_text(f"!{event.command}"))
             elif isinstance(event, AssistantMessage) and event.text:
@@ -213,7 +214,7 @@ class Session:
             await self._update("tool_call_update", toolCallId=event.id, content=[_content(tail)])
         else:
             self._output.pop(event.id, None)
-            content = list(self._diffs(event.diff)) or [_content(event.output)]
+            content = list(self._diffs(event.diff)) or [_content(output_of(event))]
             status = "completed" if event.ok else "failed"
             await self._update("tool_call_update", toolCallId=event.id, status=status, content=content)
 

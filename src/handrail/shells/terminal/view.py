@@ -23,7 +23,7 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
 from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
@@ -31,6 +31,7 @@ from handrail.text import conversation as says
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
 from handrail.text.diffs import parse_diff
+from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class View:
         """Show stored events again."""
         for event in events:
             if isinstance(event, UserMessage) and event.text:
-                self.echo(event.text)
+                self.echo(tr_lines(event.text))
             elif isinstance(event, OwnCommand):
                 self.echo(f"!{event.command}")
             elif isinstance(event, AssistantMessage):
@@ -173,7 +174,7 @@ class View:
             return [line, Text("\n").join(lines)]
         if result.denied or (result.ok and result.name not in ("bash", "process")):
             return [line]
-        tail = tr(result.output).splitlines()
+        tail = output_of(result).splitlines()
         if result.name == "bash" and result.exit_code == 0:
             tail = tail[:-1]  # the last line states the exit code, which the green mark has shown
         return [line, *(styled(f"  {text[:200]}", "dim") for text in tail[-4:])]

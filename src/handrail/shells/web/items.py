@@ -10,7 +10,7 @@ import msgspec
 
 from handrail.core.events import AttemptInfo, CheckRun, Decision, TakenBack, TurnResult, Undone
 from handrail.core.history import NO_RESULT
-from handrail.core.language import tr, tr_n
+from handrail.core.language import tr, tr_lines, tr_n
 from handrail.core.messages import Image, ToolCall, ToolResult, UserMessage
 from handrail.core.text import printable
 from handrail.shells.web import html
@@ -18,6 +18,7 @@ from handrail.text import wording
 from handrail.text.attempts import STATES, choice_lines, state_words
 from handrail.text.checks import check_lines
 from handrail.text.lines import Line
+from handrail.text.printing import output_of
 from handrail.text.undo import remainder_lines, undo_report
 
 View = dict[str, Any]
@@ -44,7 +45,7 @@ class Said(Item):
     turn: str
 
     def view(self) -> View:
-        text, pictures = html.linked(self.message.text), data_urls(self.message.images)
+        text, pictures = html.linked(tr_lines(self.message.text)), data_urls(self.message.images)
         return {"kind": "said", "html": text, "pictures": pictures, "turn": self.turn}
 
 
@@ -98,7 +99,7 @@ class Call(Item):
         return {
             "has_diff": bool(self.patches()),
             "arguments": printable(str(arguments)),
-            "output": html.linked(self.result.output) if self.result and not is_refused else "",
+            "output": html.linked(output_of(self.result)) if self.result and not is_refused else "",
             "pictures": data_urls(self.result.images) if self.result else [],
             "allowed": _who_allowed(self.decision) if self.decision and self.decision.allowed else "",
         }

@@ -11,6 +11,7 @@ from typing import Any
 
 from handrail.core.errors import ToolError
 from handrail.core.events import JobInfo
+from handrail.core.language import tr_both
 from handrail.text.sandbox import Finding
 from handrail.workspace.jobs.launcher import Launcher, Process
 from handrail.workspace.jobs.network import CommandNetwork
@@ -112,16 +113,18 @@ class Job:
     def send(self, text: str) -> None:
         """Send a line of input. Empty text closes the input."""
         if self._stdin is None:
-            raise ToolError(f"The input of job {self.id} is closed.")
+            raise ToolError(tr_both("The input of job {id} is closed.", id=self.id))
         self.awaits_input = False
         if not text:
             return self._close_input()
         data = text.removesuffix("\n").encode() + b"\n"
         try:
             if (taken := os.write(self._stdin, data)) < len(data):
-                raise ToolError(f"Job {self.id} took only the first {taken} bytes.")
+                raise ToolError(
+                    tr_both("Job {id} took only the first {taken} bytes.", id=self.id, taken=taken)
+                )
         except (BrokenPipeError, BlockingIOError):
-            raise ToolError(f"Job {self.id} is not reading its input.") from None
+            raise ToolError(tr_both("Job {id} is not reading its input.", id=self.id)) from None
 
     async def stop(self, grace: float = 2.0) -> None:
         """Send TERM, then KILL, to the whole tree."""

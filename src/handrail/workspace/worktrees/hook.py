@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from handrail.core.errors import ToolError
 from handrail.core.events import Event
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both, tr_later
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.settings.copied import Copied
@@ -13,7 +14,7 @@ from handrail.workspace.workspace import Workspace
 from handrail.workspace.worktrees.places import Place, hold
 
 NOTE = "The workspace is a copy of the project. Work only in it, with relative paths; your changes are taken from it."
-REFUSAL = (
+REFUSAL = tr_later(
     "Not run: {path} is the original project, which you must leave alone. The current folder is your copy of it, "
     "so use relative paths. To put that path into a file, use the file tools."
 )
@@ -45,7 +46,7 @@ class InCopy(Hook):
             return
         is_sandboxed = workspace.gate.standing_grant().sandboxed and not arguments.get("unsandboxed")
         if not (is_sandboxed and workspace.sandbox.can_mount):
-            raise ToolError(REFUSAL.format(path=copy.source.workdir))
+            raise ToolError(tr_both(REFUSAL, path=copy.source.workdir))
 
     def pinned_notes(self) -> Sequence[str]:
         return [NOTE]
