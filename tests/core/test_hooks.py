@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from handrail import Agent, Notice, ToolError, ToolRegistry, TurnResult
+from handrail import Agent, Notice, ToolError, ToolRegistry, TurnResult, UserMessage
 from handrail.core.hooks import Hook
 from support.fakes import ScriptedModel, calls, only, run_turn
 
@@ -72,3 +72,15 @@ async def test_after_call_follows_an_interrupt_too():
     await run_turn(agent := agent_with(Watching(), hang))
 
     assert seen == [False]
+
+
+async def test_a_report_that_raises_cannot_hang_a_turn():
+    async def work(turn):
+        pass
+
+    agent = agent_with(Hook(), double)
+
+    async with asyncio.timeout(10):
+        events = [event async for event in agent.perform(UserMessage("Go"), work, lambda _: 1 / 0)]
+
+    assert isinstance(events[-1], TurnResult) and "ZeroDivisionError" in events[-2].text

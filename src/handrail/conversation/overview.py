@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from handrail.core.errors import SettingsError
-from handrail.core.events import Status, TurnResult, TurnStarted
+from handrail.core.events import Started, Status, TurnResult, TurnStarted
 from handrail.project.journal import is_held, read_entries
 from handrail.project.journals import Journals
 
@@ -35,18 +35,20 @@ class Overview:
         read_size, summary = self._known.get(id, (-1, Summary(id, title)))
         with contextlib.suppress(OSError, SettingsError):
             if (size := path.stat().st_size) != read_size:
-                started = self._journals.last_start(id)
-                summary = Summary(id, title, _last_status(path), started.worktree if started else "")
+                summary = _read(path, Summary(id, title))
             if summary.standing == "working" and not is_held(path):
                 summary = summary._replace(standing="interrupted")
             self._known[id] = size, summary
         return summary._replace(title=title)
 
 
-def _last_status(path: Path) -> Standing:
-    ends = [entry for entry in read_entries(path, only="result") if isinstance(entry.event, TurnResult)]
-    starts = [entry for entry in read_entries(path, only="turn") if isinstance(entry.event, TurnStarted)]
-    if not (entries := [*ends[-1:], *starts[-1:]]):
-        return "new"
-    last = sorted(entries, key=lambda entry: entry.time)[-1].event
-    return last.status if isinstance(last, TurnResult) else "working"
+def _read(path: Path, summary: Summary) -> Summary:
+    for entry in read_entries(path, "start", "turn", "result"):
+        match entry.event:
+            case Started(worktree=worktree):
+                summary = summary._replace(worktree=worktree)
+            case TurnStarted():
+                summary = summary._replace(standing="working")
+            case TurnResult(status):
+                summary = summary._replace(standing=status)
+    return summary

@@ -97,7 +97,7 @@ def _commands(settings: Settings) -> list[str]:
         return [chosen]
     journals = Journals(settings.project_dir)
     for listing in journals.list()[:SEARCHED_CONVERSATIONS]:
-        events = [entry.event for entry in read_entries(journals.path(listing.id), only="result")]
+        events = [entry.event for entry in read_entries(journals.path(listing.id), "result")]
         for event in reversed(events):
             if isinstance(event, TurnResult) and event.checks:
                 return [check.command for check in event.checks]

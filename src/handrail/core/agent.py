@@ -234,8 +234,12 @@ class Agent:
                 result = await hook.end(turn, result)
             except (Exception, asyncio.CancelledError) as error:
                 turn.emit(Notice(explained(error), "warning"))
+        try:
+            result = report(result)
+        except Exception as error:
+            turn.emit(Notice(explained(error), "warning"))
         self.is_busy = False
-        turn.emit(report(result))
+        turn.emit(result)
 
     async def aclose(self) -> None:
         """Stop the jobs and close the connections."""

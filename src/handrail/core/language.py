@@ -9,8 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 
-import msgspec
-
 LOCALE = Path(__file__).parent.parent / "locale"
 _ENTRY = r'(?m)^msgid (".+")\n(?:msgid_plural .+\n)?msgstr(?:\[0\])? (".+")$'
 REMEMBERED = 4000
@@ -104,8 +102,10 @@ def translations() -> Mapping[str, str]:
 
 def read_po(path: Path) -> dict[str, str]:
     """The translated entries of a .po file. Reading it takes less time than importing a library that can."""
+    import json
+
     text = path.read_text(encoding="utf-8-sig").replace('"\n"', "")
-    strings = msgspec.json.decode(f"[{','.join(map(','.join, re.findall(_ENTRY, text)))}]")
+    strings = json.loads(f"[{','.join(map(','.join, re.findall(_ENTRY, text)))}]")
     return dict(zip(strings[::2], strings[1::2], strict=True))
 
 

@@ -141,12 +141,12 @@ def _said_to_both(event: Event) -> list[str]:
     return []
 
 
-def read_entries(path: Path, only: str = "") -> Iterator[Entry]:
-    """Yield every whole entry in the current format, or those of the type `only`. A torn line is passed over."""
-    migrate, wanted = FromFormat1(), f'"type":"{only}"'.encode()
+def read_entries(path: Path, *only: str) -> Iterator[Entry]:
+    """Yield every whole entry in the current format, or those of the types `only`. A torn line is passed over."""
+    migrate, wanted = FromFormat1(), [f'"type":"{kind}"'.encode() for kind in only]
     with path.open("rb") as file:
         for line in file:
-            if only and wanted not in line[:80]:
+            if wanted and not any(mark in line[:80] for mark in wanted):
                 continue
             if (stated := _FORMAT.match(line)) and int(stated[1]) > FORMAT:
                 raise SettingsError(

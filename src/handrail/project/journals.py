@@ -125,7 +125,7 @@ def _matching(paths: Iterable[Path], id: str) -> list[Path]:
 
 
 def _last_start(path: Path) -> Started | None:
-    starts = [entry.event for entry in read_entries(path, only="start") if isinstance(entry.event, Started)]
+    starts = [entry.event for entry in read_entries(path, "start") if isinstance(entry.event, Started)]
     return starts[-1] if starts else None
 
 

@@ -112,7 +112,7 @@ class Options(Struct, frozen=True, kw_only=True):
         Literal["auto", "bubblewrap", "landlock", "seatbelt", "none"], about("The sandbox; auto is the best.")
     ] = "auto"
     cache_limit: Annotated[
-        Count, about("What the projects' own package caches may hold: 5GB.", metavar="SIZE")
+        Count, about("What the projects' own package caches may hold, such as 5GB.", metavar="SIZE")
     ] = 10_000_000_000
 
     # Work
@@ -129,7 +129,7 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = ""
     checkpoints: Annotated[bool, about("Keep checkpoints, so that turns can be undone.")] = True
     checkpoint_limit: Annotated[
-        Count, about("What a checkpoint may copy beyond what git holds: 500MB.", metavar="SIZE")
+        Count, about("What a checkpoint may copy beyond what git holds, such as 500MB.", metavar="SIZE")
     ] = 1_000_000_000
     keep_jobs: Annotated[bool, about("Leave servers and other jobs running at exit.")] = False
     encodings: Annotated[
