@@ -36,11 +36,12 @@ def write_task(project, name, instruction):
     project.write(f"tasks/{name}/tests/test.sh", grade)
 
 
-def test_harbor_runs_grades_and_bills_handrail(project, server):
+def run_harbor(project, server, tasks, *options):
+    """Each task's reward, error, tokens and cost."""
     harbor, uv = Path(needs("harbor")).resolve(), Path(needs("uv")).resolve()
     needs("bwrap")
-    for name, (instruction, _) in TASKS.items():
-        write_task(project, name, instruction)
+    for name in tasks:
+        write_task(project, name, TASKS[name][0])
     server.play(*[model] * 20)
     programs = f"{sys.base_prefix}/bin:{sys.base_prefix}:{uv.parent}"
     variables = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_CERT_"))}
@@ -58,7 +59,7 @@ def test_harbor_runs_grades_and_bills_handrail(project, server):
         [
             *(harbor, "run", "-q", "-y", "-p", "tasks", "--job-name", "job", "-a", "harbor_agent:Handrail"),
             *("-m", "deepseek/scripted", "--ak", "profile=minimal", "--ak", "max_steps=3"),
-            *("--ae", "HANDRAIL_PRICE=1,10,0.5"),
+            *("--ae", "HANDRAIL_PRICE=1,10,0.5", *options),
             *("-e", "support.harbor_environment:Bubblewrap", "--ek", f"programs={programs}"),
         ],
         cwd=project.dir,
@@ -82,9 +83,21 @@ def test_harbor_runs_grades_and_bills_handrail(project, server):
         )
         validator = [harbor.with_name("python"), "-m", "harbor.utils.trajectory_validator"]
         subprocess.run([*validator, path.with_name("agent") / "trajectory.json"], env=variables, check=True)
+    return outcomes
+
+
+def test_harbor_runs_grades_and_bills_handrail(project, server):
+    outcomes = run_harbor(project, server, TASKS)
+
     assert outcomes == {
         "solved": (1, None, (2000, 800, 100), 0.0026),
         "unsolved": (0, None, (3000, 1200, 150), 0.0039),
         "slow": (1, "AgentTimeoutError", (1000, 400, 50), 0.0013),
     }
     assert {tuple(request.tools) for request in server.requests} == {("edit", "bash")}
+
+
+def test_the_winner_of_several_attempts_is_graded_and_all_are_billed(project, server):
+    outcomes = run_harbor(project, server, ["solved"], "--ak", "attempts=2", "--ak", "check=test -s answer")
+
+    assert outcomes == {"solved": (1, None, (4000, 1600, 200), 0.0052)}
