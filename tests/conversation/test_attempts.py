@@ -199,6 +199,21 @@ async def test_with_no_sandbox_a_command_that_names_the_original_is_not_run(proj
     assert sum("may still use or change the original" in each.text for each in only(Notice, updates)) == 1
     assert (states(result), files(project)) == (["unchanged", "finished"], {"value": "old\n", "made": ""})
     assert any("use relative paths" in request.text for request in server.requests)
+    assert not any("in the workspace itself" in each.text for each in only(Notice, updates))
+
+
+async def test_what_a_script_changes_in_the_original_is_named_and_can_be_restored(project, server, start):
+    project.write("script", f"echo wrong > {project.dir}/value")
+    project.commit()
+    models = Models(server, a="sh script", b="touch made")
+
+    updates = await submit(start(models, mode="full"), "Go.")
+
+    (warning,) = (each.text for each in only(Notice, updates) if "in the workspace itself" in each.text)
+    assert "sandbox: value. " in warning and project.read("value") == "wrong\n"
+    assert project.handrail(*warning.split("`")[1].split()[1:]).code == 0
+    assert project.read("value") == "old\n" and (project.dir / "made").exists()
+    assert project.handrail("undo").code == 0 and not (project.dir / "made").exists()
 
 
 async def test_a_proof_that_rests_on_a_commit_does_not_count_here(project, server, start):

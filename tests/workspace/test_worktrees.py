@@ -185,6 +185,13 @@ async def test_a_commit_s_worktree_has_that_alone_and_cannot_touch_the_repositor
     assert tree(origin.folder) == before
 
 
+def test_the_origin_runs_no_git_that_the_agent_wrote(shop):
+    origin = Origin(shop.root / "origin", shop.env | {"PATH": f".:{shop.env['PATH']}"})
+    shop.write("git", "#!/bin/sh\ntouch ran\n").chmod(0o755)
+
+    assert len(origin.tree_of(shop.dir)) == 40 and not (shop.dir / "ran").exists()
+
+
 async def test_a_worktree_outlives_the_project_s_repository_and_checkpoints(shop):
     for number in range(600):  # so many that checkpoints borrow them from git
         shop.write(f"src/{number}", f"{number}\n")
@@ -196,6 +203,24 @@ async def test_a_worktree_outlives_the_project_s_repository_and_checkpoints(shop
 
     assert words(results[0])[:2] == ["worktree-side", "7"]
     assert "-7\n+8" in copy.work().diffs()["src/7"]
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_a_worktree_fetches_the_project_s_later_commits_and_cannot_push_to_it(shop, sandbox):
+    copy = make(shop, "lasting", sandbox=sandbox)
+    shop.write("later.txt", "later\n")
+    shop.git("add", "later.txt")
+    shop.git("commit", "-qm", "later")
+    shop.git("gc", "-q")
+    refs = shop.git("for-each-ref")
+
+    results, _ = await play(
+        copy, "git fetch -q && git merge -q main && cat later.txt", "git push project HEAD:new"
+    )
+
+    assert words(results[0]) == ["later"] and "worktree-apply" in results[1].output
+    assert shop.git("for-each-ref") == refs and not copy.has_own_commits()
+    assert copy.apply("apply") == ((), [], "")
 
 
 @pytest.mark.parametrize("place", ["linked", "project/packages/app"])

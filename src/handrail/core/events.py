@@ -272,10 +272,10 @@ class Restored(Struct, frozen=True):
 
 
 class CheckpointInfo(Struct, frozen=True):
-    """The files from before a turn, or before an undo, redo or restore, with what that then changed."""
+    """The files from before a turn, or before an undo, redo, restore or attempts, with what then changed."""
 
     id: str
-    kind: Literal["turn", "undo", "redo", "restore"]
+    kind: Literal["turn", "undo", "redo", "restore", "attempts"]
     title: str
     time: float
     undone: bool

@@ -38,6 +38,7 @@ from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
 from handrail.text import attempts as says
+from handrail.text.wording import one_line
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.worktree import Worktree
 
@@ -118,6 +119,29 @@ class Contest:
 
     async def _copy_and_run(self) -> None:
         source = await asyncio.to_thread(Source, self._settings, self._raise_if_stopping)
+        try:
+            await self._run_copies(source)
+        finally:
+            if any(each.started.sandbox == "none" for each in self._runtimes()):
+                await self._report_strays(source)
+
+    async def _report_strays(self, source: Source) -> None:
+        """Without a sandbox, a script that names the workspace can change it."""
+        try:
+            record = await asyncio.to_thread(source.keep_strays, " ".join(self._turn.text[:200].split()))
+        except HandrailError as error:
+            self._turn.emit(Notice(str(error), "warning"))
+            return
+        if record:
+            text = tr(
+                "These files changed in the workspace itself while the attempts ran with no sandbox: {paths}. If "
+                "that was not you, `handrail checkpoints restore {id}` brings back what they held.",
+                paths=one_line(", ".join(each.path for each in record.file_changes()), 300),
+                id=record.id,
+            )
+            self._turn.emit(Notice(text, "warning"))
+
+    async def _run_copies(self, source: Source) -> None:
         groups = [[each] for each in self._attempts] if self._settings.attempts_in_turn else [self._attempts]
         for group in groups:
             self._raise_if_stopping()

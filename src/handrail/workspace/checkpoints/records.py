@@ -26,11 +26,11 @@ T = TypeVar("T")
 
 
 class Record(Struct):
-    """A checkpoint: one turn, or the files that an undo, redo or restore replaced."""
+    """A checkpoint: one turn, or the files that an undo, redo or restore replaced, or that changed during attempts."""
 
     title: str
     id: str = field(default_factory=lambda: os.urandom(6).hex())
-    kind: Literal["turn", "undo", "redo", "restore"] = "turn"
+    kind: Literal["turn", "undo", "redo", "restore", "attempts"] = "turn"
     time: float = field(default_factory=time.time)
     conversation: str = ""
     turn: str = ""

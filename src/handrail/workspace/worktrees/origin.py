@@ -38,7 +38,9 @@ class Origin:
             for name, value in environ.items()
             if name not in ("GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_DIR")
         }
-        self._environ = identity | inherited | {"GIT_TERMINAL_PROMPT": "0"}
+        # Git runs in the agent's copy too, where a relative folder would lead to what the agent wrote.
+        path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path(environ)))
+        self._environ = identity | inherited | {"GIT_TERMINAL_PROMPT": "0", "PATH": path}
         if not (folder / "HEAD").exists():
             self.git("init", "-q", "--bare", "--template=")
         for name in ("info", "refs"):  # a CI artifact loses empty folders

@@ -14,6 +14,8 @@ from handrail.workspace.checkpoints.git import CheckpointError, Git
 from handrail.workspace.checkpoints.repositories import Refs
 
 QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false")
+REMOTE = "project"
+NO_PUSH = "/dev/null/use-handrail-worktree-apply"
 NOT_COPIED = {"objects", "lfs", "worktrees", "commondir", "gitdir", "locked", "FETCH_HEAD"}
 
 
@@ -112,14 +114,19 @@ class Repository:
         with (self._folder / "info/exclude").open("ab") as exclude:
             exclude.writelines(b"\n/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(n)) for n in names)
 
-    def start_branch(self, name: str) -> str:
-        """Go to a new branch, without touching a file. A number is added to a name that is taken."""
+    def start_branch(self, name: str, project: Path) -> str:
+        """Go to a new branch, without touching a file. A number is added to a name that is taken.
+
+        It tracks the branch that it starts from in the git folder `project`.
+        """
         taken, branch, number = Refs.on_disk(self._folder).names, name, 1
         while f"refs/heads/{branch}" in taken:
             branch = f"{name}-{(number := number + 1)}"
         if head := self.head():
             self("update-ref", f"refs/heads/{branch}", head)
         self("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+        with contextlib.suppress(CheckpointError):  # the user has a remote of that name
+            self._track(branch, project, taken.get("HEAD", "").partition("ref: refs/heads/")[2])
         return branch
 
     def tips(self) -> set[str]:
@@ -139,3 +146,13 @@ class Repository:
             branch = f"{branch}-{other.head()[:7]}"
             self("fetch", *options, str(other._folder), f"HEAD:refs/heads/{branch}")
         return branch
+
+    def _track(self, branch: str, project: Path, start: str) -> None:
+        """handrail never fetches from this remote itself, since commands can put links here for writes to follow."""
+        self("remote", "add", "--no-tags", REMOTE, str(project))
+        self("config", f"remote.{REMOTE}.pushurl", NO_PUSH)
+        self("config", f"branch.{branch}.remote", REMOTE)
+        if start and (head := self.head()):
+            self("update-ref", f"refs/remotes/{REMOTE}/{start}", head)
+            self("config", "--add", f"remote.{REMOTE}.fetch", f"refs/heads/{start}:refs/heads/{start}")
+            self("config", f"branch.{branch}.merge", f"refs/heads/{start}")

@@ -19,7 +19,8 @@ from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder, remove_tree
 from handrail.workspace.checkpoints.capture import Cache
-from handrail.workspace.checkpoints.snapshot import LINK
+from handrail.workspace.checkpoints.records import Record
+from handrail.workspace.checkpoints.snapshot import LINK, Trees, enclosing
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.copy import State
 from handrail.workspace.copying import Heartbeat, copy_folder, make_room, write_files
@@ -60,13 +61,29 @@ class Source:
                 remove_tree(folder)  # a killed run may have left half of one
                 unfinished.callback(remove_tree, folder)
                 [(copy, base)] = self._make([private_dir(folder)], heartbeat, is_lasting=True)
-                repository = Repository.around(copy.settings())
+                branch = ""
+                if repository := Repository.around(copy.settings()):
+                    link = private_dir(folder / "borrowed") / "project"
+                    link.symlink_to(Boundary(self.settings).git_dirs[-1])
+                    copy = replace(copy, borrowed=(*copy.borrowed, link))
+                    branch = repository.start_branch(f"worktree-{name}", link)
                 base.save(folder)
-                Place.of(name, copy, repository.start_branch(f"worktree-{name}") if repository else "").save(
-                    folder
-                )
+                Place.of(name, copy, branch).save(folder)
                 unfinished.pop_all()
         return Worktree.named(self.settings, name)
+
+    def keep_strays(self, title: str) -> Record | None:
+        """Make a checkpoint of the workspace's files that have changed since, if any have. Undo passes it over."""
+        store, git_folders = Store(self.settings), self._snapshot.repositories
+        with _explained(), store.locked() as timeline:
+            changes = Trees(store.objects).compare(self._snapshot, store.snapshot())
+            strays = [each for each in changes if not (each.is_folder or enclosing(each.path, git_folders))]
+            if not strays:
+                return None
+            store.save(record := Record(title, kind="attempts", before=self._snapshot, changes=strays))
+            timeline.kept.append(record.id)
+            store.save_timeline(timeline)
+        return record
 
     @property
     def repositories(self) -> list[str]:
