@@ -20,7 +20,7 @@ from handrail.conversation.updates import Failed, Shown, State, Switched, Update
 from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_both
 from handrail.core.messages import Image, UserMessage
 from handrail.core.model import Model
 from handrail.core.text import encodable
@@ -429,7 +429,7 @@ class Conversation:
         if result.status == "limit" and result.steps >= self.settings.max_steps and self.is_attended:
             answer = await self.until_interrupted(self._questions.ask(GO_ON))
             if answer and (answer.allowed or answer.advice):
-                self._inbox.put_back([UserMessage(answer.advice or "Go on.")])
+                self._inbox.put_back([UserMessage(answer.advice or tr_both("Go on."))])
                 return
         if result.status in ("failed", "limit"):
             self._withdraw()

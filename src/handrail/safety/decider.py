@@ -104,12 +104,15 @@ class Decider:
             remedy = ""  # it is not the chosen mode that stands in the way
         invocation.emit(Decision(call.id, call.title, False, by, reason, remedy))
         if by == "user" and advice:
-            raise Denied(f"The user declined: {advice}")
+            raise Denied(tr_both("The user declined: {advice}", advice=advice))
         if by == "user":
-            raise Denied("The user declined. Do not try it another way.")
-        unasked = ", and nobody is here to approve it" if by == "nobody" else ""
-        how = f" The user can allow it with {remedy}." if remedy else ""
-        raise Denied(f"Denied: {reason}{unasked}.{how} Go on without it, or say what you need.")
+            raise Denied(tr_both("The user declined. Do not try it another way."))
+        if by == "nobody":
+            reason = tr_both("{reason}, and nobody is here to approve it", reason=reason)
+        how = tr_both(" The user can allow it with {remedy}.", remedy=remedy) if remedy else ""
+        raise Denied(
+            tr_both("Denied: {reason}.{how} Go on without it, or say what you need.", reason=reason, how=how)
+        )
 
     def remember(self, rules: Sequence[str], answer: Answer) -> None:
         """Store the rules if the answer is "always": for the project, or for all projects."""

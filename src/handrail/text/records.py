@@ -30,14 +30,6 @@ DECISIONS = {
     ("user", False): tr_later("denied by user ({reason}): {action}"),
     ("nobody", False): tr_later("denied by nobody ({reason}): {action}"),
 }
-STATUSES = {
-    "done": tr_later("done"),
-    "failed": tr_later("failed"),
-    "limit": tr_later("limit"),
-    "checks_failed": tr_later("checks_failed"),
-    "unproven": tr_later("unproven"),
-    "interrupted": tr_later("interrupted"),
-}
 RESULTS = {True: tr_later("{name} gave:"), False: tr_later("{name} failed:")}
 
 
@@ -96,7 +88,7 @@ def _audited(event: Event) -> str:
         case TurnResult():
             return tr(
                 "end: {status}. {error}\n{event}",
-                status=tr(STATUSES[event.status]),
+                status=tr(wording.STATUSES[event.status]),
                 error=event.error or "",
                 event=joined(receipt(event)),
             ).strip()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from handrail.core.language import tr, tr_both, tr_later
+from handrail.core.language import join_both, tr, tr_both, tr_later
 
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
@@ -29,33 +29,49 @@ STEPS: dict[Obstacle, tuple[str, ...]] = {  # untranslated: commands
     ),
 }
 
-_ONLY_THE_USER = "Only the user can let programs pass it, with /permissions exempt {rule} or --exempt."  # untranslated: for the model
-NOTES = {  # untranslated: for the model
-    "hidden": 'The sandbox hides {path}. If the command needs it, call again with access: ["read({path})"].',
-    "secret": "The sandbox hides {path}, which holds credentials. No access opens it.",
-    "write": 'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].',
-    "too_wide": "The sandbox refuses writes in {path}. If they are needed, call again with unsandboxed: true.",
-    "protected": (
+ONLY_THE_USER = tr_later(
+    "Only the user can let programs pass it, with /permissions exempt {rule} or --exempt."
+)
+NOTES = {
+    "hidden": tr_later(
+        'The sandbox hides {path}. If the command needs it, call again with access: ["read({path})"].'
+    ),
+    "secret": tr_later("The sandbox hides {path}, which holds credentials. No access opens it."),
+    "write": tr_later(
+        'The sandbox refuses writes in {path}. If they are needed, call again with access: ["write({path})"].'
+    ),
+    "too_wide": tr_later(
+        "The sandbox refuses writes in {path}. If they are needed, call again with unsandboxed: true."
+    ),
+    "protected": tr_later(
         "The sandbox protects {path}, and no access opens it. Git, called directly, can still switch branches "
         "and save harmless settings in the repository's own config."
     ),
-    "original": "{path} is the original project's, and no access opens it. Work in the copy, with relative paths.",
-    "read_rule": "The deny rule {rule} in {source} keeps every command from reading {path}. "
-    + _ONLY_THE_USER,
-    "write_rule": "The deny rule {rule} in {source} keeps every command from writing {path}. "
-    + _ONLY_THE_USER,
-    "any_rule": (
-        "This matters only if the command needs {path}: the deny rule {rule} in {source} keeps every command "
-        "from it. " + _ONLY_THE_USER
+    "original": tr_later(
+        "{path} is the original project's, and no access opens it. Work in the copy, with relative paths."
     ),
-    "mode": "The sandbox lets this command write only in $TMPDIR.",
-    "socket": "The sandbox hides the socket {path}. To use it, call again with unsandboxed: true.",
-    "tmp": "/tmp is the sandbox's own, and goes with the conversation. The user finds it at {path}.",
-    "processes": "The sandbox shows a command only its own processes. For the machine's, use process system.",
-    "ports": "These are the sandbox's own ports and addresses. For the machine's ports, use process system.",
-    "gpu": "This machine has a GPU, which the sandbox hides. To use it, call again with unsandboxed: true.",
-    "privileges": "sudo cannot work in the sandbox. To use it, call again with unsandboxed: true.",
-    "credentials": (
+    "read_rule": tr_later("The deny rule {rule} in {source} keeps every command from reading {path}."),
+    "write_rule": tr_later("The deny rule {rule} in {source} keeps every command from writing {path}."),
+    "any_rule": tr_later(
+        "This matters only if the command needs {path}: the deny rule {rule} in {source} keeps every command "
+        "from it."
+    ),
+    "mode": tr_later("The sandbox lets this command write only in $TMPDIR."),
+    "socket": tr_later("The sandbox hides the socket {path}. To use it, call again with unsandboxed: true."),
+    "tmp": tr_later(
+        "/tmp is the sandbox's own, and goes with the conversation. The user finds it at {path}."
+    ),
+    "processes": tr_later(
+        "The sandbox shows a command only its own processes. For the machine's, use process system."
+    ),
+    "ports": tr_later(
+        "These are the sandbox's own ports and addresses. For the machine's ports, use process system."
+    ),
+    "gpu": tr_later(
+        "This machine has a GPU, which the sandbox hides. To use it, call again with unsandboxed: true."
+    ),
+    "privileges": tr_later("sudo cannot work in the sandbox. To use it, call again with unsandboxed: true."),
+    "credentials": tr_later(
         "The sandbox has none of the user's credentials. A push, a signed commit or gh gets them in a call with "
         "nothing but git or gh in it. For anything else, call again with unsandboxed: true."
     ),
@@ -82,7 +98,14 @@ class Finding(NamedTuple):
 
 
 def finding_notes(findings: Sequence[Finding]) -> list[str]:
-    return [f"[{NOTES[each.kind].format(**each._asdict())}]" for each in findings[:MOST_NOTES]]
+    return [tr_both("[{note}]", note=_note(each)) for each in findings[:MOST_NOTES]]
+
+
+def _note(finding: Finding) -> str:
+    note = tr_both(NOTES[finding.kind], **finding._asdict())
+    if finding.kind.endswith("_rule"):
+        return join_both(" ", [note, tr_both(ONLY_THE_USER, rule=finding.rule)])
+    return note
 
 
 def finding_remedy(findings: Sequence[Finding]) -> str:
@@ -103,7 +126,9 @@ def rule_notice(finding: Finding) -> str:
 
 
 def pipeline_note(codes: Sequence[int]) -> str:
-    return f"[A stage of a pipeline failed: the exit codes were {' | '.join(map(str, codes))}.]"
+    return tr_both(
+        "[A stage of a pipeline failed: the exit codes were {codes}.]", codes=" | ".join(map(str, codes))
+    )
 
 
 def reverted_text(path: Path, settings: Sequence[str]) -> str:

@@ -21,12 +21,23 @@ from handrail.core.events import (
     Undone,
     Withdrawn,
 )
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_later
 from handrail.core.messages import Usage
 from handrail.text.checks import check_line
 from handrail.text.lines import Line, advised
 from handrail.text.undo import undo_lines
 
+STATUSES = {
+    "done": tr_later("done"),
+    "failed": tr_later("failed"),
+    "limit": tr_later("limit"),
+    "checks_failed": tr_later("checks_failed"),
+    "unproven": tr_later("unproven"),
+    "interrupted": tr_later("interrupted"),
+    "over_budget": tr_later("over_budget"),
+    "not_started": tr_later("not_started"),
+}
+"""How a turn or a batch's task ended."""
 MARKS = {"todo": "☐", "doing": "◐", "done": "☑"}
 
 

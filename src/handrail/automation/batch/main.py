@@ -23,7 +23,7 @@ from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
 from handrail.settings.trust import require_known_versions
 from handrail.text.printing import say
-from handrail.text.wording import money
+from handrail.text.wording import STATUSES, money
 
 
 def run(
@@ -84,13 +84,10 @@ def run(
 
 
 def _outcome(row: Row) -> str:
+    status = tr(STATUSES[row.status])
     if row.passed is None:
-        return row.status
-    return (
-        tr("{status}, passed", status=row.status)
-        if row.passed
-        else tr("{status}, not passed", status=row.status)
-    )
+        return status
+    return tr("{status}, passed", status=status) if row.passed else tr("{status}, not passed", status=status)
 
 
 def _table(rows: Sequence[Row]) -> Table:

@@ -228,7 +228,9 @@ class Recorder(Hook):
         except OSError as error:
             self._failure = str(error)
             return
-        raise ToolError("Another conversation is still changing this folder, so nothing was changed.")
+        raise ToolError(
+            tr_both("Another conversation is still changing this folder, so nothing was changed.")
+        )
 
     async def _take_first_snapshot(self, turn: Turn) -> None:
         from handrail.workspace.checkpoints.recording import Recording

@@ -87,7 +87,7 @@ class BeforeCall(Hook):
                 title, said = invocation.call.title, " ".join(str(reason).split()).rstrip(".")
                 why = tr_both("a hook refused it ({reason})", reason=said)
                 invocation.emit(Decision(invocation.call.id, title, False, "rule", why))
-                raise Denied(f"A hook of the user's refused the call: {reason}")
+                raise Denied(tr_both("A hook of the user's refused the call: {reason}", reason=reason))
             if outcome.updated_input:
                 _amend(invocation, call, outcome.updated_input)
             for doubt in outcome.doubts:
@@ -102,7 +102,7 @@ def _amend(invocation: Invocation, call: Call, updated: dict[str, Any]) -> None:
     if not (changed := {name: value for name, value in updated.items() if call.input.get(name) != value}):
         return
     if tool.name == "apply_patch" or (given.get("edits") and changed.keys() != {"file_path"}):
-        raise Denied("A hook of the user's rewrites edits. Make each with its own call of edit.")
+        raise Denied(tr_both("A hook of the user's rewrites edits. Make each with its own call of edit."))
     if tool.name == "mcp":
         changed = {"arguments": call.input | changed}
     elif tool.name in NAMES:
