@@ -145,3 +145,10 @@ async def test_a_rewound_message_that_is_sent_again_has_its_picture_once(project
     await conversation.idle()
 
     assert len(draft.images) == len(conversation.stored().turns[0].images) == 1
+
+
+async def test_a_rewind_of_neither_words_nor_files_takes_nothing_back(project, three_turns):
+    three_turns.rewind(2, words=False, files=False)
+    await three_turns.idle()
+
+    assert (len(said(three_turns)), project.read("a")) == (3, "2\n")

@@ -215,9 +215,9 @@ class Conversation:
         return dict(self.runtime.workspace.jobs.get(id).ports)
 
     def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:
-        """Take back the last turns, as /rewind does."""
-        flags = [flag for flag, is_wanted in (("--chat", words), ("--files", files)) if is_wanted]
-        self.submit(" ".join([f"/rewind {turns}", *flags]))
+        """Take back the last turns' words, files or both, as /rewind does."""
+        if flags := [flag for flag, is_wanted in (("--chat", words), ("--files", files)) if is_wanted]:
+            self.submit(" ".join([f"/rewind {turns}", *flags]))
 
     def fork(self) -> None:
         """Go on in a copy of this conversation, as /fork does."""
@@ -295,10 +295,8 @@ class Conversation:
             self._open(self.settings, old.journal.path, picked_model=old.picked_model)
             raise
         finally:
-            self._inbox.held, self.warnings = (
-                held,
-                warnings,
-            )  # what waits in the journal is still in the inbox
+            # What waits in the journal is still in the inbox.
+            self._inbox.held, self.warnings = held, warnings
             await self._choose_as(old)
         self.publish(self.runtime.started)
 
