@@ -1,11 +1,14 @@
 import time
 
 import pytest
+from rich.text import Text
 
 from handrail import Answer, Asked, Question, TurnResult
 from handrail.conversation.updates import Answered
-from handrail.core.events import TurnStarted
+from handrail.core.events import ToolStarted, TurnStarted
+from handrail.core.messages import ToolCall, ToolResult
 from handrail.shells.terminal.attention import BELL, Attention
+from handrail.shells.terminal.view import View
 from handrail.shells.tty.approval import PAUSE_SECONDS
 from support.fakes import calls, says
 from support.project import wait_until
@@ -122,3 +125,29 @@ def test_less_is_told_the_encoding_that_a_missing_locale_cannot_tell_it(project,
         terminal.shows("utf-8")
     finally:
         terminal.close()
+
+
+def drawn(result):
+    written = []
+    view = View(written.append)
+    view.show(ToolStarted(ToolCall(result.id, result.name, {})))
+    view.show(result)
+    return Text.from_ansi("".join(written))
+
+
+def test_each_file_of_a_patch_is_drawn_as_a_file_even_if_it_was_clipped():
+    first, second = (f"--- {name}\n+++ {name}\n@@ -1 +1 @@\n-old\n+new\n" for name in "ab")
+
+    text = drawn(ToolResult("1", "apply_patch", True, "", diff=f"{first}{second}--- c\n+++ c\n@@ -"))
+
+    coloured = [
+        text.plain[span.start : span.end] for span in text.spans if span.style.color and not span.style.bold
+    ]
+    assert [line for line in coloured if line[0] in "+-"] == ["-old", "+new", "-old", "+new"]
+    assert "+++ b" in text.plain and "+++ c" in text.plain
+
+
+def test_a_note_after_the_exit_code_is_shown():
+    text = drawn(ToolResult("1", "bash", True, "out\n[exit code 0]\n[A note.]", exit_code=0))
+
+    assert text.plain.split("\n")[1:3] == ["  out", "  [A note.]"]

@@ -5,7 +5,6 @@ import re
 import time
 from typing import NamedTuple
 
-from handrail.conversation.commands import describe_commands
 from handrail.conversation.conversation import Conversation
 from handrail.core.errors import ToolError
 from handrail.workspace.search import Ripgrep
@@ -33,6 +32,8 @@ class Completer:
     async def complete(self, typed: str) -> list[Completion]:
         """Return the ways in which the text before the cursor could go on."""
         if re.fullmatch(r"/[\w-]*", typed):
+            from handrail.conversation.commands import describe_commands  # they would delay the prompt
+
             commands = describe_commands(self._conversation).items()
             return [
                 Completion(f"/{name}", len(typed), about)

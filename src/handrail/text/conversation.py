@@ -7,7 +7,6 @@ from handrail.core.language import tr, tr_later, tr_n
 
 PLANNING = tr_later("Planning: nothing is changed until you approve a plan. /plan ends that.")
 GO_ON = Question(tr_later("Go on?"), tr_later("the step limit was reached"))
-REPLY_DISCARDED = tr_later("That reply was discarded.")
 WAITING_FOR_PIPE = tr_later("Waiting for the piped input to end. To run without it, add < /dev/null.")
 LISTED_MENTIONS = 5
 
@@ -64,16 +63,8 @@ def pipe_went_quiet(seconds: float, has_data: bool) -> str:
     return tr("Nothing came on stdin in {seconds} s, so the task goes on without it.", seconds=seconds)
 
 
-def working(seconds: float) -> str:
-    return tr("working {seconds:.0f}s, Esc stops", seconds=seconds)
-
-
 def job_count(count: int) -> str:
     return tr_n("{n} job", "{n} jobs", count)
-
-
-def more_diff_lines(count: int) -> str:
-    return tr("… {count} more lines (/diff)", count=count)
 
 
 def left_running(urls: str, count: int) -> str:

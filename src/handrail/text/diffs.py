@@ -1,10 +1,11 @@
-"""One file's unified diff as data, for the shells to draw."""
+"""Unified diffs as data, for the shells to draw."""
 
 import re
 from typing import Literal, NamedTuple
 
 Kind = Literal["same", "added", "removed"]
 KINDS: dict[str, Kind] = {"+": "added", "-": "removed"}
+FILE_START = re.compile(r"(?m)^(?=--- .*\n\+\+\+ .*\n@@)")
 
 
 class DiffLine(NamedTuple):
@@ -37,9 +38,17 @@ class FileDiff(NamedTuple):
         return next((name for name in reversed(names) if name != "/dev/null"), "")
 
 
+def parse_diffs(patch: str) -> list[FileDiff]:
+    """Each file of a patch that may have several."""
+    return [parse_diff(piece) for piece in FILE_START.split(patch) if piece]
+
+
 def parse_diff(patch: str) -> FileDiff:
     header, *hunks = patch.rstrip("\n").split("\n@@")
-    return FileDiff(header, [_hunk(text) for text in hunks])
+    try:
+        return FileDiff(header, [_hunk(text) for text in hunks])
+    except ValueError:  # a long diff is stored clipped, maybe inside a hunk's header
+        return FileDiff(patch, [])
 
 
 def _hunk(text: str) -> Hunk:

@@ -16,6 +16,8 @@ from handrail.settings.table import DEFAULT_EFFORT
 from handrail.text import commands as says
 from handrail.text.conversation import PLANNING
 
+PLAN = "plan"
+
 
 async def model(conversation: Conversation, name: str) -> None:
     if len(name.split()) > 1:
@@ -61,11 +63,22 @@ def _options(command: str, names: list[str], current: str) -> tuple[Option, ...]
     )
 
 
-async def mode(conversation: Conversation, name: str) -> None:
-    if name.lower() == "plan":
+def offered_modes() -> dict[str, str]:
+    """What a picker lists, which has planning among the modes."""
+    modes = {str(name): tr(about) for name, about in MODES.items()}
+    return {PLAN: tr("nothing is changed until you approve a plan"), **modes}
+
+
+def choose_mode(conversation: Conversation, name: str) -> None:
+    if name.lower() == PLAN:
         conversation.set_planning(True)
-    elif name:
+    else:
         conversation.set_mode(parse_mode(name))
+
+
+async def mode(conversation: Conversation, name: str) -> None:
+    if name:
+        choose_mode(conversation, name)
     if conversation.state.planning:
         conversation.show(tr(PLANNING))
         return

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from handrail.conversation.commands.choices import PLAN, choose_mode, offered_modes
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.models import efforts
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
-from handrail.settings.modes import MODES, parse_mode
 from handrail.settings.table import DEFAULT_EFFORT
 
 Json = dict[str, Any]
-PLAN = "plan"
 
 
 def current_mode(conversation: Conversation) -> str:
@@ -19,7 +18,7 @@ def current_mode(conversation: Conversation) -> str:
 
 
 def modes(conversation: Conversation) -> Json:
-    available = [{"id": mode, "name": mode, "description": about} for mode, about in _modes().items()]
+    available = [{"id": mode, "name": mode, "description": about} for mode, about in offered_modes().items()]
     return {"currentModeId": current_mode(conversation), "availableModes": available}
 
 
@@ -29,17 +28,15 @@ def config_options(conversation: Conversation, models: Sequence[str]) -> list[Js
     names = dict.fromkeys(models if state.model in models else [state.model, *models])
     effort = state.effort or DEFAULT_EFFORT
     return [
-        _select("mode", tr("Mode"), "mode", current_mode(conversation), _modes()),
+        _select("mode", tr("Mode"), "mode", current_mode(conversation), offered_modes()),
         _select("model", tr("Model"), "model", state.model, names),
         _select("effort", tr("Effort"), "thought_level", effort, dict.fromkeys(efforts(conversation))),
     ]
 
 
 async def choose(conversation: Conversation, id: str, value: str) -> None:
-    if id == "mode" and value == PLAN:
-        conversation.set_planning(True)
-    elif id == "mode":
-        conversation.set_mode(parse_mode(value))
+    if id == "mode":
+        choose_mode(conversation, value)
     elif id == "model" and conversation.is_busy:
         conversation.submit(f"/model {value}")  # it waits for the turn's end
     elif id == "model":
@@ -48,13 +45,6 @@ async def choose(conversation: Conversation, id: str, value: str) -> None:
         conversation.set_effort(value)
     else:
         raise HandrailError(tr("There is no choice {value} for {name}.", value=value, name=id))
-
-
-def _modes() -> dict[str, str]:
-    return {
-        PLAN: tr("nothing is changed until you approve a plan"),
-        **{mode: tr(about) for mode, about in MODES.items()},
-    }
 
 
 def _select(id: str, name: str, category: str, current: str, values: Json) -> Json:

@@ -36,7 +36,7 @@ from handrail.settings.table import Settings
 from handrail.shells.editor import choices
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
-from handrail.text.diffs import parse_diff
+from handrail.text.diffs import parse_diffs
 from handrail.text.lines import joined
 from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
@@ -232,11 +232,11 @@ class Session:
         await self._client.session_update(self.id, schema.SessionNotification.model_validate(note).update)
 
     def _diffs(self, patch: str) -> Iterator[Json]:
-        diff = parse_diff(patch)
-        path = str(self.conversation.settings.workdir / diff.path)
-        for hunk in diff.hunks:
-            old, new = hunk.without("added"), hunk.without("removed")
-            yield {"type": "diff", "path": path, "oldText": old or None, "newText": new}
+        for diff in parse_diffs(patch):
+            path = str(self.conversation.settings.workdir / diff.path)
+            for hunk in diff.hunks:
+                old, new = hunk.without("added"), hunk.without("removed")
+                yield {"type": "diff", "path": path, "oldText": old or None, "newText": new}
 
     async def _approve(self, question: Question) -> Answer:
         await self._unsent.join()  # the user sees what led to a question before the question

@@ -45,9 +45,8 @@ class Attention:
                     self._ring()
 
     def close(self) -> None:
-        self._write(
-            f"\x1b]2;\x1b\\{RESTORE_TITLE}"
-        )  # cleared first, for terminals that keep no earlier title
+        # It is cleared first, for terminals that keep no earlier title.
+        self._write(f"\x1b]2;\x1b\\{RESTORE_TITLE}")
 
     def _title(self, state: str) -> None:
         self._write(f"\x1b]2;{' · '.join(filter(None, [state, self._name]))}\x1b\\")

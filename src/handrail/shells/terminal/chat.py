@@ -4,35 +4,28 @@ import asyncio
 import contextlib
 import os
 import signal
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from prompt_toolkit.history import FileHistory
 
-from handrail.conversation.completion import Completer
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.inbox import draft_of, is_message
-from handrail.conversation.updates import Draft, Leave, Menu, Switched, Update
+from handrail.conversation.inbox import is_message
+from handrail.conversation.updates import Leave, Menu, Switched, Update
 from handrail.core.approval import Answer, Question
-from handrail.core.events import Queued, TurnStarted, Withdrawn
+from handrail.core.events import Queued, TurnStarted
 from handrail.core.language import tr
 from handrail.core.messages import Image
-from handrail.core.text import printable
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.shells.terminal.attention import Attention
-from handrail.shells.terminal.completion import Completions
-from handrail.shells.terminal.errands import Errands
 from handrail.shells.terminal.screen import Screen
 from handrail.shells.terminal.view import View
 from handrail.shells.tty import approval
 from handrail.shells.tty.styles import styled, toned
-from handrail.text import conversation as says
 from handrail.text import wording
 
 RECALLED_EVENTS = 40
-SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class _History(FileHistory):
@@ -51,17 +44,13 @@ class Terminal:
     def __init__(self, settings: Settings, resume: str | None, fork: bool, images: Sequence[Image]) -> None:
         self._conversation = conversation = Conversation(settings, self._approve, resume, fork=fork)
         self._images = images
-        self._since = 0.0
         self._over = asyncio.Event()
         self._picking: asyncio.Task[None] | None = None
         self._screen: Screen | None = None
         if os.environ.get("TERM") != "dumb":
             history = _History(settings.project_dir / "history", conversation.redact)
-            self._screen = Screen(self, history, Completions(Completer(conversation)))
-        self._view = View(
-            self._screen.write if self._screen else lambda text: print(text, end="", flush=True)
-        )
-        self._errands = Errands(self._screen, self._view) if self._screen else None
+            self._screen = Screen(conversation, history, self._submit)
+        self._view = self._screen.view if self._screen else View(lambda text: print(text, end="", flush=True))
         conversation.subscribe(self._draw)
 
     async def run(self) -> None:
@@ -90,53 +79,13 @@ class Terminal:
                     self._screen.flush()
                     attention.close()
 
-    @property
-    def is_busy(self) -> bool:
-        return self._conversation.is_busy
-
-    def live(self) -> list[tuple[str, str]]:
-        seconds = time.monotonic() - self._since
-        working = f"{SPINNER[int(seconds * 4) % len(SPINNER)]} {says.working(seconds)}"
-        return [*self._view.live(), ("class:dim", working)] if self.is_busy else []
-
-    def status(self) -> str:
-        state = self._conversation.state
-        parts = [
-            f"{state.model} {state.effort}".strip(),
-            tr("plan, then {mode}", mode=state.mode) if state.planning else state.mode,
-            tr("{context_used:.0%} context", context_used=state.context_used),
-            wording.money(state.cost_usd),
-        ]
-        if jobs := sum(job.exit_code is None for job in state.jobs):
-            parts.append(says.job_count(jobs))
-        return printable(" · ".join(parts))
-
-    def submit(self, text: str, shown: str = "") -> None:
+    def _submit(self, text: str, shown: str = "") -> None:
         self._view.echo(shown or text)
         self._close_picker()
-        if not self.is_busy:
-            self._since = time.monotonic()
         images: Sequence[Image] = ()
         if is_message(text):
             images, self._images = self._images, ()
         self._conversation.submit(text, images)
-
-    def interrupt(self) -> None:
-        self._conversation.interrupt()
-
-    def offer_rewind(self) -> None:
-        self._conversation.submit("/rewind")
-
-    def toggle_planning(self) -> None:
-        self._conversation.set_planning(not self._conversation.state.planning)
-
-    def page(self, diffs: Sequence[str]) -> None:
-        assert self._errands
-        self._errands.page(diffs)
-
-    def edit_input(self, text: str) -> None:
-        assert self._errands
-        self._errands.edit_input(text)
 
     def _draw(self, update: Update) -> None:
         screen = self._screen
@@ -150,17 +99,10 @@ class Terminal:
             case Menu() if screen:
                 self._close_picker()
                 self._picking = asyncio.create_task(self._pick(screen, update))
-            case _ if self._errands and self._errands.take(update):
-                pass
-            case Draft(text) if screen:
-                screen.prepend_input(text)
-            case Withdrawn(messages) if screen:
-                screen.prepend_input(draft_of(messages))
-                self._view.show(Withdrawn(tuple(each for each in messages if not is_message(each.text))))
             case Queued():
                 pass  # it was echoed as it was typed
             case _:
-                self._view.show(update)
+                (screen or self._view).show(update)
         if screen:
             screen.app.invalidate()
 
@@ -181,8 +123,8 @@ class Terminal:
             return await approval.ask(question)
         self._view.ask(question)
         answer = await self._screen.ask(question)
-        if answer.edited and self._errands:
-            plan = await self._errands.edited(answer.edited)
+        if answer.edited:
+            plan = await self._screen.edited(answer.edited)
             self._view.markdown(plan)
             return Answer(False, edited=plan)
         self._view.print(toned(wording.answer_line(answer)))
@@ -206,14 +148,15 @@ class Terminal:
     async def _read_lines(self) -> None:
         """Read the input of a terminal that cannot move its cursor."""
         asyncio.get_running_loop().add_signal_handler(
-            signal.SIGINT, lambda: self.interrupt() if self.is_busy else self._over.set()
+            signal.SIGINT,
+            lambda: self._conversation.interrupt() if self._conversation.is_busy else self._over.set(),
         )
         while True:
             print("> ", end="", flush=True)
             if not (line := await approval.read_input()):
                 return
             if line.strip():
-                self.submit(line.rstrip("\n"))
+                self._submit(line.rstrip("\n"))
             await self._conversation.idle()
 
 

@@ -4,13 +4,12 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import Completer
-from prompt_toolkit.filters import Condition, has_completions, has_focus
+from prompt_toolkit.filters import Condition, Filter, has_completions, has_focus
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -27,15 +26,23 @@ from prompt_toolkit.layout.menus import CompletionsMenu
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import SearchToolbar
 
-from handrail.conversation.inbox import is_message
-from handrail.conversation.updates import Menu, Option
+from handrail.conversation.completion import Completer
+from handrail.conversation.conversation import Conversation
+from handrail.conversation.inbox import draft_of, is_message
+from handrail.conversation.updates import Copied, Draft, Failed, Menu, Option, Shown, Update
 from handrail.core.approval import Answer, Question
+from handrail.core.errors import HandrailError
+from handrail.core.events import Withdrawn
 from handrail.core.language import tr
 from handrail.core.text import printable
+from handrail.shells.terminal.asking import Asking
+from handrail.shells.terminal.completion import Completions
 from handrail.shells.terminal.pastes import Folds, PasteAwareInput
 from handrail.shells.terminal.picker import Picker
-from handrail.shells.tty.approval import PAUSE_SECONDS, answers, as_key
-from handrail.shells.tty.styles import can_page, choices
+from handrail.shells.terminal.view import View, status_line
+from handrail.shells.tty import programs
+from handrail.shells.tty.approval import answers
+from handrail.shells.tty.styles import is_long, styled
 
 T = TypeVar("T")
 STYLE = Style.from_dict(
@@ -46,35 +53,30 @@ STYLE = Style.from_dict(
         "question": "ansiyellow bold",
     }
 )
+SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 AT_ONCE = ("\x1b[?2026h", "\x1b[?2026l")
 """Between these, a terminal that knows them shows nothing half drawn."""
 
 
-class Owner(Protocol):
-    @property
-    def is_busy(self) -> bool: ...
-    def live(self) -> list[tuple[str, str]]: ...
-    def status(self) -> str: ...
-    def submit(self, text: str, shown: str) -> None: ...
-    def toggle_planning(self) -> None: ...
-    def page(self, diffs: Sequence[str]) -> None: ...
-    def edit_input(self, text: str) -> None: ...
-    def interrupt(self) -> None: ...
-    def offer_rewind(self) -> None: ...
-
-
 class Screen:
-    def __init__(self, owner: Owner, history: History, completer: Completer) -> None:
+    """`submit` takes what was typed, and the same with its long pastes folded."""
+
+    def __init__(
+        self, conversation: Conversation, history: History, submit: Callable[[str, str], None]
+    ) -> None:
         os.environ["PROMPT_TOOLKIT_NO_CPR"] = "1"  # nothing here needs to know where the cursor is
-        self._owner = owner
+        self.view = View(self.write)
+        self._conversation = conversation
+        self._submit = submit
         self._unprinted: list[str] = []
-        self._question: tuple[Question, asyncio.Future[Answer]] | None = None
+        self._errands: set[asyncio.Task[None]] = set()
+        self._asking: Asking | None = None
         self._picking: Picker | None = None
         self._folds = Folds()
         self._is_lent = False
-        self._advising = False
-        self._draft = self._held_key = ""
-        self._last_key = self._last_interrupt = float("-inf")
+        self._busy_since = time.monotonic()
+        self._last_interrupt = float("-inf")
+        completer = Completions(Completer(conversation))
         self.input = Buffer(
             completer=completer, history=history, complete_while_typing=True, on_text_changed=self._search
         )
@@ -139,31 +141,51 @@ class Screen:
         self.app.output.write_raw(sequence)
         self.app.output.flush()
 
-    async def lend(self, program: Callable[[], T]) -> T:
-        """Give the terminal to a pager or an editor. The turn goes on, and what it prints waits."""
-        self.flush()
-        self._is_lent = True
-        try:
-            return await run_in_terminal(program, in_executor=True)
-        finally:
-            self._is_lent = False
-            self._last_key = time.monotonic()
-            self.flush()
+    def show(self, update: Update) -> None:
+        """Draw the update, or hand it to the pager, the clipboard or the input box."""
+        match update:
+            case Shown(_, diffs) if is_long(diffs):
+                self._page(diffs)
+            case Copied(text):
+                self._start(self._copy(text))
+            case Draft(text):
+                self._prepend_input(text)
+            case Withdrawn(messages):
+                self._prepend_input(draft_of(messages))
+                self.view.show(Withdrawn(tuple(each for each in messages if not is_message(each.text))))
+            case _:
+                self.view.show(update)
 
-    def prepend_input(self, text: str) -> None:
+    def _page(self, diffs: Sequence[str]) -> None:
+        self._start(self._lend(lambda: programs.page(diffs)))
+
+    async def _copy(self, text: str) -> None:
+        self.signal(programs.copy_sequence(text))
+        said = tr("Sent to the terminal's clipboard, if the terminal allows that.")
+        if await asyncio.to_thread(programs.copy, text):
+            said = tr("Copied.")
+        self.view.print(styled(said, "dim"))
+
+    async def edited(self, text: str) -> str:
+        """The text as the user's editor leaves it, or as it was if that fails."""
+        try:
+            return await self._lend(lambda: programs.edit(text))
+        except HandrailError as error:
+            self.view.show(Failed(error))
+            return text
+
+    def _prepend_input(self, text: str) -> None:
         """Put text back in the input box, before whatever has been typed since."""
         self.input.text = "\n".join(filter(None, [printable(text), self.input.text]))
         self.input.cursor_position = len(self.input.text)
 
     async def ask(self, question: Question) -> Answer:
-        self._question = question, asyncio.get_running_loop().create_future()
-        self._last_key = time.monotonic()
+        self._asking = asking = Asking(question, self.input, self._page)
         try:
-            return await self._question[1]
+            return await asking.answered
         finally:
-            if self._advising:
-                self.input.text = self._draft
-            self._question, self._advising = None, False
+            self._asking = None
+            asking.close()
 
     async def pick(self, menu: Menu) -> Option | None:
         """Return the option that the user picks, or None if they cancel."""
@@ -177,133 +199,133 @@ class Screen:
                 self._picking = None
             self.app.invalidate()
 
-    @property
-    def _is_armed(self) -> bool:
-        """A key answers only after a pause, so that one meant for the input never does."""
-        return time.monotonic() - self._last_key > PAUSE_SECONDS
+    async def _lend(self, program: Callable[[], T]) -> T:
+        """Give the terminal to a pager or an editor. The turn goes on, and what it prints waits."""
+        self.flush()
+        self._is_lent = True
+        try:
+            return await run_in_terminal(program, in_executor=True)
+        finally:
+            self._is_lent = False
+            if self._asking:
+                self._asking.disarm()
+            self.flush()
+
+    def _start(self, errand: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(errand)
+        self._errands.add(task)
+        task.add_done_callback(self._errands.discard)
 
     def _above(self) -> StyleAndTextTuples:
-        self.app.timeoutlen = (
-            0.05 if self._owner.is_busy or self._picking else 1
-        )  # how long Esc waits for more
-        lines = self._owner.live()
+        is_busy, lines = self._conversation.is_busy, []
+        self.app.timeoutlen = 0.05 if is_busy or self._picking else 1  # how long Esc waits for more
         if self._picking:
             lines = self._picking.lines(self.app.output.get_size().columns)
-        elif self._question:
-            text = (
-                tr("What should it do instead?")
-                if self._advising
-                else choices(self._question[0], has_pager=True)
-            )
-            lines = [("class:question" if self._is_armed or self._advising else "class:dim", text)]
+        elif self._asking:
+            lines = [self._asking.line]
+        elif is_busy:
+            seconds = time.monotonic() - self._busy_since
+            working = tr("working {seconds:.0f}s, Esc stops", seconds=seconds)
+            lines = [
+                *self.view.live(),
+                ("class:dim", f"{SPINNER[int(seconds * 4) % len(SPINNER)]} {working}"),
+            ]
         return [(style, text + "\n") for style, text in lines]
 
     def _below(self) -> str:
         if time.monotonic() - self._last_interrupt < 2:
             return tr("Ctrl+C again to leave")
-        return self._picking.hint if self._picking else self._owner.status()
+        return self._picking.hint if self._picking else status_line(self._conversation.state)
 
     def _keys(self) -> KeyBindings:
-        keys, typing = KeyBindings(), has_focus(self.input)
-        asking = Condition(lambda: self._question is not None and not self._advising)
+        keys, typing, conversation = KeyBindings(), has_focus(self.input), self._conversation
+        asking = Condition(
+            lambda: bool(self._asking and not (self._asking.is_advising or self._asking.answered.done()))
+        )
         picking = Condition(lambda: self._picking is not None)
-        busy = Condition(lambda: self._owner.is_busy)
-        bindings: list[tuple[tuple[str, ...], Callable[[KeyPressEvent], object], object]] = [
+        busy = Condition(lambda: conversation.is_busy)
+        bindings: list[tuple[tuple[str, ...], Callable[[KeyPressEvent], None], Filter | bool]] = [
             (("enter",), self._enter, typing),
             (("escape", "enter"), lambda _: self.input.insert_text("\n"), typing),
             (("c-j",), lambda _: self.input.insert_text("\n"), typing),
             (("c-g",), self._edit, typing),
             (("c-x", "c-e"), self._edit, typing),
-            (("s-tab",), lambda _: self._owner.toggle_planning(), typing & ~has_completions & ~picking),
+            (("s-tab",), self._toggle_planning, typing & ~has_completions & ~picking),
             (("<bracketed-paste>",), self._paste, typing),
             (("c-z",), lambda _: self.app.suspend_to_background(), True),
             (("c-c",), self._control_c, typing),
             (("<sigint>",), self._control_c, True),
             (("c-d",), lambda _: self.app.exit(), typing & Condition(lambda: not self.input.text)),
-            (("escape",), lambda _: self._owner.interrupt(), typing & busy),
+            (("escape",), lambda _: conversation.interrupt(), typing & busy),
             (("escape",), lambda _: self._cancel_picking(), picking),
-            (("escape", "escape"), lambda _: self._owner.offer_rewind(), typing & ~busy & ~picking),
+            (("escape", "escape"), lambda _: conversation.submit("/rewind"), typing & ~busy & ~picking),
             (("<any>",), self._answer, asking),
             (("up",), lambda _: self._move(-1), picking),
             (("down",), lambda _: self._move(1), picking),
         ]
         for combination, handler, when in bindings:
-            keys.add(*combination, filter=when)(_ignoring_result(handler))  # type: ignore[arg-type]
+            keys.add(*combination, filter=when)(handler)
         return keys
 
     def _enter(self, _: KeyPressEvent) -> None:
         text, shown = self._folds.unfolded(self.input.text), self._folds.labelled(self.input.text)
-        picker = self._picking
+        picker, asking = self._picking, self._asking
         if picker and picker.menu.searchable and is_message(text):
             picker.choose()
             self.input.reset()
         elif picker and not text.strip():
             picker.choose()
-        elif self._question and self._advising:
-            self._settle(Answer(False, advice=text.strip()))
+        elif asking and asking.is_advising:
+            asking.settle(Answer(False, advice=text.strip()))
         elif self.input.document.text_before_cursor.endswith("\\"):
             self.input.delete_before_cursor()
             self.input.insert_text("\n")
         elif text.strip():
-            self._last_key = time.monotonic()
+            if asking:
+                asking.disarm()
+            if not self._conversation.is_busy:
+                self._busy_since = time.monotonic()
             self.input.text = text  # the history must outlast the folds
             self.input.reset(append_to_history=True)
-            self._owner.submit(text.rstrip("\n"), shown.rstrip("\n"))
+            self._submit(text.rstrip("\n"), shown.rstrip("\n"))
 
     def _paste(self, event: KeyPressEvent) -> None:
         text = event.data.replace("\r\n", "\n").replace("\r", "\n")
-        self._last_key = time.monotonic()
-        self.input.insert_text(self._held_key)
-        self._held_key = ""
+        if self._asking:
+            self._asking.disarm()
+            self._asking.release_key()
         is_words = is_message(self._folds.unfolded(self.input.document.text_before_cursor) + text)
         self.input.insert_text(self._folds.fold(text) if is_words else text)  # a command is never hidden
 
     def _edit(self, _: KeyPressEvent) -> None:
-        if self._question and self._question[0].kind == "plan" and not self._advising:
-            self._settle(answers(self._question[0])["e"])
+        async def edit_input() -> None:
+            edited = await self.edited(self._folds.unfolded(self.input.text))
+            self.input.text = ""
+            self._prepend_input(edited.removesuffix("\n"))
+
+        if (asking := self._asking) and asking.question.kind == "plan" and not asking.is_advising:
+            asking.settle(answers(asking.question)["e"])
         else:
-            self._owner.edit_input(self._folds.unfolded(self.input.text))
+            self._start(edit_input())
+
+    def _toggle_planning(self, _: KeyPressEvent) -> None:
+        self._conversation.set_planning(not self._conversation.state.planning)
 
     def _search(self, _: Buffer) -> None:
         if self._picking and self._picking.menu.searchable:
             self._picking.search(self._folds.unfolded(self.input.text))
 
     def _answer(self, event: KeyPressEvent) -> None:
-        """A key answers only between two pauses, so the first letter of a sentence never does."""
-        assert self._question
-        question, key, was_armed = self._question[0], as_key(event.data), self._is_armed
-        self._last_key = time.monotonic()
-        if was_armed and key == "t":
-            self._advising, self._draft, self.input.text = True, self.input.text, ""
-        elif was_armed and (key in answers(question) or (key == "v" and can_page(question))):
-            self._held_key = event.data
-            asyncio.get_running_loop().call_later(PAUSE_SECONDS, self._answer_if_alone, question)
-        else:
-            self.input.insert_text(self._held_key + (event.data if event.data.isprintable() else ""))
-            self._held_key = ""
-
-    def _answer_if_alone(self, question: Question) -> None:
-        key, self._held_key = as_key(self._held_key), ""
-        if not (key and self._question and self._question[0] is question):
-            return
-        if key == "v":
-            self._owner.page([question.detail])
-        else:
-            self._settle(answers(question)[key])
-
-    def _settle(self, answer: Answer) -> None:
-        assert self._question
-        answered, self._question = self._question[1], None
-        if not answered.done():
-            answered.set_result(answer)
+        assert self._asking
+        self._asking.press(event.data)
 
     def _control_c(self, _: KeyPressEvent) -> None:
         if self._is_lent:
             return  # it was meant for the pager or the editor
         if self._picking:
             self._cancel_picking()
-        elif self._owner.is_busy:
-            self._owner.interrupt()
+        elif self._conversation.is_busy:
+            self._conversation.interrupt()
         elif self.input.text:
             self.input.reset()
         elif time.monotonic() - self._last_interrupt < 2:
@@ -320,15 +342,6 @@ class Screen:
     def _move(self, step: int) -> None:
         assert self._picking
         self._picking.move(step)
-
-
-def _ignoring_result(handler: Callable[[KeyPressEvent], object]) -> Callable[[KeyPressEvent], None]:
-    """prompt_toolkit would await a task that a handler returns."""
-
-    def handle(event: KeyPressEvent) -> None:
-        handler(event)
-
-    return handle
 
 
 def _prefix(line: int, wrap: int) -> StyleAndTextTuples:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rich.console import RenderableType
 from rich.text import Text
 
-from handrail.conversation.updates import Progress, Shown, Update, lines_of
+from handrail.conversation.updates import Progress, Shown, State, Update, lines_of
 from handrail.core.approval import Question
 from handrail.core.events import (
     AttemptChanged,
@@ -23,14 +23,13 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
-from handrail.core.language import tr, tr_lines
+from handrail.core.language import tr, tr_lines, tr_n
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
-from handrail.shells.tty.styles import hunk_lines, question_card, rendered, styled, toned, whole_diff
-from handrail.text import conversation as says
+from handrail.shells.tty.styles import diff_lines, question_card, rendered, styled, toned, whole_diff
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
-from handrail.text.diffs import parse_diff
+from handrail.text.diffs import parse_diffs
 from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
 
@@ -46,6 +45,18 @@ class _Running:
     title: str
     since: float
     tail: str = ""
+
+
+def status_line(state: State) -> str:
+    parts = [
+        f"{state.model} {state.effort}".strip(),
+        tr("plan, then {mode}", mode=state.mode) if state.planning else state.mode,
+        tr("{context_used:.0%} context", context_used=state.context_used),
+        wording.money(state.cost_usd),
+    ]
+    if jobs := sum(job.exit_code is None for job in state.jobs):
+        parts.append(tr_n("{n} job", "{n} jobs", jobs))
+    return printable(" · ".join(parts))
 
 
 class View:
@@ -155,7 +166,7 @@ class View:
             self.print(*stream.finish())
         if isinstance(event, Retrying):
             if stream:
-                self.print(styled(tr(says.REPLY_DISCARDED), "yellow"))
+                self.print(styled(tr("That reply was discarded."), "yellow"))
             self.print(*map(toned, wording.remarks(event)))
         elif isinstance(event, TurnResult):
             self._running.clear()
@@ -168,13 +179,16 @@ class View:
         if (seconds := time.monotonic() - call.since) >= 2:
             line.append(f" {seconds:.0f}s", "dim")
         if result.diff and result.diff != self._asked_diff:
-            lines = hunk_lines(parse_diff(result.diff))
+            lines = []
+            for diff in (diffs := parse_diffs(result.diff)):
+                lines += diff_lines(diff, has_header=len(diffs) > 1 or not diff.hunks)
             if len(lines) > DIFF_LINES:
-                lines[DIFF_LINES:] = [styled(says.more_diff_lines(len(lines) - DIFF_LINES), "dim")]
+                lines[DIFF_LINES:] = [
+                    styled(tr("… {count} more lines (/diff)", count=len(lines) - DIFF_LINES), "dim")
+                ]
             return [line, Text("\n").join(lines)]
         if result.denied or (result.ok and result.name not in ("bash", "process")):
             return [line]
-        tail = output_of(result).splitlines()
-        if result.name == "bash" and result.exit_code == 0:
-            tail = tail[:-1]  # the last line states the exit code, which the green mark has shown
+        marked = tr("[exit code {exit_code}]", exit_code=0)  # the green mark has said that
+        tail = [text for text in output_of(result).splitlines() if text != marked]
         return [line, *(styled(f"  {text[:200]}", "dim") for text in tail[-4:])]

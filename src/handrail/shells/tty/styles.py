@@ -12,7 +12,7 @@ from rich.text import Text
 from handrail.core.approval import Question
 from handrail.core.language import tr
 from handrail.core.text import printable
-from handrail.text.diffs import FileDiff, parse_diff
+from handrail.text.diffs import FileDiff, parse_diffs
 from handrail.text.lines import Line
 
 TONES = {"plain": "", "dim": "dim", "good": "green", "warning": "yellow", "bad": "red"}
@@ -28,8 +28,8 @@ def toned(line: Line, prefix: str = "") -> Text:
     return styled(prefix + line.text, TONES[line.tone])
 
 
-def hunk_lines(diff: FileDiff) -> list[Text]:
-    lines = []
+def diff_lines(diff: FileDiff, has_header: bool = True) -> list[Text]:
+    lines = [styled(diff.header, "bold")] if has_header else []
     for hunk in diff.hunks:
         lines.append(styled(hunk.position, "cyan"))
         for line in hunk.lines:
@@ -39,8 +39,7 @@ def hunk_lines(diff: FileDiff) -> list[Text]:
 
 
 def whole_diff(patch: str) -> Text:
-    diff = parse_diff(patch)
-    return Text("\n").join([styled(diff.header, "bold"), *hunk_lines(diff)])
+    return Text("\n").join(line for diff in parse_diffs(patch) for line in diff_lines(diff))
 
 
 def question_card(question: Question) -> list[RenderableType]:

@@ -12,6 +12,7 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import draft_of, is_command, is_message
 from handrail.conversation.recovery import missing_ending
 from handrail.conversation.resuming import resumed_mode, resumed_model, resumed_planning
+from handrail.conversation.reviewing import Review, Scope
 from handrail.conversation.updates import Copied, Draft, Failed, Menu, Shown, State, Update
 from handrail.conversation.worktrees import enter_worktree
 from handrail.core.approval import Question
@@ -58,6 +59,7 @@ class WebConversation:
         self.transcript = Transcript()
         self.menu: Menu | None = None
         self.attached: Conversation | None = None
+        self.reviews: dict[Scope, Review] = {}
         self.revision = 0
         """Counts what may have changed the files or the turns."""
         self._settings = self._stored_settings = settings

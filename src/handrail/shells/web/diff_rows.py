@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from handrail.core.text import printable
 from handrail.shells.web import html
-from handrail.text.diffs import DiffLine, FileDiff, Hunk, parse_diff
+from handrail.text.diffs import DiffLine, FileDiff, Hunk, parse_diffs
 
 PART_ROWS = 400
 LONG_RUN = 100
 INTERLEAVED_LINES = 20
-FILE_START = re.compile(r"(?m)^(?=--- .*\n\+\+\+ .*\n@@)")
 
 
 class Row(NamedTuple):
@@ -27,12 +26,7 @@ class Row(NamedTuple):
 
 def patch_rows(patches: Sequence[str]) -> Iterator[Row]:
     """Unified diffs, each under its file's name."""
-    for patch in filter(None, (piece for each in patches for piece in FILE_START.split(each))):
-        try:
-            parsed = parse_diff(patch)
-        except ValueError:  # a long diff is stored clipped, maybe inside a hunk's header
-            yield Row("note", None, None, patch)
-            continue
+    for parsed in (diff for patch in patches for diff in parse_diffs(patch)):
         if parsed.hunks:
             yield Row("file", None, None, _name(parsed))
             yield from hunk_rows(parsed.path, parsed.hunks)

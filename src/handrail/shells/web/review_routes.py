@@ -5,8 +5,6 @@ from typing import Annotated
 
 import msgspec
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
 
 from handrail.conversation import records, reviewing
 from handrail.conversation.commands.changes import undo_own_turn
@@ -14,10 +12,10 @@ from handrail.conversation.reviewing import Review, Scope
 from handrail.core.events import Direction
 from handrail.shells.web.conversation import WebConversation
 from handrail.shells.web.diff_rows import hunk_rows, part_of
-from handrail.shells.web.exchange import body, json, query
-from handrail.shells.web.hub import Hub
+from handrail.shells.web.exchange import Routes, body, query
 
 KEPT_REVIEWS = 12
+routes = Routes()
 
 
 class UndoRequest(msgspec.Struct):
@@ -35,71 +33,59 @@ class FileRequest(msgspec.Struct):
     hunk: int | None = None
 
 
-class ReviewRoutes:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
-        self._reviews: dict[tuple[str, Scope], Review] = {}
+@routes.add("GET", "/turns")
+async def _turns(shown: WebConversation, request: Request) -> object:
+    turns = await asyncio.to_thread(records.own_turns, shown.settings, shown.id)
+    return [
+        {"id": past.turn, "title": past.title, "undone": past.undone, "is_partial": past.is_partial}
+        for past in turns
+    ]
 
-    def routes(self) -> list[Route]:
-        return [
-            Route("/turns", self._turns),
-            Route("/review", self._files),
-            Route("/review/ref", self._default_ref),
-            Route("/review/diff", self._diff),
-            Route("/review/take-back", self._take_back, methods=["POST"]),
-            Route("/undo", self._undo, methods=["POST"]),
-        ]
 
-    def _shown(self, request: Request) -> WebConversation:
-        return self._hub.find(request.path_params["id"])
+@routes.add("GET", "/review/ref")
+async def _default_ref(shown: WebConversation, request: Request) -> str:
+    return await asyncio.to_thread(reviewing.default_ref, shown.settings)
 
-    async def _turns(self, request: Request) -> Response:
-        shown = self._shown(request)
-        turns = await asyncio.to_thread(records.own_turns, shown.settings, shown.id)
-        return json(
-            [
-                {"id": past.turn, "title": past.title, "undone": past.undone, "is_partial": past.is_partial}
-                for past in turns
-            ]
-        )
 
-    async def _default_ref(self, request: Request) -> Response:
-        return json(await asyncio.to_thread(reviewing.default_ref, self._shown(request).settings))
+@routes.add("GET", "/review")
+async def _files(shown: WebConversation, request: Request) -> object:
+    return (await _open(shown, query(request, Scope))).files
 
-    async def _files(self, request: Request) -> Response:
-        return json((await self._open(self._shown(request), query(request, Scope))).files)
 
-    async def _diff(self, request: Request) -> Response:
-        wanted = query(request, FileRequest)
-        review = await self._review_for(self._shown(request), wanted)
+@routes.add("GET", "/review/diff")
+async def _diff(shown: WebConversation, request: Request) -> object:
+    wanted = query(request, FileRequest)
+    review = await _review_for(shown, wanted)
 
-        def read() -> Response:
-            file = review.read(wanted.path, wanted.version)
-            return json(
-                file._asdict() | {"hunks": None} | part_of(hunk_rows(wanted.path, file.hunks), wanted.part)
-            )
+    def read() -> object:
+        file = review.read(wanted.path, wanted.version)
+        return file._asdict() | {"hunks": None} | part_of(hunk_rows(wanted.path, file.hunks), wanted.part)
 
-        return await asyncio.to_thread(read)
+    return await asyncio.to_thread(read)
 
-    async def _take_back(self, request: Request) -> Response:
-        wanted, shown = await body(request, FileRequest), self._shown(request)
-        review = await self._review_for(shown, wanted)
-        await reviewing.take_back(shown.conversation, review, wanted.path, wanted.version, wanted.hunk)
-        return json()
 
-    async def _undo(self, request: Request) -> Response:
-        wanted = await body(request, UndoRequest)
-        await undo_own_turn(self._shown(request).conversation, wanted.direction, wanted.force, wanted.turn)
-        return json()
+@routes.add("POST", "/review/take-back")
+async def _take_back(shown: WebConversation, request: Request) -> None:
+    wanted = await body(request, FileRequest)
+    review = await _review_for(shown, wanted)
+    await reviewing.take_back(shown.conversation, review, wanted.path, wanted.version, wanted.hunk)
 
-    async def _review_for(self, shown: WebConversation, wanted: FileRequest) -> Review:
-        scope = Scope(wanted.turn, wanted.ref)
-        return self._reviews.get((shown.id, scope)) or await self._open(shown, scope)
 
-    async def _open(self, shown: WebConversation, scope: Scope) -> Review:
-        review = await asyncio.to_thread(reviewing.open_review, shown.settings, shown.id, scope)
-        self._reviews.pop((shown.id, scope), None)
-        self._reviews[shown.id, scope] = review
-        if len(self._reviews) > KEPT_REVIEWS:
-            del self._reviews[next(iter(self._reviews))]
-        return review
+@routes.add("POST", "/undo")
+async def _undo(shown: WebConversation, request: Request) -> None:
+    wanted = await body(request, UndoRequest)
+    await undo_own_turn(shown.conversation, wanted.direction, wanted.force, wanted.turn)
+
+
+async def _review_for(shown: WebConversation, wanted: FileRequest) -> Review:
+    scope = Scope(wanted.turn, wanted.ref)
+    return shown.reviews.get(scope) or await _open(shown, scope)
+
+
+async def _open(shown: WebConversation, scope: Scope) -> Review:
+    review = await asyncio.to_thread(reviewing.open_review, shown.settings, shown.id, scope)
+    shown.reviews.pop(scope, None)
+    shown.reviews[scope] = review
+    if len(shown.reviews) > KEPT_REVIEWS:
+        del shown.reviews[next(iter(shown.reviews))]
+    return review
