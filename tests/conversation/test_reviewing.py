@@ -104,6 +104,29 @@ async def test_a_file_is_taken_back_to_a_git_ref(project, converse):
     assert project.read("a") == "two\n"
 
 
+async def test_what_git_holds_only_a_stand_in_for_is_not_taken_back(project, converse):
+    project.write(".gitattributes", "a filter=lfs\n")
+    project.write("a", "pointer\n")
+    project.commit()
+    project.write("a", "content\n")
+    conversation = converse()
+    review = review_of(conversation, ref="main")
+
+    with pytest.raises(HandrailError, match="cannot be taken back"):
+        await take_back(conversation, review, "a", review.files[0].version)
+
+
+async def test_a_file_that_git_cannot_read_is_not_taken_for_empty(project, converse):
+    project.write("a", "one\n")
+    project.commit()
+    project.write("a", "other\n")
+    blob = project.git("rev-parse", "HEAD:a").strip()
+    (project.dir / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    with pytest.raises(HandrailError, match=blob):
+        review_of(converse(), ref="main")
+
+
 async def test_an_undo_or_a_rewind_that_names_its_turn_reaches_no_other(project, converse):
     conversation = converse(
         *(step for name in "ab" for step in (calls("bash", command=f"touch {name}"), says("ok")))

@@ -2,7 +2,7 @@
 
 import os
 
-from handrail.workspace.checkpoints.objects import Objects
+from handrail.workspace.checkpoints.sides import blob_of
 from handrail.workspace.checkpoints.snapshot import Version
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.worktrees.work import Work
@@ -18,18 +18,10 @@ def point_at_source(work: Work, copy: Worktree) -> dict[str, Version]:
     objects, moved = Store(copy.settings).objects, {}
     with objects:
         for change in work.changes:
-            if change.after and old in (text := _text_of(objects, change.after)):
+            if not (change.after and blob_of(change.after)):
+                continue
+            text = objects.read_small(change.after.blob, MOST_BYTES)
+            if text and old in text and b"\0" not in text:
                 blob = objects.add(text.replace(old, new))
                 change.after = moved[change.path] = Version(blob, change.after.mode)
     return moved
-
-
-def _text_of(objects: Objects, version: Version) -> bytes:
-    """Empty for a folder, or a large or binary file."""
-    if version.is_folder or not version.is_kept:
-        return b""
-    text = b""
-    for chunk in objects.chunks(version.blob):
-        if b"\0" in chunk or len(text := text + chunk) > MOST_BYTES:
-            return b""
-    return text

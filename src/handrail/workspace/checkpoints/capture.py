@@ -98,7 +98,7 @@ class Capture:
         for folder in self.folders:
             _recall(folder, cache)
         new = self._unknown()
-        if len(new) > FEW_FILES or sum(folder.files[index][2] for folder, index in new) > scope.limit // 100:
+        if len(new) > FEW_FILES or sum(folder.size_at(index) for folder, index in new) > scope.limit // 100:
             self._borrow_from_git(new)
         guarded = self._guard()
         guarded += self._copy()
@@ -157,7 +157,7 @@ class Capture:
                 matches.append((folder, index, blob.decode()))
         sizes = self._objects.git.sizes([id for _, _, id in matches])
         for (folder, index, id), size in zip(matches, sizes, strict=True):
-            if size == folder.files[index][2]:  # else git converted its line ends, or lacks the object
+            if size == folder.size_at(index):  # else git converted its line ends, or lacks the object
                 folder.blobs[index], folder.free[index] = id, True
 
     def _indexed(self, work_tree: bytes) -> dict[bytes, bytes]:
@@ -189,20 +189,18 @@ class Capture:
             for index, blob in enumerate(folder.blobs)
             if not (folder.free[index] or (self._since and blob))
         ]
-        stored = sum(folder.files[index][2] for folder, index in files if _is_stored(folder.blobs[index]))
+        stored = sum(folder.size_at(index) for folder, index in files if _is_stored(folder.blobs[index]))
         room = min(self._scope.limit, stored + shutil.disk_usage(self._objects.git.folder).free // 2)
         guarded: list[str] = []
-        if sum(folder.files[index][2] for folder, index in files) > room:
-            sizes = {
-                folder.path_of(folder.files[index][0]): folder.files[index][2] for folder, index in files
-            }
+        if sum(folder.size_at(index) for folder, index in files) > room:
+            sizes = {folder.path_at(index): folder.size_at(index) for folder, index in files}
             guarded = choose_guarded(
                 sizes, room, [str(each) for each in (self._scope.workspace, *self._scope.outside)]
             )
         left_out = set(guarded)
         whole = {folder.path for folder in self.folders if left_out and enclosing(folder.path, left_out)}
         for folder, index in files:
-            if left_out and (folder.path in whole or folder.path_of(folder.files[index][0]) in left_out):
+            if left_out and (folder.path in whole or folder.path_at(index) in left_out):
                 folder.blobs[index] = f"{UNKEPT}{folder.files[index][3]}"
             elif folder.blobs[index].startswith(UNKEPT):
                 folder.blobs[index] = ""
@@ -212,7 +210,7 @@ class Capture:
         """Store the files that are new, and return those that cannot be read."""
         new = self.copied = self._unknown()
         unreadable, done = [], 0
-        total = sum(folder.files[index][2] for folder, index in new)
+        total = sum(folder.size_at(index) for folder, index in new)
         for folder, index in new:
             self._progress(done, total)
             name, mode, size, stamp = folder.files[index]

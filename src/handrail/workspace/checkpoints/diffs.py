@@ -72,11 +72,14 @@ def patches(objects: Objects, changes: Sequence[Change], encodings: Sequence[str
 def merge(
     objects: Objects, base: Version | None, ours: Version | None, theirs: Version | None
 ) -> Version | None:
-    """`ours` with the lines that `theirs` changed in `base`. None if they conflict, or are not all text."""
+    """`ours` with the lines that `theirs` changed in `base`. None if they conflict, or are not all files."""
     if not (base and ours and theirs) or any(
         not blob_of(version) or version.mode == LINK for version in (base, ours, theirs)
     ):
         return None
+    mode = ours.mode if theirs.mode == base.mode else theirs.mode
+    if len({base.blob, ours.blob, theirs.blob}) < 3:
+        return Version(theirs.blob if ours.blob == base.blob else ours.blob, mode)
     drafts = [objects.git.folder / "drafts" / os.urandom(8).hex() for _ in range(3)]
     blobs = (ours.blob, base.blob, theirs.blob)
     try:
@@ -94,7 +97,7 @@ def merge(
     finally:
         for draft in drafts:
             draft.unlink(missing_ok=True)
-    return Version(objects.add(merged), ours.mode if theirs.mode == base.mode else theirs.mode)
+    return Version(objects.add(merged), mode)
 
 
 def renames(objects: Objects, changes: Sequence[Change]) -> dict[str, str]:

@@ -145,6 +145,15 @@ class Objects:
     def read(self, id: str) -> bytes:
         return b"".join(self.chunks(id))
 
+    def read_small(self, id: str, most: int) -> bytes | None:
+        """None if it has over `most` bytes."""
+        data = bytearray()
+        for chunk in self.chunks(id):
+            data += chunk
+            if len(data) > most:
+                return None
+        return bytes(data)
+
     def chunks(self, id: str) -> Iterator[bytes]:
         """Yield an object's content, and raise at the end if it is not what was stored."""
         if is_linked(id):

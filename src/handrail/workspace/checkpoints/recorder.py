@@ -7,11 +7,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec.structs import replace
 
 from handrail.core.access import Write
+from handrail.core.blocking import uninterrupted
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.hooks import Hook
@@ -39,8 +40,6 @@ RECALLED_TURNS = 30
 WORK_THROUGH_JOBS = ("process", "browser")
 """Tools that write only by way of a job, which the sandbox already confines."""
 FAILURES = (CheckpointError, OSError, EOFError)
-A = TypeVar("A")
-T = TypeVar("T")
 
 
 class Recorder(Hook):
@@ -86,7 +85,7 @@ class Recorder(Hook):
         """The turn's files up to now. None if it has no checkpoint, as before its first call that may write."""
         if self._recording:
             with contextlib.suppress(*FAILURES):
-                return await _uninterrupted(self._recording.sofar, is_stale)
+                return await uninterrupted(asyncio.to_thread(self._recording.sofar, is_stale))
         return None
 
     @contextlib.asynccontextmanager
@@ -134,7 +133,7 @@ class Recorder(Hook):
         elif self._recording:
             try:
                 for file in self._files_of(invocation):
-                    await _uninterrupted(self._recording.save_original, file)
+                    await uninterrupted(asyncio.to_thread(self._recording.save_original, file))
             except FAILURES as error:
                 await self._gate.losses.require_without_checkpoint(invocation, str(error))
         self._start(is_command=not _is_file_tool(invocation))
@@ -284,13 +283,13 @@ class Recorder(Hook):
         try:
             if len(self._jobs.all()) > self._job_count:
                 with contextlib.suppress(*FAILURES):
-                    await _uninterrupted(self._recording.claim_for_new_job, self._since)
+                    await uninterrupted(asyncio.to_thread(self._recording.claim_for_new_job, self._since))
         finally:
             self._recording.stop(is_command, self._has_jobs)
 
     async def _finish(self, turn: Turn, result: TurnResult, recording: "Recording") -> TurnResult:
         try:
-            await _uninterrupted(recording.finish, self._has_jobs)
+            await uninterrupted(asyncio.to_thread(recording.finish, self._has_jobs))
         except FAILURES as error:
             text = tr(
                 "The turn's changes could not be listed ({error}). Its first checkpoint is kept for undo.",
@@ -334,13 +333,3 @@ def _blob(version: "Version | None") -> str:
 def _is_file_tool(invocation: Invocation) -> bool:
     """Whether the call declares every path that it writes."""
     return not is_command(invocation) and any(isinstance(access, Write) for access in invocation.access)
-
-
-async def _uninterrupted(work: Callable[[A], T], argument: A) -> T:
-    """Run `work` in a thread, and let it finish even if the turn is stopped: two must not use the store at once."""
-    working = asyncio.ensure_future(asyncio.to_thread(work, argument))
-    try:
-        return await asyncio.shield(working)
-    except asyncio.CancelledError:
-        await asyncio.wait([working])
-        raise

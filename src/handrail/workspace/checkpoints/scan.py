@@ -48,6 +48,12 @@ class Folder(Struct):
     def path_of(self, name: bytes) -> str:
         return joined(self.path, os.fsdecode(name))
 
+    def path_at(self, index: int) -> str:
+        return self.path_of(self.files[index][0])
+
+    def size_at(self, index: int) -> int:
+        return self.files[index][2]
+
     def walk(self) -> Iterator["Folder"]:
         """This folder and all in it, the shallowest first."""
         queue = [self]

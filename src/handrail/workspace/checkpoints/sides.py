@@ -148,11 +148,4 @@ def _text_notes(sides: Sides) -> list[str]:
 def _read(objects: Objects, version: Version | None) -> bytes | None:
     if version is None or version.is_folder:
         return b""
-    if not blob_of(version):
-        return None
-    data = bytearray()
-    for chunk in objects.chunks(version.blob):
-        data += chunk
-        if len(data) > MAX_BYTES:
-            return None
-    return bytes(data)
+    return objects.read_small(version.blob, MAX_BYTES) if blob_of(version) else None

@@ -9,17 +9,18 @@ from typing import NamedTuple
 from handrail.core.errors import SettingsError
 from handrail.core.events import FileChange
 from handrail.core.language import tr
-from handrail.safety.user_repo import user_repo
+from handrail.safety.environment import own_program
+from handrail.safety.repositories import enclosing_repository
+from handrail.safety.user_repo import OFFLINE, QUIETLY, user_repo
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs
-from handrail.workspace.checkpoints.capture import Capture
-from handrail.workspace.checkpoints.git import split
+from handrail.workspace.checkpoints.git import Git, split
 from handrail.workspace.checkpoints.records import Record
-from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version, enclosing
+from handrail.workspace.checkpoints.snapshot import UNKEPT, Change, Snapshot, Trees, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
 
 DEFAULT_BRANCHES = ("origin/HEAD", "main", "master", "trunk", "develop", "HEAD")
-RAW_DIFF = ("diff", "--raw", "--no-abbrev", "--no-renames", "--relative", "-z")
+DIFF = ("diff", "--no-renames", "--relative", "-z")
 
 
 class Span(NamedTuple):
@@ -54,13 +55,9 @@ class Spans:
             raise SettingsError(
                 tr("{ref} is no git branch, tag or commit that shares history with this one.", ref=ref)
             )
-        listed = self._git(*RAW_DIFF, base, "--")
         untracked = self._git("ls-files", "--others", "--exclude-standard", "-z")
         with self._store.locked():
-            fields, earlier = split(listed), dict.fromkeys(map(os.fsdecode, split(untracked)))
-            for status, path in zip(fields[::2], fields[1::2], strict=True):
-                mode, _, blob = status.decode().removeprefix(":").split()[:3]
-                earlier[os.fsdecode(path)] = self._stored(int(mode, 8), blob)
+            earlier = dict.fromkeys(map(os.fsdecode, split(untracked))) | self._side(base)
             return self._up_to_now(earlier)
 
     def current_branch(self) -> str:
@@ -75,13 +72,9 @@ class Spans:
         """What `ref` has changed since it parted from what is checked out."""
         if not (base := self._fork_point(ref)):
             return []
-        fields, changes = split(self._git(*RAW_DIFF, base, ref, "--")), []
         with self._store.locked():
-            for status, path in zip(fields[::2], fields[1::2], strict=True):
-                old_mode, new_mode, old, new = status.decode().removeprefix(":").split()[:4]
-                before, after = self._stored(int(old_mode, 8), old), self._stored(int(new_mode, 8), new)
-                changes.append(Change(os.fsdecode(path), before, after))
-        return [change for change in changes if change.before != change.after]
+            old, new = self._side(base, ref), self._side(ref, base)
+        return [Change(path, old[path], new[path]) for path in old if old[path] != new[path]]
 
     def since_turns(self, ids: Sequence[str]) -> Span:
         """From before the given checkpoints' changes, the oldest first, to now."""
@@ -124,7 +117,7 @@ class Spans:
 
     def _up_to_now(self, earlier: dict[str, Version | None]) -> Span:
         objects = self._store.objects
-        now = Capture(objects, self._store.scope, None, lambda done, total: None).take()
+        now = self._store.snapshot()
         trees = Trees(objects)
         paths = (path for path in sorted(earlier) if not enclosing(path, now.disposable))
         changes = [Change(path, earlier[path], trees.version(now, path)) for path in paths]
@@ -133,12 +126,34 @@ class Spans:
             diffs.count_lines(objects, changes)
         return Span(now, changes)
 
-    def _stored(self, mode: int, blob: str) -> Version | None:
-        """A file of the user's repository, put in the store. None for a submodule, or no file."""
-        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
-            return None
+    def _side(self, commit: str, *other: str) -> dict[str, Version | None]:
+        """The commit's versions, put in the store, of what differs from the `other` commit or from the workspace.
+
+        A submodule counts as no file. What a filter such as LFS rewrites is not kept, since git holds only a stand-in.
+        """
+        fields = split(self._ask(*DIFF, "--raw", "--no-abbrev", commit, *other, "--"))
+        paths = b"".join(path + b"\0" for path in fields[1::2])
+        filters = split(self._ask("check-attr", "-z", "--stdin", "filter", given=paths))[2::3]
         self._store.objects.git.prepare()
-        return Version.of(mode, self._store.objects.add(self._git("cat-file", "blob", blob)))
+        versions: dict[str, Version | None] = {}
+        for status, path, filter in zip(fields[::2], map(os.fsdecode, fields[1::2]), filters, strict=True):
+            octal, _, blob = status.decode().removeprefix(":").split()[:3]
+            if not (stat.S_ISREG(mode := int(octal, 8)) or stat.S_ISLNK(mode)):
+                versions[path] = None
+            elif filter in (b"unspecified", b"unset"):
+                versions[path] = Version.of(
+                    mode, self._store.objects.add(self._ask("cat-file", "blob", blob))
+                )
+            else:
+                versions[path] = Version.of(mode, UNKEPT + blob)
+        return versions
+
+    def _ask(self, *arguments: str, given: bytes = b"") -> bytes:
+        """As `_git`, but a failure raises: it must not pass for no change, or for an empty file."""
+        root = self._settings.workdir
+        entry = enclosing_repository(root) or root / ".git"
+        git = Git(own_program("git", self._settings), entry)
+        return git(*QUIETLY, f"--work-tree={entry.parent}", *arguments, stdin=given, cwd=root, env=OFFLINE)
 
     def _fork_point(self, ref: str) -> str:
         if ref.startswith("-") or "\0" in ref:

@@ -7,9 +7,8 @@ replaced whole, so reading needs no lock.
 import contextlib
 import fcntl
 import json
-import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +17,7 @@ from msgspec.structs import replace
 from handrail.core.errors import HandrailError
 from handrail.core.events import Remainder
 from handrail.core.language import tr_both, tr_later
+from handrail.project.holdings import own_size
 from handrail.safety.environment import own_program
 from handrail.safety.places import KEY_STORES, resolved, within
 from handrail.safety.repositories import enclosing_repository, git_folders
@@ -176,19 +176,19 @@ class Store:
 
     def trim(self, timeline: Timeline) -> None:
         """Drop the oldest checkpoints if the store is past a cap: well below it, so that it is seldom needed."""
-        packs = _own_size(self.objects.linked.glob("pack/*"))
+        packs = own_size(self.objects.linked / "pack")
         is_full = timeline.size + packs > self._cap or len(timeline.done) > self._max_turns
         if not is_full and timeline.unmeasured < MEASURED_EVERY:
             return
         if len(timeline.done) > self._max_turns:
             self._drop_before(timeline, timeline.kept.index(timeline.done[-self._max_turns * 4 // 5]))
-        elif (size := _own_size(self.folder.rglob("*"))) <= self._cap:
+        elif (size := own_size(self.folder)) <= self._cap:
             timeline.size, timeline.unmeasured = size - packs, 0
             self.save_timeline(timeline)
             return
         while (size := self._sweep(timeline)) > self._cap * 0.8 and len(timeline.kept) > 1:
             self._drop_before(timeline, max(len(timeline.kept) // 4, 1))
-        timeline.size, timeline.unmeasured = size - _own_size(self.objects.linked.glob("pack/*")), 0
+        timeline.size, timeline.unmeasured = size - own_size(self.objects.linked / "pack"), 0
         self.save_timeline(timeline)
 
     def _finish_replacing(self, record: Record) -> None:
@@ -225,7 +225,7 @@ class Store:
         for path in self.folder.glob("*.*"):
             if path.stem not in (*timeline.kept, "timeline") and path.suffix != ".missed":
                 path.unlink()
-        return _own_size(self.folder.rglob("*"))
+        return own_size(self.folder)
 
     def _timeline(self) -> Timeline:
         path = self.folder / "timeline.json"
@@ -239,9 +239,3 @@ def _missed(marker: Path) -> Record:
         title, conversation = json.loads(marker.read_text())
         return replace(record, title=title, conversation=conversation)
     return record
-
-
-def _own_size(paths: Iterable[Path]) -> int:
-    """The room that these take, leaving out links to files that the project has too."""
-    statuses = ((os.lstat(path), path.is_dir()) for path in paths)
-    return sum(status.st_blocks * 512 for status, is_folder in statuses if is_folder or status.st_nlink == 1)

@@ -36,57 +36,41 @@ def apply_work(
 
 @contextlib.contextmanager
 def merging(settings: Settings, work: Work, title: str, conversation: str, turn: str) -> Iterator[Record]:
-    """Give the turn that would merge `work`, and make it at the block's end.
+    """Give the turn that would merge `work`, and make it at the block's end. Raises `Conflict`.
 
     The turn is on record before its first write, so the next use of the store completes it after a kill.
     """
     store = Store(settings)
-    with store.locked() as timeline:
-        record = Record(
-            title, conversation=conversation, head=store.head(), changes=plan_merge(settings, work)
-        )
-        record.turn = turn or record.id
+    with store.locked() as timeline, store.objects:
+        work.copy_into(store.objects)
+        record = Record(title, conversation=conversation, head=store.head())
+        record.changes, record.turn = _Merge(store, work).plan(), turn or record.id
+        diffs.count_lines(store.objects, record.changes)
         yield record
         if not record.changes:
             return
         record.before, timeline.replacing = store.snapshot(), record.id
         store.seal(timeline, record)
-        try:
-            write_plan(settings, record.changes)
-        except HandrailError:
+        if failure := _write(store, record.changes):
             timeline.done.remove(record.id)
-            timeline.replacing = ""
-            store.save_timeline(timeline)
-            raise
         timeline.replacing = ""
         store.save_timeline(timeline)
+        if failure:
+            raise HandrailError(failure)
 
 
-def plan_merge(settings: Settings, work: Work) -> list[Change]:
-    """Work out what the workspace must become, without changing it. Raises `Conflict`."""
-    store = Store(settings)
-    work.copy_into(store.objects)
-    with store.objects:
-        plan = _Merge(store, work).plan()
-        diffs.count_lines(store.objects, plan)
-    return plan
-
-
-def write_plan(settings: Settings, plan: Sequence[Change]) -> None:
-    """If a write fails, the others are taken back."""
-    store = Store(settings)
-    with store.objects:
-        failed = store.disk().put({change.path: change.after for change in plan})
-        for change in plan:
-            if (error := failed.get(change.path)) and not (change.is_folder and change.after is None):
-                store.disk().put({each.path: each.before for each in plan if each.path not in failed})
-                raise HandrailError(
-                    tr(
-                        "Nothing was applied, since {path} could not be written: {error}.",
-                        path=encodable(change.path),
-                        error=error.strerror,
-                    )
-                )
+def _write(store: Store, plan: Sequence[Change]) -> str:
+    """If a write fails, take the others back and say why."""
+    failed = store.disk().put({change.path: change.after for change in plan})
+    for change in plan:
+        if (error := failed.get(change.path)) and not (change.is_folder and change.after is None):
+            store.disk().put({each.path: each.before for each in plan if each.path not in failed})
+            return tr(
+                "Nothing was applied, since {path} could not be written: {error}.",
+                path=encodable(change.path),
+                error=error.strerror,
+            )
+    return ""
 
 
 def is_same(one: Version | None, other: Version | None) -> bool:
@@ -130,14 +114,8 @@ class _Merge:
             self._goals[path] = theirs
         elif is_same(ours, theirs) or is_same(base, theirs):
             self._goals[path] = ours
-        elif base and ours and theirs and all(map(_is_file, (base, ours, theirs))):
-            mode = ours.mode if theirs.mode == base.mode else theirs.mode
-            if len({base.blob, ours.blob, theirs.blob}) < 3:
-                self._goals[path] = Version(theirs.blob if ours.blob == base.blob else ours.blob, mode)
-            elif merged := diffs.merge(self._store.objects, base, ours, theirs):
-                self._goals[path] = merged
-            else:
-                self._conflicts.add(path)
+        elif merged := diffs.merge(self._store.objects, base, ours, theirs):
+            self._goals[path] = merged
         else:
             self._conflicts.add(path)
 
