@@ -1,5 +1,6 @@
 """Whether this machine and these settings are ready for work."""
 
+import contextlib
 import re
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -8,18 +9,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, ModelError
 from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import printable
 from handrail.llm.client import LLMClient
-from handrail.llm.endpoint import resolve
-from handrail.llm.http import open_client
-from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
-from handrail.safety.gate import Gate
-from handrail.safety.sandbox import Sandbox, choose_sandbox
+from handrail.safety.sandbox import Sandbox
 from handrail.safety.sandbox.obstacles import obstacles
 from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
@@ -27,7 +23,7 @@ from handrail.settings.values import table
 from handrail.text.columns import padded
 from handrail.text.privacy import trust_warnings
 from handrail.text.sandbox import bubblewrap_steps
-from handrail.workspace.jobs.table import Jobs
+from handrail.workspace.workspace import Workspace
 
 REMEDIES = {
     "git": tr_later("Install git; without it there is no undo."),
@@ -110,18 +106,6 @@ async def try_model(settings: Settings) -> str:
     )
 
 
-async def ollama_models(settings: Settings) -> list[str]:
-    """The models of the Ollama that runs here, if one does."""
-    import httpx2
-
-    url = resolve(msgspec.structs.replace(settings, model="ollama/any")).base_url + "/api/tags"
-    try:
-        async with open_client(url, settings.environ, 2) as client:
-            return [printable(model["name"]) for model in (await client.get(url)).json()["models"]]
-    except (httpx2.HTTPError, ValueError, KeyError, TypeError):
-        return []
-
-
 def _describe_sandbox(sandbox: Sandbox, settings: Settings) -> Finding:
     reason = sandbox.fallback_reason
     if settings.sandbox == "none":
@@ -143,58 +127,37 @@ def _steps_to_bubblewrap(settings: Settings) -> str:
     return "".join(f"\n    {step}" for step in bubblewrap_steps(obstacles(settings), bwrap.resolve()))
 
 
-async def _try_command(settings: Settings, boundary: Boundary, sandbox: Sandbox) -> Finding:
+async def _try_command(workspace: Workspace, folder: Path) -> Finding:
     """Run one command as the model's are run: through the keeper, in the sandbox and its network."""
-    sandboxed = sandbox.name != "none" and settings.mode != "full"
-    grant = Grant(write=settings.mode != "read-only", network=settings.network, sandboxed=sandboxed)
-    jobs = Jobs(
-        msgspec.structs.replace(settings, keep_jobs=False),
-        boundary,
-        sandbox,
-        Gate(settings, boundary, sandbox).hosts,
-    )
+    grant = workspace.gate.standing_grant()
     try:
-        job = await jobs.run("echo $((6 * 7))", settings.workdir, grant, TRIAL_SECONDS)
-        code, output = job.shell_code, job.output.everything()
+        job = await workspace.jobs.run("echo $((6 * 7))", folder, grant, TRIAL_SECONDS)
     except (HandrailError, OSError) as error:
         return Finding(False, tr("commands: {error}", error=error))
-    finally:
-        await jobs.aclose()
+    code, output = job.shell_code, job.output.everything() or tr("nothing")
     if code == 0 and "42" in output.split():
-        return Finding(
-            True,
-            tr("commands: one ran in the sandbox") if sandboxed else tr("commands: one ran with no sandbox"),
-        )
-    output = output or tr("nothing")
+        if grant.sandboxed and workspace.sandbox.name != "none":
+            return Finding(True, tr("commands: one ran in the sandbox"))
+        return Finding(True, tr("commands: one ran with no sandbox"))
     if code is None:
-        return Finding(
-            False,
-            tr(
-                "commands: `echo` did not end in {seconds} s, and printed: {output}",
-                seconds=TRIAL_SECONDS,
-                output=output,
-            ),
-        )
-    return Finding(
-        False,
-        tr("commands: `echo` ended with exit code {code}, and printed: {output}", code=code, output=output),
-    )
+        text = tr_later("commands: `echo` did not end in {seconds} s, and printed: {output}")
+    else:
+        text = tr_later("commands: `echo` ended with exit code {code}, and printed: {output}")
+    return Finding(False, tr(text, seconds=TRIAL_SECONDS, code=code, output=output))
 
 
 async def examine(settings: Settings) -> AsyncIterator[Finding]:
     for program, remedy in REMEDIES.items():
         path = own_program(program, settings)
         yield Finding(bool(path), f"{program}: {path or tr('not found. {remedy}', remedy=tr(remedy))}")
-    boundary = Boundary(settings)
     try:
-        sandbox = choose_sandbox(settings, boundary)
+        workspace = Workspace(msgspec.structs.replace(settings, keep_jobs=False))
     except HandrailError as error:
         yield Finding(False, tr("sandbox: {name}", name=error) + _steps_to_bubblewrap(settings))
     else:
-        yield _describe_sandbox(sandbox, settings)
-        yield await _try_command(settings, boundary, sandbox)
-    finally:
-        boundary.close()
+        async with contextlib.aclosing(workspace.jobs):
+            yield _describe_sandbox(workspace.sandbox, settings)
+            yield await _try_command(workspace, settings.workdir)
     try:
         yield Finding(True, tr("model: {value}", value=await try_model(settings)))
     except HandrailError as error:

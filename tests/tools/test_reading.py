@@ -78,3 +78,14 @@ async def test_a_pattern_is_never_an_option(project, call):
 
     assert (await call("grep", pattern="--files", context=1)).output == "a.txt-1-before\na.txt:2:--files"
     assert "regex" in (await call("grep", pattern="(")).output
+
+
+async def test_no_listing_or_suggestion_names_a_file_that_a_rule_denies(project, tools_with):
+    for name in ("secrets/prod.key", "prod.txt", "prod.pem"):
+        project.write(name, "x\n")
+    call = tools_with(deny=["read(secrets/**)", "read(*.pem)"])
+
+    listing, miss = await call("list_dir"), await call("read", path="prod.ke")
+
+    assert listing.output == "prod.txt\n[Entries that a rule protects are not listed.]"
+    assert "does not exist" in miss.output and "prod.key" not in miss.output and "prod.pem" not in miss.output

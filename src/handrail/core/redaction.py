@@ -20,6 +20,7 @@ from handrail.core.secrets import (
     seems_real,
     url_passwords,
 )
+from handrail.core.text import shared_start
 
 T = TypeVar("T")
 Span = tuple[int, int, str]
@@ -124,12 +125,12 @@ class Redactor:
         """Find whole values, and the start or the end of one that a cut went through."""
         for value, name in self._anywhere.items():
             for start in _places(value[:SHORTEST], text):
-                end = start + _shared(value, text[start : start + len(value)])
+                end = start + shared_start(value, text[start : start + len(value)])
                 if end - start == len(value) or _is_fragment(text[start:end], text[end : end + 1]):
                     yield start, end, name
             for place in _places(value[-SHORTEST:], text):
                 end = place + SHORTEST
-                start = end - _shared(value[::-1], text[max(end - len(value), 0) : end][::-1])
+                start = end - shared_start(value[::-1], text[max(end - len(value), 0) : end][::-1])
                 if _is_fragment(text[start:end], text[max(start - 1, 0) : start]):
                     yield start, end, name
 
@@ -210,12 +211,6 @@ def _places(part: str, text: str) -> Iterator[int]:
     while place >= 0:
         yield place
         place = text.find(part, place + 1)
-
-
-def _shared(first: str, second: str) -> int:
-    """How many characters the two start with alike."""
-    differing = (index for index, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
-    return next(differing, min(len(first), len(second)))
 
 
 def _is_fragment(part: str, neighbour: str) -> bool:

@@ -23,6 +23,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], encodable(text).replace("\r\n", "\n"))
 
 
+def shared_start(first: str, second: str) -> int:
+    """How many characters the two start with alike."""
+    differing = (index for index, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(first), len(second)))
+
+
 def error_lines(text: str, room: int) -> str:
     """Return the first distinct lines that report an error, each with its line end, in `room` characters."""
     lowered = text.lower()

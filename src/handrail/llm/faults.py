@@ -184,7 +184,7 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     quotas = re.findall(r"quotaId\W+([\w-]+)", str(error.get("details")))  # Gemini
     words = f"{code or ''} {error.get('type') or ''} {message} {' '.join(quotas)}".strip().lower()
     words = re.sub(r"(?<=\d),(?=\d{3})", "", words)
-    wait = _retry_after(headers)
+    wait = retry_after(headers)
     if wait is None:
         wait = _delay_in(f"{error.get('details')} {_message(error)}"[:20_000].lower())
     named = re.search(WINDOW, f"{words} n_ctx {error.get('n_ctx')}")
@@ -266,7 +266,7 @@ def _message(error: dict[str, Any]) -> str:
     return " ".join(str(part) for part in (said, cause) if part)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     from email.utils import parsedate_to_datetime
 
     with contextlib.suppress(KeyError, ValueError):

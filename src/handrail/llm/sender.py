@@ -116,16 +116,12 @@ class Sender:
         elif fault.kind in ("rejected", "model"):
             left_out = self.wire.adapt(fault, request)
             if left_out == "effort" and endpoint.effort:
-                emit(
-                    Notice(
-                        tr(
-                            "{name} refused the chosen effort, so it is left out: {fault}",
-                            name=endpoint.name,
-                            fault=fault,
-                        ),
-                        "warning",
-                    )
+                text = tr(
+                    "{name} refused the chosen effort, so it is left out: {fault}",
+                    name=endpoint.name,
+                    fault=fault,
                 )
+                emit(Notice(text, "warning"))
         # A request beside this one may have done the learning.
         return fault.kind in ("protocol", "rejected", "model") and self.wire.encode(request) != body
 
@@ -156,11 +152,11 @@ class Sender:
         )
         if endpoint.protocol != "ollama" and request.was_cut(reply.usage.input_tokens, body):
             cause = tr(
-                "{host} counted {input_tokens:,} tokens in a prompt of about {request:,}, so it seems to "
+                "{host} counted {input_tokens:,} tokens in a prompt of about {estimate:,}, so it seems to "
                 "have cut the prompt. Give the server a larger window, or tell handrail its size.",
                 host=endpoint.host,
                 input_tokens=usage.input_tokens,
-                request=request.tokens(),
+                estimate=request.tokens(),
             )
             how = tr("--context-window does that. For Ollama, use -m ollama/NAME.")
             self._warn(emit, "cut", Advice(cause, how, (Remedy("context_window"),)))

@@ -18,6 +18,7 @@ from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, T
 from handrail.llm.faults import Fault
 from handrail.llm.request import Request
 from handrail.llm.sender import Sender
+from handrail.text.wording import one_line
 
 FIRST_GUESSES = 4
 """The newest items are tried one by one, since a refused request is free and an accepted one is not."""
@@ -51,12 +52,8 @@ class Withholding:
         outcome = await self._try(request, (), emit)
         if isinstance(outcome, Fault) and _blocks_reply(outcome):
             host = self._sender.endpoint.host
-            emit(
-                Notice(
-                    tr("The content filter of {host} blocked a reply; asking for another.", host=host),
-                    "warning",
-                )
-            )
+            text = tr("The content filter of {host} blocked a reply; asking for another.", host=host)
+            emit(Notice(text, "warning"))
             request = request.followed_by(UserMessage(notes=(REPLY_BLOCKED,)))
             outcome = await self._try(request, (), emit)
         if isinstance(outcome, Fault):
@@ -168,17 +165,13 @@ class Withholding:
         self._keys.update(item.key for item in items)
         host, said = self._sender.endpoint.host, str(refusal).rstrip(".")
         for item in items:
-            emit(
-                Notice(
-                    tr(
-                        "{host} refused {label}, so it is withheld from the model: {said}.",
-                        host=host,
-                        label=item.label,
-                        said=said,
-                    ),
-                    "warning",
-                )
+            text = tr(
+                "{host} refused {label}, so it is withheld from the model: {said}.",
+                host=host,
+                label=item.label,
+                said=said,
             )
+            emit(Notice(text, "warning"))
 
     def _last_reply(self, history: Sequence[Message]) -> AssistantMessage | None:
         name = self._sender.endpoint.name
@@ -250,8 +243,7 @@ def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
 
 
 def _opening(text: str) -> str:
-    line = " ".join(text[:200].split())
-    return f'"{line}"' if len(line) <= 50 else f'"{line[:49]}…"'
+    return f'"{one_line(text, 50)}"'
 
 
 def _without(keys: Collection[str], message: Message) -> Message:

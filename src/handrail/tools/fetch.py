@@ -95,7 +95,7 @@ class FetchTool:
                 async with (
                     asyncio.timeout(SECONDS),
                     open_client(url, {"all_proxy": proxy.url}, SECONDS) as client,
-                    client.stream("GET", url, headers={"user-agent": "handrail"}) as response,
+                    client.stream("GET", url) as response,
                 ):
                     async for chunk in response.aiter_bytes():
                         if len(data := data + chunk) > MAX_BYTES:

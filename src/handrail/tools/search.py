@@ -52,15 +52,17 @@ class SearchTools:
             raise ToolError(tr_both("{path} is a file; read it instead.", path=path))
         ignored = await self._ripgrep.ignored_in(folder)
         entries = sorted(os.scandir(folder), key=lambda entry: (not entry.is_dir(), entry.name.lower()))
+        allowed = (entry for entry in entries if not self._gate.hides_name(folder / entry.name))
         lines = [
             f"{_described(entry)} (ignored)" if entry.name in ignored else _described(entry)
-            for entry in entries[:MAX_NAMES]
+            for entry in itertools.islice(allowed, MAX_NAMES)
         ]
-        return (
-            "\n".join(map(readable, lines)) + _cut(len(lines), len(entries), False, "entries")
-            if lines
-            else "The folder is empty."
-        )
+        text = "\n".join(map(readable, lines))
+        if len(lines) == MAX_NAMES:
+            return text + _cut(len(lines), len(entries), False, "entries")
+        if len(lines) < len(entries):
+            return f"{text}\n[Entries that a rule protects are not listed.]".lstrip()
+        return text or "The folder is empty."
 
     async def glob(self, invocation: Invocation, pattern: str, path: str = ".") -> str:
         """Find files by name, such as src/**/*.py."""

@@ -13,14 +13,14 @@ from handrail.core.decoding import declared_encoding
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
 from handrail.workspace import textfile
+from handrail.workspace.diffing import unified_diff
 from handrail.workspace.extraction import is_document
 from handrail.workspace.matching import Plan, plan_edit, plan_hunks, plan_insertion
 from handrail.workspace.notebook import open_text
 from handrail.workspace.patch import Hunk
 from handrail.workspace.paths import Paths
-from handrail.workspace.review import new_syntax_error, unified_diff
 from handrail.workspace.seen import Seen
-from handrail.workspace.slips import escaped_line_ends, refuse_slips
+from handrail.workspace.slips import escaped_line_ends, new_syntax_error, refuse_slips
 from handrail.workspace.textfile import TextFile, is_binary, known_encoding
 
 

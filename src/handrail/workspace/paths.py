@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 from handrail.core.decoding import decode_lines
@@ -16,10 +17,13 @@ _SPACES_AND_QUOTES = re.compile(r"""[\s\u200b\ufeff'"‘’“”]""")
 
 
 class Paths:
-    def __init__(self, settings: Settings, boundary: Boundary, private_tmp: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, boundary: Boundary, hides_name: Callable[[Path], bool], private_tmp: bool
+    ) -> None:
         self.root = settings.workdir
         self._home = settings.user_home
         self._boundary = boundary
+        self._hides_name = hides_name
         self._copy = settings.copy
         self._private_tmp = private_tmp
 
@@ -63,9 +67,8 @@ class Paths:
         names = difflib.get_close_matches(
             path.name.lower(), {file.name.lower() for file in known}, cutoff=0.7
         )
-        near = dict.fromkeys(
-            self.shown(file) for name in names for file in known if file.name.lower() == name
-        )
+        alike = (file for name in names for file in known if file.name.lower() == name)
+        near = dict.fromkeys(self.shown(file) for file in alike if not self._hides_name(file))
         if near:
             return ToolError(
                 tr_both(

@@ -1,13 +1,16 @@
 """Slips by which a model would damage a file while believing that it had only changed it."""
 
 import itertools
+import json
 import re
+import warnings
 from pathlib import Path
 
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
 from handrail.workspace.textfile import LINE_END, STRAY_BYTE
 
+MAX_PARSED_CHARACTERS = 2_000_000
 TABLES = {"", ".tsv", ".tab", ".txt", ".csv", ".dat", ".data", ".log", ".sql", ".out", ".conll", ".conllu"}
 """Files whose lines may really start with a number and a tab."""
 # Left uncompiled, since many runs change no file.
@@ -120,3 +123,29 @@ def _stands_for_code(line: str) -> bool:
         return False
     clauses = (" ".join(re.findall(r"\w+", each.lower())) for each in re.split(r"[(（,，]| - ", line))
     return bool(re.fullmatch(_PLACEHOLDER, next(filter(None, clauses), "")))
+
+
+def new_syntax_error(path: Path, before: str | None, after: str) -> str:
+    error = _syntax_error(path, after) if len(after) <= MAX_PARSED_CHARACTERS else ""
+    return error if error and (before is None or not _syntax_error(path, before)) else ""
+
+
+def _syntax_error(path: Path, text: str) -> str:
+    import ast
+    import tomllib
+
+    allows_comments = re.match(r"(ts|js)config|\.eslintrc|devcontainer", path.name) or ".vscode" in path.parts
+    try:
+        match path.suffix.lower():
+            case ".py" | ".pyi":
+                with warnings.catch_warnings(action="ignore"):
+                    ast.parse(text)
+            case ".json" if not allows_comments:
+                json.loads(text)
+            case ".toml":
+                tomllib.loads(text)
+    except SyntaxError as error:
+        return tr_both("{error}, at line {line}", error=error.msg, line=error.lineno)
+    except (ValueError, RecursionError, MemoryError) as error:
+        return str(error)
+    return ""

@@ -15,4 +15,4 @@ class Workspace:
         self.gate = Gate(settings, self.boundary, self.sandbox)
         self.jobs = Jobs(settings, self.boundary, self.sandbox, self.gate.hosts)
         self.gate.is_open_to_commands = self.jobs.can_read
-        self.paths = Paths(settings, self.boundary, self.sandbox.can_mount)
+        self.paths = Paths(settings, self.boundary, self.gate.hides_name, self.sandbox.can_mount)

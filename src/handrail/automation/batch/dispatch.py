@@ -16,10 +16,10 @@ import dask
 import distributed
 import msgspec
 
-from handrail.automation.batch.attempt import Report, Row, packed, run_task
 from handrail.automation.batch.meter import Client, read_spending
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import Task
+from handrail.automation.batch.worker import Report, Row, packed, run_task
 from handrail.conversation.resuming import full_model_name, with_model
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr

@@ -11,10 +11,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from handrail.automation.batch.attempt import Row
 from handrail.automation.batch.dispatch import Dispatcher, connect, servers_with_secrets
 from handrail.automation.batch.results import Results
 from handrail.automation.batch.tasks import read_tasks
+from handrail.automation.batch.worker import Row
 from handrail.core.errors import SettingsError
 from handrail.core.events import EXIT_CODES
 from handrail.core.language import tr
@@ -24,6 +24,9 @@ from handrail.settings.table import Settings
 from handrail.settings.trust import require_known_versions
 from handrail.text.printing import say
 from handrail.text.wording import STATUSES, money
+
+OUT_OF_MONEY = {"over_budget", "not_started", "interrupted"}
+"""A whole run leaves these statuses only for want of money."""
 
 
 def run(
@@ -74,11 +77,7 @@ def run(
         rows = [results.rows.get(task.id) or Row(task.id, "not_started") for task in tasks]
         Console().print(_table(rows))
     statuses = {row.status for row in rows}
-    if statuses & {
-        "over_budget",
-        "not_started",
-        "interrupted",
-    }:  # a whole run leaves these only for want of money
+    if statuses & OUT_OF_MONEY:
         return EXIT_CODES["limit"]
     return EXIT_CODES["done" if statuses == {"done"} else "failed"]
 

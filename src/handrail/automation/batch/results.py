@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from handrail.automation.batch.attempt import Report, Row
+from handrail.automation.batch.worker import Report, Row
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.core.redaction import Redactor

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from handrail.automation.bot.forges import TOKEN_VARIABLES
-from handrail.automation.unattended import Attempt, UnattendedRun
+from handrail.automation.unattended import Outcome, carry_out, conceal, prove_since
+from handrail.conversation.conversation import Conversation
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import TurnResult
 from handrail.core.language import tr, tr_both, tr_later
@@ -43,30 +44,29 @@ def without_tokens(settings: Settings) -> Settings:
     )
 
 
-async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Attempt:
+async def work(load: Load, origin: Origin, brief: Brief, *, is_apart: bool = False) -> Outcome:
     """Run the agent in a fresh copy. `is_apart` says that this CI job has no token, so needs no sandbox."""
     with TemporaryFolder() as folder:
         origin.check_out(WORK, folder / WORK)
         settings = origin.enter(_settings(load, origin, folder, brief.read_only), folder / WORK)
-        async with UnattendedRun(without_tokens(settings)) as run:
-            if not run.has_sandbox:
+        async with Conversation(without_tokens(settings)) as conversation:
+            if conversation.started.sandbox == "none":
                 if not is_apart or any(map(settings.environ.get, TOKEN_VARIABLES)):
                     raise SettingsError(tr_both(NO_SANDBOX))
                 if not brief.read_only:
-                    run.allow_everything()
-            say(tr("The journal is {journal_path}", journal_path=run.journal_path))
+                    conversation.set_mode("full")
+            say(tr("The journal is {journal_path}", journal_path=conversation.runtime.journal.path))
             message = UserMessage(brief.task, notes=(brief.material,))
-            run.conceal(settings.environ)
+            conceal(conversation, settings.environ)
             try:
-                attempt = await run.attempt(origin, message, print_progress)
+                outcome = await carry_out(conversation, origin, message, print_progress)
             except HandrailError as error:
-                return Attempt(TurnResult("failed", error=str(error)))
+                return Outcome(TurnResult("failed", error=str(error)))
             with contextlib.suppress(HandrailError):  # the turn's own proof must then do
-                if attempt.patch and (start := _start_of_branch(origin)):
-                    return msgspec.structs.replace(
-                        attempt, branch=await run.prove_since(start, print_progress)
-                    )
-            return attempt
+                if outcome.patch and (start := _start_of_branch(origin)):
+                    branch = await prove_since(conversation, start, print_progress)
+                    return msgspec.structs.replace(outcome, branch=branch)
+            return outcome
 
 
 def _start_of_branch(origin: Origin) -> str:

@@ -13,7 +13,8 @@ from handrail.automation.bot.events import Pointer, read_event
 from handrail.automation.bot.forges import find_forge
 from handrail.automation.bot.forges.base import Forge, ForgeError, Thread
 from handrail.automation.bot.publishing import publish, summary
-from handrail.automation.unattended import Attempt, UnattendedRun
+from handrail.automation.unattended import Outcome, conceal, send
+from handrail.conversation.conversation import Conversation
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import EXIT_CODES, TurnResult
@@ -125,7 +126,7 @@ class Bot:
                 )
                 return 0
             if stage == "publish":
-                attempt = _read(handover / "outcome.json", Attempt)
+                outcome = _read(handover / "outcome.json", Outcome)
             else:
                 brief = assignment.brief()
                 await assignment.discussion.report(tr("Working on it…"))
@@ -133,13 +134,13 @@ class Bot:
                     (handover / "brief.json").write_bytes(msgspec.json.encode(brief))
                     return 0
                 try:
-                    attempt = await work(self._load, origin, brief)
+                    outcome = await work(self._load, origin, brief)
                 except HandrailError as error:
-                    await publish(assignment, Attempt(TurnResult("failed", error=str(error))), handover)
+                    await publish(assignment, Outcome(TurnResult("failed", error=str(error))), handover)
                     raise
-            await publish(assignment, attempt, handover)
-        say(summary(attempt.result))
-        return EXIT_CODES[attempt.result.status]
+            await publish(assignment, outcome, handover)
+        say(summary(outcome.result))
+        return EXIT_CODES[outcome.result.status]
 
 
 async def _work_apart(load: Load, handover: Path) -> int:
@@ -156,9 +157,9 @@ async def _explain(settings: Settings, log: Path) -> int:
     with log.open("rb") as file:  # a pipeline fails at its end
         file.seek(max(log.stat().st_size - MAX_LOG_BYTES, 0))
         text = plain(decode(file.read(), settings.encodings).text)
-    async with UnattendedRun(without_tokens(settings)) as run:
-        run.conceal(settings.environ)
-        result = await run.send(UserMessage(EXPLAIN, notes=(text,)), print_progress)
+    async with Conversation(without_tokens(settings)) as conversation:
+        conceal(conversation, settings.environ)
+        result = await send(conversation, UserMessage(EXPLAIN, notes=(text,)), print_progress)
     if result.answer:
         answer(result.answer)
     else:

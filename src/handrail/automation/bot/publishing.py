@@ -1,4 +1,4 @@
-"""Putting an attempt on the forge: the push, the pull request, remarks on lines and the report."""
+"""Putting an outcome on the forge: the push, the pull request, remarks on lines and the report."""
 
 import base64
 import gzip
@@ -11,7 +11,7 @@ from handrail.automation.bot.assignments import REVIEWED_CHANGES, Assignment
 from handrail.automation.bot.forges.base import ForgeError, Pull
 from handrail.automation.bot.remarks import find_remarks
 from handrail.automation.bot.threads import inert, visible
-from handrail.automation.unattended import Attempt
+from handrail.automation.unattended import Outcome
 from handrail.conversation.proof import Branch
 from handrail.core.errors import HandrailError
 from handrail.core.events import TurnResult
@@ -30,19 +30,19 @@ def summary(result: TurnResult) -> str:
     return joined([*receipt(result), *wording.ending(result)])
 
 
-async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) -> None:
+async def publish(assignment: Assignment, outcome: Outcome, patch_folder: Path) -> None:
     """Publish the answer and the patch. If the forge refuses a step, report both all the same, and raise."""
-    result, postable = attempt.result, assignment.forge.postable
+    result, postable = outcome.result, assignment.forge.postable
     words = postable(result.answer)  # before `inert`, which an escape code could get around
     text = f"{inert(words)}\n\n{wording.fenced(summary(result))}"
-    unpushed, refusal = attempt.patch, None
+    unpushed, refusal = outcome.patch, None
     if not assignment.reviewed and result.status != "failed":
         try:
-            if attempt.patch:
-                assignment.push(attempt.patch)
+            if outcome.patch:
+                assignment.push(outcome.patch)
                 unpushed = b""
             if assignment.origin.git("diff", "--name-only", f"{DEFAULT}...{WORK}"):
-                url = await _propose(assignment, attempt, inert(words))
+                url = await _propose(assignment, outcome, inert(words))
                 text = f"{tr('Pull request: {url}', url=url)}\n\n{text}"
         except HandrailError as error:
             refusal = error
@@ -68,7 +68,7 @@ async def publish(assignment: Assignment, attempt: Attempt, patch_folder: Path) 
         raise refusal
 
 
-async def _propose(assignment: Assignment, attempt: Attempt, words: str) -> str:
+async def _propose(assignment: Assignment, outcome: Outcome, words: str) -> str:
     """Open the branch's pull request or bring it up to date, and return its address."""
     forge, branch = assignment.forge, assignment.branch
 
@@ -76,17 +76,17 @@ async def _propose(assignment: Assignment, attempt: Attempt, words: str) -> str:
         return next((pull for pull in await forge.pulls() if pull.branch == branch), None)
 
     pull = await own_pull()
-    if pull is None or attempt.patch:
+    if pull is None or outcome.patch:
         title = visible(assignment.discussion.opening.title)
-        result = attempt.result
-        proof = attempt.branch or Branch("", list(result.changes), list(result.checks))
+        result = outcome.result
+        proof = outcome.branch or Branch("", list(result.changes), list(result.checks))
         parts = [words, proof.markdown]
         if result.status in ("limit", "interrupted"):
             parts.append(wording.fenced(joined(wording.ending(result))))
         body = "\n\n".join([*parts, f"Closes #{assignment.discussion.thread.number}"])
         is_proven = not any(check.is_failure or check.doubt for check in proof.checks)
         is_draft = (
-            result.status != "done" or not is_proven or not attempt.patch
+            result.status != "done" or not is_proven or not outcome.patch
         )  # with no patch, no check ran
         number = pull.number if pull else None
         await forge.propose(branch, forge.repository.default_branch, title, body, is_draft, number)
@@ -123,9 +123,7 @@ def _save(patch: bytes, folder: Path, number: int) -> str:
     except OSError as error:
         return tr("It could not be saved: {reason}.", reason=error.strerror)
     say(tr("The patch is saved as {path}", path=path))
-    return tr(
-        "It is saved as `{name}/{other_name}` where the bot ran.", name=folder.name, other_name=path.name
-    )
+    return tr("It is saved as `{path}` where the bot ran.", path=f"{folder.name}/{path.name}")
 
 
 def _patch_as_text(patch: bytes, saved: str, room: int, postable: Callable[[str], str]) -> str:

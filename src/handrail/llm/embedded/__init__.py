@@ -6,7 +6,7 @@ from pathlib import Path
 
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Emit, Notice
-from handrail.core.language import tr, tr_both, tr_later
+from handrail.core.language import join_both, tr, tr_both, tr_later
 from handrail.llm.embedded.worker import Worker
 from handrail.settings.table import Settings
 
@@ -49,7 +49,7 @@ def model_file(settings: Settings) -> Path:
         tr_both(
             "There is no model file at {names}. Write -m local/FILE.gguf, with two slashes for an "
             "absolute path: -m local//models/FILE.gguf.",
-            names=" or ".join(map(str, places)),
+            names=join_both(", ", map(str, places)),
         )
     )
 

@@ -103,9 +103,9 @@ def _tensors(shard: Path, layers: int) -> Iterator[Tensor]:
         if name is None or entry["dtype"] != "BF16":
             raise ValueError(
                 tr_both(
-                    "its tensor {original} ({entry}) is not one of SmolLM3's",
+                    "its tensor {original} ({dtype}) is not one of SmolLM3's",
                     original=original,
-                    entry=entry["dtype"],
+                    dtype=entry["dtype"],
                 )
             )
         yield Tensor(name, shard, start + entry["data_offsets"][0], tuple(entry["shape"]))

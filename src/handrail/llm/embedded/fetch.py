@@ -96,9 +96,9 @@ class Download:
                 tr_both(
                     "The embedded model needs {needed:.1f} GB of disk space in {parent}, and {free:.1f} GB "
                     "is free. Make room, or point HANDRAIL_HOME at another disk.",
-                    needed=needed / 1000000000.0,
+                    needed=needed / 1e9,
                     parent=self._folder.parent,
-                    free=free / 1000000000.0,
+                    free=free / 1e9,
                 )
             )
         report = self._report

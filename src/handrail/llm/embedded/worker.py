@@ -81,9 +81,9 @@ class Worker:
                         report(progress)
         raise ModelError(
             tr_both(
-                "The embedded model's process ended with code {process}. It needs about 4 GB of memory. "
+                "The embedded model's process ended with code {code}. It needs about 4 GB of memory. "
                 "The log is {log}.",
-                process=self._process.wait(),
+                code=self._process.wait(),
                 log=self._log,
             )
         )

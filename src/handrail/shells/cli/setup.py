@@ -5,12 +5,14 @@ import getpass
 import sys
 
 import click
+from msgspec.structs import replace
 
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr, tr_n
-from handrail.doctor import ollama_models, try_model
+from handrail.doctor import try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
+from handrail.llm.listing import list_models
 from handrail.settings.files import save_settings
 from handrail.settings.load import Load
 from handrail.settings.providers import PROVIDERS
@@ -46,7 +48,8 @@ def sign_in(load: Load) -> None:
 
 
 def _choose(load: Load, settings: Settings) -> dict[str, str]:
-    local = asyncio.run(ollama_models(settings))
+    ollama = resolve(replace(settings, model="ollama/any"))
+    local = asyncio.run(list_models(ollama, settings.environ))
     say(tr("Which model should handrail use?"))
     say(tr("  1  a hosted provider, with your key"))
     if local:

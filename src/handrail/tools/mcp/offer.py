@@ -145,12 +145,8 @@ class McpTools(Hook):
         self._unreported = list(self._servers.values())
         for server in self._servers.values():
             if not server.settled.is_set():
-                turn.emit(
-                    Notice(
-                        tr("The MCP server {name} is slow to start; the work goes on.", name=server.name),
-                        "warning",
-                    )
-                )
+                text = tr("The MCP server {name} is slow to start; the work goes on.", name=server.name)
+                turn.emit(Notice(text, "warning"))
                 indirect.append(server.name)
                 continue
             tools = self._direct_tools(server, room)

@@ -44,8 +44,8 @@ def find_forge(settings: Settings, kind: str | None, api: str | None, repo: str 
     if token is None:
         raise SettingsError(
             tr(
-                "The bot needs a token with write access: export {names} or {own_token}.",
-                names=names[0],
+                "The bot needs a token with write access: export {name} or {own_token}.",
+                name=names[0],
                 own_token=OWN_TOKEN,
             )
         )

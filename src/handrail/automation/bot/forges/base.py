@@ -16,6 +16,7 @@ from handrail.core.language import tr_both, tr_later
 from handrail.core.redaction import Redactor, map_strings
 from handrail.core.secrets import Secret, secrets_in_table
 from handrail.core.text import printable
+from handrail.llm.faults import retry_after
 from handrail.llm.http import open_client
 from handrail.workspace.jobs.output import plain
 
@@ -275,8 +276,8 @@ def _wait(response: httpx2.Response, method: str, attempt: int) -> float | None:
     is_throttled = _is_throttled(response)
     if not (is_throttled or (status >= 500 and method != "POST")):
         return None
-    with contextlib.suppress(KeyError, ValueError):
-        return float(headers["retry-after"])
+    if (wait := retry_after(headers)) is not None:
+        return wait
     with contextlib.suppress(KeyError, ValueError):
         if is_throttled:
             return max(float(headers.get("x-ratelimit-reset") or headers["ratelimit-reset"]) - time.time(), 1)

@@ -1,11 +1,12 @@
-"""One attempt, on whichever machine Dask chose. All that it needs arrives as arguments."""
+"""One task, on whichever machine Dask chose. All that it needs arrives as arguments."""
 
 import asyncio
 import contextlib
 import io
 import os
-import tarfile
+import shutil
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ import msgspec
 
 from handrail.automation.batch.meter import Meter
 from handrail.automation.batch.tasks import Task
-from handrail.automation.unattended import UnattendedRun
+from handrail.automation.unattended import carry_out, grade
+from handrail.conversation.conversation import Conversation
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr_both
 from handrail.core.messages import Usage, UserMessage
@@ -52,13 +54,11 @@ class Report(msgspec.Struct):
 
 
 def packed(repo: str, ref: str) -> bytes:
-    """A tar archive of a local repository's one commit, since the worker may not share this disk."""
+    """A zip archive of a local repository's one commit, since the worker may not share this disk."""
     with TemporaryFolder() as folder:
         origin = Origin(folder / "origin", os.environ)
         origin.take_folder(Path(repo), ref or "HEAD", BRANCH)
-        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
-            archive.add(origin.folder, "origin")
-    return buffer.getvalue()
+        return Path(shutil.make_archive(str(folder / "packed"), "zip", folder, "origin")).read_bytes()
 
 
 def run_task(
@@ -69,13 +69,8 @@ def run_task(
     if limit := options.get("max_cost"):
         left = limit - (meter.spent.cost_usd or 0)
         if left <= 0:
-            return Report(
-                Row(
-                    task.id,
-                    "limit",
-                    error=tr_both("Stopped at the limit of ${limit:g} (--max-cost).", limit=limit),
-                )
-            )
+            reason = tr_both("Stopped at the limit of ${limit:g} (--max-cost).", limit=limit)
+            return Report(Row(task.id, "limit", error=reason))
         options = options | {"max_cost": left}
     with TemporaryFolder() as folder:
         try:
@@ -94,8 +89,7 @@ def run_task(
 
 def _unpacked(task: Task, source: bytes, folder: Path) -> Origin:
     if source:
-        with tarfile.open(fileobj=io.BytesIO(source)) as archive:
-            archive.extractall(folder, filter="data")
+        zipfile.ZipFile(io.BytesIO(source)).extractall(folder)
     origin = Origin(folder / "origin", os.environ)
     if not source:  # one commit only, so that the history cannot give the answer away
         origin.fetch(task.repo, task.ref or "HEAD", BRANCH, "--depth=1")
@@ -110,11 +104,11 @@ def _isolated(settings: Settings, folder: Path) -> Settings:
 
 
 async def _run(task: Task, origin: Origin, settings: Settings, meter: Meter, report: Report) -> None:
-    async with UnattendedRun(settings) as run:
-        attempt = await run.attempt(origin, UserMessage(task.task), meter.count)
-        result, report.patch = attempt.result, attempt.patch
+    async with Conversation(settings) as conversation:
+        outcome = await carry_out(conversation, origin, UserMessage(task.task), meter.count)
+        result, report.patch = outcome.result, outcome.patch
         report.row = Row(task.id, result.status, None, result.answer, result.error, result.steps)
         if task.grade:
-            report.row.passed = await run.grade(task.grade, result.answer)
+            report.row.passed = await grade(conversation, task.grade, result.answer)
         with contextlib.suppress(OSError):
-            report.journal = run.journal_path.read_bytes()
+            report.journal = conversation.runtime.journal.path.read_bytes()

@@ -1,19 +1,15 @@
-"""What a change to a text comes to: its diff, and any syntax error that it brings."""
+"""The diff of a change to a text of any size."""
 
 import itertools
-import json
 import re
-import warnings
-from pathlib import Path
 
-from handrail.core.language import tr_both
+from handrail.core.text import shared_start
 from handrail.workspace.textfile import LINE_END, line_number
 
 CONTEXT = 2
 MARGIN = 1000
 """The most unchanged characters that are shown on either side of a change."""
 MAX_COMPARED_LINES = 5000
-MAX_PARSED_CHARACTERS = 2_000_000
 _BLOCK = 4096
 
 
@@ -42,16 +38,11 @@ def unified_diff(name: str, before: str, after: str) -> str:
     return "\n".join([f"--- {name}", f"+++ {name}", *moved])
 
 
-def _alike(first: str, second: str) -> int:
-    differing = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differing, min(len(first), len(second)))
-
-
 def _same_at_start(first: str, second: str) -> int:
     at = 0
     while at < len(first) and first[at : at + _BLOCK] == second[at : at + _BLOCK]:
         at += _BLOCK
-    return min(at + _alike(first[at : at + _BLOCK], second[at : at + _BLOCK]), len(first))
+    return min(at + shared_start(first[at : at + _BLOCK], second[at : at + _BLOCK]), len(first))
 
 
 def _same_at_end(first: str, second: str) -> int:
@@ -60,7 +51,7 @@ def _same_at_end(first: str, second: str) -> int:
     for at in range(0, most, _BLOCK):
         ends = [text[len(text) - min(at + _BLOCK, most) : len(text) - at] for text in (first, second)]
         if ends[0] != ends[1]:
-            return at + _alike(ends[0][::-1], ends[1][::-1])
+            return at + shared_start(ends[0][::-1], ends[1][::-1])
     return most
 
 
@@ -84,29 +75,3 @@ def _closing(text: str, same: int) -> tuple[int, str]:
 def _lines(text: str) -> list[str]:
     lines = LINE_END.split(text)
     return lines if lines[-1] else lines[:-1]
-
-
-def new_syntax_error(path: Path, before: str | None, after: str) -> str:
-    error = _syntax_error(path, after) if len(after) <= MAX_PARSED_CHARACTERS else ""
-    return error if error and (before is None or not _syntax_error(path, before)) else ""
-
-
-def _syntax_error(path: Path, text: str) -> str:
-    import ast
-    import tomllib
-
-    allows_comments = re.match(r"(ts|js)config|\.eslintrc|devcontainer", path.name) or ".vscode" in path.parts
-    try:
-        match path.suffix.lower():
-            case ".py" | ".pyi":
-                with warnings.catch_warnings(action="ignore"):
-                    ast.parse(text)
-            case ".json" if not allows_comments:
-                json.loads(text)
-            case ".toml":
-                tomllib.loads(text)
-    except SyntaxError as error:
-        return tr_both("{error}, at line {line}", error=error.msg, line=error.lineno)
-    except (ValueError, RecursionError, MemoryError) as error:
-        return str(error)
-    return ""
