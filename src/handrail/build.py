@@ -28,7 +28,6 @@ from handrail.llm.client import LLMClient
 from handrail.project.journal import Journal
 from handrail.project.journals import Journals
 from handrail.safety.mode_note import ModeNote
-from handrail.safety.plan_note import PlanNote
 from handrail.safety.secrets import redactor_for
 from handrail.settings.load import load_settings
 from handrail.settings.table import Effort, Settings
@@ -186,7 +185,6 @@ def coding_tools(
     recorder = Recorder(settings, gate, jobs, workspace.boundary.is_scratch, conversation)
     hooks: list[Hook] = [
         ModeNote(gate, settings.network),
-        PlanNote(gate),
         Checks(settings, workspace, recorder),  # before the gate, to see the writes that it refuses
         gate,  # a hook that amends a call comes before it, so that the gate decides on what will run
         recorder,  # after the gate, since waiting for approval is not writing; after the checks, which read it

@@ -4,7 +4,7 @@ import pytest
 
 from handrail import Answer, Asked, UserMessage
 from handrail.conversation.planning import CARRY_OUT, EDITED
-from handrail.safety.plan_note import OVER, PLAN
+from handrail.safety.mode_note import OVER, PLAN
 from handrail.text.conversation import PLANNING
 from support.fakes import ScriptedUser, calls, only, says, submit
 

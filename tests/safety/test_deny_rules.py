@@ -5,6 +5,7 @@ import json
 import pytest
 
 from handrail import Notice
+from handrail.safety.finder import Finder
 from support.fakes import ScriptedUser, calls, only, run_turn, submit
 from support.project import needs
 
@@ -87,6 +88,22 @@ async def test_full_mode_is_bound_by_the_rules_and_nothing_else(project, tools_w
 
     assert SECRET not in told and "a note" in told and (project.home / "made").exists()
     assert "The deny rule read(secrets/**) in --deny" in told
+
+
+async def test_a_file_made_within_a_clock_tick_of_a_search_is_found(project):
+    finder = Finder(lambda entry: entry.name.endswith(".key"))
+    for number in range(50):
+        project.write(f"a/{number % 3}/{number}.key", "")
+        assert len(finder.find([project.dir])) == number + 1
+
+
+@pytest.mark.parametrize(
+    ("name", "is_asked"), [(".env_local", True), (".dev.vars", True), (".env_example", False)]
+)
+async def test_every_env_file_is_asked_about_but_no_sample(project, tools_with, name, is_asked):
+    project.write(name, "A=1")
+
+    assert bool((await tools_with(mode="auto")("read", path=name)).denied) == is_asked
 
 
 @pytest.fixture

@@ -37,7 +37,6 @@ class CommandGate:
     async def require(self, invocation: Invocation, access: Bash, own_edits: OwnEdits | None) -> None:
         """Give the invocation its grant, or raise `Denied`."""
         decider, judge = self._decider, self.judge
-        decider.enforce_deny(invocation, judge.denying_rule(access))
         subcommands: set[str] = set()
         if decider.mode() != "full":
             subcommands = {git_words(part)[0] for part in parse(access.command).parts}

@@ -9,17 +9,15 @@ import hashlib
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from handrail.safety.boundary import Boundary
-from handrail.safety.environment import own_program
 from handrail.safety.places import real, within
 from handrail.safety.repositories import CONFIGS, config_entries, control_files
-from handrail.safety.user_repo import user_repo
+from handrail.safety.user_repo import git_output, user_repo
 from handrail.settings.kept import Forbidden, forbidden_in, keep_lost_rules
 from handrail.settings.table import Settings
 from handrail.settings.trust import CLAUDE_FILES
@@ -212,9 +210,7 @@ class Controls:
         return config_entries(self._git("--file", "-", "--list", "-z", given=config.content).split(b"\0"))
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
-        git = own_program("git", self._settings) or "git"
-        command = [str(git), "config", "--no-includes", *arguments]
-        return subprocess.run(command, cwd="/", env={}, input=given, capture_output=True).stdout
+        return git_output(self._settings, "config", "--no-includes", *arguments, cwd=Path("/"), given=given)
 
 
 def _is_harmless(config: Path, key: str, value: str) -> bool:

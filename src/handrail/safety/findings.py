@@ -61,7 +61,9 @@ class Inquiry:
             ):  # or else it never came to that write
                 found += filter(None, [self._refusal(self._path(word))])
         told = {finding.path for finding in found}
-        for path in missed_paths(self._policy, command, output, self._cwd, self._settings.user_home):
+        for path in missed_paths(
+            self._policy, command, output, self._cwd, self._settings.user_home, self._path
+        ):
             if path not in told:
                 found.append(Finding("secret" if self._boundary.is_hidden(path) else "hidden", path))
         return list(dict.fromkeys([*found, *self._own_views(command, complaints)]))
@@ -164,7 +166,7 @@ class Inquiry:
     def _path(self, word: str, folder: Path | None = None) -> Path:
         home = str(self._settings.user_home)
         word = word.replace(self._policy.variables.get("HOME", home), home)
-        return real((folder or self._cwd) / re.sub(r"^~(?=/|$)", lambda _: home, word))
+        return real((folder or self._cwd) / re.sub(r"^(.*/)?(~|\$\{?HOME\}?)(?=/|$)", lambda _: home, word))
 
 
 def found_nothing(command: str, codes: Sequence[int]) -> bool:

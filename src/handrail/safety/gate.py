@@ -87,6 +87,7 @@ class Gate(Hook):
 
         A tool calls it only for a need that turns up as it runs, such as the host of a redirect.
         """
+        self.decider.enforce_deny(invocation, self._naming(self._deny, invocation, access))
         match access:
             case Read(path):
                 await self._read(invocation, path)
@@ -104,18 +105,7 @@ class Gate(Hook):
     def naming_rule(self, rules: Rules, invocation: Invocation) -> str | None:
         """The first rule that names the call's tool, or any access that it needs."""
         matches = [rules.match(name) for name in (invocation.call.name, *invocation.tool.stands_for)]
-        for access in invocation.access:
-            match access:
-                case Read(path):
-                    matches.append(rules.match_path("read", path))
-                case Write(path):
-                    matches.append(rules.match_path("write", path))
-                case Bash():
-                    matches.append(self._commands.judge.naming_rule(rules, access))
-                case Host(url):
-                    matches.append(rules.match_url(invocation.call.name, url, any_port=True))
-                case Use(tool, _, target):
-                    matches.append(rules.match(tool, target))
+        matches += [self._naming(rules, invocation, access) for access in invocation.access]
         return next(filter(None, matches), None)
 
     def allow_for_turn(self, rules: Sequence[str]) -> None:
@@ -168,6 +158,23 @@ class Gate(Hook):
         """The deny rule that keeps the tool from the address, if any."""
         return self._deny.match_url(tool, url, any_port=True) or self.hosts.forbids(Address.of_url(url))
 
+    def _naming(self, rules: Rules, invocation: Invocation, access: Access) -> str | None:
+        match access:
+            case Read(path):
+                return rules.match_path("read", path)
+            case Write(path):
+                return rules.match_path("write", path)
+            case Bash():
+                return self._commands.judge.naming_rule(rules, access)
+            case Host(url):
+                return rules.match_url(invocation.call.name, url, any_port=True) or rules.match_host(
+                    Address.of_url(url)
+                )
+            case Connect(address):
+                return rules.match_host(address)
+            case Use(tool, _, target):
+                return rules.match(tool, target)
+
     @cached_property
     def _commands(self) -> "CommandGate":
         from handrail.safety.command_gate import CommandGate
@@ -176,7 +183,6 @@ class Gate(Hook):
 
     async def _read(self, invocation: Invocation, path: Path) -> None:
         boundary, concern = self._boundary, None
-        self.decider.enforce_deny(invocation, self._deny.match_path("read", path))
         if self.mode != "full" and boundary.is_hidden(path):
             self.decider.refuse(
                 invocation, "mode", tr_both("it holds credentials, which the agent never reads")
@@ -193,7 +199,6 @@ class Gate(Hook):
 
     async def _write(self, invocation: Invocation, access: Write) -> None:
         boundary, path = self._boundary, access.path
-        self.decider.enforce_deny(invocation, self._deny.match_path("write", path))
         if self.mode == "read-only":
             self.decider.refuse(invocation, "mode", tr_both("the mode is read-only"), "--mode auto")
         if boundary.is_borrowed(path):
@@ -208,7 +213,7 @@ class Gate(Hook):
             concern = Concern(tr_both(OUTSIDE), f"--add-dir {path.parent}", always)
             await self.decider.decide(invocation, concern, rule, str(path))
         if boundary.is_secret(path) or self._deny.match_path("read", path):
-            await self._read(invocation, path)  # the result of an edit shows the file's text
+            await self.require(invocation, Read(path))  # the result of an edit shows the file's text
         if self.mode != "ask":
             await self.decider.decide(invocation, None)
             return
@@ -221,7 +226,6 @@ class Gate(Hook):
 
     async def _host(self, invocation: Invocation, access: Host) -> None:
         tool, url, concern = invocation.call.name, access.url, None
-        self.decider.enforce_deny(invocation, self.forbids(tool, url))
         if rule := self.hosts.allows(Address.of_url(url)):
             invocation.emit(Decision(invocation.call.id, invocation.call.title, True, "rule", rule))
             return
@@ -233,7 +237,6 @@ class Gate(Hook):
         await self.decider.decide(invocation, concern, self._allow.match_url(tool, url), url)
 
     async def _connect(self, invocation: Invocation, address: Address) -> None:
-        self.decider.enforce_deny(invocation, self.hosts.forbids(address))
         if self.is_network_open or not invocation.grant.sandboxed:
             return
         command = next(each.command for each in invocation.access if isinstance(each, Bash))
@@ -245,7 +248,6 @@ class Gate(Hook):
 
     async def _use(self, invocation: Invocation, access: Use) -> None:
         tool, target, concern = access.tool, access.target, None
-        self.decider.enforce_deny(invocation, self._deny.match(tool, target))
         always = f"{tool}({target})" if target else tool
         if access.writes and access.is_outside:
             remedy = f"--allow '{always}'"

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from handrail.core.access import Bash, Grant
 from handrail.core.language import join_both, tr_both, tr_later
 from handrail.safety.boundary import Boundary
+from handrail.safety.command_rules import narrow_rules, spellings
 from handrail.safety.decider import Concern
 from handrail.safety.denied import DeniedPaths
-from handrail.safety.env_files import is_env_file
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
-from handrail.safety.places import within
+from handrail.safety.places import is_env_name, within
 from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
-from handrail.safety.rules import Rules, narrow_rules, spellings
+from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, Part, Script, parse
 from handrail.settings.path_rules import binding_rules
@@ -67,9 +67,6 @@ class Judge:
         self.known_destinations = ""
         """Where the remotes led when the user last approved a push, or else before the first command."""
 
-    def denying_rule(self, bash: Bash) -> str | None:
-        return self.naming_rule(self._deny, bash)
-
     def naming_rule(self, rules: Rules, bash: Bash) -> str | None:
         """The rule that names any part of the command, or a file that it mentions."""
         if not rules:
@@ -93,7 +90,7 @@ class Judge:
         shown = {
             path for part in script.parts if part.program in PRINTERS for path in self._risks.paths(part, cwd)
         }
-        read = [path for path in self._mentioned(script, cwd) if path in shown or not is_env_file(path)]
+        read = [path for path in self._mentioned(script, cwd) if path in shown or not is_env_name(path.name)]
         matches = [
             *(rules.match(kind, *texts) for kind in kinds),
             *(rules.match_path("read", path) for path in read),
@@ -152,7 +149,7 @@ class Judge:
         if not (bash.unsandboxed or signs or any(self.git.logs_in(part, bash.cwd) for part in parts)):
             return None
         verdict = self._as_called(mode, outside)
-        if self.denying_rule(outside) or (inside.rule and not (verdict.rule or signs)):
+        if self.naming_rule(self._deny, outside) or (inside.rule and not (verdict.rule or signs)):
             return None
         return verdict._replace(grant=replace(verdict.grant, as_user=True))
 
@@ -164,7 +161,7 @@ class Judge:
         paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
         for path in paths:
             if rule := deny.match_path("write", path) or (
-                None if is_env_file(path) else deny.match_path("read", path)
+                None if is_env_name(path.name) else deny.match_path("read", path)
             ):
                 return verdict._replace(denying_rule=rule)
         if all(map(boundary.can_write, paths)):

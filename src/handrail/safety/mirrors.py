@@ -1,15 +1,14 @@
 """The user's git identity, package mirrors and proxies, without the tokens that are kept beside them."""
 
 import re
-import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from handrail.core.secrets import secrets_in
-from handrail.safety.environment import own_program
 from handrail.safety.places import folder_of, named_by, names, user_config
 from handrail.safety.repositories import config_entries
+from handrail.safety.user_repo import git_output
 from handrail.settings.files import named_values
 from handrail.settings.table import Settings
 
@@ -66,14 +65,9 @@ def is_clean(path: Path) -> bool:
 
 def git_settings(settings: Settings) -> tuple[str, list[Path]]:
     """The harmless part of the user's git config as it applies to the workspace, and the files that it names."""
-    listing, lines = b"", []
+    lines = []
     files = [user_config(settings) / "git" / name for name in ("ignore", "attributes")]
-    if git := own_program("git", settings):
-        command = [str(git), "config", "--list", "--show-scope", "-z"]
-        with suppress(OSError, subprocess.SubprocessError):
-            listing = subprocess.check_output(
-                command, cwd=settings.workdir, env=settings.environ, stderr=subprocess.DEVNULL, timeout=10
-            )
+    listing = git_output(settings, "config", "--list", "--show-scope", "-z", variables=settings.environ)
     fields = listing.split(b"\0")
     own = [entry for scope, entry in zip(fields[::2], fields[1::2], strict=False) if scope == b"global"]
     for key, value in config_entries(own):

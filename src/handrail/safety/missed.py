@@ -2,9 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-from handrail.safety.places import real
 from handrail.safety.policy import VISIBLE, Kind, Policy
 from handrail.safety.shell import UNKNOWN, parse
 
@@ -18,13 +18,10 @@ COMPLAINT = re.compile(
 MOST_NAMES = 200
 
 
-def missed_paths(policy: Policy, command: str, output: str, cwd: Path, home: Path) -> list[Path]:
+def missed_paths(
+    policy: Policy, command: str, output: str, cwd: Path, home: Path, resolve: Callable[[str], Path]
+) -> list[Path]:
     """They exist on this machine, and the command could not see them."""
-
-    def resolve(name: str) -> Path:
-        name = name.replace(policy.variables.get("HOME", str(home)), str(home))
-        return real(cwd / re.sub(r"^(.*/)?(~|\$\{?HOME\}?)(?=/|$)", lambda _: str(home), name))
-
     complaints = "\n".join(line for line in output.splitlines() if "/" in line and COMPLAINT.search(line))
     words = list(dict.fromkeys(RELATIVE.findall(f"{command}\n{complaints}")))[:MOST_NAMES]
     linked = [word for word in words if os.path.islink(cwd / word.removeprefix("./").partition("/")[0])]

@@ -27,11 +27,12 @@ KEY_STORES = names("""
     .config/gh .config/hub .config/glab-cli .config/tea .config/gcloud .config/rclone
 """)
 """Hidden even when the user opens the whole home folder. Nothing else rests on this list."""
-SECRET_NAME = re.compile(
-    r"\.env(\..+)?|.+\.env|\.envrc|\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?"
-    r"|.+\.(p12|pfx|jks|keystore|ppk)"
+ENV_NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars", re.IGNORECASE)
+KEY_NAME = re.compile(
+    r"\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk)",
+    re.IGNORECASE,
 )
-SAMPLE_NAME = re.compile(r"\b(example|sample|template|dist|defaults)\b")
+SAMPLE_NAME = re.compile(r"(?<![^\W_])(example|sample|template|dist|defaults)(?![^\W_])", re.IGNORECASE)
 KEY_SUFFIXES = {"", ".pem", ".key", ".p8", ".asc"}
 SCRIPTS = names(".sh .bash .py .js .mjs .cjs .ts .rb .pl")
 PRIVATE_KEY = re.compile(rb"^(\xef\xbb\xbf)?-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
@@ -81,14 +82,19 @@ def user_config(settings: Settings) -> Path:
     return folder_of(settings, "XDG_CONFIG_HOME", ".config")
 
 
+def is_env_name(name: str) -> bool:
+    """Whether it is the name of a `.env` file, and not of a sample such as `.env.example`."""
+    return bool(ENV_NAME.fullmatch(name)) and not SAMPLE_NAME.search(name)
+
+
 def is_secret_name(name: str) -> bool:
-    return bool(SECRET_NAME.fullmatch(name.lower())) and not SAMPLE_NAME.search(name.lower())
+    return bool(ENV_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)) and not SAMPLE_NAME.search(name)
 
 
 def is_secret(path: Path) -> bool:
     """Whether `path` is an existing `.env` file or private key."""
-    if SECRET_NAME.fullmatch(path.name.lower()):
-        return is_secret_name(path.name) and os.path.isfile(path)
+    if is_secret_name(path.name):
+        return os.path.isfile(path)
     if path.suffix.lower() not in KEY_SUFFIXES or not os.path.isfile(path) or path.parts[1] == "proc":
         return False
     try:

@@ -1,18 +1,16 @@
 """Finding git folders, and the files in them that make git run a program."""
 
-import itertools
 import os
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from handrail.safety.places import names, resolved
+from handrail.safety.finder import Finder
+from handrail.safety.places import resolved
 
 MAX_FOLDERS = 20_000
 WATCHED_FOLDERS = 300
-DEPENDENCIES = names("node_modules .venv venv site-packages __pycache__ .tox .cache")
 CONFIGS = ("config", "config.worktree")
 HOOKS_PATH = re.compile(r'^\s*hookspath\s*=\s*"?([^"\n#;]+)', re.IGNORECASE | re.MULTILINE)
 CONTROL_PATH = re.compile(
@@ -59,39 +57,15 @@ def config_entries(fields: Iterable[bytes]) -> list[tuple[str, str]]:
 
 
 class NestedRepositories:
-    """Searches once, breadth first; after that only the shallowest folders are watched for change."""
+    """Searches once; after that only the shallowest folders are watched for change."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
-        self._roots = [str(root) for root in roots]
-        self._searched: dict[str, int] = {}
-        self._found: set[Path] = set()
+        self._roots = roots
+        self._finder = Finder(lambda entry: entry.name == ".git", MAX_FOLDERS)
 
     def entries(self) -> list[Path]:
         """Every `.git` folder or file under the roots."""
-        watched = itertools.islice(self._searched.items(), WATCHED_FOLDERS)
-        queue = deque([folder for folder, stamp in watched if _stamp(folder) != stamp])
-        queue.extend(root for root in self._roots if root not in self._searched)
-        while queue:
-            queue.extend(self._search(queue.popleft(), room=MAX_FOLDERS - len(self._searched) - len(queue)))
-        return sorted(filter(os.path.exists, self._found))
-
-    def _search(self, folder: str, room: int) -> list[str]:
-        self._searched[folder] = _stamp(folder)
-        unseen = []
-        with suppress(OSError), os.scandir(folder) as children:
-            for child in children:
-                if child.name == ".git":
-                    self._found.add(Path(child.path))
-                elif child.is_dir(follow_symlinks=False) and child.name not in DEPENDENCIES:
-                    unseen += [] if child.path in self._searched else [child.path]
-        return unseen[: max(room, 0)]
-
-
-def _stamp(folder: str) -> int:
-    try:
-        return os.stat(folder).st_mtime_ns
-    except OSError:
-        return 0
+        return sorted(self._finder.find(self._roots, WATCHED_FOLDERS))
 
 
 def _has_head(folder: Path) -> bool:

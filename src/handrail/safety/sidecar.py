@@ -51,9 +51,7 @@ class Sidecar:
             return tr_both("it stopped answering")
         if code < 0:
             return tr_both(
-                "it was ended by signal {value}, {other_value}",
-                value=-code,
-                other_value=signal.strsignal(-code),
+                "it was ended by signal {number}, {name}", number=-code, name=signal.strsignal(-code)
             )
         try:
             errors = os.read(self._errors, 1 << 16).decode(errors="replace")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from handrail.safety.finder import DEPENDENCIES
 from handrail.safety.places import named_by, names, real, within
-from handrail.safety.repositories import DEPENDENCIES
 
 PROGRAM_FOLDERS = names("bin sbin shims condabin")
 LIBRARIES = names("lib lib64 libexec pkg/tool")

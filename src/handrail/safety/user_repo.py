@@ -2,6 +2,9 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from handrail.safety.environment import own_program
 from handrail.safety.repositories import enclosing_repository
@@ -19,18 +22,29 @@ def user_repo(settings: Settings, *arguments: str, as_user: bool = False, given:
 
     The user's own git config counts only `as_user`.
     """
-    git = own_program("git", settings)
-    if git is None or enclosing_repository(settings.workdir) is None:
+    if enclosing_repository(settings.workdir) is None:
         return b""
-    try:
-        return subprocess.check_output(
-            [git, *QUIETLY, *arguments],
-            input=given,
-            stderr=subprocess.DEVNULL,
-            cwd=settings.workdir,
-            env=settings.environ if as_user else ENVIRONMENT | OFFLINE,
-            timeout=SECONDS,
-            start_new_session=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return b""
+    variables = settings.environ if as_user else ENVIRONMENT | OFFLINE
+    return git_output(settings, *QUIETLY, *arguments, variables=variables, given=given)
+
+
+def git_output(
+    settings: Settings,
+    *arguments: str,
+    variables: Mapping[str, str] = ENVIRONMENT,
+    cwd: Path | None = None,
+    given: bytes = b"",
+) -> bytes:
+    """Run a git that no command can have planted, by default in the workspace. Empty if it fails."""
+    if git := own_program("git", settings):
+        with suppress(OSError, subprocess.SubprocessError):
+            return subprocess.check_output(
+                [git, *arguments],
+                input=given,
+                stderr=subprocess.DEVNULL,
+                cwd=cwd or settings.workdir,
+                env=variables,
+                timeout=SECONDS,
+                start_new_session=True,
+            )
+    return b""

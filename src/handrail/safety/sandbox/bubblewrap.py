@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
+from handrail.safety.boundary import Boundary
 from handrail.safety.environment import own_program
 from handrail.safety.policy import Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 from handrail.safety.sandbox.views import Views
 from handrail.safety.sidecar import Sidecar
+from handrail.settings.table import Settings
 
 if TYPE_CHECKING:
     from handrail.safety.caches import CacheFolder
@@ -63,8 +65,11 @@ class Bubblewrap(Sandbox):
     name = "bubblewrap"
     can_mount = True
     can_guard = True
-    _holder: Holder | None = None
-    _lock = threading.Lock()
+
+    def __init__(self, settings: Settings, boundary: Boundary) -> None:
+        super().__init__(settings, boundary)
+        self._holder: Holder | None = None
+        self._lock = threading.Lock()
 
     def probe(self) -> str | None:
         for program, package in (("bwrap", "bubblewrap"), ("nsenter", "util-linux")):
@@ -82,7 +87,7 @@ class Bubblewrap(Sandbox):
 
     def confine(self, argv: list[str], cwd: Path, policy: Policy, folder: "CacheFolder") -> Confined:
         with self._lock:
-            holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
+            holder = self._started(folder)
             view = holder.views.get(self._building(policy, holder, folder))
         # The holder's user namespace lies above every view's, so from there any of them can be joined.
         joining = [*self._joining(holder), f"--mount=/proc/{view.pid}/ns/mnt"]
@@ -95,13 +100,11 @@ class Bubblewrap(Sandbox):
     def can_layer(self, place: Path, folder: "CacheFolder") -> bool:
         (lower := place / "trial/lower").mkdir(parents=True, exist_ok=True)
         with self._lock:
-            holder = self._holder = self._holder or Holder(self._bwrap, folder.lock)
-            return holder.overlay(lower, place / "trial").name == "merged"
+            return self._started(folder).overlay(lower, place / "trial").name == "merged"
 
     def open_network(self, folder: "CacheFolder") -> int:
         with self._lock:
-            self._holder = self._holder or Holder(self._bwrap, folder.lock)
-            return self._holder.pid
+            return self._started(folder).pid
 
     def netns_socket(self) -> socket.socket | None:
         return self._holder.sidecar.socket if self._holder else None
@@ -116,6 +119,10 @@ class Bubblewrap(Sandbox):
         else:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 holder.sidecar.process.wait(2)
+
+    def _started(self, folder: "CacheFolder") -> Holder:
+        self._holder = self._holder or Holder(self._bwrap, folder.lock)
+        return self._holder
 
     def _joining(self, holder: Holder) -> list[str]:
         return [self._nsenter, f"--target={holder.pid}", "--user", "--preserve-credentials"]

@@ -13,7 +13,8 @@ from handrail.core.errors import ToolError
 from handrail.core.events import JobInfo
 from handrail.core.language import tr_both
 from handrail.text.sandbox import Finding
-from handrail.workspace.jobs.launcher import Launcher, Process
+from handrail.workspace.jobs.keeper_client import KeeperClient
+from handrail.workspace.jobs.launcher import Process
 from handrail.workspace.jobs.network import CommandNetwork
 from handrail.workspace.jobs.output import Capture, plain
 
@@ -26,7 +27,7 @@ LIVE_BYTES = 8000
 
 class Job:
     def __init__(
-        self, command: str, process: Process, capture: Capture, launcher: Launcher, network: CommandNetwork
+        self, command: str, process: Process, capture: Capture, keeper: KeeperClient, network: CommandNetwork
     ) -> None:
         self.id = 0
         """Given once it outlasts its call."""
@@ -42,7 +43,7 @@ class Job:
         self.timed_out = False
         self.on_output: Callable[[str], None] | None = None
         self._process = process
-        self._launcher = launcher
+        self._keeper = keeper
         self._stdin = process.stdin
         self._loop = asyncio.get_running_loop()
         self._last_output = time.monotonic()
@@ -157,7 +158,7 @@ class Job:
             if problem := exited.result().problem:
                 self.output.add(f"\n[The command's exit code is unknown: {problem}.]\n".encode())
             await self._keeper_idle(0.01)
-            while not self._launcher.idle.is_set() and await self._poll():
+            while not self._keeper.idle.is_set() and await self._poll():
                 self._settle()
                 await self._keeper_idle(POLL_SECONDS)
             await asyncio.wait([self._drained], timeout=0.2)
@@ -168,7 +169,7 @@ class Job:
         """Wait for word that nothing is left running, which saves a search of all processes."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._launcher.idle.wait()
+                await self._keeper.idle.wait()
 
     async def _poll(self) -> bool:
         """Bring the ports and their relays up to date. False when no process is left."""
@@ -178,12 +179,12 @@ class Job:
         found, inward = processes.listening(pids), not self._process.private_network
         for port in self.ports.keys() - found.keys():
             del self.ports[port]
-            self._launcher.unrelay(port, inward=inward)
+            self._keeper.unrelay(port, inward=inward)
         for port in sorted(found.keys() - self.ports.keys()):
             self.ports[port], self._last_output = port, time.monotonic()
-            if self._launcher.has_private_network:
+            if self._keeper.has_private_network:
                 with contextlib.suppress(ToolError):
-                    relayed = await self._launcher.relay(port, found[port], inward=inward)
+                    relayed = await self._keeper.relay(port, found[port], inward=inward)
                     self.ports[port] = port if inward else relayed
         if time.monotonic() - self._last_output > QUIET_SECONDS:
             self.awaits_input = self._stdin is not None and processes.awaits_input(pids, self._stdin)
@@ -202,7 +203,7 @@ class Job:
     def _members(self) -> list[int]:
         from handrail.workspace.jobs import processes
 
-        return processes.members(self._process.pid, self._process.mark, self._launcher.keeper_pid)
+        return processes.members(self._process.pid, self._process.mark, self._keeper.pid)
 
     def _read(self) -> None:
         try:
@@ -236,7 +237,7 @@ class Job:
         self._close_input()
         self.output.close()
         for port in self.ports:
-            self._launcher.unrelay(port, inward=not self._process.private_network)
+            self._keeper.unrelay(port, inward=not self._process.private_network)
         self.ports = {}
         self.network.close()
-        self._launcher.forget(self._process)
+        self._keeper.forget(self._process.pid)

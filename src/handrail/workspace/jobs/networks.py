@@ -85,4 +85,4 @@ class Networks:
 
     def _offer_ports(self) -> None:
         in_use = (port for ports in self._ports_in_use.values() for port in ports)
-        self._launcher.offer({*self._gate.open_ports(), *in_use})
+        self._launcher.keeper.offer({*self._gate.open_ports(), *in_use})

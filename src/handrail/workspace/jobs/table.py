@@ -279,7 +279,9 @@ class Jobs(Hook):
             network.close()
             raise
         log = self._boundary.scratch / f"output-{next(self._logs)}.log"
-        return Job(command, process, Capture(log, self._settings.encodings, mask), self._launcher, network)
+        return Job(
+            command, process, Capture(log, self._settings.encodings, mask), self._launcher.keeper, network
+        )
 
 
 def describe(job: JobInfo) -> str:
