@@ -4,6 +4,7 @@ With --check it changes nothing. Either way it exits with 1 while anything is wr
 """
 
 import ast
+import functools
 import json
 import re
 import sys
@@ -30,9 +31,8 @@ PLACEHOLDER = re.compile(r"\{\w*(?:![rsa])?(?::[^{}]*)?\}")
 SHOWING = {
     *("Notice", "Question", "Concern", "Finding", "Line", "Menu", "Option", "Command", "Retrying"),
     *("say", "answer", "show", "print", "echo", "confirm", "prompt", "styled"),
-    *("HandrailError", "SettingsError", "ModelError", "CheckpointError", "ForgeError", "TurnStopped"),
 }
-"""The calls whose words a user reads. In `text/`, all words are taken to be for the user."""
+"""The calls whose words a user reads, as they do an error's. In `text/`, all words are taken to be for the user."""
 TELLING = {"ToolError", "Denied", "Output", "UserMessage", "Concern", "Decision", "TurnStopped", "ModelError"}
 """The calls whose words the model or a program reads."""
 EXEMPT = "# untranslated"
@@ -59,6 +59,20 @@ def name_of(node: ast.AST) -> str:
     return ""
 
 
+@functools.cache
+def errors() -> set[str]:
+    """`HandrailError` and all its subclasses."""
+    source = "".join(path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py"))
+    bases, found = dict(re.findall(r"(?m)^class (\w+)\((\w+)\)", source)), {"HandrailError"}
+    while more := {name for name, base in bases.items() if base in found} - found:
+        found |= more
+    return found
+
+
+def is_failed_output(node: ast.Call) -> bool:
+    return name_of(node) == "Output" and any(keyword.arg == "ok" for keyword in node.keywords)
+
+
 def unmarked(node: ast.AST, lines: list[str], is_shown: bool) -> Iterator[ast.Constant]:
     """English that reaches a user with no mark. A statement with `EXEMPT` in its first line is passed over."""
     children = list(ast.iter_child_nodes(node))
@@ -71,7 +85,7 @@ def unmarked(node: ast.AST, lines: list[str], is_shown: bool) -> Iterator[ast.Co
             yield node
         case ast.Call():
             name = name_of(node)
-            is_shown = is_shown or name in SHOWING
+            is_shown = is_shown or name in SHOWING or name in errors() or is_failed_output(node)
             children = [each for each in children if each not in node.args[: MARKERS.get(name, 0)]]
         case ast.keyword("help"):
             return
@@ -79,12 +93,26 @@ def unmarked(node: ast.AST, lines: list[str], is_shown: bool) -> Iterator[ast.Co
         yield from unmarked(child, lines, is_shown)
 
 
+def unmarked_behind_names(tree: ast.Module, lines: list[str]) -> Iterator[ast.Constant]:
+    """English that reaches an error through a variable or a constant of the same file."""
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    for function in functions:
+        nodes = list(ast.walk(function))
+        raised = [each for node in nodes if name_of(node) in errors() for each in ast.walk(node)]
+        names = {node.id for node in raised if isinstance(node, ast.Name)}
+        for node in [*tree.body, *nodes] if names else ():
+            match node:
+                case ast.Assign([ast.Name(name)]) if name in names:
+                    yield from unmarked(node, lines, is_shown=True)
+
+
 def python_messages(path: Path, faults: list[str]) -> Iterator[Message]:
     source = path.read_text(encoding="utf-8")
-    tree, is_cli = ast.parse(source), path.parent.name == "cli"
-    for node in unmarked(tree, source.split("\n"), is_shown=path.parent.name == "text"):
+    tree, lines, is_cli = ast.parse(source), source.split("\n"), path.parent.name == "cli"
+    shown = unmarked(tree, lines, is_shown=path.parent.name == "text")
+    for node in dict.fromkeys([*shown, *unmarked_behind_names(tree, lines)]):
         faults.append(f"{path}:{node.lineno}: mark {node.value!r}, or add `{EXEMPT}` and why")
-    if not (is_cli or "core.language" in source or "about(" in source):
+    if not (is_cli or "language" in source or "about(" in source):
         return
     for node in ast.walk(tree):
         if name_of(node) in TELLING and any(name_of(each) in ("tr", "tr_n") for each in ast.walk(node)):

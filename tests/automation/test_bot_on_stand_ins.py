@@ -221,4 +221,4 @@ def test_the_bot_takes_claude_code_s_deny_rules_and_not_its_hooks(project, serve
         assert poll(project).code == 0
 
     said = server.requests[-1].text
-    assert "read(./private/**) forbids" in said and "hunter2" not in said and "from-a-hook" not in said
+    assert "The deny rule read(./private/**)" in said and "hunter2" not in said and "from-a-hook" not in said

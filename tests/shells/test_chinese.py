@@ -65,6 +65,8 @@ def test_failed_calls_are_shown_in_chinese_and_sent_in_english(project, server):
         calls("read", path="missing.txt"),
         calls("edit", path="a.txt", old_string="the first lime", new_string="x"),
         calls("nothing"),
+        calls("read", path="a.txt", offset="x"),
+        calls("write", path="a.txt/b", content=""),
         calls("bash", command="echo done; exit 3"),
         says("好了。"),
     )
@@ -76,6 +78,7 @@ def test_failed_calls_are_shown_in_chinese_and_sent_in_english(project, server):
     assert re.search(
         r"a.txt：找不到 old_string，所以没有修改。最接近的原文从第 1 行开始：\n +the first line", log
     )
+    assert "参数有误：offset 处：必须是整数。" in log and "a.txt/b：文件已存在" in log
     assert re.search(r"\n +done\n +\[退出码 3", log) and "结束：已完成。" in log
     for read_in_english in (run.stdout, json.dumps(server.requests[-1].messages)):
         assert "a.txt: old_string was not found, so nothing was changed. The nearest" in read_in_english

@@ -61,7 +61,8 @@ def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope 
             found = [fact for _, fact in memory.search(text, 10)]
             return "\n".join([*(found or [tr(says.NO_MATCHING_FACT)]), *memory.take_warnings()])
         case "list" if not text:
-            facts = (f"{fact.id}  [{fact.scope}] {fact.text}" for fact in memory.list())
+            scopes = {"project": tr("project"), "user": tr("user")}
+            facts = (f"{fact.id}  [{scopes[fact.scope]}] {fact.text}" for fact in memory.list())
             return "\n".join(facts) or tr(says.NO_FACTS)
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))

@@ -63,7 +63,7 @@ def tr(message: str, /, **values: object) -> str:
 def tr_both(message: str, /, **values: object) -> str:
     """A message that the model or a program may read too. It stays English until it is passed to `tr`."""
     text = message.format_map(values) if values else message
-    return _paired(text, tr(message, **values))
+    return paired(text, tr(message, **values))
 
 
 def tr_lines(text: str) -> str:
@@ -76,7 +76,7 @@ def tr_lines(text: str) -> str:
 def join_both(separator: str, texts: Iterable[str]) -> str:
     """Join what `tr_both` returned, so that `tr` still knows the whole."""
     parts = list(texts)
-    return _paired(separator.join(parts), tr(separator).join(map(tr, parts)).replace("。 ", "。"))
+    return paired(separator.join(parts), tr(separator).join(map(tr, parts)).replace("。 ", "。"))
 
 
 def tr_n(singular: str, plural: str, n: int, /, **values: object) -> str:
@@ -92,7 +92,7 @@ def tr_later(message: str, /) -> str:
 def remember(twins: Mapping[str, str]) -> None:
     """Let `tr` know the translations of what `tr_both` returned in an earlier run."""
     for text, translation in twins.items():
-        _paired(text, translation)
+        paired(text, translation)
 
 
 def translations() -> Mapping[str, str]:
@@ -117,8 +117,8 @@ def _catalog(name: str) -> dict[str, str]:
     return catalog
 
 
-def _paired(text: str, translation: str) -> str:
-    """Lines are kept one by one, so that they are still known when others are added, masked or clipped."""
+def paired(text: str, translation: str) -> str:
+    """Return `text`, and have `tr` know it. It goes line by line, since lines get added, masked and clipped."""
     lines, translated = text.split("\n"), translation.split("\n")
     pairs = zip(lines, translated, strict=True) if len(lines) == len(translated) else [(text, translation)]
     for line, twin in pairs:
@@ -132,8 +132,25 @@ def _paired(text: str, translation: str) -> str:
 
 
 def _filled(message: str, values: Mapping[str, object]) -> str:
-    shown = {
-        name: tr_lines(str(value)) if isinstance(value, str | Exception) else value
-        for name, value in values.items()
-    }
-    return message.format_map(shown) if shown else message
+    return message.format_map({name: _shown(value) for name, value in values.items()}) if values else message
+
+
+def _shown(value: object) -> object:
+    if not isinstance(value, str | Exception):
+        return value
+    return tr(text) if (text := str(value)) in SYSTEM_ERRORS else tr_lines(text)
+
+
+SYSTEM_ERRORS = {
+    tr_later("Permission denied"),
+    tr_later("Operation not permitted"),
+    tr_later("No such file or directory"),
+    tr_later("File exists"),
+    tr_later("Is a directory"),
+    tr_later("Not a directory"),
+    tr_later("File name too long"),
+    tr_later("Read-only file system"),
+    tr_later("No space left on device"),
+    tr_later("Too many levels of symbolic links"),
+}
+"""The usual values of `OSError.strerror`, which Python gives in English under any locale."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from handrail.core.errors import ToolError
-from handrail.core.language import tr_both
+from handrail.core.language import paired, tr_both
 from handrail.core.messages import Arguments
 
 
@@ -45,8 +45,11 @@ class Signature:
         except msgspec.ValidationError as error:
             names = ", ".join(f"{name}?" if name in self._defaults else name for name in properties)
             names = names or tr_both("no arguments")
+            from handrail.core.problems import worded
+
+            problem = paired(str(error), worded(error))
             raise ToolError(
-                tr_both("Bad arguments: {error}. This tool takes: {names}.", error=error, names=names)
+                tr_both("Bad arguments: {error}. This tool takes: {names}.", error=problem, names=names)
             ) from None
         return {
             name: self._defaults[name] if value is msgspec.UNSET else value

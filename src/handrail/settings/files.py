@@ -12,7 +12,7 @@ import msgspec
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
-from handrail.settings.problems import worded
+from handrail.core.problems import worded
 from handrail.settings.providers import PROVIDER_VARIABLES
 from handrail.settings.storage import write_private
 

@@ -10,7 +10,7 @@ import msgspec
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
-from handrail.settings.problems import worded
+from handrail.core.problems import worded
 from handrail.settings.rules import check_pattern, parse_rule
 from handrail.settings.table import Options
 

@@ -32,7 +32,7 @@ def receipt(result: TurnResult, undo: str = "") -> list[Line]:
     lines += [line for check in result.checks for line in check_lines(check)]
     if changes and not result.checks:
         lines.append(Line(_unchecked(result), "warning"))
-    lines += [Line(job_line(job), "dim") for job in result.jobs]
+    lines += [Line(tr(job_line(job)), "dim") for job in result.jobs]
     lines += account(result, undo)
     if result.steps:
         text = spent(result.usage, result.cost_usd)

@@ -21,7 +21,7 @@ from handrail.core.events import (
     Undone,
     Withdrawn,
 )
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.messages import Usage
 from handrail.text.checks import check_line
 from handrail.text.lines import Line, advised
@@ -172,14 +172,14 @@ def fenced(text: str, language: str = "") -> str:
 def job_line(job: JobInfo) -> str:
     command = " ".join(job.command.split())[:120]
     if job.exit_code is not None:
-        return tr(
+        return tr_both(
             "Job {id} ({command}) ended with exit code {code}.",
             id=job.id,
             command=command,
             code=job.exit_code,
         )
     if job.urls:
-        return tr(
+        return tr_both(
             "Job {id} ({command}) is running at {urls}", id=job.id, command=command, urls=", ".join(job.urls)
         )
-    return tr("Job {id} ({command}) is running.", id=job.id, command=command)
+    return tr_both("Job {id} ({command}) is running.", id=job.id, command=command)

@@ -16,8 +16,9 @@ from handrail.safety.gate import Gate
 from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
+from handrail.text.wording import job_line
 from handrail.workspace.jobs.job import Job
-from handrail.workspace.jobs.table import Jobs, describe
+from handrail.workspace.jobs.table import Jobs
 from handrail.workspace.paths import Paths
 
 LONGEST_WAIT = 3600
@@ -97,7 +98,7 @@ class CommandTools:
             job.on_output = None
         self._jobs.reported(job)
         text = job.output.take_new()
-        state = tr_both("[{note}]", note=describe(job.info))
+        state = tr_both("[{note}]", note=job_line(job.info))
         return Output(
             "\n".join([text or tr_both("(no new output)"), state, *self._jobs.notes(job, text)]),
             ok=action != "wait" or not job.exit_code,

@@ -9,7 +9,7 @@ import msgspec
 from handrail.core.decoding import decode_lines
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
-from handrail.settings.problems import worded
+from handrail.core.problems import worded
 from handrail.settings.table import MOST_ATTEMPTS
 from handrail.text.conversation import encoding_guessed
 from handrail.text.printing import say

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from handrail.automation.bot.forges.base import Remark
+from handrail.text.diffs import parse_diff
 from handrail.workspace.worktrees.origin import Origin
 
 MAX_REMARKS = 30
@@ -13,7 +14,6 @@ CITATION = re.compile(
     r"[*`]*(?:[:：]| [-–—]+)?(?:[*`]+(?=\s|$))?\s*"
 )
 """`path:line: `, also as a list item or a heading, in bold or as code."""
-HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
 
 
 def find_remarks(review: str, origin: Origin, changes: str) -> list[Remark]:
@@ -62,17 +62,5 @@ def _shown_lines(origin: Origin, changes: str, *paths: str) -> dict[int, int | N
     """The new file's lines that its diff shows, each with its old number, or None if it was added."""
     literal = [f":(literal){path}" for path in paths]
     diff = origin.git("diff", "--no-ext-diff", "--no-color", "-M", "-U3", changes, "--", *literal)
-    shown: dict[int, int | None] = {}
-    old = new = 0
-    for line in diff.split(b"\n"):
-        if hunk := HUNK.match(line):
-            old, new = int(hunk[1]), int(hunk[2])
-        elif new and line.startswith(b"+"):
-            shown[new] = None
-            new += 1
-        elif line.startswith(b" "):
-            shown[new] = old
-            old, new = old + 1, new + 1
-        elif line.startswith(b"-"):
-            old += 1
-    return shown
+    hunks = parse_diff(diff.decode(errors="replace")).hunks
+    return {line.new: line.old for hunk in hunks for line in hunk.lines if line.new}

@@ -7,7 +7,7 @@ from handrail.conversation.updates import Shown, Update
 from handrail.core.advice import Remedy
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, Decision, TurnResult, TurnStarted
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_both
 from handrail.core.text import printable
 from handrail.settings.table import Settings
 from handrail.shells.web.items import View
@@ -44,5 +44,5 @@ class Offers:
         if CheckRun in causes:
             offers.append({"label": tr("Run the check again"), "text": RECHECK, "is_next": True})
         if Decision in causes or TurnResult in self._causes.values():
-            offers.append({"label": tr("Go on"), "text": tr("Go on."), "is_next": True})
+            offers.append({"label": tr("Go on"), "text": tr_both("Go on."), "is_next": True})
         return offers

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from handrail.core.errors import ToolError
+from handrail.core.language import tr_both
 from handrail.safety.boundary import Boundary
 from handrail.safety.sidecar import Sidecar
 
@@ -154,7 +155,9 @@ class KeeperClient:
     def _answer(self, report: dict[str, Any]) -> None:
         if (answer := self._answers.popleft()).cancelled():
             return
-        if "error" in report:
-            answer.set_exception(ToolError(f"The command could not be started: {report['error']}."))
+        if reason := report.get("error"):
+            answer.set_exception(
+                ToolError(tr_both("The command could not be started: {reason}.", reason=reason))
+            )
         else:
             answer.set_result(report["answer"])

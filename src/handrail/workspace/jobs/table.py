@@ -13,6 +13,7 @@ from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, JobInfo, Notice, TurnResult
 from handrail.core.hooks import Hook
+from handrail.core.language import tr_both
 from handrail.core.text import clip_middle
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
@@ -30,6 +31,7 @@ from handrail.text.sandbox import (
     reverted_text,
     rule_notice,
 )
+from handrail.text.wording import job_line
 from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.networks import Networks
@@ -115,8 +117,10 @@ class Jobs(Hook):
     def get(self, id: int | None) -> Job:
         if id is None and len(self._numbered) == 1:
             id = 1
-        if id is None or not 1 <= id <= len(self._numbered):
-            raise ToolError(f"There is no job {id or 'named'}. {self.listing()}")
+        if id is None:
+            raise ToolError(tr_both("Give the id of a job. {jobs}", jobs=self.listing()))
+        if not 1 <= id <= len(self._numbered):
+            raise ToolError(tr_both("There is no job {id}. {jobs}", id=id, jobs=self.listing()))
         return self._numbered[id - 1]
 
     def all(self) -> list[JobInfo]:
@@ -126,7 +130,7 @@ class Jobs(Hook):
         return [info for info in self.all() if info.exit_code is None]
 
     def listing(self) -> str:
-        return "\n".join(map(describe, self.all())) or "There are no jobs."
+        return "\n".join(map(job_line, self.all())) or tr_both("There are no jobs.")
 
     def reported(self, job: Job) -> None:
         """Record that the model has seen how `job` stands, so that its end is not announced again."""
@@ -184,7 +188,7 @@ class Jobs(Hook):
         notes = []
         for job in ended:
             output = job.output.take_new()
-            lines = [describe(job.info), clip_middle(output, 2000), *self.notes(job, output)]
+            lines = [job_line(job.info), clip_middle(output, 2000), *self.notes(job, output)]
             notes.append("\n".join(filter(None, lines)))
         for job in self._numbered:
             notes += [f"Job {job.id}: {note}" for note in host_notes(job.network.take_obstacles())]
@@ -206,7 +210,7 @@ class Jobs(Hook):
         return replace(result, jobs=tuple(self.running()))
 
     def pinned_notes(self) -> Sequence[str]:
-        return ["\n".join(map(describe, running))] if (running := self.running()) else ()
+        return ["\n".join(map(job_line, running))] if (running := self.running()) else ()
 
     async def aclose(self) -> None:
         is_needed = self._settings.keep_jobs and bool(self.running())
@@ -282,9 +286,3 @@ class Jobs(Hook):
         return Job(
             command, process, Capture(log, self._settings.encodings, mask), self._launcher.keeper, network
         )
-
-
-def describe(job: JobInfo) -> str:
-    state = "is running" if job.exit_code is None else f"ended with exit code {job.exit_code}"
-    command = " ".join(job.command.split())[:120]
-    return f"Job {job.id} ({command}) {state}" + (f" at {', '.join(job.urls)}" if job.urls else ".")
