@@ -185,6 +185,36 @@ async def test_a_commit_s_worktree_has_that_alone_and_cannot_touch_the_repositor
     assert tree(origin.folder) == before
 
 
+def test_copies_made_together_hold_the_snapshot_and_share_no_file(project):
+    for number in range(400):  # enough for more than one process
+        project.write(f"{number % 7}/名 {number}", f"{number}\n").chmod(0o666 if number % 2 else 0o500)
+    project.write(os.fsdecode(b"\xff/large"), os.urandom(2_500_000))
+    (project.dir / "empty").mkdir()
+    (project.dir / "link").symlink_to("1")
+    before, source = tree(project.dir), Source(project.settings())
+    project.shell("rm -r 0; echo later > '1/名 1'")
+
+    copies = source.temporary(3)
+
+    assert [tree(copy.path) for copy in copies] == [before] * 3
+    assert [copy.work().changes for copy in copies] == [[]] * 3
+    assert {file.stat().st_nlink for copy in copies for file in copy.path.glob("[0-9]/*")} == {1}
+    for copy in copies:
+        copy.remove()
+
+
+def test_copying_that_is_stopped_leaves_nothing(project):
+    project.write("a", "a\n")
+
+    def stop():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Source(project.settings()).temporary(2, stop)
+
+    assert wait_until(lambda: not any((project.state / "copies").iterdir()))
+
+
 def test_the_origin_runs_no_git_that_the_agent_wrote(shop):
     origin = Origin(shop.root / "origin", shop.env | {"PATH": f".:{shop.env['PATH']}"})
     shop.write("git", "#!/bin/sh\ntouch ran\n").chmod(0o755)

@@ -90,10 +90,10 @@ class Source:
         return [path for path in self._snapshot.repositories if os.path.basename(path) == ".git"]
 
     def _make(self, folders: list[Path], heartbeat: Heartbeat, is_lasting: bool) -> list[tuple[Copied, Base]]:
+        can_layer = not is_lasting and self._can_layer  # first: ending its trial flushes the disk
         makers = [_Maker(self, folder, heartbeat, is_lasting) for folder in folders]
         tops, root = [maker.path for maker in makers], self.settings.workdir
         caches = write_files(Store(self.settings).objects, self.state.files, root, tops, heartbeat)
-        can_layer = not is_lasting and self._can_layer
         return [maker.finish(cache, can_layer) for maker, cache in zip(makers, caches, strict=True)]
 
     @property
