@@ -243,11 +243,13 @@ async def test_a_worktree_fetches_the_project_s_later_commits_and_cannot_push_to
     shop.git("commit", "-qm", "later")
     shop.git("gc", "-q")
     refs = shop.git("for-each-ref")
+    steps = ["git fetch -q && git merge -q main && cat later.txt", "git push project HEAD:new"]
+    if sandbox != "none":
+        steps.append('touch "$(git remote get-url project)/new"')
 
-    results, _ = await play(
-        copy, "git fetch -q && git merge -q main && cat later.txt", "git push project HEAD:new"
-    )
+    results, _ = await play(copy, *steps)
 
+    assert not (shop.dir / ".git/new").exists()
     assert words(results[0]) == ["later"] and "worktree-apply" in results[1].output
     assert shop.git("for-each-ref") == refs and not copy.has_own_commits()
     assert copy.apply("apply") == ((), [], "")
