@@ -52,7 +52,7 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
         origin = settings.origins.get(name, "")
         if origin or value:
             yield f"{name} = {shown}  ({tr('flag') if origin == 'options' else origin or tr('default')})"
-    yield from trust_warnings(settings.untrusted)
+    yield from map(str, trust_warnings(settings.untrusted))
     yield from _set_up(settings)
 
 

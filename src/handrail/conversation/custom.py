@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from handrail.build import Runtime
 from handrail.conversation.attachments import attach_mentions
 from handrail.conversation.inbox import Typed
+from handrail.core.advice import Advice
 from handrail.core.approval import Question
 from handrail.core.events import Loaded, Notice, TurnResult
 from handrail.core.hooks import Hook
@@ -77,11 +78,9 @@ async def _is_trusted(conversation: "Conversation", skill: Skill) -> bool:
         with Choices.editing(settings.project_dir) as choices:
             choices.commands.append(mark)
     if not answer.allowed:
-        text = tr(
-            "/{name} runs without its inline shell and allowed-tools: run `handrail trust`, or pass --trust.",
-            name=skill.name,
-        )
-        conversation.record(Notice(text, "warning"))
+        cause = tr("/{name} runs without its inline shell and allowed-tools.", name=skill.name)
+        how = tr("To change that, run `handrail trust` or /trust, or pass --trust.")
+        conversation.record(Notice.advising(Advice(cause, how)))
     return answer.allowed
 
 

@@ -13,12 +13,12 @@ from handrail.conversation.resuming import (
     resumed_planning,
     with_model,
 )
+from handrail.core.advice import Advice, Remedy
 from handrail.core.approval import Approve
 from handrail.core.errors import NoSuchWorktree, SettingsError
 from handrail.core.events import Notice, Started
 from handrail.core.language import tr
 from handrail.core.model import Model
-from handrail.llm.embedded import ADVICE
 from handrail.project.stored import Stored
 from handrail.settings.load import guessed_encodings
 from handrail.settings.project import take_dropped_rules
@@ -46,7 +46,7 @@ def open_runtime(
     picked_model: str | None,
 ) -> Opened:
     """Open the journal at `path`, or a new one. Unless `picked_model` is given, its own mode and model carry over."""
-    stored, warnings = Stored(path), list[str]()
+    stored, warnings = Stored(path), list[str | Advice]()
     if picked_model is None:
         settings = _resumed_worktree(settings, stored.started, obey_flags, warnings)
         settings = resumed_mode(settings, stored.started, obey_flags)
@@ -71,7 +71,10 @@ def open_runtime(
         if runtime.picked_effort or runtime.started.planning:
             runtime.agent.record(runtime.started)
     warnings += [says.still_queued(message.text) for message in stored.queued.values()]
-    notices = [Notice(text, "warning") for text in (*_warnings(chosen, runtime), *warnings)]
+    notices = [
+        Notice.advising(each) if isinstance(each, Advice) else Notice(each, "warning")
+        for each in (*_warnings(chosen, runtime), *warnings)
+    ]
     return Opened(chosen, runtime, stored, [*place_notices(chosen, runtime), *notices])
 
 
@@ -79,14 +82,14 @@ def place_notices(settings: Settings, runtime: Runtime) -> Iterator[Notice]:
     """Which worktree the conversation is in, and what the sandbox cannot ensure there."""
     if not settings.worktree:
         return
-    yield Notice(worktrees.working_in(settings.worktree, settings.workdir))
+    yield Notice.advising(worktrees.working_in(settings.worktree, settings.workdir), "info")
     is_confined = runtime.started.sandbox != "none"
     if not (is_confined and runtime.workspace.sandbox.can_mount):
         yield Notice(worktrees.not_in_place(is_confined), "warning")
 
 
 def _resumed_worktree(
-    settings: Settings, started: Started | None, obey_flags: bool, warnings: list[str]
+    settings: Settings, started: Started | None, obey_flags: bool, warnings: list[str | Advice]
 ) -> Settings:
     """A conversation goes on in the worktree where it was, unless a flag names another."""
     if started is None or (obey_flags and settings.worktree):
@@ -98,7 +101,7 @@ def _resumed_worktree(
         return enter_worktree(settings, "")
 
 
-def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
+def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str | Advice]:
     sandbox, started = runtime.workspace.sandbox, runtime.started
     yield from trust_warnings(settings.untrusted)
     if settings.omissions or settings.deny or settings.hook_commands:
@@ -110,7 +113,12 @@ def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str]:
     if started.planning:
         yield tr(says.PLANNING)
     if started.model == "local":
-        yield tr(ADVICE)
+        how = tr(
+            "For real work, export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY and leave out -m local, "
+            "or use -m ollama/NAME."
+        )
+        cause = tr("The embedded model is small and slow: it is for trying handrail out.")
+        yield Advice(cause, how, (Remedy("model"),))
     if started.mode != "full" and sandbox.name == "none":
         yield says.no_sandbox(sandbox.fallback_reason)
     elif started.mode != "full" and sandbox.gaps:

@@ -27,8 +27,6 @@ def remedies_in(update: Update) -> Sequence[Remedy]:
     match update:
         case Decision(by="user"):
             return ()
-        case Decision(by="mode", remedy="--mode auto"):
-            return [Remedy("mode", "ask")]
         case Decision(remedies=remedies) | CheckRun(remedies=remedies):
             return [Remedy("mode", "ask") if each == Remedy("mode", "auto") else each for each in remedies]
         case Shown(checks=checks):
@@ -59,4 +57,4 @@ def is_in_force(remedy: Remedy, settings: Settings, mode: str) -> bool:
         return now is None or now >= float(value)
     if name in ("add_dirs", "read_dirs"):
         return (settings.user_home if value == "~" else Path(value)) in now
-    return value in map(str, now) if isinstance(now, tuple) else str(now).lower() == value
+    return value in map(str, now) if isinstance(now, tuple) else str(now).lower() == value.lower()

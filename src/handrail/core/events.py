@@ -347,6 +347,7 @@ class AttemptInfo(Struct, frozen=True):
     cost_usd: float | None = 0.0
     steps: int = 0
     id: str = ""
+    advice: Advice | None = None
 
 
 class AttemptChanged(Struct, frozen=True, tag="attempt"):

@@ -1,29 +1,44 @@
 """Settling one concern about a call: by the mode, by a rule, or by asking."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
 
 import msgspec
 from msgspec.structs import replace
 
 from handrail.core.access import Bash
+from handrail.core.advice import Remedy
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import Denied
 from handrail.core.events import Decision
 from handrail.core.language import join_both, tr_both, tr_later
+from handrail.core.text import encodable
 from handrail.core.tools import Invocation
 from handrail.safety.rules import Rules
 from handrail.settings.path_rules import source_of
 from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
+from handrail.text.remedies import flags
+
+AUTO_MODE: tuple[Remedy, ...] = (Remedy("mode", "auto"),)
+NETWORK: tuple[Remedy, ...] = (Remedy("network", "true"),)
+
+
+def allowing(*rules: str) -> tuple[Remedy, ...]:
+    return tuple(Remedy("allow", rule) for rule in rules)
+
+
+def opening(setting: str, folder: Path | str) -> tuple[Remedy, ...]:
+    return (Remedy(setting, encodable(str(folder))),)
 
 
 class Concern(NamedTuple):
     reason: str
-    remedy: str
+    remedies: tuple[Remedy, ...]
     rules: tuple[str, ...] = ()
     """What "always" would store."""
-    read_only_remedy: str = "--mode auto"
+    read_only_remedies: tuple[Remedy, ...] = AUTO_MODE
     in_every_mode: bool = False
     """Even `full` does not settle it."""
 
@@ -66,12 +81,14 @@ class Decider:
             return
         if mode == "read-only":
             reasons = dict.fromkeys([concern.reason, tr_both("the mode is read-only")])
-            self.refuse(invocation, "mode", join_both(tr_later(", and "), reasons), concern.read_only_remedy)
+            self.refuse(
+                invocation, "mode", join_both(tr_later(", and "), reasons), concern.read_only_remedies
+            )
         if rule:
             invocation.emit(Decision(call.id, call.title, True, "rule", rule))
             return
         question = Question(call.title, concern.reason, detail, kind, ", ".join(concern.rules), call.id)
-        answer = await self._approval(invocation, question, concern.remedy)
+        answer = await self._approval(invocation, question, concern.remedies)
         self.remember(concern.rules, replace(answer, everywhere=False))
         invocation.emit(Decision(call.id, call.title, True, "user", concern.reason))
 
@@ -96,13 +113,14 @@ class Decider:
         invocation: Invocation,
         by: Literal["mode", "rule", "user", "nobody"],
         reason: str,
-        remedy: str = "",
+        remedies: tuple[Remedy, ...] = (),
         advice: str = "",
     ) -> NoReturn:
         call = invocation.call
-        if self._is_only_looking() and remedy.startswith("--mode"):
-            remedy = ""  # it is not the chosen mode that stands in the way
-        invocation.emit(Decision(call.id, call.title, False, by, reason, remedy))
+        if self._is_only_looking() and any(each.setting == "mode" for each in remedies):
+            remedies = ()  # it is not the chosen mode that stands in the way
+        remedy = flags(remedies)
+        invocation.emit(Decision(call.id, call.title, False, by, reason, remedy, remedies))
         if by == "user" and advice:
             raise Denied(tr_both("The user declined: {advice}", advice=advice))
         if by == "user":
@@ -133,9 +151,11 @@ class Decider:
         self.allow.add(stored)
         self._stored = stored
 
-    async def _approval(self, invocation: Invocation, question: Question, remedy: str = "") -> Answer:
+    async def _approval(
+        self, invocation: Invocation, question: Question, remedies: tuple[Remedy, ...] = ()
+    ) -> Answer:
         answer = await invocation.turn.ask(question)
         if not answer.allowed:
             by: Literal["user", "nobody"] = "user" if answer.by_user else "nobody"
-            self.refuse(invocation, by, question.reason, remedy, answer.advice)
+            self.refuse(invocation, by, question.reason, remedies, answer.advice)
         return answer

@@ -17,7 +17,16 @@ from handrail.core.messages import ToolCall, ToolResult
 from handrail.core.tools import Effect, Invocation, tool_from
 from handrail.core.turn import Turn
 from handrail.safety.boundary import Boundary
-from handrail.safety.decider import Concern, Decider, is_command, shown_arguments
+from handrail.safety.decider import (
+    AUTO_MODE,
+    NETWORK,
+    Concern,
+    Decider,
+    allowing,
+    is_command,
+    opening,
+    shown_arguments,
+)
 from handrail.safety.hosts import HostGate
 from handrail.safety.losses import MAX_GUARDED, Losses
 from handrail.safety.rules import Rules
@@ -189,18 +198,18 @@ class Gate(Hook):
             )
         if boundary.is_secret(path):
             rule = self._allow.for_path("read", path)
-            concern = Concern(tr_both("it may hold secrets"), f"--allow '{rule}'", (rule,))
+            concern = Concern(tr_both("it may hold secrets"), allowing(rule), (rule,))
         elif not (boundary.can_read(path) or await asyncio.to_thread(self.is_open_to_commands, path)):
-            remedy = f"--read-dir {path if path.is_dir() else path.parent}"
+            remedies = opening("read_dirs", path if path.is_dir() else path.parent)
             concern = Concern(
-                tr_both(OUTSIDE), remedy, (self._allow.for_path("read", path),), read_only_remedy=remedy
+                tr_both(OUTSIDE), remedies, (self._allow.for_path("read", path),), read_only_remedies=remedies
             )
         await self.decider.decide(invocation, concern, self._path_rule(invocation, "read", path), str(path))
 
     async def _write(self, invocation: Invocation, access: Write) -> None:
         boundary, path = self._boundary, access.path
         if self.mode == "read-only":
-            self.decider.refuse(invocation, "mode", tr_both("the mode is read-only"), "--mode auto")
+            self.decider.refuse(invocation, "mode", tr_both("the mode is read-only"), AUTO_MODE)
         if boundary.is_borrowed(path):
             self.decider.refuse(
                 invocation, "mode", tr_both("this copy of the workspace shares it with the original")
@@ -210,14 +219,14 @@ class Gate(Hook):
             self.decider.refuse(invocation, "mode", reason)
         rule, always = self._path_rule(invocation, "write", path), (self._allow.for_path("write", path),)
         if not boundary.can_write(path):
-            concern = Concern(tr_both(OUTSIDE), f"--add-dir {path.parent}", always)
+            concern = Concern(tr_both(OUTSIDE), opening("add_dirs", path.parent), always)
             await self.decider.decide(invocation, concern, rule, str(path))
         if boundary.is_secret(path) or self._deny.match_path("read", path):
             await self.require(invocation, Read(path))  # the result of an edit shows the file's text
         if self.mode != "ask":
             await self.decider.decide(invocation, None)
             return
-        concern = Concern(tr_both("the mode is ask"), "--mode auto", always)
+        concern = Concern(tr_both("the mode is ask"), AUTO_MODE, always)
         if rule or access.preview is None:
             await self.decider.decide(invocation, concern, rule, str(path))
             return
@@ -231,9 +240,7 @@ class Gate(Hook):
             return
         if not (access.is_known or self._settings.network):
             always = (f"fetch({urlsplit(url).netloc})",)
-            concern = Concern(
-                tr_both("it uses the network"), "--network", always, read_only_remedy="--network"
-            )
+            concern = Concern(tr_both("it uses the network"), NETWORK, always, read_only_remedies=NETWORK)
         await self.decider.decide(invocation, concern, self._allow.match_url(tool, url), url)
 
     async def _connect(self, invocation: Invocation, address: Address) -> None:
@@ -250,11 +257,11 @@ class Gate(Hook):
         tool, target, concern = access.tool, access.target, None
         always = f"{tool}({target})" if target else tool
         if access.writes and access.is_outside:
-            remedy = f"--allow '{always}'"
+            remedies = allowing(always)
             reason = tr_both("it is not marked read-only, and runs outside the sandbox")
-            concern = Concern(reason, remedy, (always,), read_only_remedy=f"--mode auto {remedy}")
+            concern = Concern(reason, remedies, (always,), read_only_remedies=AUTO_MODE + remedies)
         elif access.writes and self.mode in ("ask", "read-only"):
-            concern = Concern(tr_both("the mode is {mode}", mode=self.mode), "--mode auto", (always,))
+            concern = Concern(tr_both("the mode is {mode}", mode=self.mode), AUTO_MODE, (always,))
         arguments = shown_arguments(invocation)
         await self.decider.decide(invocation, concern, self._allow.match(tool, target), arguments)
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,10 +9,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from handrail.core.access import Bash, Grant
+from handrail.core.advice import Remedy
 from handrail.core.language import join_both, tr_both, tr_later
 from handrail.safety.boundary import Boundary
 from handrail.safety.command_rules import narrow_rules, spellings
-from handrail.safety.decider import Concern
+from handrail.safety.decider import AUTO_MODE, NETWORK, Concern, allowing, opening
 from handrail.safety.denied import DeniedPaths
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
 from handrail.safety.places import is_env_name, within
@@ -49,7 +49,7 @@ class _Doubt(NamedTuple):
     parts: list[Part]
     is_nameable: bool
     """Whether rules for `parts` would say all that the command does."""
-    remedy: str = ""
+    remedies: tuple[Remedy, ...] = ()
 
 
 class Judge:
@@ -120,8 +120,10 @@ class Judge:
             return Verdict(Grant(sandboxed=False))
         concern, rule = self._as_called("auto", bash)[1:3]
         assert concern
-        remedy = f"--exempt {shlex.quote(self._passed_rules()[0])}"
-        concern = concern._replace(in_every_mode=True, remedy=concern.remedy if concern.rules else remedy)
+        exemption = (Remedy("exempt", self._passed_rules()[0]),)
+        concern = concern._replace(
+            in_every_mode=True, remedies=concern.remedies if concern.rules else exemption
+        )
         return Verdict(Grant(sandboxed=False, passes_rules=True), concern, rule)
 
     def _passed_rules(self) -> list[str]:
@@ -170,7 +172,7 @@ class Judge:
         concerns = [
             Concern(
                 SIBLINGS,
-                f"--add-dir {boundary.checkout}",
+                opening("add_dirs", boundary.checkout),
                 (self._allow.for_path("write", boundary.checkout),),
             )
         ]
@@ -179,7 +181,7 @@ class Judge:
             rule = rule and verdict.rule
         concern = Concern(
             join_both("; ", (each.reason for each in concerns)),
-            " ".join(each.remedy for each in concerns),
+            tuple(remedy for each in concerns for remedy in each.remedies),
             tuple(name for each in concerns for name in each.rules),
         )
         return Verdict(replace(verdict.grant, writes=(boundary.checkout,)), concern, rule)
@@ -198,10 +200,12 @@ class Judge:
         if doubt:
             return self._ruled(grant, doubt, exact=risks)
         if not within(bash.cwd, self._boundary.readable) and not self._boundary.is_scratch(bash.cwd):
-            remedy = f"--read-dir {bash.cwd}"
+            remedies = opening("read_dirs", bash.cwd)
             return Verdict(
                 grant,
-                Concern(tr_both("its folder is outside the workspace"), remedy, read_only_remedy=remedy),
+                Concern(
+                    tr_both("its folder is outside the workspace"), remedies, read_only_remedies=remedies
+                ),
             )
         if reasons:
             return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=risks)
@@ -253,17 +257,17 @@ class Judge:
             return _Doubt("unsandboxed", reasons, named or script.parts, is_plain(script))
         if bash.network and not self._settings.network:
             is_nameable = is_plain(script) or (script.understood and not script.sets_variables)
-            remedy = "" if risks else "--network"
+            remedies = () if risks else NETWORK
             return _Doubt(
-                "network", [tr_both("it asks for the network"), *risks], acting, is_nameable, remedy
+                "network", [tr_both("it asks for the network"), *risks], acting, is_nameable, remedies
             )
         if mode == "ask" and writes:
-            remedy = "" if risks else "--mode auto"
-            return _Doubt("bash", [*risks, tr_both("the mode is ask")], acting, is_plain(script), remedy)
+            remedies = () if risks else AUTO_MODE
+            return _Doubt("bash", [*risks, tr_both("the mode is ask")], acting, is_plain(script), remedies)
         if mode == "ask" and self._boundary.holds_home:
-            remedy = "" if risks else "--read-dir ~"
+            remedies = () if risks else opening("read_dirs", "~")
             return _Doubt(
-                "bash", [*risks, tr_both("it can read your home folder")], acting, is_plain(script), remedy
+                "bash", [*risks, tr_both("it can read your home folder")], acting, is_plain(script), remedies
             )
         return None
 
@@ -271,12 +275,12 @@ class Judge:
         """Rules settle a concern only if they name every part that it is about."""
         parts = doubt.parts if doubt.is_nameable else []
         narrow = narrow_rules(doubt.kind, parts, exact)
-        flags = " ".join(f"--allow '{rule}'" for rule in narrow) or "--mode full"
+        remedies = doubt.remedies or allowing(*narrow) or (Remedy("mode", "full"),)
         matches = [self._allow.match(doubt.kind, part.text) for part in parts]
         rule = matches[0] if matches and all(matches) else self._allow.match(doubt.kind)
-        concern = Concern(join_both("; ", doubt.reasons), doubt.remedy or flags, tuple(narrow))
-        if doubt.kind == "network" and doubt.remedy:
-            concern = concern._replace(read_only_remedy=doubt.remedy)
+        concern = Concern(join_both("; ", doubt.reasons), remedies, tuple(narrow))
+        if doubt.kind == "network" and doubt.remedies:
+            concern = concern._replace(read_only_remedies=remedies)
         return Verdict(grant, concern, rule)
 
     def _may_stray(self, script: Script) -> bool:

@@ -6,10 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from handrail.core.access import Bash
+from handrail.core.advice import Remedy
 from handrail.core.language import tr_both, tr_later
 from handrail.core.text import encodable
 from handrail.core.tools import Invocation
-from handrail.safety.decider import Concern, Decider, is_command
+from handrail.safety.decider import Concern, Decider, allowing, is_command
 from handrail.safety.places import within
 
 NO_CHECKPOINT = "no-checkpoint"
@@ -57,7 +58,7 @@ class Losses:
             why=why,
             root=self._root,
         )
-        concern = Concern(reason, f"--allow {NO_CHECKPOINT}", (NO_CHECKPOINT,))
+        concern = Concern(reason, allowing(NO_CHECKPOINT), (NO_CHECKPOINT,))
         await self._accept(invocation, concern, self._allow.match(NO_CHECKPOINT))
 
     async def _accept_loss(self, invocation: Invocation, paths: list[Path], reason: str) -> None:
@@ -65,9 +66,11 @@ class Losses:
         if len(paths) > 5:
             names = tr_both("{listed} and {count} more", listed=names, count=len(paths) - 5)
         rules = tuple(self._allow.for_path("write", path) for path in paths)
-        remedy = f"--allow '{rules[0]}'" if len(rules) == 1 else tr_both("a higher --checkpoint-limit")
+        remedies = allowing(*rules) if len(rules) == 1 else (Remedy("checkpoint_limit"),)
         rule = self._allow.match_path("write", paths[0]) if len(paths) == 1 else None
-        await self._accept(invocation, Concern(tr_both(reason, names=encodable(names)), remedy, rules), rule)
+        await self._accept(
+            invocation, Concern(tr_both(reason, names=encodable(names)), remedies, rules), rule
+        )
 
     async def _accept(self, invocation: Invocation, concern: Concern, rule: str | None) -> None:
         """Ask about a risk of loss once in a turn."""

@@ -81,6 +81,7 @@ def load_settings(
         rule_origins |= foreign().ask_origins()
     return Settings(
         **values,
+        flags={"workdir": root, "config": config, "trust": trust, "environ": variables, **options},
         trusts_all=trust,
         workdir=root,
         home=home,

@@ -188,6 +188,8 @@ class Settings(Options, frozen=True, kw_only=True):
     """Where each rule came from, under its kind and text, as in `deny read(a)`."""
     untrusted: dict[str, Standing] = {}
     """The project's files that the user has not accepted as they are now."""
+    flags: dict[str, Any] = {}
+    """The arguments with which they were loaded."""
     trusts_all: bool = False
     """`--trust` was given."""
     ask: tuple[str, ...] = ()

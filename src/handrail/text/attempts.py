@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from handrail.core.advice import Advice
 from handrail.core.events import AttemptInfo, AttemptState, Choice, ChosenBy, TurnResult
 from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
 from handrail.text.lines import Line, Tone
@@ -98,10 +101,12 @@ def from_attempt(number: int, text: str) -> str:
     return tr("Attempt {number}: {text}", number=number, text=text)
 
 
-def none_passed(attempts: Sequence[AttemptInfo]) -> str:
-    errors = {each.error for each in attempts if each.state != "skipped"}
+def none_passed(attempts: Sequence[AttemptInfo]) -> Advice:
+    """With the error that stopped them, if that was the same for all."""
+    errors = {each.advice or Advice(each.error or "") for each in attempts if each.state != "skipped"}
+    error = errors.pop() if len(errors) == 1 else Advice("")
     text = tr_both("No attempt passed, so nothing was applied.")
-    return join_both(" ", [text, error]) if len(errors) == 1 and (error := errors.pop()) else text
+    return replace(error, cause=join_both(" ", filter(None, [text, error.cause])))
 
 
 def conflict(number: int, paths: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from handrail.core.advice import Advice, advice_in
 from handrail.core.approval import Question
 from handrail.core.language import tr, tr_later, tr_n
 
@@ -34,8 +35,10 @@ def partial_sandbox(name: str, gaps: Sequence[str]) -> str:
     return tr("The {name} sandbox is partial: {names}.", name=name, names="; ".join(map(tr, gaps)))
 
 
-def model_not_resumed(model: str, error: Exception) -> str:
-    return tr("This conversation's model, {model}, is not in use. {error}", model=model, error=error)
+def model_not_resumed(model: str, error: Exception) -> Advice:
+    why = advice_in(error) or Advice(str(error))
+    cause = tr("This conversation's model, {model}, is not in use. {error}", model=model, error=why.cause)
+    return Advice(cause, tr(why.how), why.remedies)
 
 
 def still_queued(text: str) -> str:

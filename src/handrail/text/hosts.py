@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from handrail.core.advice import Remedy
 from handrail.core.approval import Question
 from handrail.core.events import Decision
 from handrail.core.hosts import Address, Cause, Obstacle
 from handrail.core.language import join_both, tr_both, tr_later
+from handrail.text.remedies import flags
 
 LISTED = 10
 REASONS: dict[Cause, str] = {
@@ -60,26 +62,26 @@ def question(address: Address, command: str, call_id: str, *, is_waiting: bool) 
     return Question(title(address), reason, command, "command", address.rule, call_id, everywhere=True)
 
 
-def remedy(obstacle: Obstacle) -> str:
-    """The flag that would let the connection through, if one would."""
+def remedies(obstacles: Sequence[Obstacle]) -> tuple[Remedy, ...]:
+    """What would let those connections through that anything would."""
+    return tuple(dict.fromkeys(filter(None, map(_remedy, obstacles[:LISTED]))))
+
+
+def _remedy(obstacle: Obstacle) -> Remedy | None:
     cause, address = obstacle.cause, obstacle.address
     if address and cause in ("unattended", "between_turns", "declined"):
-        return f"--allow '{address.rule}'"
+        return Remedy("allow", address.rule)
     if address and cause == "closed_port":
-        return f"--host-port {address.port}"
-    return "--network" if cause in ("read_only", "address", "no_proxy") else ""
-
-
-def remedies(obstacles: Sequence[Obstacle]) -> str:
-    return " ".join(dict.fromkeys(filter(None, map(remedy, obstacles[:LISTED]))))
+        return Remedy("host_ports", str(address.port))
+    return Remedy("network", "true") if cause in ("read_only", "address", "no_proxy") else None
 
 
 def denial(obstacle: Obstacle, call_id: str) -> Decision | None:
     """The record of a refusal. None if nothing was refused, as when the host is down."""
     if obstacle.cause not in REASONS:
         return None
-    by = DECIDERS.get(obstacle.cause, "mode")
-    return Decision(call_id, title(obstacle.address), False, by, _reason(obstacle), remedy(obstacle))
+    by, ways = DECIDERS.get(obstacle.cause, "mode"), remedies([obstacle])
+    return Decision(call_id, title(obstacle.address), False, by, _reason(obstacle), flags(ways), ways)
 
 
 def explain(obstacle: Obstacle) -> str:
@@ -93,7 +95,7 @@ def explain(obstacle: Obstacle) -> str:
     )
     if obstacle.cause == "declined":
         return join_both(" ", [refused, obstacle.detail or tr_both("Do not try it another way.")])
-    flag = remedy(obstacle)
+    flag = flags(remedies([obstacle]))
     return (
         tr_both("{refused} The user can allow it with {flag}.", refused=refused, flag=flag)
         if flag

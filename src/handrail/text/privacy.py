@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from handrail.core.advice import Advice, Remedy
 from handrail.core.language import tr, tr_both, tr_later
 
 MESSAGE_MASKED = tr_later(
@@ -33,10 +34,10 @@ def standings(untrusted: Mapping[str, str]) -> list[str]:
     ]
 
 
-def trust_warnings(untrusted: Mapping[str, str]) -> list[str]:
+def trust_warnings(untrusted: Mapping[str, str]) -> list[Advice]:
+    how = tr("To change that, run `handrail trust` or /trust, or pass --trust.")
     return [
-        tr("{sentence}: run `handrail trust`, or pass --trust.", sentence=sentence)
-        for sentence in standings(untrusted)
+        Advice(tr("{sentence}.", sentence=each), how, (Remedy("trust"),)) for each in standings(untrusted)
     ]
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 
 from handrail.core.advice import Remedy
-from handrail.core.language import tr, tr_later
+from handrail.core.language import join_both, tr, tr_both, tr_later
 
 FLAGS = {"add_dirs": "--add-dir", "read_dirs": "--read-dir", "host_ports": "--host-port"}
 """Those that are not the setting's own name."""
@@ -48,13 +48,15 @@ FULL_MODE = tr_later("Switch to full mode, which has no sandbox")
 
 
 def flags(remedies: Iterable[Remedy]) -> str:
-    return " ".join(dict.fromkeys(map(_flag, remedies)))
+    return join_both(" ", dict.fromkeys(map(_flag, remedies)))
 
 
 def _flag(remedy: Remedy) -> str:
     name = FLAGS.get(remedy.setting) or f"--{remedy.setting.replace('_', '-')}"
-    if remedy.setting == "network" or not remedy.value:
+    if remedy.setting == "network":
         return name
+    if not remedy.value:
+        return tr_both("a higher {flag}", flag=name)
     return f"{name} {'~' if remedy.value == '~' else shlex.quote(remedy.value)}"
 
 

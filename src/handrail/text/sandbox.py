@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from handrail.core.advice import Remedy
 from handrail.core.language import join_both, tr, tr_both, tr_later
+from handrail.core.text import encodable
 
 Obstacle = Literal["missing", "apparmor", "userns_clone", "max_namespaces", "container"]
 
@@ -77,12 +79,12 @@ NOTES = {
     ),
 }
 REMEDIES = {
-    "write": "--add-dir {path}",
-    "too_wide": "--add-dir {path}",
-    "read_rule": "--exempt '{rule}'",
-    "write_rule": "--exempt '{rule}'",
-    "mode": "--mode auto",
-    "socket": "--mode full",
+    "write": ("add_dirs", "{path}"),
+    "too_wide": ("add_dirs", "{path}"),
+    "read_rule": ("exempt", "{rule}"),
+    "write_rule": ("exempt", "{rule}"),
+    "mode": ("mode", "auto"),
+    "socket": ("mode", "full"),
 }
 MOST_NOTES = 5
 
@@ -108,11 +110,13 @@ def _note(finding: Finding) -> str:
     return note
 
 
-def finding_remedy(findings: Sequence[Finding]) -> str:
-    """The flag that would lift the first refusal that one can."""
-    return next(
-        (REMEDIES[each.kind].format(**each._asdict()) for each in findings if each.kind in REMEDIES), ""
-    )
+def finding_remedies(findings: Sequence[Finding]) -> tuple[Remedy, ...]:
+    """What would lift the first refusal that anything can."""
+    for finding in findings:
+        if finding.kind in REMEDIES:
+            setting, value = REMEDIES[finding.kind]
+            return (Remedy(setting, encodable(value.format(**finding._asdict()))),)
+    return ()
 
 
 def rule_notice(finding: Finding) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from handrail.core.advice import Advice
 from handrail.core.events import FileChange
 from handrail.core.language import tr, tr_n
 from handrail.core.text import encodable, printable
@@ -11,11 +12,10 @@ from handrail.core.text import encodable, printable
 LISTED_PATHS = 10
 
 
-def working_in(name: str, path: Path) -> str:
-    return tr(
-        "Working in the worktree {name}, at {path}. `handrail worktree apply {name}` brings its changes back.",
-        name=name,
-        path=encodable(str(path)),
+def working_in(name: str, path: Path) -> Advice:
+    return Advice(
+        tr("Working in the worktree {name}, at {path}.", name=name, path=encodable(str(path))),
+        tr("`handrail worktree apply {name}` brings its changes back.", name=name),
     )
 
 
@@ -56,7 +56,9 @@ def table(rows: Sequence[tuple[str, float, int, str, Path]]) -> list[str]:
         f"{name:<{width}}  {_age(time.time() - made)}  {size / 10**6:,.1f} MB  {words}  {encodable(str(path))}"
         for name, made, size, words, path in rows
     ]
-    return lines or [tr("There are no worktrees. `handrail --worktree NAME` makes one.")]
+    return lines or [
+        tr("There are no worktrees. /worktree NAME, or starting with --worktree NAME, makes one.")
+    ]
 
 
 def state(changes: int, has_commits: bool, was_applied: bool, is_in_use: bool) -> str:

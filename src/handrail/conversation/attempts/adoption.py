@@ -87,7 +87,7 @@ class Adoption:
         checks = await self._checks_here(turn) if self._changes and self._attempt.checks else None
         self._checks = self._attempt.checks if checks is None else checks
         if checks is None and result.status != "done":
-            raise TurnStopped(result.status, result.error or "")
+            raise TurnStopped(result.status, result.advice or result.error or "")
         if any(check.is_failure for check in self._checks):
             raise TurnStopped("checks_failed", verdict(self._checks))
         if any(check.doubt for check in self._checks):

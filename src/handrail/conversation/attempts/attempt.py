@@ -12,6 +12,7 @@ from handrail.build import Runtime
 from handrail.conversation.attempts.kept import Kept
 from handrail.conversation.attempts.moving import point_at_source
 from handrail.conversation.attempts.verdict import state_of, tried_to_write
+from handrail.core.advice import advice_in
 from handrail.core.errors import explained
 from handrail.core.events import (
     AttemptChanged,
@@ -91,7 +92,7 @@ class Attempt:
             await asyncio.gather(*(jobs.get(job.id).stop() for job in jobs.running()))
             await asyncio.to_thread(self._keep, copy, start)
         except Exception as error:
-            self.update(state="failed", activity="", error=explained(error))
+            self.update(state="failed", activity="", error=explained(error), advice=advice_in(error))
             return
         self.changed_outside = list(filter(os.path.isabs, result.changed_files))
         changes = () if result.changed_nothing else tuple(self.work.file_changes())
@@ -104,6 +105,7 @@ class Attempt:
             activity="",
             answer=self._as_given(result.answer),
             error=result.error,
+            advice=result.advice,
             changes=changes,
             checks=tuple(replace(each, command=self._as_given(each.command)) for each in result.checks),
             usage=result.usage,

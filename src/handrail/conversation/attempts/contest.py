@@ -81,7 +81,9 @@ class Contest:
             self._attempts.append(attempt := Attempt(number, name, self._settings, turn.emit))
             turn.emit(AttemptChanged(attempt.info))
         if self._settings.add_dirs:
-            turn.emit(Notice(tr("Attempts can only read the folders that --add-dir names."), "warning"))
+            turn.emit(
+                Notice(tr("Attempts can only read the folders that were added to the workspace."), "warning")
+            )
         unsubscribe = self._conversation.subscribe(self._follow_mode)
         try:
             await self._run_attempts()

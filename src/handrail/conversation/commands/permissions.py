@@ -1,4 +1,4 @@
-"""/permissions: the rules in force, removing those that an answer stored, and exempting programs from one."""
+"""/permissions: the rules in force, adding and removing allow rules, and exempting programs from one."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
 from handrail.settings.path_rules import binding_rules, path_rules, same_rules, source_of
 from handrail.settings.project import Choices
+from handrail.settings.rules import parse_rule
 from handrail.settings.table import Settings
 
 
@@ -20,10 +21,12 @@ async def permissions(conversation: Conversation, argument: str) -> None:
         _list(conversation)
     elif action.lower() == "remove" and rule:
         _remove(conversation, rule[0])
+    elif action.lower() == "allow" and rule:
+        _allow(conversation, rule[0])
     elif action.lower() == "exempt" and rule:
         _exempt(conversation, rule[0])
     else:
-        raise SettingsError(tr("Write /permissions, /permissions remove RULE or /permissions exempt RULE."))
+        raise SettingsError(tr("Write /permissions, or /permissions allow, remove or exempt with a rule."))
 
 
 def _list(conversation: Conversation) -> None:
@@ -44,6 +47,22 @@ def _list(conversation: Conversation) -> None:
             command = f"/permissions remove {rule}"
             options.append(Option(rule, command, (Option(tr("Remove {rule}", rule=rule), command),), where))
         conversation.publish(Menu(tr("Remove a rule?"), tuple(options), searchable=True))
+
+
+def _allow(conversation: Conversation, text: str) -> None:
+    try:
+        rule = parse_rule(text.strip("'\""))
+    except ValueError as error:
+        raise SettingsError(tr("That is not a rule: {error}", error=error)) from None
+    with Choices.editing(conversation.settings.project_dir) as choices:
+        choices.allow = list(dict.fromkeys([*choices.allow, rule.text]))
+    conversation.runtime.workspace.gate.decider.load_stored_rules()
+    conversation.show(
+        tr(
+            "In this project, {rule} is now allowed. /permissions remove {rule} takes this back.",
+            rule=rule.text,
+        )
+    )
 
 
 def _exempt(conversation: Conversation, text: str) -> None:
@@ -115,9 +134,9 @@ def _from_settings(settings: Settings) -> Iterator[tuple[str, str, str]]:
 COMMANDS = [
     Command(
         "permissions",
-        tr_later("list the rules, remove one, or let programs pass a deny rule"),
+        tr_later("list the rules, add or remove one, or let programs pass a deny rule"),
         permissions,
-        "[remove|exempt RULE]",
+        "[allow|remove|exempt RULE]",
         at_once=True,
     )
 ]

@@ -1,13 +1,18 @@
-"""/set: what a flag would have set, changed while the conversation is open."""
+"""/set and /trust: what a flag would have done, while the conversation is open."""
 
 from msgspec.structs import replace
 
+from handrail.build import enter_worktree
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.core.approval import Question
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
+from handrail.settings.load import Load, load_settings
+from handrail.settings.modes import most_careful
+from handrail.settings.trust import trust
 from handrail.settings.values import checked
+from handrail.text.privacy import trust_question
 
 ADDED_TO = ("add_dirs", "read_dirs", "host_ports")
 SETTABLE = (
@@ -28,10 +33,36 @@ async def set_setting(conversation: Conversation, argument: str) -> None:
     if value != getattr(old, name):
         if not await _may_stop_jobs(conversation):
             return
-        await conversation.reopen(replace(old, **{name: value}))
-        conversation.given = replace(conversation.given, **{name: value})
+        change = {name: value, "flags": old.flags | {name: value}}
+        await conversation.reopen(replace(old, **change))
+        conversation.given = replace(conversation.given, **change)
     shown = ", ".join(map(str, value)) if isinstance(value, tuple) else words[1]
     conversation.show(tr("While this conversation is open, {name} is {value}.", name=name, value=shown))
+
+
+async def trust_project(conversation: Conversation, _: str) -> None:
+    from handrail.conversation.custom import trust_commands
+
+    old, given = conversation.settings, conversation.given
+    project = load_settings(**old.flags)
+    about = trust_question(project.untrusted) if project.untrusted else ""
+    reason = tr("the project's settings, commands and skills can run programs")
+    answer = await conversation.until_interrupted(
+        conversation.ask(Question(tr("Trust them as they are now?"), reason, about))
+    )
+    if not (answer and answer.allowed and await _may_stop_jobs(conversation)):
+        return
+    project = Load(old.flags)(trust=True)  # a broken file is named now, and not accepted
+    names = [*trust(project.workdir, project.project_dir), *trust_commands(project)]
+    settings = enter_worktree(load_settings(**old.flags), old.worktree)
+    await conversation.reopen(settings)
+    conversation.given = settings
+    if settings.mode != given.mode:  # the files' own choice, which counts unless it is the bolder one
+        conversation.set_mode(most_careful(settings.mode, old.mode))
+    if names:
+        conversation.show(tr("Trusted, until they change: {names}", names=", ".join(names)))
+    else:
+        conversation.show(tr("No project settings are trusted here."))
 
 
 async def _may_stop_jobs(conversation: Conversation) -> bool:
@@ -44,5 +75,6 @@ async def _may_stop_jobs(conversation: Conversation) -> bool:
 
 
 COMMANDS = [
-    Command("set", tr_later("change a limit, a folder or another setting"), set_setting, "NAME VALUE")
+    Command("set", tr_later("change a limit, a folder or another setting"), set_setting, "NAME VALUE"),
+    Command("trust", tr_later("accept the project's own settings"), trust_project),
 ]

@@ -16,11 +16,6 @@ MAX_REPLY_TOKENS = 2048  # a small model can repeat itself until the window is f
 ONE_CALL_A_STEP = {name: ["</tool_call>"] for name in ("stop", "stop_sequences")}
 FILE_NAME = "SmolLM3-3B.gguf"
 DOWNLOAD_SIZE = tr_later("1.9 GB, or 6.2 GB if it has to be converted")
-ADVICE = tr_later(
-    "The embedded model is small and slow: it is for trying handrail out. For real work, "
-    "export DEEPSEEK_API_KEY, OPENAI_API_KEY or ANTHROPIC_API_KEY and leave out -m local, or "
-    "use -m ollama/NAME."
-)
 
 
 class Server:
@@ -45,13 +40,12 @@ def model_file(settings: Settings) -> Path:
     for place in places:
         if place.is_file():
             return place
-    raise SettingsError(
-        tr_both(
-            "There is no model file at {names}. Write -m local/FILE.gguf, with two slashes for an "
-            "absolute path: -m local//models/FILE.gguf.",
-            names=join_both(", ", map(str, places)),
-        )
+    cause = tr_both(
+        "There is no model file at {names}. Name it as local/FILE.gguf, with two slashes for an "
+        "absolute path: local//models/FILE.gguf.",
+        names=join_both(", ", map(str, places)),
     )
+    raise SettingsError(cause)
 
 
 def download(settings: Settings) -> None:

@@ -33,7 +33,7 @@ def _differences(settings: Settings) -> Iterator[str]:
     if files := [source for source in sources if source.endswith(tuple(CLAUDE_FILES))]:
         yield tr(
             "The deny rules on paths in {names} also bind builds, tests and git. If one is only there to save "
-            "tokens, let programs pass it with /permissions exempt RULE, or --exempt RULE.",
+            "tokens, let programs pass it with /permissions exempt RULE.",
             names=", ".join(files),
         )
     own = [hook.source for hook in settings.hook_commands if not (hook.is_projects or hook.is_unsandboxed)]

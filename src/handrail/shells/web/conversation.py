@@ -33,6 +33,7 @@ from handrail.core.text import printable
 from handrail.project.journal import is_held
 from handrail.project.journals import Journals
 from handrail.project.stored import Stored
+from handrail.settings.load import load_settings
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.shells.web.items import View, data_urls
@@ -185,6 +186,8 @@ class WebConversation:
     def _attach(self, resume: str | None) -> Conversation:
         if resume:
             self.catch_up()
+        if (stale := self._settings).untrusted:  # they may have been trusted since the server started
+            self._settings = enter_worktree(load_settings(**stale.flags), stale.worktree)
         conversation = Conversation(self._settings, None, resume, obey_flags=self._obey_flags)
         conversation.navigate = lambda id: self._navigate(self, id)
         conversation.subscribe(self._draw)

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from handrail.core.advice import advice_in
 from handrail.core.language import tr
 from handrail.core.text import encodable
 from handrail.shells.web.conversation import WebConversation
@@ -42,4 +43,6 @@ def json(value: object) -> Response:
 
 
 def refused(_: Request, error: Exception) -> Response:
-    return PlainTextResponse(encodable(tr(str(error))), 400)
+    advice = advice_in(error)
+    text = advice.cause if advice else str(error)
+    return PlainTextResponse(encodable(tr(text)), 400)

@@ -242,7 +242,10 @@ def _attempt_lines(attempt: AttemptInfo) -> list[Line]:
     if attempt.cross_total:
         passed, total = attempt.cross_passed, attempt.cross_total
         lines.append(Line(tr("{passed}/{total} of the others' tests", passed=passed, total=total)))
-    return lines + [Line(tr(text), "dim") for text in (attempt.activity, attempt.error) if text]
+    error = attempt.advice.cause if attempt.advice else attempt.error
+    if any(check.blocked for check in attempt.checks):
+        error = None  # that check's own line says it
+    return lines + [Line(tr(text), "dim") for text in (attempt.activity, error) if text]
 
 
 def line_views(lines: Iterable[Line]) -> list[View]:

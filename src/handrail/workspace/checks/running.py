@@ -24,7 +24,8 @@ from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
 from handrail.text import hosts
-from handrail.text.sandbox import finding_remedy
+from handrail.text.remedies import flags
+from handrail.text.sandbox import finding_remedies
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.store import Store
 from handrail.workspace.checks.definition import Definition
@@ -176,12 +177,12 @@ class Runner:
         found_no_tests = is_empty and (
             job.exit_code in (0, 5) or (job.exit_code == 1 and bool(NO_TESTS.search(output)))
         )
-        blocked = ""
+        remedies: tuple[Remedy, ...] = ()
         if not passed:
             obstacles = job.network.take_obstacles()
-            blocked = hosts.remedies(obstacles) or finding_remedy(jobs.refusals(job, output))
+            remedies = hosts.remedies(obstacles) or finding_remedies(jobs.refusals(job, output))
             output = "\n".join([output, *hosts.notes(obstacles)])
-        return Run(passed, cases, found_no_tests, False, blocked, output, log)
+        return Run(passed, cases, found_no_tests, False, flags(remedies), output, log, remedies)
 
 
 def _is_recent(file: Path) -> bool:
