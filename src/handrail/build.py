@@ -39,7 +39,7 @@ from handrail.tools.fetch import FetchTool
 from handrail.tools.files import FileTools
 from handrail.tools.plan import PlanTool
 from handrail.tools.profiles import PROFILES, Profile, choose_profile
-from handrail.tools.remember import RememberTool
+from handrail.tools.remember import remember_tool
 from handrail.tools.search import SearchTools
 from handrail.tools.small_models import SmallModelNudge
 from handrail.tools.task import TaskTool
@@ -83,7 +83,7 @@ class Runtime:
             tasks = TaskTool(
                 self._sub_agent, lambda: self.agent.llm, settings.max_cost, self.skills.sub_agents()
             )
-            for tool in (*plan.tools(), *RememberTool(self.memory).tools(), *tasks.tools()):
+            for tool in (*plan.tools(), remember_tool(self.memory), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
         hooks = [self.journal, environment, instructions, self.skills, plan, UserActions(settings)]

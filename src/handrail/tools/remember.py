@@ -4,15 +4,11 @@ from handrail.core.tools import Effect, Tool, tool_from
 from handrail.knowledge.memory import Memory, Scope
 
 
-class RememberTool:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-
-    def tools(self) -> list[Tool]:
-        # A fact steers later conversations, so it needs the approval that any other write does.
-        return [tool_from(self.remember, Effect.WRITE)]
-
-    def remember(self, text: str, scope: Scope = "project") -> str:
+def remember_tool(memory: Memory) -> Tool:
+    def remember(text: str, scope: Scope = "project") -> str:
         """Keep one lasting fact or preference for later conversations, in the user's language.
         No secrets. Scope user is for all projects."""
-        return f"Remembered as fact {self._memory.add(text, scope)} ({scope})."
+        return f"Remembered as fact {memory.add(text, scope)} ({scope})."
+
+    # A fact steers later conversations, so it needs the approval that any other write does.
+    return tool_from(remember, Effect.WRITE)

@@ -11,7 +11,8 @@ from handrail.automation.bot.agent import Brief, without_tokens, work
 from handrail.automation.bot.assignments import find_assignment
 from handrail.automation.bot.events import Pointer, read_event
 from handrail.automation.bot.forges import find_forge
-from handrail.automation.bot.forges.base import Forge, ForgeError, Thread
+from handrail.automation.bot.forges.api import ForgeError
+from handrail.automation.bot.forges.base import Forge, Thread
 from handrail.automation.bot.publishing import publish, summary
 from handrail.automation.unattended import Outcome, conceal, send
 from handrail.conversation.conversation import Conversation

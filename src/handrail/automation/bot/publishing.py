@@ -8,7 +8,8 @@ from pathlib import Path
 
 from handrail.automation.bot.agent import DEFAULT, WORK
 from handrail.automation.bot.assignments import REVIEWED_CHANGES, Assignment
-from handrail.automation.bot.forges.base import ForgeError, Pull
+from handrail.automation.bot.forges.api import ForgeError
+from handrail.automation.bot.forges.base import Pull
 from handrail.automation.bot.remarks import find_remarks
 from handrail.automation.bot.threads import inert, visible
 from handrail.automation.unattended import Outcome

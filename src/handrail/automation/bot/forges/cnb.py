@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from handrail.automation.bot.forges.api import Json
 from handrail.automation.bot.forges.base import (
     REVIEW_TITLE,
     Forge,
-    Json,
     Place,
     Post,
     Pull,

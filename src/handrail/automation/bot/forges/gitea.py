@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from handrail.automation.bot.forges.base import ForgeError, Json, Place, Post, Remark, Thread
+from handrail.automation.bot.forges.api import ForgeError, Json
+from handrail.automation.bot.forges.base import Place, Post, Remark, Thread
 from handrail.automation.bot.forges.github import GitHub, login
 
 

@@ -5,11 +5,10 @@ from urllib.parse import quote
 
 import httpx2
 
+from handrail.automation.bot.forges.api import ForgeError, Json
 from handrail.automation.bot.forges.base import (
     REVIEW_TITLE,
     Forge,
-    ForgeError,
-    Json,
     Place,
     Post,
     Pull,

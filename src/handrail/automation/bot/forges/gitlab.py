@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from handrail.automation.bot.forges.base import Forge, Json, Place, Post, Pull, Remark, Repository, Thread
+from handrail.automation.bot.forges.api import Json
+from handrail.automation.bot.forges.base import Forge, Place, Post, Pull, Remark, Repository, Thread
 
 DEVELOPER = 30
 
