@@ -48,6 +48,15 @@ async def test_a_failure_that_names_no_path_gets_the_rules_once_and_no_blame(bui
     assert f"only if the command needs {built.dir}/node_modules: the deny rule read(node_modules/**)" in first
 
 
+async def test_a_check_whose_runner_is_denied_is_blocked_and_not_failed(built, talk):
+    built.write("node_modules/.bin/runner", "#!/bin/sh\n").chmod(0o755)
+    built.write("test.sh", "runner")
+
+    events = await run_turn(talk(calls("write", path="a.js", content="1"), mode="auto", check=["sh test.sh"]))
+
+    assert [check.blocked for check in events[-1].checks] == ["--exempt 'read(node_modules/**)'"]
+
+
 async def test_an_exemption_lets_programs_pass_that_rule_alone(built, tools_with):
     call = tools_with(mode="auto", exempt=["Read(node_modules/**)", "Edit(.git/**)"])
 

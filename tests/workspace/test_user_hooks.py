@@ -159,6 +159,15 @@ async def test_a_hook_that_the_sandbox_blocks_is_reported_with_the_way_out(proje
     assert '"unsandboxed"' in notice.text and str(project.home / ".claude/settings.json") in notice.text
 
 
+def test_a_hook_that_was_blocked_at_the_end_is_reported_at_the_next_start(project, server):
+    needs("bwrap")
+    put(project, "../home/.claude/settings.json", SessionEnd=hook("date >> ~/log", timeout=30))
+
+    said = ["sandbox kept the SessionEnd hook" in project.handrail("Hello.").stderr for _ in range(2)]
+
+    assert said == [False, True] and not (project.home / "log").exists()
+
+
 async def test_a_hook_finds_its_linked_script_and_nothing_else_of_the_home_folder(project, talk):
     needs("bwrap")
     project.write("../home/dotfiles/hooks/hello.sh", "cat ~/.claude/hooks/words ~/dotfiles/key")

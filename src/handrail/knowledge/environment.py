@@ -11,10 +11,10 @@ from handrail.core.events import Event
 from handrail.core.hooks import Hook
 from handrail.core.text import encodable
 from handrail.core.turn import Turn
+from handrail.safety.environment import PROJECT_PROGRAMS
 from handrail.safety.user_repo import user_repo
 from handrail.settings.table import Settings
 from handrail.workspace.checks.finding import LOCK_FILES, find_check, named_checks
-from handrail.workspace.jobs.launcher import PROJECT_PROGRAMS
 from handrail.workspace.paths import readable
 
 MAX_BYTES = 980

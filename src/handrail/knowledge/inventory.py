@@ -13,7 +13,7 @@ from handrail.knowledge.sub_agents import SubAgent
 from handrail.safety.boundary import Boundary
 from handrail.safety.rules import Rules
 from handrail.settings.foreign.permissions import READING, TOOLS, listed, translate
-from handrail.settings.path_rules import binding_rules, path_rules, source_of
+from handrail.settings.path_rules import binding_rules, is_for_env_files, path_rules, source_of
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 
@@ -43,6 +43,7 @@ UNREAD = (
 HOOK = tr_later("Hook {event}, from {source}: {command}")
 OUTSIDE_HOOK = tr_later("Hook {event}, from {source}, outside the sandbox: {command}")
 BINDING = tr_later("Deny rule {rule}, from {source}: it also binds builds, tests and git.")
+MASKING = tr_later("Deny rule {rule}, from {source}: programs can read the file, and its values are masked.")
 EXEMPT = tr_later("Deny rule {rule}, from {source}: you have let programs pass it.")
 
 
@@ -81,6 +82,8 @@ class Inventory:
         binding = binding_rules(settings)
         for rule in path_rules(settings):
             sentence = BINDING if rule in binding else EXEMPT
+            if is_for_env_files(rule):
+                sentence = MASKING
             yield tr(sentence, rule=rule, source=source_of(settings, "deny", rule))
 
     def left(self) -> Iterator[str]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
 from handrail.safety.finder import Finder
-from handrail.safety.places import is_env_name, real, within
+from handrail.safety.places import real, within
 from handrail.safety.policy import Ruled
 from handrail.safety.rules import Rules
 from handrail.safety.user_repo import git_output
+from handrail.settings.env_names import is_env_name
 from handrail.settings.path_rules import binding_rules
 from handrail.settings.table import Settings
 

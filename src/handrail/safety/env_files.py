@@ -8,7 +8,7 @@ from pathlib import Path
 
 from handrail.core.secrets import Secret, secrets_in
 from handrail.safety.finder import Finder, stamp
-from handrail.safety.places import is_env_name
+from handrail.settings.env_names import is_env_name
 from handrail.settings.files import named_values
 
 MAX_FOLDERS = 10_000

@@ -12,6 +12,7 @@ from handrail.settings.table import Settings
 
 OWN_TABLES = {"HANDRAIL_HEADERS", "HANDRAIL_PROVIDERS", "HANDRAIL_MCP_SERVERS"}
 SYSTEM_FOLDERS = [Path(folder) for folder in ("/usr/bin", "/bin", "/usr/sbin", "/usr/local/bin")]
+PROJECT_PROGRAMS = (".venv/bin", "venv/bin", "node_modules/.bin")
 SHIMS = Path(__file__).resolve().with_name("shims")
 """Wrappers that lead a command's PATH. They lie with handrail's code, since a command may write to its scratch."""
 
@@ -41,6 +42,12 @@ def model_keys(settings: Settings) -> list[Secret]:
         ),
     ]
     return [key for key in keys if is_distinctive(key.value)]
+
+
+def project_programs(root: Path, cwd: Path) -> list[Path]:
+    """The project's folders that lead the PATH of a command in `cwd`."""
+    folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
+    return list(filter(os.path.isdir, (folder / name for folder in folders for name in PROJECT_PROGRAMS)))
 
 
 def own_program(name: str, settings: Settings) -> Path | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
+from handrail.safety.environment import project_programs
 from handrail.safety.missed import MOST_NAMES, PATH, RELATIVE, missed_paths
 from handrail.safety.places import KERNEL, names, real, within
 from handrail.safety.policy import VISIBLE, Kind, Policy, Ruled
@@ -21,6 +22,7 @@ READ_ONLY = re.compile(r"read-only file ?system|resource busy|EROFS|EBUSY|只读
 NOT_PERMITTED = re.compile(r"permission denied|not permitted|EACCES|EPERM|权限不够", re.IGNORECASE)
 """How the back ends that cannot mount refuse."""
 QUOTED = re.compile(r"(?<!\w)['\"‘`]([^'\"’`\n\0]+)['\"’`]")
+MISSING_PROGRAM = re.compile(r": ([\w.-]+): (?:Permission denied|(?:command )?not found)")
 NO_LOGIN = re.compile(
     r"could not read (Username|Password)|\(publickey|Host key verif|gh auth login|failed to write commit object"
 )
@@ -104,6 +106,13 @@ class Inquiry:
         paths = {
             self._path(word, folder) for word in words[:MOST_NAMES] for folder in folders if "\0" not in word
         }
+        # The shell passes over a program that it cannot reach, and may find another of that name.
+        programs = [
+            *(part.words[0] for part in parse(command).parts),
+            *MISSING_PROGRAM.findall(output)[:MOST_NAMES],
+        ]
+        for folder in project_programs(self._boundary.root, self._cwd):
+            paths.update(filter(os.path.isfile, (real(folder) / name for name in programs)))
         denied = [each for each in self._policy.ruled if each.kind == "read"]
         return [self._by_rule(each) for each in denied if any(within(path, [each.path]) for path in paths)]
 

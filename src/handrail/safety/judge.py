@@ -16,12 +16,13 @@ from handrail.safety.command_rules import narrow_rules, spellings
 from handrail.safety.decider import AUTO_MODE, NETWORK, Concern, allowing, opening
 from handrail.safety.denied import DeniedPaths
 from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
-from handrail.safety.places import is_env_name, within
+from handrail.safety.places import within
 from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import UNKNOWN, Part, Script, parse
+from handrail.settings.env_names import is_env_name
 from handrail.settings.path_rules import binding_rules
 from handrail.settings.table import Mode, Settings
 

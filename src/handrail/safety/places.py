@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from handrail.settings.env_names import SAMPLE_NAME, is_env_name
 from handrail.settings.table import Settings
 
 
@@ -27,12 +28,10 @@ KEY_STORES = names("""
     .config/gh .config/hub .config/glab-cli .config/tea .config/gcloud .config/rclone
 """)
 """Hidden even when the user opens the whole home folder. Nothing else rests on this list."""
-ENV_NAME = re.compile(r"\.env([._-].+)?|.+\.env|\.envrc|\.flaskenv|\.dev\.vars", re.IGNORECASE)
 KEY_NAME = re.compile(
     r"\.netrc|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk)",
     re.IGNORECASE,
 )
-SAMPLE_NAME = re.compile(r"(?<![^\W_])(example|sample|template|dist|defaults)(?![^\W_])", re.IGNORECASE)
 KEY_SUFFIXES = {"", ".pem", ".key", ".p8", ".asc"}
 SCRIPTS = names(".sh .bash .py .js .mjs .cjs .ts .rb .pl")
 PRIVATE_KEY = re.compile(rb"^(\xef\xbb\xbf)?-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
@@ -82,13 +81,8 @@ def user_config(settings: Settings) -> Path:
     return folder_of(settings, "XDG_CONFIG_HOME", ".config")
 
 
-def is_env_name(name: str) -> bool:
-    """Whether it is the name of a `.env` file, and not of a sample such as `.env.example`."""
-    return bool(ENV_NAME.fullmatch(name)) and not SAMPLE_NAME.search(name)
-
-
 def is_secret_name(name: str) -> bool:
-    return bool(ENV_NAME.fullmatch(name) or KEY_NAME.fullmatch(name)) and not SAMPLE_NAME.search(name)
+    return is_env_name(name) or bool(KEY_NAME.fullmatch(name) and not SAMPLE_NAME.search(name))
 
 
 def is_secret(path: Path) -> bool:

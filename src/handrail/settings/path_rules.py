@@ -1,5 +1,6 @@
 """The deny rules on paths. They bind every program that a command starts, unless the user exempts programs."""
 
+from handrail.settings.env_names import is_env_name
 from handrail.settings.project import Choices
 from handrail.settings.rules import parse_rule
 from handrail.settings.table import Settings
@@ -23,6 +24,12 @@ def binding_rules(settings: Settings) -> list[str]:
     given = [*settings.exempt, *Choices.load(settings.project_dir).exempt]
     exempt = {rule for text in given for rule in same_rules(settings, text)}
     return [rule for rule in rules if rule not in exempt]
+
+
+def is_for_env_files(text: str) -> bool:
+    """Programs may read a `.env` that such a rule names, and its values are masked instead."""
+    rule = parse_rule(text)
+    return rule.kind == "read" and is_env_name((rule.pattern or "").rpartition("/")[2].rstrip("*."))
 
 
 def source_of(settings: Settings, kind: str, rule: str) -> str:

@@ -36,6 +36,8 @@ class Choices(msgspec.Struct):
     """Digests of the project's commands and skills whose `allowed-tools` and inline shell are trusted."""
     told: str = ""
     """A digest of what the user was last told about the set-up that was taken over."""
+    late_warnings: list[str] = []
+    """What went wrong with hooks as a conversation closed, until the next start has said it."""
     dropped: list[str] = []
     """Rules that were taken out of `allow`, until the user has been told."""
 

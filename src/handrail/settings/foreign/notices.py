@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 
 from handrail.core.language import tr
-from handrail.settings.path_rules import binding_rules, source_of
+from handrail.settings.path_rules import binding_rules, is_for_env_files, source_of
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.settings.trust import CLAUDE_FILES
@@ -14,6 +14,10 @@ from handrail.settings.trust import CLAUDE_FILES
 def set_up_warnings(settings: Settings) -> Iterator[str]:
     """Name what the user may rely on each time, and the rest only when it has changed."""
     yield from (each.text(settings.workdir) for each in settings.omissions if each.is_urgent)
+    if late := Choices.load(settings.project_dir).late_warnings:
+        with contextlib.suppress(OSError), Choices.editing(settings.project_dir) as choices:
+            choices.late_warnings = []
+        yield from late
     differences = list(_differences(settings))
     mark = hashlib.sha256(ascii(differences).encode()).hexdigest()
     if differences and mark != Choices.load(settings.project_dir).told:
@@ -29,7 +33,8 @@ def _differences(settings: Settings) -> Iterator[str]:
             "These settings have no effect here: {names}. `handrail doctor` says more.",
             names=", ".join(parts),
         )
-    sources = dict.fromkeys(source_of(settings, "deny", rule) for rule in binding_rules(settings))
+    rules = (rule for rule in binding_rules(settings) if not is_for_env_files(rule))
+    sources = dict.fromkeys(source_of(settings, "deny", rule) for rule in rules)
     if files := [source for source in sources if source.endswith(tuple(CLAUDE_FILES))]:
         yield tr(
             "The deny rules on paths in {names} also bind builds, tests and git. If one is only there to save "

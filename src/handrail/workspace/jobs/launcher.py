@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from handrail.core.access import Grant
 from handrail.safety.boundary import Boundary
-from handrail.safety.environment import SHIMS, command_environment, own_program
+from handrail.safety.environment import SHIMS, command_environment, own_program, project_programs
 from handrail.safety.policy import Policy
 from handrail.safety.proxy.variables import with_proxy
 from handrail.safety.sandbox import Confined, Sandbox
@@ -37,7 +37,6 @@ NOBODY_IS_WATCHING = {
     "BROWSER": "none",
 }
 LONGEST_ARGUMENT = 100_000
-PROJECT_PROGRAMS = (".venv/bin", "venv/bin", "node_modules/.bin")
 
 
 class Process(NamedTuple):
@@ -192,9 +191,7 @@ class Launcher:
         path = variables.get("PATH", os.defpath)
         # Otherwise `ls`, or the `git` that gets the user's credentials, is trusted to be the system's.
         if grant.sandboxed or (grant.write and not grant.as_user):
-            folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
-            own = [f"{folder}/{name}" for folder in folders for name in PROJECT_PROGRAMS]
-            path = os.pathsep.join([*filter(os.path.isdir, own), path])
+            path = os.pathsep.join([*map(str, project_programs(root, cwd)), path])
         if shutil.which("rg", path=path):
             path = os.pathsep.join([str(SHIMS), path])
         variables["PATH"] = path

@@ -150,7 +150,7 @@ class Jobs(Hook):
         if inquiry := self._inquiry(job):
             findings = [each for each in inquiry.findings(job.command, output) if each not in job.told]
             self._meet_rules(findings)
-            if failed or job.shell_code:
+            if (failed or job.shell_code) and not any(each.rule for each in findings):
                 unnamed = inquiry.rules_in_the_way(job.command)
                 findings += [each for each in unnamed if each.rule not in self._named_rules]
             job.told.update(findings)

@@ -20,7 +20,9 @@ from handrail.core.turn import Turn
 from handrail.project.journals import Journals
 from handrail.safety.places import resolved, users_helpers
 from handrail.safety.rules import Rules
+from handrail.safety.secrets import redactor_for
 from handrail.settings.foreign.hooks import HookCommand
+from handrail.settings.project import Choices
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import Recorder
@@ -184,6 +186,13 @@ class Runner:
         self._warn(text)
 
     def _warn(self, text: str) -> None:
-        if text not in self._reported:
-            self._reported.add(text)
-            self.tell(Notice(text, "warning"))
+        if text in self._reported:
+            return
+        self._reported.add(text)
+        if self.turn:
+            self.turn.emit(Notice(text, "warning"))
+            return
+        # At SessionEnd no shell is listening any more.
+        (redact := redactor_for(self._settings)).refresh()
+        with contextlib.suppress(OSError), Choices.editing(self._settings.project_dir) as choices:
+            choices.late_warnings = list(dict.fromkeys([*choices.late_warnings, redact(text)]))
