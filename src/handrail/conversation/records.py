@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, Direction, Undone
-from handrail.core.language import tr
+from handrail.core.language import tr, tr_lines
 from handrail.knowledge.memory import Memory, Scope
 from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
@@ -33,7 +33,7 @@ def own_turns(settings: Settings, conversation: str) -> list[PastTurn]:
 
 def check_output(settings: Settings, check: CheckRun) -> str:
     """All that the check printed, or its two ends once the rest is no longer kept."""
-    return read_log(settings, check.log).output or check.output
+    return tr_lines(read_log(settings, check.log).output or check.output)
 
 
 def check_tests(settings: Settings, check: CheckRun, search: str = "") -> list[Case] | None:

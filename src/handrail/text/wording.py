@@ -21,7 +21,7 @@ from handrail.core.events import (
     Undone,
     Withdrawn,
 )
-from handrail.core.language import tr, tr_both, tr_later
+from handrail.core.language import tr, tr_both, tr_later, tr_lines
 from handrail.core.messages import Usage
 from handrail.text.checks import check_line
 from handrail.text.lines import Line, advised
@@ -76,7 +76,10 @@ def remarks(event: Event) -> list[Line]:
         case Decision(allowed=False) if event.by != "user":
             return [Line(denial(event), "warning", _refusal(event))]
         case CheckRun(passed=False):
-            return [check_line(event), *(Line(line, "dim") for line in event.output.splitlines()[-8:])]
+            return [
+                check_line(event),
+                *(Line(line, "dim") for line in tr_lines(event.output).splitlines()[-8:]),
+            ]
     return _user_action(event)
 
 

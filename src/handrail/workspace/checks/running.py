@@ -18,7 +18,7 @@ from handrail.core.advice import Remedy
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.core.events import Gap
-from handrail.core.language import tr_both
+from handrail.core.language import tr_both, tr_later
 from handrail.core.text import clip_middle
 from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings
@@ -41,7 +41,9 @@ LOG_BYTES = 2_000_000
 REMEMBERED_SECONDS = 3600
 """Past this, what no state records, such as a database or the date, may well have changed."""
 MAX_SCRIPT_BYTES = 200_000
-STRAYED = "[The check loaded code from the original project, not from this copy, so it proves nothing.]"
+STRAYED = tr_later(
+    "[The check loaded code from the original project, not from this copy, so it proves nothing.]"
+)
 
 
 class CannotCompare(HandrailError):
@@ -165,9 +167,11 @@ class Runner:
         if probe.has_strayed and grant.stand_in:
             raise CannotCompare("unfaithful")
         if probe.has_strayed:
-            return Run(False, output=f"{output}\n{STRAYED}", log=log)
+            return Run(False, output=f"{output}\n{tr_both(STRAYED)}", log=log)
         if job.timed_out:
-            output += f"\n[Stopped after {self._seconds:g} s (--check-timeout).]"
+            output += "\n" + tr_both(
+                "[Stopped after {seconds:g} s (--check-timeout).]", seconds=self._seconds
+            )
             longer = Remedy("check_timeout", f"{2 * self._seconds:g}")
             return Run(False, timed_out=True, output=output, log=log, remedies=(longer,))
         outcomes = {case.outcome for case in cases or ()}

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from handrail.core.language import tr_both
 from handrail.core.text import clip_middle
 
 BLOCKS = 2
@@ -35,7 +36,7 @@ class Outcome:
         decision = specific.get("permissionDecision") or answer.get("decision")
         reason = _text(specific.get("permissionDecisionReason") or answer.get("reason"))
         if code == BLOCKS or decision in ("deny", "block"):
-            self.objections.append(reason or _text(stderr) or "It gave no reason.")
+            self.objections.append(reason or _text(stderr) or tr_both("It gave no reason."))
         elif decision == "ask":
             self.doubts.append(reason)
         if answer.get("continue") is False:
