@@ -63,7 +63,10 @@ def refuse_slips(path: Path, before: str, after: str, written: str) -> None:
             )
     if "\ufffd" in written and STRAY_BYTE.search(before):
         raise ToolError(
-            tr_both("Not changed: \ufffd only stands for a stray byte. Use edit on the text around it.")
+            tr_both(
+                "Not changed: {mark} only stands for a stray byte. Use edit on the text around it.",
+                mark="\ufffd",
+            )
         )
     if _has_line_numbers(path, before, written):
         raise ToolError(
