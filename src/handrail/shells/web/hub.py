@@ -15,6 +15,7 @@ from handrail.shells.web.items import View
 from handrail.shells.web.transcript import Transcript
 
 LIST_SECONDS = 1
+FIRST_ITEMS, FRAME_ITEMS = 60, 300
 
 
 class Hub:
@@ -99,17 +100,21 @@ class Tab:
         self._sent: View = {}
         self._transcript: Transcript | None = None
         self._revision = 0
+        self._unsent: set[int] = set()
 
     def next_frame(self) -> View:
-        """Everything the first time, and from then on what has changed, which may be nothing."""
+        """What has changed, which may be nothing. A long conversation comes in several frames, its end first."""
         shown = self._shown
         shown.catch_up()
         views = {"state": shown.view(), **self._hub.views()}
         frame = {name: view for name, view in views.items() if view != self._sent.get(name)}
         if self._transcript is not shown.transcript:
-            self._transcript, self._revision, frame["reset"] = shown.transcript, 0, True
-        if items := shown.transcript.views_since(self._revision):
-            frame["items"] = items
+            self._transcript, self._revision, self._unsent = shown.transcript, 0, set()
+            frame["reset"] = {"count": len(shown.transcript.items)}
+        self._unsent |= shown.transcript.changed_since(self._revision)
+        if latest := sorted(self._unsent)[-(FIRST_ITEMS if "reset" in frame else FRAME_ITEMS) :]:
+            frame["items"] = [(index, shown.transcript.items[index].view()) for index in latest]
+            self._unsent.difference_update(latest)
         if signals := shown.take_signals(self):
             frame["signals"] = signals
         self._sent, self._revision = views, shown.transcript.revision

@@ -31,7 +31,6 @@ from handrail.shells.web.items import (
     Remarks,
     Reply,
     Said,
-    View,
 )
 from handrail.shells.web.offers import Offers
 from handrail.text.lines import Line
@@ -54,10 +53,10 @@ class Transcript:
         self._own_command: int | None = None
         self._calls: dict[str, int] = {}
 
-    def views_since(self, revision: int) -> list[tuple[int, View]]:
+    def changed_since(self, revision: int) -> set[int]:
         if revision == self.revision:
-            return []
-        return [(index, self.items[index].view()) for index, at in self._changed_at.items() if at > revision]
+            return set()
+        return {index for index, at in self._changed_at.items() if at > revision}
 
     def apply(self, update: Update) -> None:
         self.offers.apply(update)

@@ -74,9 +74,10 @@ export function useLive(id) {
 }
 
 function withFrame(last, id, { reset, items: changed, signals = [], gone, ...views }) {
-  let items = reset ? [] : last.items;
+  let items = last.id === id ? last.items : [];
+  if (reset) items = items.slice(0, reset.count); // the earlier ones stay in sight until they come anew
   if (changed) {
-    items = [...items];
+    items = items.slice(); // with holes for those that have not come yet
     for (const [index, item] of changed) items[index] = item;
   }
   const unread = last.id === id ? last.signals.filter((signal) => !signal.isRead) : [];

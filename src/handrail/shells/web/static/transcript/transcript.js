@@ -1,6 +1,6 @@
 import { JobLinks } from "../jobs.js";
 import { tr } from "../lib/language.js";
-import { Button, html, Lines, Markup, memo, useChat, useEffect, useMemo, useState, useTicks } from "../lib/ui.js";
+import { Button, html, Lines, Markup, memo, useChat, useMemo, useTicks } from "../lib/ui.js";
 import { Diff } from "../review/diff.js";
 import { Attempts } from "./attempts.js";
 import { Call } from "./call.js";
@@ -33,22 +33,11 @@ function Stretch({ base, start, items }) {
   return html`<div>${views}</div>`;
 }
 
-/** Where the drawn items start. A long conversation shows its end first, and then fills in what came before. */
-function useFirstDrawn(count) {
-  const [first, setFirst] = useState(count - 2 * STRETCH);
-  useEffect(() => {
-    if (first > 0) setFirst(first - 4 * STRETCH);
-  }, [first]);
-  return first;
-}
-
 export const Transcript = memo(({ items }) => {
   const { base, state } = useChat();
-  const firstDrawn = useFirstDrawn(items.length);
   const stretches = [];
   for (let start = 0; start < items.length; start += STRETCH) {
-    const drawn = start < firstDrawn ? [] : items.slice(start, start + STRETCH);
-    stretches.push(html`<${Stretch} base=${base} start=${start} items=${drawn} />`);
+    stretches.push(html`<${Stretch} base=${base} start=${start} items=${items.slice(start, start + STRETCH)} />`);
   }
   const isEmpty = items.every((item) => item.kind === "remarks") && !state.busy;
   return html`
