@@ -60,7 +60,7 @@ def attach_mentions(
     notes, images = [], list(message.images)
     mentions, unmatched = _find(message.text, workspace)
     if len(mentions) > MAX_MENTIONS:
-        emit(Notice(says.too_many_mentions(MAX_MENTIONS), "warning"))
+        emit(Notice(tr("Only the first {most} mentions were attached.", most=MAX_MENTIONS), "warning"))
     for mention in mentions[:MAX_MENTIONS]:
         try:
             attached = _load(mention, workspace, encodings)

@@ -11,7 +11,6 @@ from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.table import Settings
-from handrail.text import commands as says
 from handrail.text.records import audit_line
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.history import PastTurn as PastTurn
@@ -55,16 +54,16 @@ def manage_memory(settings: Settings, action: str, text: str = "", scope: Scope 
     memory = Memory(settings=settings)
     match action:
         case "add":
-            return says.remembered(memory.add(text, scope))
+            return tr("Remembered as fact {id}.", id=memory.add(text, scope))
         case "search":
             memory.wait_for_model()
             found = [fact for _, fact in memory.search(text, 10)]
-            return "\n".join([*(found or [tr(says.NO_MATCHING_FACT)]), *memory.take_warnings()])
+            return "\n".join([*(found or [tr("Nothing matches.")]), *memory.take_warnings()])
         case "list" if not text:
             scopes = {"project": tr("project"), "user": tr("user")}
             facts = (f"{fact.id}  [{scopes[fact.scope]}] {fact.text}" for fact in memory.list())
-            return "\n".join(facts) or tr(says.NO_FACTS)
+            return "\n".join(facts) or tr("No facts yet.")
         case "forget" if text.isdecimal() and len(text) < 18:
             memory.forget(int(text))
-            return says.forgot(int(text))
+            return tr("Forgot fact {id}.", id=int(text))
     raise SettingsError(tr("The memory takes: add TEXT, search TEXT, list, or forget ID."))

@@ -8,7 +8,7 @@ from handrail.core.errors import explained
 from handrail.core.events import CheckRun, Event, JobInfo
 from handrail.core.language import tr
 from handrail.core.messages import Image
-from handrail.text import commands, wording
+from handrail.text import wording
 from handrail.text.lines import Line, advised
 
 
@@ -142,11 +142,11 @@ def lines_of(update: Update) -> list[Line]:
             listed = [Line(title), *(_option_line(option) for option in options)]
             return [*listed, Line(hint, "dim")] if hint else listed
         case Draft(text):
-            return [commands.unsent(text)]
+            return [Line(tr("The message was: {text}", text=text), "dim")]
         case Copied(text):
             return [Line(text)]
         case Leave():
-            return [Line(tr(commands.CLOSE_IT), "dim")]
+            return [Line(tr("Close this window or tab to leave. The conversation is saved."), "dim")]
         case Asked() | Answered() | Progress() | Switched():
             return []
     return wording.remarks(update)

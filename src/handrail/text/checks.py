@@ -13,7 +13,6 @@ ON_EARLIER_STATE = tr_later("Comparing: {command}, on the earlier files")
 OLD_TESTS_ON_NEW_CODE = tr_later("Comparing: {command}, with the earlier tests on the new code")
 OLD_CHECK_ON_NEW_CODE = tr_later("Comparing: {command}, as it was defined, on the new code")
 NEW_TESTS_ON_OLD_CODE = tr_later("Comparing: {command}, with the new tests on the earlier code")
-TRYING_A_COPY = tr_later("Comparing: {command}, to see that it works in a copy")
 OFFER_TITLE = tr_later("Use this check")
 OFFER = tr_later("Run it after every change in this project? You are asked only once.")
 GAPS: dict[Gap, str] = {

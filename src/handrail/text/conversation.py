@@ -8,7 +8,6 @@ from handrail.core.language import tr, tr_later, tr_n
 
 PLANNING = tr_later("Planning: nothing is changed until you approve a plan. /plan ends that.")
 GO_ON = Question(tr_later("Go on?"), tr_later("the step limit was reached"))
-WAITING_FOR_PIPE = tr_later("Waiting for the piped input to end. To run without it, add < /dev/null.")
 LISTED_MENTIONS = 5
 
 
@@ -45,10 +44,6 @@ def still_queued(text: str) -> str:
     return tr("Still queued, and sent with your next message: {text}", text=text)
 
 
-def too_many_mentions(most: int) -> str:
-    return tr("Only the first {most} mentions were attached.", most=most)
-
-
 def not_attached(name: str, reason: str) -> str:
     return tr("@{name} was not attached. {reason}", name=name, reason=reason)
 
@@ -72,10 +67,6 @@ def job_count(count: int) -> str:
 
 def left_running(urls: str, count: int) -> str:
     return tr("Left running: {urls}.", urls=urls or job_count(count))
-
-
-def serving(urls: str) -> str:
-    return tr("Serving at {urls}. Ctrl+C stops it.", urls=urls)
 
 
 def job_stopped(urls: str) -> str:

@@ -15,7 +15,6 @@ LISTED_FILES = 20
 LISTED_IN_MARKDOWN = 100
 KINDS = {"added": tr_later("added"), "changed": tr_later("changed"), "deleted": tr_later("deleted")}
 NO_SUCH_TURN = tr_later("There is no turn {number}: this conversation has {count}, and the first is 1.")
-RECEIPT_USAGE = tr_later("/receipt takes only --since REF.")
 NOTHING_CHANGED = tr_later("No file changed.")
 NO_CHECK = tr_later("Not checked: no check has run.")
 

@@ -44,7 +44,6 @@ EXAMPLES = {  # untranslated: values
     "encodings": "gbk",
     "checkpoint_limit": "2GB",
 }
-FULL_MODE = tr_later("Switch to full mode, which has no sandbox")
 
 
 def flags(remedies: Iterable[Remedy]) -> str:
@@ -67,7 +66,7 @@ def example(remedy: Remedy) -> str:
 
 def label(remedy: Remedy) -> str:
     if remedy == Remedy("mode", "full"):
-        return tr(FULL_MODE)
+        return tr("Switch to full mode, which has no sandbox")
     if not remedy.value and remedy.setting in OPEN_LABELS:
         return tr(OPEN_LABELS[remedy.setting])
     return tr(LABELS[remedy.setting], value=remedy.value)

@@ -16,7 +16,7 @@ from handrail.core.turn import Turn
 from handrail.text import commands as says
 from handrail.text.checks import check_lines
 from handrail.text.lines import Line
-from handrail.text.receipt import NOTHING_CHANGED, RECEIPT_USAGE
+from handrail.text.receipt import NOTHING_CHANGED
 from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
 
@@ -29,7 +29,7 @@ async def diff(conversation: Conversation, what: str) -> None:
 
 async def receipt(conversation: Conversation, argument: str) -> None:
     if not (given := re.fullmatch(r"(?:(?:--since[ =]\s*)?([^\s-]\S*))?", argument)):
-        raise SettingsError(tr(RECEIPT_USAGE))
+        raise SettingsError(tr("/receipt takes only --since REF."))
     turn = Turn(emit=conversation.publish, ask=conversation.ask)
     branch = await prove_branch(conversation.settings, given[1] or "", turn, conversation.runtime.workspace)
     conversation.show(branch.markdown)

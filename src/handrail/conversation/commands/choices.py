@@ -13,7 +13,6 @@ from handrail.llm import catalog
 from handrail.settings.modes import MODES, parse_mode
 from handrail.settings.project import Choices
 from handrail.settings.table import DEFAULT_EFFORT
-from handrail.text import commands as says
 from handrail.text.conversation import PLANNING
 
 PLAN = "plan"
@@ -24,7 +23,7 @@ async def model(conversation: Conversation, name: str) -> None:
         raise SettingsError(tr("A model's name is one word, such as deepseek/deepseek-flash."))
     if name:
         await conversation.set_model(full_model_name(conversation.settings, conversation.state.model, name))
-    conversation.show(says.model_is(conversation.state.model))
+    conversation.show(tr("The model is {name}.", name=conversation.state.model))
     if conversation.is_attended and not name:
         options = _options("/model", await offered_models(conversation), conversation.state.model)
         conversation.publish(Menu(tr("Use which model?"), options, searchable=True, other="/model"))
@@ -83,7 +82,7 @@ async def mode(conversation: Conversation, name: str) -> None:
         conversation.show(tr(PLANNING))
         return
     current = conversation.runtime.workspace.gate.chosen_mode
-    conversation.show(says.mode_is(current, MODES[current]))
+    conversation.show(tr("Mode {mode}: {about}.", mode=current, about=tr(MODES[current])))
 
 
 async def check(conversation: Conversation, command: str) -> None:

@@ -9,12 +9,11 @@ from handrail.core.errors import HandrailError
 from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
 from handrail.project.journals import Journals
-from handrail.text import commands as says
 
 
 async def clear(conversation: Conversation, _: str) -> None:
     new = await conversation.switch(None, keep_choices=True)
-    new.show(tr(says.NEW_CONVERSATION))
+    new.show(tr("A new conversation."))
 
 
 async def resume(conversation: Conversation, id: str) -> None:
@@ -25,9 +24,9 @@ async def resume(conversation: Conversation, id: str) -> None:
         await conversation.switch(path, keep_choices=False)
     elif others := [each for each in journals.list() if each.id != conversation.id]:
         options = tuple(Option(each.title, f"/resume {each.id}", about=_when(each.time)) for each in others)
-        conversation.publish(Menu(tr(says.PICK_CONVERSATION), options, searchable=True))
+        conversation.publish(Menu(tr("Go on with which conversation?"), options, searchable=True))
     else:
-        conversation.show(tr(says.NO_OTHER_CONVERSATION))
+        conversation.show(tr("There is no other conversation in this folder."))
 
 
 def _when(seconds: float) -> str:
@@ -41,7 +40,7 @@ async def fork(conversation: Conversation, task: str) -> None:
         raise HandrailError(tr("There is nothing to fork yet."))
     copy = Journals(conversation.settings.project_dir).fork(origin)
     forked = await conversation.switch(copy, keep_choices=True)
-    forked.show(says.forked(origin.stem, copy.stem))
+    forked.show(tr("Forked {origin} into {copy}.", origin=origin.stem, copy=copy.stem))
     if task.startswith("--before "):
         forked.submit(f"/rewind {task.removeprefix('--before ')} --chat")
     elif task:
@@ -52,7 +51,7 @@ async def compact(conversation: Conversation, focus: str) -> None:
     if conversation.runtime.agent.messages:
         await conversation.follow(conversation.runtime.agent.compact(focus))
     else:
-        conversation.show(tr(says.NOTHING_TO_COMPACT))
+        conversation.show(tr("There is nothing to compact."))
 
 
 async def leave(conversation: Conversation, _: str) -> None:

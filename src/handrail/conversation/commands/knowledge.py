@@ -7,7 +7,6 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.records import manage_memory
 from handrail.core.language import tr, tr_later
 from handrail.core.messages import UserMessage
-from handrail.text import commands as says
 
 INIT = (
     "Look at this project and write a short AGENTS.md for coding agents, or improve the one it has: what the "
@@ -25,7 +24,7 @@ async def memory(conversation: Conversation, argument: str) -> None:
 
 async def skills(conversation: Conversation, _: str) -> None:
     lines = [f"/{skill.name}  {skill.description}" for skill in conversation.runtime.skills.all()]
-    conversation.show(*(lines or [tr(says.NO_SKILLS)]))
+    conversation.show(*(lines or [tr("There are no skills. Put Markdown files in .agents/skills.")]))
 
 
 async def init(conversation: Conversation, wishes: str) -> None:

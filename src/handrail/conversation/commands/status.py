@@ -56,7 +56,7 @@ async def jobs(conversation: Conversation, argument: str) -> None:
         await conversation.stop_job(int(found[1]))
     elif argument:
         raise SettingsError(tr("Write /jobs, or /jobs stop N."))
-    conversation.show(*([tr(job_line(job)) for job in conversation.state.jobs] or [tr(says.NO_JOBS)]))
+    conversation.show(*([tr(job_line(job)) for job in conversation.state.jobs] or [tr("There are no jobs.")]))
 
 
 COMMANDS = [

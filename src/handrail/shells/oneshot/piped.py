@@ -36,7 +36,7 @@ def read_piped(patient: bool, encodings: Sequence[str]) -> str:
                 raise SettingsError(tr("Over 50 MB was piped in. Name the file in the task instead."))
         elif (patient and not data) or _has_producer():
             if not has_said:
-                say(tr(says.WAITING_FOR_PIPE))
+                say(tr("Waiting for the piped input to end. To run without it, add < /dev/null."))
                 has_said = True
         elif not _is_readable(0):  # a producer may have written and gone while we looked for it
             say(says.pipe_went_quiet(seconds, bool(data)))

@@ -152,7 +152,7 @@ class OneShot:
         if self._conversation.settings.keep_jobs:
             say(says.left_running(urls, len(jobs)))
         elif urls and self._task.can_ask and not self._stopped.is_set():
-            say(says.serving(urls))
+            say(tr("Serving at {urls}. Ctrl+C stops it.", urls=urls))
             await self._stopped.wait()
         else:
             say(says.job_stopped(urls))

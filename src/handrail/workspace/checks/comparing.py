@@ -230,7 +230,7 @@ class Comparison:
             raise CannotCompare("timed_out")
         if not run.passed and not self._is_faithful:
             # At another path, a check may fail merely for being there.
-            self._emit(Notice(tr(says.TRYING_A_COPY, command=command)))
+            self._emit(Notice(tr("Comparing: {command}, to see that it works in a copy", command=command)))
             control = await runner.in_copy(command, self._change.now)
             if (control.passed, control.named("failed")) != (self._now.passed, self._now.named("failed")):
                 raise CannotCompare("unfaithful")
