@@ -37,7 +37,6 @@ EXCUSED = {
     "/{direction} takes only --force",
     "/receipt takes only --since",
     "There are no worktrees. /worktree",
-    "The deny rule {rule} in {source} kept a command",
     # A key goes through no page and no journal, so nothing but its variable can be named.
     "No key was sent",
     "The provider {name} needs a key",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from handrail.core.advice import Advice, Remedy
 from handrail.core.events import CheckRun, Gap, Outcomes
 from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
-from handrail.text.lines import Line
+from handrail.text.lines import Line, listed
 
 CHECKING = tr_later("Checking: {command}")
 ON_EARLIER_STATE = tr_later("Comparing: {command}, on the earlier files")
@@ -51,33 +51,20 @@ def verdict(checks: Sequence[CheckRun]) -> str:
 
 def _verdict(check: CheckRun) -> str:
     if check.blocked:
-        return tr_both(
-            "The check `{command}` was blocked by the sandbox; {blocked} would allow it.",
-            command=check.command,
-            blocked=check.blocked,
-        )
-    if check.refused:
-        return tr_both(
-            "The check `{command}` was not run, since with no sandbox it needs approval.",
-            command=check.command,
-        )
-    if check.voided:
-        return tr_both(
-            "The check `{command}` does not count, since a job changed files after it began.",
-            command=check.command,
-        )
-    if check.has_only_old_failures:
-        return tr_both(
-            "The check `{command}` failed, but only in tests that were already failing.",
-            command=check.command,
-        )
-    if check.is_failure:
-        return tr_both("The check `{command}` failed.", command=check.command)
-    return (
-        tr_both("The check `{command}` leaves this unproven: a person must look.", command=check.command)
-        if check.doubt
-        else ""
-    )
+        text = tr_later("The check `{command}` was blocked by the sandbox; {blocked} would allow it.")
+    elif check.refused:
+        text = tr_later("The check `{command}` was not run, since with no sandbox it needs approval.")
+    elif check.voided:
+        text = tr_later("The check `{command}` does not count, since a job changed files after it began.")
+    elif check.has_only_old_failures:
+        text = tr_later("The check `{command}` failed, but only in tests that were already failing.")
+    elif check.is_failure:
+        text = tr_later("The check `{command}` failed.")
+    elif check.doubt:
+        text = tr_later("The check `{command}` leaves this unproven: a person must look.")
+    else:
+        return ""
+    return tr_both(text, command=check.command, blocked=check.blocked)
 
 
 def check_lines(check: CheckRun) -> list[Line]:
@@ -89,33 +76,10 @@ def check_lines(check: CheckRun) -> list[Line]:
 def check_line(check: CheckRun) -> Line:
     command, tests = check.command, check.tests
     if check.blocked:
-        return Line(
-            tr(
-                "✗ {command}: blocked by the sandbox; {blocked} would allow it",
-                command=command,
-                blocked=check.blocked,
-            ),
-            "bad",
-            tr("✗ {command}: blocked by the sandbox", command=command),
-        )
-    if check.refused:
-        return Line(
-            tr("✗ {command}: not run, since with no sandbox it needs approval", command=command), "bad"
-        )
-    if check.voided:
-        return Line(
-            tr("✗ {command}: does not count, since a job changed files after it began", command=command),
-            "bad",
-        )
+        cause = tr("✗ {command}: blocked by the sandbox", command=command)
+        return Line(tr("{cause}; {blocked} would allow it", cause=cause, blocked=check.blocked), "bad", cause)
     if check.is_failure:
-        return Line(
-            tr(
-                "✗ {command}: {facts}",
-                command=command,
-                facts=_counts(tests) if tests and tests.failed else tr("failed"),
-            ),
-            "bad",
-        )
+        return Line(tr("✗ {command}: {facts}", command=command, facts=_why_failed(check)), "bad")
     facts = [_counts(tests) if tests else tr("passed (only the exit code is known)")]
     if check.doubt:
         return Line(tr("? {command}: unproven; {facts}", command=command, facts=facts[0]), "warning")
@@ -133,6 +97,14 @@ def check_line(check: CheckRun) -> Line:
     return Line(tr("✓ {command}: {facts}", command=command, facts=tr("; ").join(facts)), "good")
 
 
+def _why_failed(check: CheckRun) -> str:
+    if check.refused:
+        return tr("not run, since with no sandbox it needs approval")
+    if check.voided:
+        return tr("does not count, since a job changed files after it began")
+    return _counts(check.tests) if check.tests and check.tests.failed else tr("failed")
+
+
 def _counts(tests: Outcomes) -> str:
     counts = {
         tr("{failed} failed", failed=tests.failed): tests.failed,
@@ -146,26 +118,21 @@ def _failures(check: CheckRun) -> list[Line]:
     if not (tests := check.tests) or not tests.failures:
         if check.failed_before is None:
             return []
-        return [
-            Line(
-                tr("It also failed before this change.")
-                if check.failed_before
-                else tr("It passed before this change."),
-                "dim",
-            )
-        ]
+        text = (
+            tr("It also failed before this change.")
+            if check.failed_before
+            else tr("It passed before this change.")
+        )
+        return [Line(text, "dim")]
     lines, old = [], set(tests.already_failing)
     for failure in sorted(tests.failures, key=lambda each: each.name in old)[:LISTED_FAILURES]:
         test = f"{_short(failure.name)} ({failure.place})" if failure.place else failure.name
         if failure.name in old:
             lines.append(Line(tr("already failing: {test}", test=test), "dim"))
+        elif tests.broken:
+            lines.append(Line(tr("broken: {test}", test=test), "bad"))
         else:
-            lines.append(
-                Line(
-                    tr("broken: {test}", test=test) if tests.broken else tr("failed: {test}", test=test),
-                    "bad",
-                )
-            )
+            lines.append(Line(tr("failed: {test}", test=test), "bad"))
     if len(tests.failures) > LISTED_FAILURES:
         lines.append(Line(tr("and {count} more", count=len(tests.failures) - LISTED_FAILURES), "dim"))
     return lines
@@ -176,18 +143,14 @@ def _doubts(check: CheckRun) -> list[Line]:
     if check.doubt == "rewritten":
         texts.append(tr("The check passes only in its rewritten form."))
     elif check.doubt == "silenced" and check.tests:
-        texts.append(
-            tr(
-                "These fail on the new code, and no longer run: {silenced}",
-                silenced=_names(check.tests.silenced),
-            )
-        )
+        names = _names(check.tests.silenced)
+        texts.append(tr("These fail on the new code, and no longer run: {silenced}", silenced=names))
     elif check.doubt == "silenced":
         texts.append(tr("The check fails with the earlier tests and their configuration."))
     elif check.doubt and (check.tests is None or check.tests.skipped):
         texts.append(tr("No test ran."))
     if check.look_at:
-        texts.append(tr("Look at: {look_at}", look_at=_listed(check.look_at, LISTED_FAILURES)))
+        texts.append(tr("Look at: {look_at}", look_at=listed(check.look_at, LISTED_FAILURES)))
     return [Line(text, "warning") for text in texts]
 
 
@@ -200,12 +163,8 @@ def _flags(check: CheckRun) -> list[Line]:
     if check.needs_new_tests and not check.doubt:
         texts.append(tr("⚠ The check passes only with changed expectations."))
     if tests and tests.pass_either_way:
-        texts.append(
-            tr(
-                "New tests that pass either way, and prove nothing: {pass_either_way}",
-                pass_either_way=_names(tests.pass_either_way),
-            )
-        )
+        names = _names(tests.pass_either_way)
+        texts.append(tr("New tests that pass either way, and prove nothing: {names}", names=names))
     if check.fails_without_change is False:
         texts.append(tr("The changed tests pass either way, and prove nothing."))
     if check.is_new:
@@ -216,16 +175,7 @@ def _flags(check: CheckRun) -> list[Line]:
 
 
 def _names(names: Sequence[str]) -> str:
-    return _listed([_short(name) for name in names], LISTED_NAMES)
-
-
-def _listed(names: Sequence[str], most: int) -> str:
-    listed = ", ".join(names[:most])
-    return (
-        tr("{listed} and {count} more", listed=listed, count=len(names) - most)
-        if len(names) > most
-        else listed
-    )
+    return listed([_short(name) for name in names], LISTED_NAMES)
 
 
 def _short(name: str) -> str:

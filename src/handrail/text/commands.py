@@ -6,6 +6,7 @@ from handrail.core.events import FileChange
 from handrail.core.language import tr, tr_later
 from handrail.core.turn import Spending
 from handrail.text import wording
+from handrail.text.lines import listed
 
 NO_CHANGES = tr_later("No turn has changes to show in this folder.")
 NO_OWN_CHANGES = tr_later("No turn of this conversation has changes to show.")
@@ -31,10 +32,8 @@ def cost(spending: Spending, context_used: float) -> str:
 
 def past_changes(changes: Sequence[FileChange]) -> str:
     """What a turn changed, on one line."""
-    files = [f"{change.path} +{change.added} -{change.removed}" for change in changes[:LISTED_CHANGES]]
-    if len(changes) > LISTED_CHANGES:
-        files.append(tr("{count} more", count=len(changes) - LISTED_CHANGES))
-    return f"[{', '.join(files) or tr('no changes')}]"
+    files = [f"{change.path} +{change.added} -{change.removed}" for change in changes]
+    return f"[{listed(files, LISTED_CHANGES) or tr('no changes')}]"
 
 
 def no_checkpoint(text: str) -> str:

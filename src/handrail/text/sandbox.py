@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from handrail.core.advice import Remedy
+from handrail.core.advice import Advice, Remedy
 from handrail.core.language import join_both, tr, tr_both, tr_later
 from handrail.core.text import encodable
 
@@ -119,14 +119,19 @@ def finding_remedies(findings: Sequence[Finding]) -> tuple[Remedy, ...]:
     return ()
 
 
-def rule_notice(finding: Finding) -> str:
-    return tr(
-        "The deny rule {rule} in {source} kept a command from {path}. If builds, tests or git need that, "
-        "let programs pass with /permissions exempt {rule}, or --exempt '{rule}'.",
-        rule=finding.rule,
+def rule_notice(finding: Finding) -> Advice:
+    rule = finding.rule
+    cause = tr(
+        "The deny rule {rule} in {source} kept a command from {path}.",
+        rule=rule,
         source=finding.source,
         path=finding.path,
     )
+    how = tr(
+        "If builds, tests or git need that, let programs pass with /permissions exempt {rule}, or --exempt '{rule}'.",
+        rule=rule,
+    )
+    return Advice(cause, how, (Remedy("exempt", rule),))
 
 
 def pipeline_note(codes: Sequence[int]) -> str:

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Sequence
 
-from handrail.core.events import CheckpointInfo, Remainder, Restored, TurnResult, Undone
+from handrail.core.events import CheckpointInfo, Remainder, Restored, Undone
 from handrail.core.language import tr, tr_later, tr_n
+from handrail.text.lines import capped, listed
 
 LISTED_PATHS = 50
 NAMES_IN_A_LINE = 8
@@ -71,20 +72,9 @@ def remainder_lines(remainders: Sequence[Remainder]) -> list[str]:
     lines = []
     for kind, text in REMAINDERS.items():
         names = [tr(each.name) if kind == "ref" else each.name for each in remainders if each.kind == kind]
-        if len(names) > NAMES_IN_A_LINE:
-            names[NAMES_IN_A_LINE:] = [tr("and {count} more", count=len(names) - NAMES_IN_A_LINE)]
         if names:
-            lines.append(tr(text).format(", ".join(names)))
+            lines.append(tr(text).format(listed(names, NAMES_IN_A_LINE)))
     return lines
-
-
-def undo_offer(result: TurnResult, undo: str) -> str:
-    """Promise that the command `undo` takes the turn back, only if it takes back all of it."""
-    return (
-        tr("{undo} reverts only the rest", undo=undo)
-        if result.remainders
-        else tr("{undo} takes it back", undo=undo)
-    )
 
 
 def restore_lines(event: Restored) -> list[str]:
@@ -125,7 +115,4 @@ def _way_back(checkpoint: str) -> list[str]:
 
 
 def _listed(label: str, paths: tuple[str, ...]) -> list[str]:
-    lines = [f"  {label} {path}" for path in paths[:LISTED_PATHS]]
-    if len(paths) > LISTED_PATHS:
-        lines.append(f"  {label} {tr('{count} more', count=len(paths) - LISTED_PATHS)}")
-    return lines
+    return [f"  {label} {path}" for path in capped(paths, LISTED_PATHS)]

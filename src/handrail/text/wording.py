@@ -49,65 +49,44 @@ def remarks(event: Event) -> list[Line]:
         case Loaded("rules", name):
             return [Line(tr("Following the rules in {name}", name=name), "dim")]
         case Retrying(reason, attempt, delay):
-            return [
-                Line(
-                    tr(
-                        "Retry {attempt} in {delay:.1f} s: {reason}",
-                        attempt=attempt,
-                        delay=delay,
-                        reason=reason,
-                    ),
-                    "warning",
-                )
-            ]
+            text = tr(
+                "Retry {attempt} in {delay:.1f} s: {reason}", attempt=attempt, delay=delay, reason=reason
+            )
+            return [Line(text, "warning")]
         case Compacted(_, before, after):
-            return [
-                Line(
-                    tr(
-                        "Compacted the conversation from about {before:,} to {after:,} tokens.",
-                        before=before,
-                        after=after,
-                    ),
-                    "dim",
-                )
-            ]
+            text = tr(
+                "Compacted the conversation from about {before:,} to {after:,} tokens.",
+                before=before,
+                after=after,
+            )
+            return [Line(text, "dim")]
         case Planned(items):
             return [Line(f"{MARKS[item.status]} {item.text}") for item in items]
         case Decision(allowed=False) if event.by != "user":
             return [Line(denial(event), "warning", _refusal(event))]
         case CheckRun(passed=False):
-            return [
-                check_line(event),
-                *(Line(line, "dim") for line in tr_lines(event.output).splitlines()[-8:]),
-            ]
+            tail = tr_lines(event.output).splitlines()[-8:]
+            return [check_line(event), *(Line(line, "dim") for line in tail)]
     return _user_action(event)
 
 
 def _user_action(event: Event) -> list[Line]:
     match event:
         case Queued(message):
-            return [
-                Line(
-                    tr(
-                        "Your message will reach the model at its next step: {text}",
-                        text=one_line(message.text),
-                    ),
-                    "dim",
-                )
-            ]
+            text = tr(
+                "Your message will reach the model at its next step: {text}", text=one_line(message.text)
+            )
+            return [Line(text, "dim")]
         case Withdrawn(messages):
             return [
                 Line(tr("Not sent, since the turn stopped: {text}", text=each.text), "warning")
                 for each in messages
             ]
         case OwnCommand(_, output, code, job):
-            end = Line(
-                tr("It goes on as job {job}.", job=job)
-                if code is None
-                else tr("exit code {code}", code=code),
-                "dim",
+            end = (
+                tr("It goes on as job {job}.", job=job) if code is None else tr("exit code {code}", code=code)
             )
-            return [Line(output), end] if output else [end]
+            return [Line(output), Line(end, "dim")] if output else [Line(end, "dim")]
         case Undone():
             return [Line(text) for text in undo_lines(event)]
         case TakenBack(_, _, changes):

@@ -8,6 +8,7 @@ from handrail.core.advice import Advice
 from handrail.core.events import FileChange
 from handrail.core.language import tr, tr_n
 from handrail.core.text import encodable, printable
+from handrail.text.lines import listed
 
 LISTED_PATHS = 10
 
@@ -129,8 +130,7 @@ def unknown_loss(name: str, error: str) -> str:
 
 
 def _listed(paths: Sequence[str]) -> str:
-    more = ", …" if len(paths) > LISTED_PATHS else ""
-    return printable(", ".join(paths[:LISTED_PATHS])) + more
+    return printable(listed(paths, LISTED_PATHS))
 
 
 def _age(seconds: float) -> str:

@@ -19,7 +19,8 @@ from handrail.text.attempts import STATES, choice_lines, state_words
 from handrail.text.checks import check_lines
 from handrail.text.lines import Line
 from handrail.text.printing import output_of
-from handrail.text.undo import remainder_lines, undo_report
+from handrail.text.receipt import caveats, tests_first
+from handrail.text.undo import undo_report
 
 View = dict[str, Any]
 LISTED_FILES = 8
@@ -170,10 +171,7 @@ class Receipt(Item):
 
     def view(self) -> View:
         result = self.result
-        changes = sorted(result.changes, key=lambda change: not change.is_test)
-        lines = [Line(text, "warning") for text in remainder_lines(result.remainders)]
-        if result.changed_nothing and not changes:
-            lines.append(Line(tr("No file changed."), "warning"))
+        changes, lines = tests_first(result.changes), caveats(result)
         if result.error and not any(
             check.blocked for check in result.checks
         ):  # that check's own line says it

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from handrail.core.events import CheckRun
+from handrail.core.language import for_the_model
+from handrail.text.lines import listed
 
 LISTED = 20
 ADVICE = "Fix the cause. If a failure has nothing to do with your change, leave it alone and say so."
@@ -51,5 +53,5 @@ def _doubt(check: CheckRun) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f", and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(names[:LISTED]) + more
+    with for_the_model():
+        return listed(names, LISTED)

@@ -239,7 +239,7 @@ class Jobs(Hook):
         for finding in findings:
             if self._turn and finding.rule and finding.rule not in self._met_rules:
                 self._met_rules.add(finding.rule)
-                self._turn.emit(Notice(rule_notice(finding)))
+                self._turn.emit(Notice.advising(rule_notice(finding), "info"))
 
     async def _guard(self, job: Job) -> None:
         """Keep watch, between turns too, for as long as a job could change git's config."""
