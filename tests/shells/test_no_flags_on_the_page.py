@@ -23,8 +23,9 @@ EXCUSED = {
     # They end a run before there is a page.
     "{names} changed since you trusted it",
     "No model is set.",
-    # The model reads it, after a command's output.
+    # They are part of a command's output, as the model read it.
     "Only the user can let programs pass it",
+    "[Stopped after {seconds:g} s",
     # It is git's.
     "{reason}; a remote's address has changed",
     # Only a terminal shows them. The page has its own words.
