@@ -1,6 +1,7 @@
 """The `handrail` command, and its task. Each command imports its shell only when it runs."""
 
 import asyncio
+import gc
 import importlib
 import os
 from pathlib import Path
@@ -101,8 +102,11 @@ def task(
 
         pictures = load_images(images)
     if can_ask and os.isatty(1) and not (words or as_json or output):
+        gc.disable()  # what is imported lives for good, and searching it for garbage would delay the prompt
         from handrail.shells.terminal.chat import converse
 
+        gc.freeze()
+        gc.enable()
         asyncio.run(converse(settings, resume, fork, pictures))
         return 0
     from handrail.shells.oneshot.main import Task, main

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr, tr_n
-from handrail.doctor import try_model
 from handrail.llm import embedded
 from handrail.llm.endpoint import NoModel, resolve
 from handrail.llm.listing import list_models
@@ -48,6 +47,8 @@ def sign_in(load: Load) -> None:
 
 
 def _choose(load: Load, settings: Settings) -> dict[str, str]:
+    from handrail.doctor import try_model
+
     ollama = resolve(replace(settings, model="ollama/any"))
     local = asyncio.run(list_models(ollama, settings.environ))
     say(tr("Which model should handrail use?"))
