@@ -167,7 +167,7 @@ async def test_a_chosen_check_runs_and_its_whole_output_is_kept_masked(project, 
     updates = await submit(conversation, "/check seq 9000; cat .env; seq 9000", "Go.")
 
     (check,) = only(TurnResult, updates)[-1].checks
-    whole = read_log(conversation.settings, check.log)
+    whole = read_log(conversation.settings, check.log).output
     assert "\n4500\n" not in check.output and whole.count("\n4500\n") == 2
     assert "API_TOKEN" in whole and "4f9a27c1d8e3b605" not in whole
 
