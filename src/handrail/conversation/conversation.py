@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from msgspec.structs import replace
 
 from handrail.build import Runtime, enter_worktree
-from handrail.conversation.attachments import attach_mentions, fit_notes
+from handrail.conversation.attachments import fit_notes
 from handrail.conversation.inbox import Inbox, Typed, is_command, is_message, is_own_command
 from handrail.conversation.opening import open_runtime, place_notices
 from handrail.conversation.own_command import run_own_command
@@ -156,7 +156,9 @@ class Conversation:
         workspace, agent = self.runtime.workspace, self.runtime.agent
         if self.redact(message.text) != message.text:
             self.record(Notice(tr(MESSAGE_MASKED), "warning"))
-        if mentions:
+        if mentions and ("@" in message.text or "＠" in message.text):
+            from handrail.conversation.mentions import attach_mentions
+
             message = attach_mentions(message, workspace, self.settings.encodings, self.record)
         message = fit_notes(message, agent.llm.context_window, workspace)
         if first:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from handrail.build import Runtime
-from handrail.conversation.attachments import attach_mentions
 from handrail.conversation.inbox import Typed
+from handrail.conversation.mentions import attach_mentions
 from handrail.core.advice import Advice
 from handrail.core.approval import Question
 from handrail.core.events import Loaded, Notice, TurnResult

@@ -22,7 +22,7 @@ from handrail.settings.kept import Forbidden, forbidden_in, keep_lost_rules
 from handrail.settings.table import Settings
 from handrail.settings.trust import CLAUDE_FILES
 
-HARMLESS = re.compile(
+HARMLESS = (
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
     r"|autocrlf|eol|safecrlf|quotepath|worktree|sparsecheckout\w*)|(user|author|committer)\.(name|email)|init\.defaultbranch"
     r"|extensions\.\w+|index\.sparse|lfs\.repositoryformatversion|(commit|tag)\.gpgsign|gc\.auto"
@@ -216,7 +216,7 @@ class Controls:
 def _is_harmless(config: Path, key: str, value: str) -> bool:
     moves_work_tree = key == "core.worktree" and config.parent.name == ".git"
     names_helper = key.endswith("url") and re.match(r"\w+::", value)
-    return bool(HARMLESS.fullmatch(key)) and not (moves_work_tree or names_helper)
+    return bool(re.fullmatch(HARMLESS, key)) and not (moves_work_tree or names_helper)
 
 
 def _put_back(path: Path, old: _File | None) -> Reverted:

@@ -227,6 +227,6 @@ def _runs_as_user(part: Part) -> bool:
     subcommand, rest = git_words(part)
     own = part.words[1 : len(part.words) - len(rest) - 1]
     settings = [value.partition("=")[0].lower() for value in own[1::2]]
-    is_usual = set(own[::2]) <= {"-c"} and all(map(HARMLESS.fullmatch, settings))
+    is_usual = set(own[::2]) <= {"-c"} and all(re.fullmatch(HARMLESS, key) for key in settings)
     names_program = any(re.match(r"--(rec?e|exe|upl)", word) for word in rest)
     return subcommand in RUNS_AS_USER and is_usual and not names_program

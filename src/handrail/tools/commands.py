@@ -13,7 +13,6 @@ from handrail.core.language import join_both, tr_both
 from handrail.core.messages import Arguments
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
-from handrail.safety.reading import only_reads
 from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
 from handrail.text.wording import job_line
@@ -161,6 +160,8 @@ class CommandTools:
         return Read(path) if kind == "read" else Write(path)
 
     def _bash_effect(self, arguments: Arguments) -> Effect:
+        from handrail.safety.reading import only_reads
+
         command = arguments.get("command")
         reads = isinstance(command, str) and only_reads(parse(command)) and not arguments.get("access")
         return Effect.READ if reads or self._gate.mode == "read-only" else Effect.WRITE
