@@ -17,6 +17,7 @@ from pathlib import Path
 
 PREFIX = "handrail-"
 PATIENCE_SECONDS = 0.5
+LOWEST_PRIORITY = 19
 
 
 class TemporaryFolder:
@@ -45,11 +46,14 @@ class TemporaryFolder:
             stderr=subprocess.DEVNULL,
             cwd="/",
             pass_fds=[self.lock],
-            start_new_session=True,
+            process_group=0,  # in a session of its own, Linux would ignore its priority
         )
         self.hand_over()
         (reaping := threading.Thread(target=remover.wait, daemon=True)).start()
         reaping.join(PATIENCE_SECONDS)
+        if remover.returncode is None:  # the next turn's work comes first
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, remover.pid, LOWEST_PRIORITY)
 
     def hand_over(self) -> None:
         """Leave the folder to the processes that inherited `lock`. A run after their end clears it."""
