@@ -6,7 +6,7 @@ It loads at first use, so that the command can first refuse Windows and tune the
 import importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from handrail._api import *  # noqa: F403
