@@ -31,11 +31,12 @@ def test_work_from_the_command_line_is_resumed_listed_applied_and_removed(projec
     assert (
         first.result["checks"][0]["passed"] and "Working in the worktree side" in first.stdout + first.stderr
     )
-    assert project.handrail("--resume", first.events("start")[0]["conversation"], "More.").code == 0
+    resumed = project.handrail("--resume", first.events("start")[0]["conversation"], "More.")
+    assert resumed.code == 0 and "`handrail undo -w side` takes it back" in resumed.stderr
     assert re.match(
         r"side  0 minutes old  0.\d MB  2 changes not applied  /", project.handrail("worktree").stdout
     )
-    assert project.handrail("undo", "--worktree", "side").code == 0
+    assert project.handrail("undo", "-w", "side").code == 0
     kept = project.handrail("worktree", "remove", "side")
     assert kept.code == 1 and "not applied: a.txt\n" in kept.stderr and project.read("a.txt") == "old\n"
 
@@ -150,3 +151,5 @@ def test_attempts_in_a_worktree_leave_the_winner_there(project, server):
 
     assert run.code == 0 and project.read("a.txt") == "old\n"
     assert "+new" in project.handrail("worktree", "diff", "side").stdout
+    assert "`handrail -c '/attempts show N' -w side` shows one" in run.stderr
+    assert "+new" in project.handrail("-c", "/attempts show 2", "-w", "side").stdout

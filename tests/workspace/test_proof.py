@@ -277,6 +277,7 @@ def test_a_branch_s_receipt_remembers_what_an_earlier_turn_silenced(calc, server
     assert text.startswith("## Changes since `main`\n\n- `changed test_calc.py +0 -1 ⚠ test changed`\n")
     assert "- `` added a`b @all +0 -0 ``" in text and "no longer run: test_calc.T.test_sums" in text
     assert "nowhere is no git branch" in calc.handrail("receipt", "--since", "nowhere").stderr
+    assert [calc.handrail("--check", check, "/recheck").code for check in (CHECK, "false")] == [5, 4]
 
 
 async def test_a_plain_folder_s_receipt_covers_all_its_turns(calc, converse):

@@ -92,7 +92,7 @@ def account(result: TurnResult, undo: str = "/undo") -> list[Line]:
     if undo and any(each.changes or each.answer for each in result.attempts):
         show, apply = (f"/attempts {verb} N" for verb in ("show", "apply"))
         if not undo.startswith("/"):
-            show, apply = (f"`handrail -c '{command}'`" for command in (show, apply))
+            show, apply = (undo.replace("undo", f"-c '{command}'", 1) for command in (show, apply))
         lines.append(Line(tr("{show} shows one, and {apply} applies it.", show=show, apply=apply), "dim"))
     return lines
 

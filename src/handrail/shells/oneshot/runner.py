@@ -1,6 +1,7 @@
 """Runs one task or command, and turns its end into an exit code."""
 
 import asyncio
+import shlex
 import signal
 import sys
 
@@ -126,6 +127,10 @@ class OneShot:
             case TurnResult():
                 self._code = EXIT_CODES[update.status]
                 self._report(update)
+            case Shown() if any(check.is_failure for check in update.checks):
+                self._code = EXIT_CODES["checks_failed"]
+            case Shown() if any(check.doubt for check in update.checks):
+                self._code = EXIT_CODES["unproven"]
             case Undone() if update.left:
                 self._code = EXIT_CODES["failed"]
             case OwnCommand() if update.exit_code:
@@ -140,9 +145,14 @@ class OneShot:
         if self._task.as_json:
             account = [wording.denial(decision) for decision in result.denied]
         else:
-            account = [line.text for line in receipt(result, "`handrail undo`")]
+            account = [line.text for line in receipt(result, self._undo_command())]
         for text in (*account, *(line.text for line in wording.ending(result))):
             say(text)
+
+    def _undo_command(self) -> str:
+        if worktree := self._conversation.settings.worktree:
+            return f"`handrail undo -w {shlex.quote(worktree)}`"
+        return "`handrail undo`"
 
     async def _see_jobs_out(self) -> None:
         jobs = [job for job in self._conversation.state.jobs if job.exit_code is None]
