@@ -85,6 +85,17 @@ def test_links_lead_somewhere(path):
     assert [link for link in links if not (path.parent / link).exists()] == []
 
 
+def test_the_architecture_names_only_files_that_exist():
+    paths = [f"{path}/" if path.is_dir() else str(path) for path in CHECKOUT.glob("src/handrail/**/*")]
+    names = re.findall(r"`([\w/]+(?:\.py|\.bash|/))`", page("architecture").split("## Stored formats")[0])
+
+    assert names and [name for name in names if not any(path.endswith(f"/{name}") for path in paths)] == []
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"(?m)^## (.*)", (CHECKOUT / "CHANGELOG.md").read_text())[1] == handrail.__version__
+
+
 @pytest.mark.parametrize("path", sorted(CHECKOUT.glob("pipelines/*.yml")), ids=lambda path: path.name)
 def test_a_pipeline_parses_and_puts_no_event_text_in_a_shell_line(path):
     lines = re.findall(
