@@ -10,7 +10,7 @@ from handrail.llm.connection import address
 from handrail.llm.handshake import early_handshake
 from support.fakes import calls, says
 from support.hosts import HttpProxy, with_tls
-from support.model_server import ModelServer, Raw
+from support.model_server import Fails, ModelServer, Raw
 from support.project import free_port, wait_until
 
 REPLY = {"choices": [{"message": {"role": "assistant", "content": "你好"}, "finish_reason": "stop"}]}
@@ -100,3 +100,49 @@ def test_a_base_url_that_leads_nowhere_is_refused(connect, url):
 async def test_a_proxy_that_cannot_be_used_is_named(connect, proxy):
     with pytest.raises(SettingsError, match="proxy variable"):
         await connect(base_url="http://model.invalid/v1", environ={"ALL_PROXY": proxy}).chat("Hi")
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://me:hunter2@host:x/v1", "me:hunter2@host", "https://me:hunter2#?@host/v1", "host/v1?key=hunter2"],
+)
+def test_a_refused_base_url_is_shown_without_its_secrets(connect, url):
+    with pytest.raises(SettingsError, match=r"host.* should look like") as raised:
+        connect(base_url=url)
+
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_a_fragment_in_the_base_url_does_not_swallow_the_route(server, connect):
+    await connect(base_url=f"{server.url()}#chat").chat("Hi")
+
+    assert server.requests[0].path == "/v1/chat/completions"
+
+
+async def test_a_server_that_hangs_up_in_the_handshake_is_not_said_to_time_out(connect):
+    async def hang_up(reader, writer):
+        await reader.read(65536)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        with pytest.raises(ModelError, match="it closed the connection"):
+            await connect(base_url=url, retries=0).chat("Hi")
+
+
+async def test_a_proxy_that_wants_a_login_is_not_taken_for_the_provider_refusing(server, connect):
+    server.play(Fails(407, "Proxy Authentication Required"))
+
+    with pytest.raises(ModelError, match=r"Cannot reach .*Proxy Authentication Required"):
+        await connect(retries=0).chat("Hi")
+
+
+@pytest.mark.parametrize("name", ["missing.pem", "junk.pem"])
+def test_a_certificate_file_that_cannot_be_read_is_named(project, name):
+    project.write("junk.pem", "junk")
+    project.connect(f"https://127.0.0.1:{free_port()}/v1")
+    project.env["SSL_CERT_FILE"] = name
+
+    run = project.handrail("Hi")
+
+    assert run.code and f"SSL_CERT_FILE names {name}" in run.stderr

@@ -12,8 +12,8 @@ import httpcore2
 from handrail.core.language import tr_both
 from handrail.llm.faults import Fault, fault_from
 from handrail.llm.framing import objects, parsed
-from handrail.llm.handshake import IDLE_SECONDS, Backend, tls_context
-from handrail.llm.http import CONNECT_SECONDS, USER_AGENT, checked_proxy
+from handrail.llm.handshake import IDLE_SECONDS, Backend
+from handrail.llm.http import CONNECT_SECONDS, USER_AGENT, checked_proxy, tls_context
 
 MAX_ERROR_BYTES = 1_000_000
 HEADERS = {"user-agent": USER_AGENT, "accept": "*/*", "accept-encoding": "gzip"}
@@ -50,8 +50,10 @@ class Connection:
                     raise await _refusal(response)
                 async for item in objects(_body(response)):
                     yield item
-        except (httpcore2.ConnectError, httpcore2.ConnectTimeout, httpcore2.ProxyError) as error:
-            raise Fault("unreachable", str(error) or tr_both("the connection timed out")) from None
+        except (httpcore2.ConnectError, httpcore2.ProxyError) as error:
+            raise Fault("unreachable", str(error) or tr_both("it closed the connection")) from None
+        except httpcore2.ConnectTimeout:
+            raise Fault("unreachable", tr_both("the connection timed out")) from None
         except httpcore2.TimeoutException:
             raise Fault("transient", tr_both("the reply stalled")) from None
         except httpcore2.LocalProtocolError:

@@ -223,11 +223,12 @@ def _provider_with_key(settings: Settings) -> Provider:
 
 def _tidied(url: str) -> tuple[str, Protocol | None]:
     """The base URL, and the protocol if a whole endpoint was given."""
-    base, mark, query = url.strip().partition("?")
+    base, mark, query = url.strip().partition("#")[0].partition("?")
     base = base.rstrip("/")
     if not is_address(base + mark + query, ("http", "https")):
+        shown = re.sub(r"(?s)^(\w+://)?.*@", r"\1", url.strip()).partition("?")[0]  # without a login or key
         raise SettingsError(
-            tr_both("The base URL {base!r} should look like https://api.example.com/v1.", base=base)
+            tr_both("The base URL {base!r} should look like https://api.example.com/v1.", base=shown)
         )
     for protocol, route in ROUTES.items():
         if base.endswith(route):

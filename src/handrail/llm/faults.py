@@ -227,6 +227,8 @@ def _named_kind(words: str) -> Kind | None:
 
 
 def _kind_by_status(status: int, words: str, wait: float | None, should_retry: str | None) -> Kind:
+    if status == 407:  # a proxy wants a login
+        return "unreachable"
     if status == 402 and wait is None:
         return "money"
     if status == 429 and should_retry != "false" and not re.search(WINDOW, words):

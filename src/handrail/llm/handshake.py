@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import functools
-import ssl
 import time
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
 import httpcore2
 
-from handrail.llm.http import CONNECT_SECONDS
+from handrail.llm.http import CONNECT_SECONDS, tls_context
 
 IDLE_SECONDS = 5
 """How long an unused connection is trusted. Some servers close theirs soon after."""
@@ -59,14 +57,6 @@ class _Secured(httpcore2.AsyncNetworkStream):
 
     async def start_tls(self, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
         return self._stream
-
-
-@functools.cache
-def tls_context() -> ssl.SSLContext:
-    """The system's certificates, which are slow to load."""
-    context = httpcore2.default_ssl_context()
-    context.set_alpn_protocols(["http/1.1"])
-    return context
 
 
 async def _shake_hands(host: str, port: int) -> httpcore2.AsyncNetworkStream:

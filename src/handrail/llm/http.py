@@ -1,5 +1,7 @@
 """An HTTP client that obeys the proxy variables, for all but a model's replies."""
 
+import functools
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,6 +11,8 @@ from handrail.core.language import tr_both
 from handrail.settings.proxies import proxy_for
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx2
 
 CONNECT_SECONDS = 20
@@ -21,11 +25,31 @@ def open_client(url: str, environ: Mapping[str, str], silence: float) -> "httpx2
     import httpx2
 
     proxy = checked_proxy(url, environ)
-    # Certificates are slow to load.
     uses_tls = "https" in (urlsplit(url).scheme, urlsplit(proxy or "").scheme)
-    transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=uses_tls)
+    transport = httpx2.AsyncHTTPTransport(proxy=proxy, verify=tls_context() if uses_tls else False)
     timeout = httpx2.Timeout(silence, connect=CONNECT_SECONDS)
     return httpx2.AsyncClient(transport=transport, timeout=timeout, headers={"user-agent": USER_AGENT})
+
+
+@functools.cache
+def tls_context() -> "ssl.SSLContext":
+    """The system's certificates, which are slow to load."""
+    import httpcore2
+
+    try:
+        context = httpcore2.default_ssl_context()
+    except OSError as error:
+        if not (path := os.environ.get("SSL_CERT_FILE")):
+            raise
+        raise SettingsError(
+            tr_both(
+                "SSL_CERT_FILE names {path}, from which no certificate can be read: {error}",
+                path=path,
+                error=error.strerror,
+            )
+        ) from None
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 def checked_proxy(url: str, environ: Mapping[str, str]) -> str | None:

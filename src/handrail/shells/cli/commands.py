@@ -49,15 +49,17 @@ class Handrail(click.Group):
             return super().parse_args(ctx, [word, *args[:index], *args[index + 1 :]])
         return super().parse_args(ctx, args if is_help else [TASK, *args])
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, rest = super().resolve_command(ctx, args)
-        return "" if name == TASK else name, command, rest
-
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.commands[TASK].format_options(ctx, formatter)
         self.format_commands(ctx, formatter)
+
+
+class TaskContext(click.Context):
+    """A task is typed with no command's name before it."""
+
+    @property
+    def command_path(self) -> str:
+        return self.find_root().command_path
 
 
 @click.group(
@@ -114,6 +116,9 @@ def task(
     is_literal = click.get_current_context().meta[IS_LITERAL]
     settings = replace(settings, check_is_required=settings.origins.get("check") == "options")
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
+
+
+handrail.commands[TASK].context_class = TaskContext
 
 
 def _settle(load: Load, can_ask: bool) -> Settings:
