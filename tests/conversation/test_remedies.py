@@ -1,11 +1,17 @@
 import pytest
 
-from handrail import Answer, Failed, TurnResult
+from handrail import Answer, Failed, ToolResult, TurnResult
 from handrail.conversation.remedies import command_for, is_in_force, remedies_in
+from handrail.conversation.updates import Shown
 from handrail.core.advice import Remedy
+from handrail.settings.temporary import move_contents
 from handrail.text.remedies import flags
 from support.fakes import calls, only, says, submit
-from support.project import SERVE
+from support.project import SERVE, needs
+
+
+async def yes(question):
+    return Answer(True)
 
 
 async def no(question):
@@ -83,9 +89,6 @@ async def test_set_and_trust_change_nothing_after_a_no(project, converse):
 
 
 async def test_trust_brings_in_the_projects_settings_and_keeps_what_was_set(project, converse):
-    async def yes(question):
-        return Answer(True)
-
     project.write(".handrail.toml", 'max_steps = 7\ncheck_timeout = 3\nmode = "ask"\n')
     conversation = converse(user=yes, mode=None)
     await submit(conversation, "/set check_timeout 9")
@@ -95,3 +98,127 @@ async def test_trust_brings_in_the_projects_settings_and_keeps_what_was_set(proj
     settings = conversation.settings
     assert (settings.max_steps, settings.check_timeout, conversation.state.mode) == (7, 9, "ask")
     assert not settings.untrusted
+
+
+@pytest.mark.parametrize("name", [" ", "a\n", "it's", '"b"', "my \u3000"])
+async def test_a_folders_remedy_opens_that_folder_and_no_other(project, converse, name):
+    (folder := project.root / "out" / name).mkdir(parents=True)
+    conversation = converse()
+
+    await submit(conversation, command_for(Remedy("add_dirs", str(folder))))
+
+    assert conversation.settings.add_dirs == (folder,)
+
+
+@pytest.mark.parametrize(
+    ("argument", "name", "value"),
+    [
+        ("max_steps=5", "max_steps", 5),
+        ("Max_Steps = 5", "max_steps", 5),
+        ("--host-port 5432", "host_ports", (5432,)),
+        ('check "npm test"', "check", ("npm test",)),
+        ('check "a" && "b"', "check", ('"a" && "b"',)),
+        ("check off", "check", ()),
+    ],
+)
+async def test_set_takes_a_setting_as_it_is_written_in_a_file_or_as_a_flag(converse, argument, name, value):
+    conversation = converse(check="true")
+
+    await submit(conversation, f"/set {argument}")
+
+    assert getattr(conversation.settings, name) == value
+
+
+async def test_set_keeps_the_temporary_files_and_the_hosts_that_were_allowed(converse):
+    needs("bwrap")
+    steps = calls("bash", command="echo kept > /tmp/a"), says("Saved."), calls("bash", command="cat /tmp/a")
+    conversation = converse(*steps, says("Read."), mode="auto")
+    await submit(conversation, "Save.")
+    conversation.runtime.workspace.gate.decider.allow.add(["host(pkg.invalid)"])
+
+    await submit(conversation, "/set max_steps 200")
+
+    assert only(ToolResult, await submit(conversation, "Read."))[0].output.startswith("kept")
+    assert conversation.runtime.workspace.gate.decider.allow.texts == ["host(pkg.invalid)"]
+
+
+def test_a_link_in_the_place_of_the_temporary_folder_is_not_followed(project):
+    project.write("mine", "x")
+    (link := project.root / "tmp").symlink_to(project.dir)
+
+    move_contents(link, project.home)
+
+    assert project.read("mine") == "x"
+
+
+@pytest.mark.parametrize("line", ["/clear", "/fork", "/resume {first}"])
+async def test_what_was_set_does_not_follow_into_another_conversation(converse, line):
+    conversation = converse(says("One."), says("Two."), mode="auto")
+    await submit(conversation, "One.")
+    first = conversation.id
+    await submit(conversation, "/clear")
+    await submit(conversation, "Two.")
+    await submit(conversation, "/set network on")
+
+    assert not only(Failed, await submit(conversation, line.format(first=first)))
+
+    assert not conversation.settings.network and not conversation.changed
+
+
+async def test_what_was_set_outlasts_a_change_of_model_but_for_the_price(project, server, converse):
+    conversation = converse()
+    for line in ("/set max_steps 7", "/set price 1,2", "/set max_cost 3"):
+        await submit(conversation, line)
+    (failure,) = only(Failed, await submit(conversation, "/model other"))
+    assert not remedies_in(failure)
+
+    conversation = converse()
+    for line in ("/set max_steps 7", "/model other", "/set price 1,2", "/model scripted"):
+        await submit(conversation, line)
+
+    assert (conversation.settings.max_steps, conversation.settings.price) == (7, None)
+
+
+async def test_trust_shows_the_commands_that_it_would_accept_and_asks_only_if_there_are_any(
+    project, converse
+):
+    asked = []
+
+    async def user(question):
+        asked.append(question.detail)
+        return Answer(True)
+
+    project.write(".claude/commands/ship.md", "State: !`git status`\n")
+    conversation = converse(user=user)
+
+    await submit(conversation, "/trust")
+    await submit(conversation, "/trust")
+
+    assert asked == ["/ship: !git status"]
+
+
+def test_trust_with_nobody_to_ask_fails_and_says_how(project, server):
+    project.write(".handrail.toml", "max_steps = 7\n")
+
+    run = project.handrail("/trust")
+
+    assert run.code == 2 and "nobody is here" in run.stderr and project.settings().untrusted
+
+
+async def test_recheck_runs_a_check_whose_result_is_remembered(project, converse):
+    conversation = converse(check=f"test -e {project.root}/is-up")
+    assert not only(Shown, await submit(conversation, "/recheck"))[0].checks[0].passed
+    (project.root / "is-up").touch()
+
+    assert only(Shown, await submit(conversation, "/recheck"))[0].checks[0].passed
+
+
+def test_recheck_exits_as_a_turn_with_that_check_would(project, server):
+    assert [project.handrail("--check", check, "/recheck").code for check in ("true", "false")] == [0, 4]
+
+
+async def test_a_rule_is_removed_as_it_was_allowed_in_quotes(converse):
+    conversation = converse()
+    await submit(conversation, "/permissions allow 'bash(ls)'")
+
+    assert not only(Failed, await submit(conversation, "/permissions remove 'bash(ls)'"))

@@ -29,7 +29,7 @@ from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
-from handrail.settings.temporary import start_clearing
+from handrail.settings.temporary import TemporaryFolder, move_contents, start_clearing
 from handrail.settings.trust import require_known_versions
 from handrail.text.conversation import GO_ON
 from handrail.text.lines import Line
@@ -70,6 +70,8 @@ class Conversation:
         """How many attempts the next message gets, if not as many as the settings say."""
         self.given = settings = enter_worktree(settings)
         """The settings before any choice that was made inside the conversation."""
+        self.changed: dict[str, Any] = {}
+        """What /set has changed. It holds for this conversation alone."""
         self._llm = llm
         self._subscribers: list[Subscriber] = []
         self._questions = Questions(approve, self.publish)
@@ -272,9 +274,12 @@ class Conversation:
 
     async def set_model(self, model: str) -> None:
         given = enter_worktree(self.given, self.settings.worktree)
-        settings = with_model(replace(given, mode=self.settings.mode), model)
+        changed = dict(self.changed)
+        if model != self.settings.model:
+            changed.pop("price", None)
+        settings = replace(with_model(given, model), mode=self.settings.mode, **changed)
         await self.runtime.switch_model(settings)
-        self.settings = settings
+        self.settings, self.changed = settings, changed
         self.record(self.runtime.started)
 
     async def move(self, worktree: str) -> None:
@@ -287,19 +292,28 @@ class Conversation:
             self.publish(notice)
 
     async def reopen(self, settings: Settings) -> None:
-        """Go on under other settings. Jobs are stopped. If the settings are refused, the present ones stay."""
+        """Go on under other settings. If they are refused, the present ones stay.
+
+        Jobs are stopped. The sandbox's /tmp and the hosts that a yes allowed carry over.
+        """
         old = self.runtime
-        await old.agent.aclose()
-        held, warnings = self._inbox.held, self.warnings
-        try:
-            self._open(settings, old.journal.path, picked_model=old.picked_model)
-        except HandrailError:
-            self._open(self.settings, old.journal.path, picked_model=old.picked_model)
-            raise
-        finally:
-            # What waits in the journal is still in the inbox.
-            self._inbox.held, self.warnings = held, warnings
-            await self._choose_as(old)
+        with TemporaryFolder() as aside:
+            if not (self.settings.keep_jobs and old.workspace.jobs.running()):
+                with contextlib.suppress(OSError):  # a command may have put a file in its place
+                    move_contents(old.workspace.boundary.temporary, aside)
+            await old.agent.aclose()
+            held, warnings = self._inbox.held, self.warnings
+            try:
+                self._open(settings, old.journal.path, picked_model=old.picked_model)
+            except HandrailError:
+                self._open(self.settings, old.journal.path, picked_model=old.picked_model)
+                raise
+            finally:
+                # What waits in the journal is still in the inbox.
+                self._inbox.held, self.warnings = held, warnings
+                move_contents(aside, self.runtime.workspace.boundary.temporary)
+                self.runtime.workspace.gate.decider.allow.add(old.workspace.gate.decider.unstored_rules)
+                await self._choose_as(old)
         self.publish(self.runtime.started)
 
     async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
@@ -311,9 +325,12 @@ class Conversation:
         if self.navigate:
             target = self.navigate(path.stem if path else None)
         elif keep_choices:
-            self._open(self.settings, path, picked_model=old.picked_model)
+            given = enter_worktree(self.given, self.settings.worktree)
+            self._open(replace(given, mode=self.settings.mode), path, picked_model=old.picked_model)
         else:
             self._open(resumed_mode(self.given, old.started, obey_flags=False), path)
+        if target is self:
+            self.changed = {}
         if keep_choices:
             await target.move(old.started.worktree)
             await target._choose_as(old)

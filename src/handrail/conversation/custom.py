@@ -61,10 +61,24 @@ def hand_on(own: Runtime, other: Runtime) -> None:
 
 def trust_commands(settings: Settings, *, revoke: bool = False) -> list[str]:
     """Accept the project's commands and skills as they are now, and name those that needed it."""
-    skills = [] if revoke else list(filter(templates.powers, Skills(settings, Boundary(settings)).all()))
+    skills = [] if revoke else _with_powers(settings)
     with Choices.editing(settings.project_dir) as choices:
         choices.commands = list(map(templates.fingerprint, skills))
     return [f"/{skill.name}" for skill in skills]
+
+
+def untrusted_commands(settings: Settings) -> list[str]:
+    """The project's commands and skills that would ask before they run, each with what it wants."""
+    trusted = Choices.load(settings.project_dir).commands
+    return [
+        f"/{skill.name}: {templates.powers(skill)}"
+        for skill in _with_powers(settings)
+        if templates.fingerprint(skill) not in trusted
+    ]
+
+
+def _with_powers(settings: Settings) -> list[Skill]:
+    return list(filter(templates.powers, Skills(settings, Boundary(settings)).all()))
 
 
 async def _is_trusted(conversation: "Conversation", skill: Skill) -> bool:

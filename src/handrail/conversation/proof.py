@@ -39,7 +39,7 @@ class Branch(Struct, frozen=True):
 
 
 async def prove_branch(
-    settings: Settings, since: str, turn: Turn, workspace: Workspace | None = None
+    settings: Settings, since: str, turn: Turn, workspace: Workspace | None = None, *, afresh: bool = False
 ) -> Branch:
     """`turn` takes the progress and any question. With no `since`, the branch is the one off the default branch."""
     since, span = await asyncio.to_thread(_span, settings, since)
@@ -48,7 +48,8 @@ async def prove_branch(
         if workspace is None:
             workspace = Workspace(settings)
             closing.push_async_callback(workspace.jobs.aclose)
-        return Branch(since, span.file_changes, await prove(settings, workspace, span, commands, turn))
+        checks = await prove(settings, workspace, span, commands, turn, afresh=afresh)
+        return Branch(since, span.file_changes, checks)
 
 
 def folder_diffs(settings: Settings, what: str) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Doing what a flag would, from inside a conversation: each remedy is a slash command."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,22 +25,31 @@ LIMITS = ("max_steps", "max_cost", "check_timeout")
 
 def remedies_in(update: Update) -> Sequence[Remedy]:
     """What would lift the obstacles that the update tells of, for a user who is there to be asked."""
+    return [Remedy("mode", "ask") if each == Remedy("mode", "auto") else each for each in _named_in(update)]
+
+
+def _named_in(update: Update) -> Sequence[Remedy]:
     match update:
         case Decision(by="user"):
             return ()
         case Decision(remedies=remedies) | CheckRun(remedies=remedies):
-            return [Remedy("mode", "ask") if each == Remedy("mode", "auto") else each for each in remedies]
+            return remedies
         case Shown(checks=checks):
-            return [remedy for check in checks for remedy in remedies_in(check)]
+            return [remedy for check in checks for remedy in check.remedies]
         case Notice(advice=advice) | TurnResult(advice=advice) if advice:
             return advice.remedies
-        case Failed(error) if given := advice_in(error):
-            return given.remedies
+        case Failed(error, command) if given := advice_in(error):
+            # A price would go to the model in use, and not to the one that was asked for.
+            return [
+                each for each in given.remedies if each.setting != "price" or not command.startswith("/model")
+            ]
     return ()
 
 
 def command_for(remedy: Remedy) -> str:
-    return f"{COMMANDS.get(remedy.setting) or f'/set {remedy.setting}'} {remedy.value}".strip()
+    if remedy.setting in COMMANDS:
+        return f"{COMMANDS[remedy.setting]} {remedy.value}".strip()
+    return f"/set {remedy.setting} {shlex.quote(remedy.value) if remedy.value else ''}".strip()
 
 
 def is_in_force(remedy: Remedy, settings: Settings, mode: str) -> bool:

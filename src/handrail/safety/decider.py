@@ -66,6 +66,11 @@ class Decider:
         self._stored: list[str] = []
         self.load_stored_rules()
 
+    @property
+    def unstored_rules(self) -> list[str]:
+        """The allow rules that a yes gave for this conversation alone."""
+        return [rule for rule in self.allow.texts if rule not in (*self._settings.allow, *self._stored)]
+
     async def decide(
         self,
         invocation: Invocation,

@@ -67,6 +67,16 @@ class TemporaryFolder:
         self.remove()
 
 
+def move_contents(source: Path, target: Path) -> None:
+    """Move what can be moved. No link is followed, since a command may have put one in the place of `source`."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+        folder = os.open(source, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        closing.callback(os.close, folder)
+        for name in os.listdir(folder):
+            with contextlib.suppress(OSError):
+                os.rename(name, target / name, src_dir_fd=folder)
+
+
 def start_clearing(parent: Path) -> threading.Thread:
     """Remove what killed runs left in `parent`. In a thread, since that may be a whole checkout."""
     (thread := threading.Thread(target=_clear_abandoned, args=[parent], daemon=False)).start()

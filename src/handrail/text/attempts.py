@@ -106,6 +106,12 @@ def none_passed(attempts: Sequence[AttemptInfo]) -> Advice:
     errors = {each.advice or Advice(each.error or "") for each in attempts if each.state != "skipped"}
     error = errors.pop() if len(errors) == 1 else Advice("")
     text = tr_both("No attempt passed, so nothing was applied.")
+    checks = [check for each in attempts for check in each.checks]
+    if any(
+        check.blocked for check in checks
+    ):  # that error names a flag, and each check's own line has the cause
+        remedies = dict.fromkeys(remedy for check in checks for remedy in check.remedies)
+        return Advice(text, str(error), tuple(remedies))
     return replace(error, cause=join_both(" ", filter(None, [text, error.cause])))
 
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from support.fakes import calls, says
 from support.model_server import Fails
 from support.page import button, run_turn
-from support.project import needs
+from support.project import get, needs
 
 
 def offers(page):
@@ -59,3 +59,20 @@ def test_trust_a_limit_and_a_providers_fault_each_have_a_button(project, server,
     expect(page.locator(".receipt").last).to_contain_text("has no model")
     expect(offers(page)).to_have_text(["Change the model…", "Go on"])
     expect_no_flag(page)
+
+
+def test_attempts_that_the_sandbox_blocked_offer_its_button_and_name_no_flag(project, server, visit):
+    needs("bwrap")
+
+    def step(request):
+        return says("Done.") if b"tool_call_id" in request.data else calls("write", path="a", content="x")
+
+    project.commit()
+    server.play(*[step] * 10)
+    page = visit("--attempts", "2", "--check", get(server.server_port))
+    run_turn(page, "Write a.")
+
+    expect(offers(page)).to_have_text(
+        [f"Let commands reach port {server.server_port} of this machine", "Go on"]
+    )
+    expect(page.locator(".receipt")).not_to_contain_text("--host-port")

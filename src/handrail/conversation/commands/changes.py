@@ -37,7 +37,7 @@ async def receipt(conversation: Conversation, argument: str) -> None:
 
 async def recheck(conversation: Conversation, _: str) -> None:
     turn = Turn(emit=conversation.publish, ask=conversation.ask)
-    proving = prove_branch(conversation.settings, "", turn, conversation.runtime.workspace)
+    proving = prove_branch(conversation.settings, "", turn, conversation.runtime.workspace, afresh=True)
     if branch := await conversation.until_interrupted(proving):
         lines = [line for check in branch.checks for line in check_lines(check)]
         conversation.publish(

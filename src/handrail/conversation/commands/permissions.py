@@ -16,15 +16,16 @@ from handrail.settings.table import Settings
 
 
 async def permissions(conversation: Conversation, argument: str) -> None:
-    action, *rule = argument.split(maxsplit=1) or [""]
+    action, *words = argument.split(maxsplit=1) or [""]
+    rule = "".join(words).strip("'\"")
     if not action:
         _list(conversation)
     elif action.lower() == "remove" and rule:
-        _remove(conversation, rule[0])
+        _remove(conversation, rule)
     elif action.lower() == "allow" and rule:
-        _allow(conversation, rule[0])
+        _allow(conversation, rule)
     elif action.lower() == "exempt" and rule:
-        _exempt(conversation, rule[0])
+        _exempt(conversation, rule)
     else:
         raise SettingsError(tr("Write /permissions, or /permissions allow, remove or exempt with a rule."))
 
@@ -51,7 +52,7 @@ def _list(conversation: Conversation) -> None:
 
 def _allow(conversation: Conversation, text: str) -> None:
     try:
-        rule = parse_rule(text.strip("'\""))
+        rule = parse_rule(text)
     except ValueError as error:
         raise SettingsError(tr("That is not a rule: {error}", error=error)) from None
     with Choices.editing(conversation.settings.project_dir) as choices:
@@ -68,7 +69,7 @@ def _allow(conversation: Conversation, text: str) -> None:
 def _exempt(conversation: Conversation, text: str) -> None:
     settings, rules = conversation.settings, []
     with contextlib.suppress(ValueError):
-        rules = same_rules(settings, text.strip("'\""))
+        rules = same_rules(settings, text)
     if not rules:
         raise SettingsError(
             tr("{rule} is not a deny rule on a path. /permissions lists the rules.", rule=text)
@@ -115,7 +116,7 @@ def _removable(conversation: Conversation) -> dict[str, str]:
     """The rules that answers gave, each with how far it reaches."""
     settings, gate = conversation.settings, conversation.runtime.workspace.gate
     gate.decider.load_stored_rules()
-    found = {rule: tr("this conversation") for rule in gate.decider.allow.texts if rule not in settings.allow}
+    found = dict.fromkeys(gate.decider.unstored_rules, tr("this conversation"))
     for folder, reach in _stores(settings).items():
         found |= dict.fromkeys(Choices.load(folder).allow, reach)
     return found

@@ -1,17 +1,24 @@
 """/set and /trust: what a flag would have done, while the conversation is open."""
 
+import contextlib
+import re
+import shlex
+
 from msgspec.structs import replace
 
 from handrail.build import enter_worktree
+from handrail.conversation.commands.choices import check
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.resuming import with_model
+from handrail.core.advice import Advice
 from handrail.core.approval import Question
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
 from handrail.settings.load import Load, load_settings
 from handrail.settings.modes import most_careful
 from handrail.settings.trust import trust
-from handrail.settings.values import checked
+from handrail.settings.values import checked, table
 from handrail.text.privacy import trust_question
 
 ADDED_TO = ("add_dirs", "read_dirs", "host_ports")
@@ -23,29 +30,60 @@ SETTABLE = (
 
 
 async def set_setting(conversation: Conversation, argument: str) -> None:
-    old, words = conversation.settings, argument.split(maxsplit=1)
-    given = checked({words[0]: words[1]}, "/set", old.workdir, old.user_home) if len(words) == 2 else {}
-    if not given or not given.keys() <= set(SETTABLE):
+    old, words = conversation.settings, re.fullmatch(r"-*([\w-]+)(?:\s*=\s*|\s+)(.+)", argument, re.DOTALL)
+    if not words or (name := _setting_named(words[1])) is None:
         raise SettingsError(tr("Write /set NAME VALUE. The names are: {names}.", names=", ".join(SETTABLE)))
-    ((name, value),) = given.items()
+    text = _unquoted(words[2])
+    given: object = text
+    if name in ("add_dirs", "read_dirs"):
+        given = [text]  # as text it would lose a space at its end, and name another folder
+    elif name == "check" and text.lower() == "off":
+        given = []
+    value = checked({name: given}, "/set", old.workdir, old.user_home)[name]
     if name in ADDED_TO:
         value = tuple(dict.fromkeys([*getattr(old, name), *value]))
     if value != getattr(old, name):
         if not await _may_stop_jobs(conversation):
             return
-        change = {name: value, "flags": old.flags | {name: value}}
-        await conversation.reopen(replace(old, **change))
-        conversation.given = replace(conversation.given, **change)
-    shown = ", ".join(map(str, value)) if isinstance(value, tuple) else words[1]
+        await conversation.reopen(replace(old, **{name: value}))
+        conversation.changed[name] = value
+    if name == "check" and not value:  # the one that /check chose may run instead
+        await check(conversation, "")
+        return
+    shown = ", ".join(map(str, value)) if value and isinstance(value, tuple) else text
     conversation.show(tr("While this conversation is open, {name} is {value}.", name=name, value=shown))
 
 
+def _setting_named(word: str) -> str | None:
+    """By its own name or by its flag's, which is the one that a terminal tells of."""
+    spelled = word.lower().replace("_", "-")
+    for name in SETTABLE:
+        if spelled == name.replace("_", "-") or f"--{spelled}" in table()[name].flags:
+            return name
+    return None
+
+
+def _unquoted(text: str) -> str:
+    """A value that is quoted as a whole is read as a shell would read it after a flag."""
+    with contextlib.suppress(ValueError):
+        if text.startswith(("'", '"')) and len(words := shlex.split(text)) == 1:
+            return words[0]
+    return text
+
+
 async def trust_project(conversation: Conversation, _: str) -> None:
-    from handrail.conversation.custom import trust_commands
+    from handrail.conversation.custom import trust_commands, untrusted_commands
 
     old, given = conversation.settings, conversation.given
     project = load_settings(**old.flags)
-    about = trust_question(project.untrusted) if project.untrusted else ""
+    files, commands = project.untrusted or old.untrusted, untrusted_commands(project)
+    if not (files or commands):
+        conversation.show(tr("Nothing in this project is waiting for your trust."))
+        return
+    if not conversation.is_attended:
+        cause = tr("/trust has to ask, and nobody is here to answer.")
+        raise SettingsError(Advice(cause, tr("Run `handrail trust`, or pass --trust.")))
+    about = "\n".join([trust_question(files), *commands] if files else commands)
     reason = tr("the project's settings, commands and skills can run programs")
     answer = await conversation.until_interrupted(
         conversation.ask(Question(tr("Trust them as they are now?"), reason, about))
@@ -55,7 +93,10 @@ async def trust_project(conversation: Conversation, _: str) -> None:
     project = Load(old.flags)(trust=True)  # a broken file is named now, and not accepted
     names = [*trust(project.workdir, project.project_dir), *trust_commands(project)]
     settings = enter_worktree(load_settings(**old.flags), old.worktree)
-    await conversation.reopen(settings)
+    picked = conversation.runtime.picked_model
+    await conversation.reopen(
+        replace(with_model(settings, picked) if picked else settings, **conversation.changed)
+    )
     conversation.given = settings
     if settings.mode != given.mode:  # the files' own choice, which counts unless it is the bolder one
         conversation.set_mode(most_careful(settings.mode, old.mode))

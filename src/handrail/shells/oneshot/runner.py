@@ -84,6 +84,8 @@ class OneShot:
                 raise self._error
             if self._error:
                 raise HandrailError(explained(self._error))
+            if self._stopped.is_set() and not self._code:  # a command that was cut short has proved nothing
+                self._code = EXIT_CODES["interrupted"]
             await self._see_jobs_out()
         return self._code
 
@@ -130,6 +132,10 @@ class OneShot:
             case Shown() if any(check.is_failure for check in update.checks):
                 self._code = EXIT_CODES["checks_failed"]
             case Shown() if any(check.doubt for check in update.checks):
+                self._code = EXIT_CODES["unproven"]
+            case Shown(checks=checks) if any(check.is_failure for check in checks):
+                self._code = EXIT_CODES["checks_failed"]
+            case Shown(checks=checks) if any(check.doubt for check in checks):
                 self._code = EXIT_CODES["unproven"]
             case Undone() if update.left:
                 self._code = EXIT_CODES["failed"]

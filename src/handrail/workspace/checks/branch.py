@@ -19,9 +19,15 @@ from handrail.workspace.workspace import Workspace
 
 
 async def prove(
-    settings: Settings, workspace: Workspace, span: Span, commands: Sequence[str], turn: Turn
+    settings: Settings,
+    workspace: Workspace,
+    span: Span,
+    commands: Sequence[str],
+    turn: Turn,
+    *,
+    afresh: bool = False,
 ) -> list[CheckRun]:
-    """Run each check and its comparisons. What is remembered of a state is not run again."""
+    """Run each check and its comparisons. What is remembered of a state is not run again, unless `afresh`."""
     if refused := await refusals(workspace.gate, commands, turn):
         return refused
     runner, checks = Runner(settings, workspace), []
@@ -32,7 +38,7 @@ async def prove(
         return "uncovered" if len(earlier) < len(span.changes) else None
 
     for command in commands:
-        if (run := await asyncio.to_thread(runner.recall, command, now)) is None:
+        if afresh or (run := await asyncio.to_thread(runner.recall, command, now)) is None:
             turn.emit(Notice(tr(says.CHECKING, command=command)))
             run = await _run_now(runner, command, now)
             runner.remember(command, now, run)
