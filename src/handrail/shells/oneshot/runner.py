@@ -129,10 +129,6 @@ class OneShot:
             case TurnResult():
                 self._code = EXIT_CODES[update.status]
                 self._report(update)
-            case Shown() if any(check.is_failure for check in update.checks):
-                self._code = EXIT_CODES["checks_failed"]
-            case Shown() if any(check.doubt for check in update.checks):
-                self._code = EXIT_CODES["unproven"]
             case Shown(checks=checks) if any(check.is_failure for check in checks):
                 self._code = EXIT_CODES["checks_failed"]
             case Shown(checks=checks) if any(check.doubt for check in checks):
