@@ -119,7 +119,7 @@ def _copy_unchanged(
 @contextlib.contextmanager
 def _copier() -> Iterator[subprocess.Popen[bytes]]:
     command, pipe = [sys.executable, "-I", "-S", stamps.__file__], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0) as process:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as process:
         try:
             yield process
         finally:
