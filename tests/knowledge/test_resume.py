@@ -71,7 +71,7 @@ async def test_what_each_released_format_stored_still_opens_whole(project, conve
     (project.state / "projects/sample").rename(project.settings().project_dir)
     project.write("app.py", "retries = 30\n")
 
-    conversation = converse(resume=LATEST)
+    conversation = converse(resume=journal_of(project).stem)
     messages = conversation.runtime.agent.messages
 
     assert [type(message).__name__ for message in messages] == [
