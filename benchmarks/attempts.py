@@ -1,6 +1,7 @@
 """What several attempts cost beside one, in a large project."""
 
 import contextlib
+import os
 import time
 from statistics import median
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from rig import scratch
 from workspace import grow, install_packages
 
 from support.fakes import calls, says
+from support.project import wait_until
 
 STEPS = 10
 WAIT_SECONDS = 3
@@ -52,6 +54,7 @@ def _run(project, model, installed, count):
             return says("done")
         return calls("bash", command=f"test -e node_modules/p0 && echo {time.monotonic()} > changed")
 
+    _settle(project)
     model.play(*[reply] * (STEPS * count + 1))
     started, memory, firsts = time.monotonic(), 0, []
     process = project.start(f"--attempts={count}", "--check=test -s changed", "Go.", program=installed)
@@ -61,6 +64,13 @@ def _run(project, model, installed, count):
     whole = time.monotonic() - started
     assert (run := project.finish(process)).code == 0, run.stderr
     return Cost(firsts[-1] - started, whole, memory)
+
+
+def _settle(project):
+    """Let the last run's copies go. For 5 s after that, ext4 with no journal is slow to make files."""
+    wait_until(lambda: not any(project.state.glob("copies/*")), 300)
+    os.sync()
+    time.sleep(6)
 
 
 def _memory(pid):
