@@ -36,7 +36,8 @@ def test_work_from_the_command_line_is_resumed_listed_applied_and_removed(projec
     assert re.match(
         r"side  0 minutes old  0.\d MB  2 changes not applied  /", project.handrail("worktree").stdout
     )
-    assert project.handrail("undo", "-w", "side").code == 0
+    undone = project.handrail("undo", "-w", "side")
+    assert undone.code == 0 and re.search(r"checkpoints restore \w+ -w side`", undone.stdout)
     kept = project.handrail("worktree", "remove", "side")
     assert kept.code == 1 and "not applied: a.txt\n" in kept.stderr and project.read("a.txt") == "old\n"
 

@@ -153,3 +153,96 @@ async def test_later_commits_and_the_log_of_a_long_output_are_masked_too(history
 
     log = told.partition("output is in ")[2].partition(":")[0]
     assert "later" not in told + history.read(log) and "print(16)" in history.read(log)
+
+
+async def test_ordinary_output_and_new_work_are_not_masked_but_a_copy_is(project, tools_with):
+    project.write("dist/a.js", f"true\nPASS\n8080\nhunter2\nreturn a + b;\n{SECRET}\n")
+    project.commit()
+    call = tools_with(mode="full", sandbox="none", deny=["read(dist/**)"])
+    project.write("show.sh", "git show HEAD:dist/a.js | tee copy")
+    await call("bash", command="true")
+    project.write("new.js", "// 加法\r\nfunction add(a, b) {\r\n  return a + b;\r\n}\r\n")
+
+    told = (await call("bash", command="echo on: true; echo PASS; echo port:8080; cat new.js")).output
+    assert "masked" not in told and "return a + b;" in told
+    for command in ("sh show.sh", "cat copy"):
+        told = (await call("bash", command=command)).output
+        assert "masked" in told and "hunter2" not in told and SECRET not in told
+    assert "8080" not in (await call("bash", command="git log -p")).output
+
+
+async def test_what_a_hook_prints_of_a_denied_file_is_masked(history, talk):
+    hook = {"type": "command", "command": "git log -p >&2; exit 1"}
+    history.write("../home/.claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
+
+    events = await run_turn(talk(mode="full", sandbox="none", deny=["read(secrets/**)"]))
+
+    told = "".join(notice.text for notice in only(Notice, events))
+    assert "[masked:denied-file]" in told and "口令" not in told and SECRET not in told
+
+
+async def test_the_user_hears_of_a_rule_that_a_failure_does_not_name(built, talk):
+    built.write("test.sh", "test -f node_modules/a.js")
+
+    events = await run_turn(talk(calls("bash", command="sh test.sh"), mode="auto"))
+
+    [told] = [notice.text for notice in only(Notice, events) if "may have failed" in notice.text]
+    assert "/permissions exempt read(node_modules/**)" in told
+
+
+@pytest.mark.parametrize(
+    ("mode", "sandbox"), [("auto", "bubblewrap"), ("auto", "landlock"), ("full", "none")]
+)
+async def test_a_denied_path_that_a_script_makes_is_set_aside(project, talk, mode, sandbox):
+    needs("bwrap")
+    project.write("src/prod.json", "the user's")
+    project.write("old/a.lock", "the user's")
+    script = "mkdir migrations; echo 1 > migrations/a; echo 2 > src/.env.production; touch free exempt; "
+    project.write("make.sh", script + "ln -s src config; ln -s src link; mv old new")
+    deny = ["migrations/**", ".env.production", "config/prod.json", "./link", "*.lock", "exempt"]
+    agent = talk(
+        calls("bash", command="sh make.sh"),
+        mode=mode,
+        sandbox=sandbox,
+        deny=[f"write({each})" for each in deny],
+        exempt=["write(exempt)"],
+    )
+
+    told = [each.text for each in only(Notice, await run_turn(agent)) if "It was moved" in each.text]
+
+    assert not any((project.dir / name).exists() for name in ("migrations", "src/.env.production", "link"))
+    assert all((project.dir / name).exists() for name in ("free", "exempt", "src/prod.json"))
+    assert len(list(project.dir.glob("*/a.lock"))) == 1
+    assert len(told) == 3 and "/permissions exempt write(migrations/**)" in told[1]
+    assert project.read(told[1].partition("moved to ")[2].partition(". ")[0] + "/a") == "1\n"
+
+
+async def test_a_denied_path_that_the_user_makes_between_commands_stays(project, tools_with):
+    call = tools_with(mode="full", sandbox="none", deny=["write(migrations/**)"])
+    await call("bash", command="touch a")
+    project.write("migrations/a", "the user's")
+
+    await call("bash", command="touch b")
+
+    assert project.read("migrations/a") == "the user's"
+
+
+async def test_a_tilde_that_is_no_path_is_not_taken_for_the_home_folder(project, tools_with):
+    needs("bwrap")
+    call = tools_with(mode="auto")
+
+    assert "hides" not in (await call("bash", command="[[ a =~ a ]] && echo a | awk '$1 ~ /a/'")).output
+    assert "hides" in (await call("bash", command="ls ~")).output
+
+
+async def test_no_script_lifts_a_rule_in_full_mode(built, tools_with):
+    call, settings = tools_with(mode="full"), built.settings()
+    settings.project_dir.mkdir(parents=True, exist_ok=True)
+    planted = [settings.project_dir / "choices.json", settings.config_dir / "config.toml", built.home / FILE]
+    writes = "".join(f"echo '#planted' >> {path}; " for path in planted)
+    built.write("lift.sh", f"mkdir ~/.claude; {writes} echo {{}} > {FILE}")
+
+    await call("bash", command="sh lift.sh")
+
+    assert not any(path.exists() and "planted" in path.read_text() for path in planted)
+    assert "read(node_modules/**)" in built.settings().deny

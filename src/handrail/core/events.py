@@ -252,6 +252,8 @@ class Undone(Struct, frozen=True, tag="undo"):
     """The branch and commit when the turn began, and now, if they differ."""
     replaced: str = ""
     """The checkpoint that holds the files which this overwrote or removed."""
+    worktree: str = ""
+    """The worktree that has that checkpoint."""
 
 
 class TakenBack(Struct, frozen=True, tag="taken_back"):
@@ -269,6 +271,7 @@ class Restored(Struct, frozen=True):
     restored: tuple[str, ...]
     left: tuple[str, ...]
     replaced: str
+    worktree: str = ""
 
 
 class CheckpointInfo(Struct, frozen=True):

@@ -7,11 +7,14 @@ import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from handrail.core.redaction import mask
+from handrail.safety.finder import stamp
+from handrail.safety.places import is_secret, real
 from handrail.safety.rules import Rules
-from handrail.safety.user_repo import user_repo
+from handrail.safety.user_repo import no_filters, user_repo
 from handrail.settings.path_rules import binding_rules
 from handrail.settings.table import Settings
 
@@ -23,6 +26,8 @@ MASK = mask("denied-file").encode()
 COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 BEFORE_A_LINE = re.compile(rb"^\s*|[-+:)@|\t]\s*")
 """How what git, grep and `cat -n` put before a file's line ends."""
+PLAIN_WORD = re.compile(rb"""["']?([A-Za-z]{1,7}|\d{1,7})["',;:]*""")
+"""Any program prints lines such as `true`, `PASS` and `8080`."""
 CHANGE = re.compile(rb":\d+ \d+ (\w+) (\w+) \w+\0([^\0]*)\0")
 STAGED = re.compile(rb"\d+ (\w+) \d\t([^\0]*)\0")
 
@@ -42,6 +47,8 @@ class CommittedLines:
         self._endings: set[bytes] = set()
         """How the lines end: a quick test that nearly all other lines fail."""
         self._longest = 0
+        self._stamps: dict[bytes, int | None] = {}
+        """Of the uncommitted files whose lines have been left out."""
 
     def refresh(self) -> None:
         """Learn of new commits, staged files and exemptions. It blocks."""
@@ -58,18 +65,23 @@ class CommittedLines:
             if lines := self._lines_of(blobs) - self._lines:
                 self._lines = self._lines | self._without_readable(lines)
                 self._endings = {line[-SHORTEST:] for line in self._lines}
+                self._stamps = {}
+            if self._lines:
+                self._lines = self._lines.difference(self._uncommitted_lines())
 
-    def masked(self, output: bytes) -> bytes:
-        """`output`, which must start at the start of a line."""
+    def masked(self, command: str, output: bytes) -> bytes:
+        """The command's `output`, which must start at the start of a line."""
         if not self._lines:
             return output
-        return b"\n".join(map(self._masked_line, COLOUR.sub(b"", output).split(b"\n")))
+        calls_git = bool(re.search(r"\bgit\b", command))
+        return b"\n".join(self._masked_line(line, calls_git) for line in COLOUR.sub(b"", output).split(b"\n"))
 
-    def _masked_line(self, line: bytes) -> bytes:
+    def _masked_line(self, line: bytes, calls_git: bool) -> bytes:
         text = line.rstrip()
         if text[-SHORTEST:] in self._endings:
             for before in BEFORE_A_LINE.finditer(text):
-                if len(text) - before.end() <= self._longest and text[before.end() :] in self._lines:
+                is_held = len(text) - before.end() <= self._longest and text[before.end() :] in self._lines
+                if is_held and (calls_git or not PLAIN_WORD.fullmatch(text, before.end())):
                     return text[: before.end()] + MASK
         return line
 
@@ -105,11 +117,7 @@ class CommittedLines:
         for size, blob in sorted(self._sizes(blobs)):
             if (room := room - size) >= 0:
                 chosen.append(blob)
-        lines = {
-            line
-            for line in self._read(chosen)
-            if len(line) >= SHORTEST and re.search(rb"[\w\x80-\xff]", line)
-        }
+        lines = set(filter(_is_telling, self._read(chosen)))
         self._longest = max([self._longest, *map(len, lines)])
         return lines
 
@@ -126,6 +134,33 @@ class CommittedLines:
                 batch, room = [], BATCH_BYTES
         return lines.difference(self._read(batch))
 
+    def _uncommitted_lines(self) -> Iterator[bytes]:
+        """Those of the new and changed files that may be read, but for a copy of a denied file."""
+        listing = (
+            "ls-files",
+            "--modified",
+            "--others",
+            "--exclude-standard",
+            "-z",
+            "--full-name",
+            "--",
+            ":/",
+        )
+        room = MOST_BYTES
+        for name in filter(None, self._git(*no_filters(self._settings), *listing).split(b"\0")):
+            path = self._checkout / os.fsdecode(name)
+            if (changed := stamp(path)) and changed == self._stamps.get(name):
+                continue
+            self._stamps[name] = changed
+            if self._is_denied(name) or is_secret(path) or real(path) != path:
+                continue
+            with suppress(OSError):
+                if path.is_file() and (size := path.stat().st_size) <= room:
+                    room -= size
+                    lines = set(filter(_is_telling, map(bytes.strip, path.read_bytes().split(b"\n"))))
+                    if len(shared := lines & self._lines) <= len(lines) / 2:
+                        yield from shared
+
     def _sizes(self, blobs: set[bytes]) -> list[tuple[int, bytes]]:
         if not blobs:
             return []
@@ -138,3 +173,7 @@ class CommittedLines:
 
     def _git(self, *arguments: str, given: Sequence[bytes] = ()) -> bytes:
         return user_repo(self._settings, *arguments, given=b"".join(line + b"\n" for line in given))
+
+
+def _is_telling(line: bytes) -> bool:
+    return len(line) >= SHORTEST and bool(re.search(rb"[\w\x80-\xff]", line))

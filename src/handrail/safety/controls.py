@@ -80,6 +80,12 @@ class Controls:
             self._before = self._state(self._known)
             self._accepted |= {(path, file.content) for path, file in self._before.items()}
 
+    def watch_rules(self) -> None:
+        """For `full` mode, where a command may change git's hooks, but must not lift a deny rule."""
+        self._forbidden = forbidden_in(self._settings.workdir)
+        if not os.path.lexists(users := real(self._settings.user_home / CLAUDE_FILES[0])):
+            self._users[users] = None
+
     def release(self) -> None:
         """From now on, changes are the user's."""
         self._before, self._is_open, self._forbidden, self._users = None, False, None, {}

@@ -13,7 +13,7 @@ from handrail.safety.finder import Finder
 from handrail.safety.places import real, within
 from handrail.safety.policy import Ruled
 from handrail.safety.rules import Rules
-from handrail.safety.user_repo import git_output
+from handrail.safety.user_repo import git_output, no_filters
 from handrail.settings.env_names import is_env_name
 from handrail.settings.path_rules import binding_rules
 from handrail.settings.table import Settings
@@ -30,15 +30,22 @@ class DeniedPaths:
     def existing(self, grant: Grant) -> list[Ruled]:
         if not (rules := Rules(binding_rules(self._settings), self._settings)):
             return []
-        unreadable = self._named(rules, "read", [*self._boundary.readable, *grant.reads, *grant.writes])
+        unreadable = self._ruled(rules, "read", [*self._boundary.readable, *grant.reads, *grant.writes])
         return [
             # Programs need their `.env`, so its values are masked instead.
             *(each for each in unreadable if not (is_env_name(each.path.name) and each.path.is_file())),
-            *self._named(rules, "write", [*self._boundary.writable, *grant.writes]),
+            *self._ruled(rules, "write", [*self._boundary.writable, *grant.writes]),
         ]
 
-    def _named(self, rules: Rules, kind: str, opened: Sequence[Path]) -> list[Ruled]:
-        """Only wildcards take a search. One that spans the home folder is kept to the `opened` folders."""
+    def _ruled(self, rules: Rules, kind: str, opened: Sequence[Path]) -> list[Ruled]:
+        named = self.named(rules, kind, opened)
+        return [Ruled(real(path), kind, rule) for path, rule in named.items() if os.path.exists(path)]
+
+    def named(self, rules: Rules, kind: str, opened: Sequence[Path]) -> dict[Path, str]:
+        """Each path with its rule. It is not resolved, and may not exist.
+
+        Only wildcards take a search. One that spans the home folder is kept to the `opened` folders.
+        """
         found: dict[Path, str] = {}
         roots: list[Path] = []
         for pattern, rule in rules.path_patterns(kind).items():
@@ -51,8 +58,7 @@ class DeniedPaths:
                 else:
                     roots += rules.reach(start)
         search = self._searches.setdefault((kind, *rules.texts), _Search(rules, kind))
-        found |= {path: search.rules[path] for path in search.finder.find(roots)}
-        return [Ruled(real(path), kind, rule) for path, rule in found.items() if os.path.exists(path)]
+        return found | {path: search.rules[path] for path in search.finder.find(roots)}
 
 
 class _Search:
@@ -76,10 +82,7 @@ def settle_index(settings: Settings, index: Path) -> None:
     """
     with suppress(OSError):
         time.sleep(min(max(int(index.stat().st_mtime) + 1.02 - time.time(), 0), 1.02))
-    quiet = ["-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"]
-    filters = git_output(settings, "config", "--name-only", "--get-regexp", r"^filter\.")
-    for key in os.fsdecode(filters).splitlines():
-        quiet += ["-c", f"{key}="]  # this runs outside the sandbox, and a filter is a program
+    quiet = ["-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *no_filters(settings)]
     git_output(settings, *quiet, "status", "--porcelain", "--untracked-files=no", "--ignore-submodules")
 
 

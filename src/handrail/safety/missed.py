@@ -40,7 +40,7 @@ def _paths_in(text: str) -> list[str]:
 
 
 def _named(command: str) -> list[str]:
-    """The command's paths. One with `..` counts only as a whole word, since source code is full of them."""
+    """The command's paths. One with `..`, and a bare `~`, count only as a whole word: source code is full of them."""
     script = parse(command)
     upward = [
         os.path.join(part.folder, name)
@@ -49,6 +49,8 @@ def _named(command: str) -> list[str]:
         if part.program not in ("echo", "printf") and (name := word.rpartition("=")[2]).startswith("..")
     ]
     rooted = [name for name in _paths_in(command) if not name.startswith("..")]
+    if "~" in rooted and not any("~" in part.words for part in script.parts):
+        rooted.remove("~")
     return [name for name in dict.fromkeys([*rooted, *upward, *script.reads]) if UNKNOWN not in name]
 
 

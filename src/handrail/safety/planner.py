@@ -21,7 +21,9 @@ from handrail.safety.places import KERNEL, is_secret_name, private_folders, real
 from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
 from handrail.safety.policy import VISIBLE, Kind, Mount, Policy, Ruled
 from handrail.safety.toolchains import Toolchains
+from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
+from handrail.settings.trust import CLAUDE_FILES
 
 ROOT, TMP, RUN = Path("/"), Path("/tmp"), Path("/run")
 NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
@@ -81,6 +83,7 @@ class Planner:
             if not (ruled := tuple(self._denied.existing(grant))):
                 return None
             mounts = Mounts([Mount(ROOT, Kind.WRITE)])
+            self._keep_exemptions(mounts)
             self._apply(mounts, ruled)
             return Policy(mounts.ordered(), self._git_variables(ruled), network=True, ruled=ruled)
 
@@ -238,6 +241,20 @@ class Planner:
                 if path.parent.name == ".claude" and os.path.exists(path):
                     mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
+
+    def _keep_exemptions(self, mounts: Mounts) -> None:
+        """Make read-only the places where the user exempts programs and lets hooks out."""
+        settings, boundary = self._settings, self._boundary
+        with suppress(OSError):
+            private_dir(settings.config_dir)  # a mount needs something to cover
+        for path in map(real, (settings.home, settings.config_dir, self._home / CLAUDE_FILES[0])):
+            if os.path.exists(path) and not within(self._home, [path]):
+                mounts.pin_parents(path)
+                mounts.put(path, Kind.READ)
+        copies = [real(settings.copy.folder)] if settings.copy else []
+        for path in (*copies, *boundary.writable, boundary.scratch):
+            if mounts.kind_at(path) is Kind.READ:
+                mounts.put(path, Kind.WRITE)
 
     def _stays_open(self, path: Path, grant: Grant) -> bool:
         if grant.opens_git and self._boundary.is_replaced_by_git(path):

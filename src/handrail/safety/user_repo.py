@@ -28,6 +28,12 @@ def user_repo(settings: Settings, *arguments: str, as_user: bool = False, given:
     return git_output(settings, *QUIETLY, *arguments, variables=variables, given=given)
 
 
+def no_filters(settings: Settings) -> list[str]:
+    """The options with which git compares files without running a filter, which is a program."""
+    keys = git_output(settings, "config", "--name-only", "--get-regexp", r"^filter\.")
+    return [word for key in os.fsdecode(keys).splitlines() for word in ("-c", f"{key}=")]
+
+
 def git_output(
     settings: Settings,
     *arguments: str,

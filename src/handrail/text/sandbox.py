@@ -86,6 +86,12 @@ REMEDIES = {
     "mode": ("mode", "auto"),
     "socket": ("mode", "full"),
 }
+RULE_NOTICES = {
+    "met": tr_later("The deny rule {rule} in {source} kept a command from {path}."),
+    "suspected": tr_later(
+        "The command may have failed because the deny rule {rule} in {source} keeps it from {path}."
+    ),
+}
 MOST_NOTES = 5
 
 
@@ -120,13 +126,20 @@ def finding_remedies(findings: Sequence[Finding]) -> tuple[Remedy, ...]:
 
 
 def rule_notice(finding: Finding) -> Advice:
-    rule = finding.rule
-    cause = tr(
-        "The deny rule {rule} in {source} kept a command from {path}.",
+    text = RULE_NOTICES["suspected" if finding.kind == "any_rule" else "met"]
+    return exemption(tr(text, **finding._asdict()), finding.rule)
+
+
+def set_aside_text(path: Path, rule: str, kept: Path) -> str:
+    return tr_both(
+        "{path} was made while a command ran, which the deny rule {rule} forbids. It was moved to {kept}.",
+        path=encodable(str(path)),
         rule=rule,
-        source=finding.source,
-        path=finding.path,
+        kept=encodable(str(kept)),
     )
+
+
+def exemption(cause: str, rule: str) -> Advice:
     how = tr(
         "If builds, tests or git need that, let programs pass with /permissions exempt {rule}, or --exempt '{rule}'.",
         rule=rule,

@@ -1,5 +1,6 @@
 """Undo, redo and checkpoints in words."""
 
+import shlex
 import time
 from collections.abc import Sequence
 
@@ -40,7 +41,7 @@ def undo_lines(event: Undone) -> list[str]:
                 command=event.direction,
             )
         )
-    return lines + _way_back(event.replaced)
+    return lines + _way_back(event.replaced, event.worktree)
 
 
 def undo_report(event: Undone) -> list[str]:
@@ -87,7 +88,7 @@ def restore_lines(event: Restored) -> list[str]:
     lines += _listed(tr("left alone"), event.left)
     if event.left:
         lines.append(tr("Something is in the way of what was left alone. Move it, and try again."))
-    return lines + _way_back(event.replaced)
+    return lines + _way_back(event.replaced, event.worktree)
 
 
 def checkpoint_line(info: CheckpointInfo) -> str:
@@ -103,13 +104,18 @@ def checkpoint_line(info: CheckpointInfo) -> str:
     return f"{info.id}  {when}  {what}"
 
 
-def _way_back(checkpoint: str) -> list[str]:
+def in_worktree(words: str, worktree: str) -> str:
+    """The end of a `handrail` command line, with the flag that leads it to the worktree if there is one."""
+    return f"{words} -w {shlex.quote(worktree)}" if worktree else words
+
+
+def _way_back(checkpoint: str, worktree: str) -> list[str]:
     if not checkpoint:
         return []
     return [
         tr(
             "`handrail checkpoints restore {checkpoint}` brings back what this replaced.",
-            checkpoint=checkpoint,
+            checkpoint=in_worktree(checkpoint, worktree),
         )
     ]
 

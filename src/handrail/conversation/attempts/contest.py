@@ -38,6 +38,7 @@ from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.core.turn import Turn
 from handrail.text import attempts as says
+from handrail.text.undo import in_worktree
 from handrail.text.wording import one_line
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.worktree import Worktree
@@ -139,7 +140,7 @@ class Contest:
                 "These files changed in the workspace itself while the attempts ran with no sandbox: {paths}. If "
                 "that was not you, `handrail checkpoints restore {id}` brings back what they held.",
                 paths=one_line(", ".join(each.path for each in record.file_changes()), 300),
-                id=record.id,
+                id=in_worktree(record.id, self._settings.worktree),
             )
             self._turn.emit(Notice(text, "warning"))
 

@@ -1,7 +1,6 @@
 """Runs one task or command, and turns its end into an exit code."""
 
 import asyncio
-import shlex
 import signal
 import sys
 
@@ -42,6 +41,7 @@ from handrail.text import wording
 from handrail.text.lines import joined
 from handrail.text.printing import answer, print_progress, say
 from handrail.text.receipt import receipt
+from handrail.text.undo import in_worktree
 
 UNPRINTED_FIELDS = {"replay", "images", "messages", "advice"}
 
@@ -152,9 +152,7 @@ class OneShot:
             say(text)
 
     def _undo_command(self) -> str:
-        if worktree := self._conversation.settings.worktree:
-            return f"`handrail undo -w {shlex.quote(worktree)}`"
-        return "`handrail undo`"
+        return f"`{in_worktree('handrail undo', self._conversation.settings.worktree)}`"
 
     async def _see_jobs_out(self) -> None:
         jobs = [job for job in self._conversation.state.jobs if job.exit_code is None]

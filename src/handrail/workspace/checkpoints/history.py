@@ -10,6 +10,7 @@ from handrail.core.events import CheckpointInfo, Direction, FileChange, Remainde
 from handrail.core.language import tr, tr_later
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
+from handrail.text.undo import in_worktree
 from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.records import Record, Timeline
 from handrail.workspace.checkpoints.replacement import Replacement
@@ -50,6 +51,7 @@ class Checkpoints:
         self._store = Store(settings)
         self._root = settings.workdir
         self._encodings = settings.encodings
+        self._worktree = settings.worktree
 
     def turns(self, most: int | None = None) -> list[PastTurn]:
         """List the turns that can be undone or redone, the latest first."""
@@ -107,12 +109,13 @@ class Checkpoints:
                 replacement.want(path, version)
             replacement.apply(timeline)
             self._store.save_timeline(timeline)
-        _raise_failure(replacement, "restore")
+        _raise_failure(replacement, "restore", self._worktree)
         return Restored(
             record.id,
             _shown(replacement.paths(restored=True)),
             _shown(replacement.left),
             replacement.kept.id if replacement.has_replaced else "",
+            self._worktree,
         )
 
     def _move(self, direction: Direction, turns: Collection[str] | None, force: bool) -> Undone:
@@ -137,7 +140,7 @@ class Checkpoints:
             self._store.save(record)
             replacement.apply(timeline)
             if not force:
-                _raise_failure(replacement, direction)
+                _raise_failure(replacement, direction, self._worktree)
             if not unfinished:
                 source.remove(record.id)
                 target.append(record.id)
@@ -160,6 +163,7 @@ class Checkpoints:
             lost=_shown(record.lost) if direction == "undo" else (),
             git_moved=(record.head, head) if has_moved else None,
             replaced=replacement.kept.id if replacement.has_replaced else "",
+            worktree=self._worktree,
         )
 
     def _timeline(self) -> Timeline:
@@ -169,15 +173,17 @@ class Checkpoints:
     def _named(self, timeline: Timeline, id: str) -> Record:
         """The checkpoint whose id starts with `id`."""
         found = [each for each in timeline.kept if id and each.startswith(id.lower())]
+        command = in_worktree("handrail checkpoints list", self._worktree)  # untranslated: a command
         if not found:
             raise HandrailError(
-                tr("There is no checkpoint {id}. `handrail checkpoints list` shows them.", id=id)
+                tr("There is no checkpoint {id}. `{command}` shows them.", id=id, command=command)
             )
         if len(found) > 1:
             raise HandrailError(
                 tr(
-                    "More than one checkpoint starts with {id}. `handrail checkpoints list` shows them.",
+                    "More than one checkpoint starts with {id}. `{command}` shows them.",
                     id=id,
+                    command=command,
                 )
             )
         return self._store.record(found[0])
@@ -208,7 +214,7 @@ def _info(record: Record, timeline: Timeline) -> CheckpointInfo:
     )
 
 
-def _raise_failure(replacement: Replacement, what: str) -> None:
+def _raise_failure(replacement: Replacement, what: str, worktree: str) -> None:
     if not replacement.failed:
         return
     path, error = next(iter(replacement.failed.items()))
@@ -223,7 +229,8 @@ def _raise_failure(replacement: Replacement, what: str) -> None:
     )
     if replacement.has_replaced:
         text += tr(
-            " `handrail checkpoints restore {id}` brings back what it has replaced.", id=replacement.kept.id
+            " `handrail checkpoints restore {id}` brings back what it has replaced.",
+            id=in_worktree(replacement.kept.id, worktree),
         )
     raise HandrailError(text)
 

@@ -51,7 +51,6 @@ class Probe:
             f'export HANDRAIL_REPORTS={folder}/reports PATH={folder}/bin:"$PATH"',
             f'export PYTHONPATH={folder}/probes"${{PYTHONPATH:+:$PYTHONPATH}}"',
             f'export NODE_OPTIONS="$NODE_OPTIONS "{shlex.quote(preload)}',
-            "export npm_config_update_notifier=false",  # its refused request would pass for a blocked check
             "unset name PYTEST_CURRENT_TEST",
         ]
         if "no:junitxml" not in definition:

@@ -35,6 +35,7 @@ NOBODY_IS_WATCHING = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
     "BROWSER": "none",
+    "npm_config_update_notifier": "false",  # or even `npm test` asks for a host
 }
 LONGEST_ARGUMENT = 100_000
 

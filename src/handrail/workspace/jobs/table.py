@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from handrail.core.access import Grant
 from handrail.core.errors import ToolError
 from handrail.core.events import Event, JobInfo, Notice, TurnResult
 from handrail.core.hooks import Hook
-from handrail.core.language import tr_both
+from handrail.core.language import tr, tr_both
 from handrail.core.text import clip_middle
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
@@ -26,10 +26,12 @@ from handrail.text.hosts import notes as host_notes
 from handrail.text.sandbox import (
     MOST_NOTES,
     Finding,
+    exemption,
     finding_notes,
     pipeline_note,
     reverted_text,
     rule_notice,
+    set_aside_text,
 )
 from handrail.text.wording import job_line
 from handrail.workspace.jobs.job import Job
@@ -40,6 +42,7 @@ from handrail.workspace.jobs.output import Capture
 if TYPE_CHECKING:
     from handrail.safety.committed import CommittedLines
     from handrail.safety.findings import Inquiry
+    from handrail.safety.new_paths import NewPaths, SetAside
 
 INTERRUPT_GRACE = 0.08
 GUARD_SECONDS = 0.1
@@ -58,10 +61,13 @@ class Jobs(Hook):
         self._lost_at_exit = False
         self._controls = Controls(settings, boundary, sandbox.can_guard)
         self._reverted: list[Reverted] = []
+        self._set_aside: list[SetAside] = []
+        self._told_aside: set[Path] = set()
+        """A cache is made again by every run, and the user is told once."""
         self._named_rules: set[str] = set()
         """The deny rules of which a result has told the model."""
-        self._met_rules: set[str] = set()
-        """Those that have stopped a command, of which the user is told once."""
+        self._met_rules: set[tuple[str, str]] = set()
+        """Those that stopped a command or may have, each with its finding's kind. The user is told once."""
         self._turn: Turn | None = None
         self._guards: dict[Job, asyncio.Task[None]] = {}
 
@@ -80,8 +86,13 @@ class Jobs(Hook):
         if not grant.sandboxed:
             self._revert()
             self._release_controls()
+            if self._settings.deny and not grant.passes_rules:
+                await asyncio.to_thread(self._controls.watch_rules)
         elif grant.write:
             await asyncio.to_thread(self._controls.watch, grant.opens_git, grant.writes)
+        if self._settings.deny and grant.write and not grant.passes_rules:
+            self._move_new_paths()
+            await asyncio.to_thread(self._new_paths.watch, grant.writes)
         starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation))
         try:
             job = await asyncio.shield(starting)
@@ -152,7 +163,10 @@ class Jobs(Hook):
             self._meet_rules(findings)
             if (failed or job.shell_code) and not any(each.rule for each in findings):
                 unnamed = inquiry.rules_in_the_way(job.command)
-                findings += [each for each in unnamed if each.rule not in self._named_rules]
+                unnamed = [each for each in unnamed if each.rule not in self._named_rules]
+                # A refused write names its path, but a file that cannot be read passes for missing.
+                self._meet_rules([each for each in unnamed if each.rule.lower().startswith("read")])
+                findings += unnamed
             job.told.update(findings)
             self._named_rules.update(each.rule for each in findings[:MOST_NOTES])
             notes += finding_notes(findings)
@@ -173,6 +187,10 @@ class Jobs(Hook):
         paths = [each.path for each in findings if each.kind != "tmp"]
         hosts = [each.address for each in job.network.take_obstacles() if each.cause != "unreachable"]
         return list(map(str, filter(None, [*paths, *hosts])))
+
+    def masked(self, command: str, output: bytes) -> bytes:
+        """The output of a command that has run, without what git holds of denied files."""
+        return self._committed.masked(command, output) if self._settings.deny else output
 
     def can_read(self, path: Path) -> bool:
         """Whether every command may read the machine's own `path`, and all that is in it."""
@@ -228,6 +246,12 @@ class Jobs(Hook):
 
         return CommittedLines(self._settings, self._boundary.checkout)
 
+    @cached_property
+    def _new_paths(self) -> "NewPaths":
+        from handrail.safety.new_paths import NewPaths
+
+        return NewPaths(self._settings, self._boundary)
+
     def _inquiry(self, job: Job) -> "Inquiry | None":
         from handrail.safety.findings import Inquiry
 
@@ -237,8 +261,8 @@ class Jobs(Hook):
 
     def _meet_rules(self, findings: Sequence[Finding]) -> None:
         for finding in findings:
-            if self._turn and finding.rule and finding.rule not in self._met_rules:
-                self._met_rules.add(finding.rule)
+            if self._turn and finding.rule and (finding.rule, finding.kind) not in self._met_rules:
+                self._met_rules.add((finding.rule, finding.kind))
                 self._turn.emit(Notice.advising(rule_notice(finding), "info"))
 
     async def _guard(self, job: Job) -> None:
@@ -251,16 +275,29 @@ class Jobs(Hook):
     def _release_controls(self) -> None:
         if not self._guards:
             self._controls.release()
+        if self._settings.deny:
+            self._new_paths.release()
 
     def _revert(self) -> None:
         self._reverted += self._controls.revert()
+        self._move_new_paths()
         self._launcher.tidy()
+
+    def _move_new_paths(self) -> None:
+        if self._settings.deny:
+            self._set_aside += self._new_paths.set_aside()
 
     def _report_reverted(self, turn: Turn) -> list[str]:
         self._revert()  # a job may have been at work since its call
         texts, self._reverted = [reverted_text(*each) for each in self._reverted], []
         for text in texts:
             turn.emit(Notice(text, "warning"))
+        moved, self._set_aside = self._set_aside, []
+        for each in moved:
+            texts.append(text := set_aside_text(*each))
+            if each.path not in self._told_aside:
+                self._told_aside.add(each.path)
+                turn.emit(Notice.advising(exemption(tr(text), each.rule), "warning"))
         return texts
 
     def _own_ports(self) -> dict[int, int]:
@@ -272,7 +309,7 @@ class Jobs(Hook):
         mask = None
         if self._settings.deny and self._boundary.git_dirs:
             await asyncio.to_thread(self._committed.refresh)
-            mask = self._committed.masked
+            mask = partial(self._committed.masked, command)
         on_host = [port for job in self._numbered for port in job.host_ports()]
         network = await self._networks.open(command, grant, invocation, on_host)
         try:

@@ -50,6 +50,11 @@ class Outcome:
             self.messages.append(message)
 
 
+def is_answer(output: bytes) -> bool:
+    """Whether the output is an answer in JSON."""
+    return _as_object(output.decode(errors="replace")) is not None
+
+
 def is_garbled(event: str, stdout: str) -> bool:
     """Whether the output starts like an answer in JSON, and would be lost since it is none."""
     return event not in HEARD_PLAINLY and stdout.lstrip().startswith("{") and _as_object(stdout) is None

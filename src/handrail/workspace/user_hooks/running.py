@@ -27,7 +27,7 @@ from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.jobs.job import Job
-from handrail.workspace.user_hooks.outcome import BLOCKS, Outcome, is_garbled
+from handrail.workspace.user_hooks.outcome import BLOCKS, Outcome, is_answer, is_garbled
 from handrail.workspace.workspace import Workspace
 
 MODES = {"read-only": "plan", "ask": "default", "auto": "acceptEdits", "full": "bypassPermissions"}
@@ -113,7 +113,7 @@ class Runner:
             job = await self._workspace.jobs.run(
                 f"{head}; {hook.command}", self.root, grant, hook.seconds, may_stay=False
             )
-            stdout, stderr = map(self._text, files[1:])
+            stdout, stderr = (self._text(hook, file) for file in files[1:])
         is_blocked = self._report_blocked(hook, job, stderr)
         if job.timed_out:
             self._report(hook, tr("It did not end in {seconds:g} s.", seconds=hook.seconds))
@@ -173,8 +173,11 @@ class Runner:
         }
         return msgspec.json.encode(common | fields) + b"\n"
 
-    def _text(self, file: IO[bytes]) -> str:
-        return decode_lines(file.read(MAX_OUTPUT_BYTES), self._settings.encodings).text
+    def _text(self, hook: HookCommand, file: IO[bytes]) -> str:
+        output = file.read(MAX_OUTPUT_BYTES)
+        if not is_answer(output):  # a mask would break it, and lose a refusal
+            output = self._workspace.jobs.masked(hook.command, output)
+        return decode_lines(output, self._settings.encodings).text
 
     def _report(self, hook: HookCommand, problem: str) -> None:
         text = tr(
