@@ -116,6 +116,29 @@ async def test_what_git_holds_only_a_stand_in_for_is_not_taken_back(project, con
         await take_back(conversation, review, "a", review.files[0].version)
 
 
+@pytest.mark.parametrize(
+    ("place", "text", "end"),
+    [
+        (".gitattributes", "/sub/a text eol=crlf\n", "\r\n"),
+        ("../home/.gitconfig", "[core]\nautocrlf = true\n", "\r\n"),
+        ("../home/.gitconfig", "[core]\nautocrlf = true\n", "\n"),
+    ],
+)
+async def test_a_file_whose_line_ends_git_converts_keeps_its_own(project, converse, place, text, end):
+    project.write(place, text)
+    for name in ("a", "untouched"):
+        project.write(f"sub/{name}", f"one{end}two{end}")
+    project.commit()
+    project.write("sub/a", f"one{end}2{end}")
+    conversation = converse(workdir=project.dir / "sub")
+    review = review_of(conversation, ref="main")
+
+    (file,) = review.files
+    await take_back(conversation, review, "a", file.version)
+
+    assert (file.added, file.removed, project.read("sub/a")) == (1, 1, f"one{end}two{end}")
+
+
 async def test_a_file_that_git_cannot_read_is_not_taken_for_empty(project, converse):
     project.write("a", "one\n")
     project.commit()

@@ -131,7 +131,7 @@ class Spans:
 
         A submodule counts as no file. What a filter such as LFS rewrites is not kept, since git holds only a stand-in.
         """
-        fields = split(self._ask(*DIFF, "--raw", "--no-abbrev", commit, *other, "--"))
+        fields = split(self._ask("-c", self._autocrlf, *DIFF, "--raw", "--no-abbrev", commit, *other, "--"))
         paths = b"".join(path + b"\0" for path in fields[1::2])
         filters = split(self._ask("check-attr", "-z", "--stdin", "filter", given=paths))[2::3]
         self._store.objects.git.prepare()
@@ -141,12 +141,36 @@ class Spans:
             if not (stat.S_ISREG(mode := int(octal, 8)) or stat.S_ISLNK(mode)):
                 versions[path] = None
             elif filter in (b"unspecified", b"unset"):
-                versions[path] = Version.of(
-                    mode, self._store.objects.add(self._ask("cat-file", "blob", blob))
+                data = (
+                    self._ask("cat-file", "blob", blob)
+                    if stat.S_ISLNK(mode)
+                    else self._checked_out(path, blob)
                 )
+                versions[path] = Version.of(mode, self._store.objects.add(data))
             else:
                 versions[path] = Version.of(mode, UNKEPT + blob)
         return versions
+
+    def _checked_out(self, path: str, blob: str) -> bytes:
+        """The blob with the line ends and encoding that git gives that path, unless the file is kept with LF."""
+        from_top = self._prefix + path
+        data = self._ask("-c", self._autocrlf, "cat-file", "--filters", f"--path={from_top}", blob)
+        if (
+            b"\r\n" in data
+            and b"w/lf" in self._ask("--literal-pathspecs", "ls-files", "--eol", "--", path).split()[:2]
+        ):
+            return self._ask("cat-file", "blob", blob)
+        return data
+
+    @functools.cached_property
+    def _prefix(self) -> str:
+        return os.fsdecode(self._git("rev-parse", "--show-prefix")).removesuffix("\n")
+
+    @functools.cached_property
+    def _autocrlf(self) -> str:
+        """It is usually in the user's own git config, which does not count otherwise."""
+        value = user_repo(self._settings, "config", "core.autocrlf", as_user=True).decode().strip()
+        return f"core.autocrlf={value or 'false'}"
 
     def _ask(self, *arguments: str, given: bytes = b"") -> bytes:
         """As `_git`, but a failure raises: it must not pass for no change, or for an empty file."""
