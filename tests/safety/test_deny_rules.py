@@ -246,3 +246,21 @@ async def test_no_script_lifts_a_rule_in_full_mode(built, tools_with):
 
     assert not any(path.exists() and "planted" in path.read_text() for path in planted)
     assert "read(node_modules/**)" in built.settings().deny
+
+
+async def test_a_hook_that_wants_a_terminal_is_not_sent_out_of_the_sandbox(built, talk):
+    hook = {"type": "command", "command": "printf x > /dev/tty"}
+    built.write(f"../home/{FILE}", json.dumps({"hooks": {"Stop": [{"hooks": [hook]}]}}))
+
+    notices = only(Notice, await run_turn(talk(mode="auto")))
+
+    [told] = [notice.text for notice in notices if "/dev/tty" in notice.text]
+    assert "failed" in told and "unsandboxed" not in told
+
+
+async def test_npm_does_not_ask_for_a_host_to_look_for_updates(tools_with):
+    needs("npm")
+
+    assert (
+        await tools_with(mode="full")("bash", command="npm config get update-notifier")
+    ).output.startswith("false")

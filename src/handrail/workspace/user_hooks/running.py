@@ -121,7 +121,9 @@ class Runner:
         if (code := job.shell_code or 0) not in (0, BLOCKS) and not is_blocked:
             said = clip_middle((stderr or job.output.everything()).strip(), 500)
             problem = tr("It ended with exit code {code}. {output}", code=code, output=said)
-            self._report(hook, f"{problem}\n{self._way_out(hook)}" if job.policy else problem)
+            # No hook has a terminal, so leaving the sandbox would not give it one.
+            may_be_sandbox = job.policy and "/dev/tty" not in said
+            self._report(hook, f"{problem}\n{self._way_out(hook)}" if may_be_sandbox else problem)
         if not hook.is_heard:
             return
         outcome.add(hook.event, code, stdout, stderr)
