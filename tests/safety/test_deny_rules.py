@@ -264,3 +264,31 @@ async def test_npm_does_not_ask_for_a_host_to_look_for_updates(tools_with):
     assert (
         await tools_with(mode="full")("bash", command="npm config get update-notifier")
     ).output.startswith("false")
+
+
+@pytest.mark.parametrize(
+    ("script", "stays"),
+    [
+        ("git switch -q other", True),
+        ("git pull -q upstream other", True),
+        ("git switch -q other; echo new > migrations/2.sql", False),
+        ("mkdir migrations; echo new > migrations/1.sql; git add .; git commit -qm new", False),
+    ],
+)
+async def test_a_new_denied_path_stays_only_as_a_branch_had_it(project, tools_with, script, stays):
+    project.write("run.sh", script)
+    project.commit()
+    project.shell(
+        "git config user.name test; git config user.email test@example.invalid; git switch -qc other"
+    )
+    project.write("migrations/1.sql", "old\n")
+    project.commit()
+    project.shell(
+        "git clone -q --bare . .git/upstream; git remote add upstream .git/upstream; git switch -q main"
+    )
+    if "pull" in script:
+        project.git("branch", "-D", "other")
+
+    result = await tools_with(mode="auto", deny=["write(migrations/**)"])("bash", command="sh -e run.sh")
+
+    assert (result.exit_code, (project.dir / "migrations/1.sql").exists()) == (0, stays)
