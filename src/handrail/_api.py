@@ -23,11 +23,7 @@ from handrail.core.events import (
     Compacted,
     Decision,
     Event,
-    Failure,
-    FileChange,
-    JobInfo,
     Notice,
-    Outcomes,
     PlanItem,
     Planned,
     ReasoningDelta,
@@ -39,6 +35,7 @@ from handrail.core.events import (
 )
 from handrail.core.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage, UserMessage
 from handrail.core.registry import ToolRegistry
+from handrail.core.reports import Failure, FileChange, JobInfo, Outcomes
 from handrail.knowledge.memory import Memory
 from handrail.llm.client import LLMClient
 

@@ -13,7 +13,7 @@ from acp import schema
 
 from handrail import TurnResult, open_conversation
 from handrail.conversation.updates import lines_of
-from handrail.core.events import FileChange
+from handrail.core.reports import FileChange
 from handrail.text.lines import joined
 from handrail.text.receipt import change_line, receipt
 from support.project import HANDRAIL

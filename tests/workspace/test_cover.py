@@ -6,8 +6,8 @@ import pytest
 
 from handrail import HandrailError
 from handrail.core.approval import Answer
-from handrail.core.events import Remainder
 from handrail.core.messages import ToolResult
+from handrail.core.reports import Remainder
 from handrail.workspace.checkpoints.capture import choose_guarded
 from support.fakes import ScriptedUser, calls, only, run_turn
 from support.project import needs

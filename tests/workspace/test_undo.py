@@ -8,7 +8,7 @@ import pytest
 
 from handrail import HandrailError, Notice
 from handrail.conversation.resuming import LATEST
-from handrail.core.events import Remainder
+from handrail.core.reports import Remainder
 from handrail.text.lines import joined
 from handrail.text.receipt import receipt
 from handrail.text.undo import undo_lines

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from handrail.core.events import Remainder
+from handrail.core.reports import Remainder
 from support.fakes import calls
 from support.project import HANDRAIL
 from support.trees import meanwhile

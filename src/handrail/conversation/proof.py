@@ -8,8 +8,9 @@ from msgspec import Struct
 from handrail.conversation.records import own_turns
 from handrail.conversation.resuming import LATEST, find_journal
 from handrail.core.errors import SettingsError
-from handrail.core.events import CheckRun, FileChange, TurnResult
+from handrail.core.events import CheckRun, TurnResult
 from handrail.core.language import tr
+from handrail.core.reports import FileChange
 from handrail.core.turn import Turn
 from handrail.project.journal import read_entries
 from handrail.project.journals import Journals

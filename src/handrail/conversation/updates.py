@@ -5,9 +5,10 @@ from msgspec import Struct
 from handrail.core.advice import advice_in
 from handrail.core.approval import Answer, Question
 from handrail.core.errors import explained
-from handrail.core.events import CheckRun, Event, JobInfo
+from handrail.core.events import CheckRun, Event
 from handrail.core.language import tr
 from handrail.core.messages import Image
+from handrail.core.reports import JobInfo
 from handrail.text import wording
 from handrail.text.lines import Line, advised
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from handrail.core.events import (
     Event,
-    FileChange,
     Queued,
     Rewound,
     Started,
@@ -17,6 +16,7 @@ from handrail.core.events import (
     Withdrawn,
 )
 from handrail.core.messages import Image, UserMessage
+from handrail.core.reports import FileChange
 from handrail.core.turn import Spending
 from handrail.project.journal import read_entries
 

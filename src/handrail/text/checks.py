@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from handrail.core.advice import Advice, Remedy
-from handrail.core.events import CheckRun, Gap, Outcomes
+from handrail.core.events import CheckRun
 from handrail.core.language import join_both, tr, tr_both, tr_later, tr_n
+from handrail.core.reports import Gap, Outcomes
 from handrail.text.lines import Line, listed
 
 CHECKING = tr_later("Checking: {command}")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from handrail.core.events import FileChange
 from handrail.core.language import tr, tr_later
+from handrail.core.reports import FileChange
 from handrail.core.turn import Spending
 from handrail.text import wording
 from handrail.text.lines import listed

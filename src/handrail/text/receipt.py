@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from handrail.core.events import CheckRun, FileChange, TurnResult
+from handrail.core.events import CheckRun, TurnResult
 from handrail.core.language import tr, tr_later
+from handrail.core.reports import FileChange
 from handrail.text.attempts import account
 from handrail.text.checks import check_lines, verdict
 from handrail.text.lines import Line, capped, joined

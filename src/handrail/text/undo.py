@@ -4,8 +4,9 @@ import shlex
 import time
 from collections.abc import Sequence
 
-from handrail.core.events import CheckpointInfo, Remainder, Restored, Undone
+from handrail.core.events import Undone
 from handrail.core.language import tr, tr_later, tr_n
+from handrail.core.reports import CheckpointInfo, Remainder, Restored
 from handrail.text.lines import capped, listed
 
 LISTED_PATHS = 50

@@ -8,7 +8,6 @@ from handrail.core.events import (
     Compacted,
     Decision,
     Event,
-    JobInfo,
     Loaded,
     Notice,
     OwnCommand,
@@ -23,6 +22,7 @@ from handrail.core.events import (
 )
 from handrail.core.language import tr, tr_both, tr_later, tr_lines
 from handrail.core.messages import Usage
+from handrail.core.reports import JobInfo
 from handrail.text.checks import check_line
 from handrail.text.lines import Line, advised
 from handrail.text.undo import undo_lines

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from handrail.core.advice import Advice
-from handrail.core.events import FileChange
 from handrail.core.language import tr, tr_n
+from handrail.core.reports import FileChange
 from handrail.core.text import encodable, printable
 from handrail.text.lines import listed
 

@@ -15,7 +15,6 @@ from handrail.core.events import (
     CheckRun,
     Choice,
     Event,
-    FileChange,
     Notice,
     Retrying,
     Started,
@@ -25,6 +24,7 @@ from handrail.core.events import (
 )
 from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, Usage, UserMessage
+from handrail.core.reports import FileChange
 from handrail.core.turn import Turn
 from handrail.text import attempts as says
 from handrail.text.checks import verdict

@@ -23,19 +23,10 @@ from handrail.core.blocking import uninterrupted
 from handrail.core.budget import Budget, BudgetedModel
 from handrail.core.context import ContextManager
 from handrail.core.errors import HandrailError, TurnStopped
-from handrail.core.events import (
-    AttemptChanged,
-    Briefed,
-    Choice,
-    Decision,
-    Event,
-    Notice,
-    Remainder,
-    Started,
-    TurnResult,
-)
+from handrail.core.events import AttemptChanged, Briefed, Choice, Decision, Event, Notice, Started, TurnResult
 from handrail.core.language import tr
 from handrail.core.messages import UserMessage
+from handrail.core.reports import Remainder
 from handrail.core.turn import Turn
 from handrail.text import attempts as says
 from handrail.text.undo import in_worktree

@@ -6,8 +6,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from handrail.conversation.attempts.attempt import Attempt
-from handrail.core.events import CheckRun, Outcomes
+from handrail.core.events import CheckRun
 from handrail.core.language import tr
+from handrail.core.reports import Outcomes
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checks.running import CannotCompare, Run, Runner
 from handrail.workspace.checks.sorting import Sorted

@@ -4,17 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from handrail.core.events import (
-    AttemptInfo,
-    AttemptState,
-    CheckRun,
-    Event,
-    FileChange,
-    Status,
-    ToolStarted,
-    TurnResult,
-)
+from handrail.core.events import AttemptInfo, AttemptState, CheckRun, Event, Status, ToolStarted, TurnResult
 from handrail.core.messages import ToolCall
+from handrail.core.reports import FileChange
 from handrail.safety.places import within
 from handrail.safety.shell import Part, parse
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import CheckpointInfo, Direction, FileChange, Remainder, Restored, Undone
+from handrail.core.events import Direction, Undone
 from handrail.core.language import tr, tr_later
+from handrail.core.reports import CheckpointInfo, FileChange, Remainder, Restored
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.text.undo import in_worktree

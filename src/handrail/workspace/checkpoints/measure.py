@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from handrail.core.events import Remainder
+from handrail.core.reports import Remainder
 from handrail.core.text import encodable
 from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.authorship import Authorship, Sighting, stamp_at

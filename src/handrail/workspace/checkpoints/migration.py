@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from handrail.core.events import Remainder
+from handrail.core.reports import Remainder
 from handrail.core.text import encodable
 from handrail.workspace.checkpoints import records
 from handrail.workspace.checkpoints.authorship import LEASE, stamp_at

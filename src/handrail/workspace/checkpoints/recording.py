@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from handrail.core.events import Remainder
+from handrail.core.reports import Remainder
 from handrail.core.text import encodable
 from handrail.workspace.checkpoints.authorship import SECOND, Claims, Command, Log, Sighting, Watch, stamp_at
 from handrail.workspace.checkpoints.capture import Capture, Progress

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from handrail.core.events import FileChange, Remainder
 from handrail.core.language import tr_both
+from handrail.core.reports import FileChange, Remainder
 from handrail.core.text import encodable
 from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError

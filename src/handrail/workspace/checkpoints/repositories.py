@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from handrail.core.events import Remainder
 from handrail.core.language import tr_both
+from handrail.core.reports import Remainder
 from handrail.workspace.checkpoints.git import CheckpointError
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import Change, Snapshot, Trees, Version

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import SettingsError
-from handrail.core.events import FileChange
 from handrail.core.language import tr
+from handrail.core.reports import FileChange
 from handrail.safety.environment import own_program
 from handrail.safety.repositories import enclosing_repository
 from handrail.safety.user_repo import OFFLINE, QUIETLY, user_repo

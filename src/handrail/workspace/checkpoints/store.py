@@ -15,8 +15,8 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import Remainder
 from handrail.core.language import tr_both, tr_later
+from handrail.core.reports import Remainder
 from handrail.project.holdings import own_size
 from handrail.safety.environment import own_program
 from handrail.safety.places import KEY_STORES, resolved, within

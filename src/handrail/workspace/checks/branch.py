@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 
-from handrail.core.events import CheckRun, Gap, Notice
+from handrail.core.events import CheckRun, Notice
 from handrail.core.language import tr
+from handrail.core.reports import Gap
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.text import checks as says

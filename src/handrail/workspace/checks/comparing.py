@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from handrail.core.events import CheckRun, Doubt, Emit, Failure, Gap, Notice, Outcomes
+from handrail.core.events import CheckRun, Emit, Notice
 from handrail.core.language import tr
+from handrail.core.reports import Doubt, Failure, Gap, Outcomes
 from handrail.core.text import encodable
 from handrail.text import checks as says
 from handrail.workspace.checkpoints.git import CheckpointError

@@ -17,8 +17,8 @@ from handrail.core.access import Grant
 from handrail.core.advice import Remedy
 from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
-from handrail.core.events import Gap
 from handrail.core.language import tr_both, tr_later
+from handrail.core.reports import Gap
 from handrail.core.text import clip_middle
 from handrail.settings.storage import private_dir, write_private
 from handrail.settings.table import Settings

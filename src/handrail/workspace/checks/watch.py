@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handrail.core.decoding import decode
-from handrail.core.events import Gap
+from handrail.core.reports import Gap
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.recorder import Recorder

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from handrail.core.errors import ToolError
-from handrail.core.events import JobInfo
 from handrail.core.language import tr_both
+from handrail.core.reports import JobInfo
 from handrail.text.sandbox import Finding
 from handrail.workspace.jobs.keeper_client import KeeperClient
 from handrail.workspace.jobs.launcher import Process

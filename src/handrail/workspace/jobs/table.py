@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from handrail.core.access import Grant
 from handrail.core.errors import ToolError
-from handrail.core.events import Event, JobInfo, Notice, TurnResult
+from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.language import tr, tr_both
+from handrail.core.reports import JobInfo
 from handrail.core.text import clip_middle
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 
 from handrail.core.errors import HandrailError
-from handrail.core.events import FileChange
 from handrail.core.language import tr
+from handrail.core.reports import FileChange
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs

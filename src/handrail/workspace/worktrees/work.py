@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from handrail.core.events import FileChange
+from handrail.core.reports import FileChange
 from handrail.safety.environment import own_program
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints import diffs, records

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from handrail.core.events import FileChange
+from handrail.core.reports import FileChange
 from handrail.core.text import encodable
 from handrail.safety.repositories import NestedRepositories
 from handrail.settings.copied import Copied
