@@ -17,8 +17,9 @@ from handrail.workspace.worktrees.merge import apply_work
 from handrail.workspace.worktrees.origin import Origin
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.work import Work
-from support.fakes import ScriptedModel, ScriptedUser, calls, submit
-from support.project import wait_until
+from handrail.workspace.worktrees.worktree import Worktree
+from support.fakes import ScriptedModel, ScriptedUser, calls, says, submit
+from support.project import NOBODY, needs, wait_until
 from support.trees import tree
 
 SANDBOXES = ["auto", "landlock", "none"] if sys.platform == "linux" else ["auto", "none"]
@@ -342,6 +343,64 @@ def test_links_lead_where_they_did_and_are_no_change(project):
 
     assert (copy.path / "absolute").resolve() == copy.path / "a"
     assert (copy.path / "upward").read_text() == "outside" and copy.work().changes == []
+
+
+@pytest.mark.parametrize("link", ["link", "node_modules/link"])
+def test_a_link_that_reaches_the_project_by_a_detour_leads_to_the_copy(project, link):
+    project.write("package.json", "{}")
+    project.write("node_modules/lib/index.js", "")
+    project.write("a", "inside")
+    (project.root / "alias").symlink_to(project.dir)
+    up = "../" * (link.count("/") + 1)
+    goals = [project.root / "alias/a", f"{up}alias/a", f"{up}../{project.root.name}/{project.dir.name}/a"]
+    for number, goal in enumerate(goals):
+        (project.dir / f"{link}{number}").symlink_to(goal)
+
+    copy = make(project, "lasting")
+
+    assert [(copy.path / f"{link}{number}").resolve() for number in range(3)] == [copy.path / "a"] * 3
+    assert copy.work().changes == []
+
+
+def test_a_link_to_the_rest_of_the_repository_stays_as_git_has_it(project):
+    project.write("shared/b.txt", "shared\n")
+    (project.dir / "app").mkdir()
+    (project.dir / "app/link").symlink_to("../shared/b.txt")
+    project.commit()
+
+    copy = make(project, "lasting", workdir=project.dir / "app")
+
+    assert os.readlink(copy.path / "link") == "../shared/b.txt"
+    assert (copy.path / "link").read_text() == "shared\n"
+
+
+def test_packages_that_the_user_cannot_read_are_passed_over(project):
+    project.write("packages/open", "")
+    project.write("packages/closed", "").chmod(0)
+    (project.dir / "packages/shut").mkdir(0)
+    project.dir.chmod(0o777)
+    script = f"""
+import os, pathlib
+from handrail.workspace.copying import copy_folder
+os.setuid(os.getuid() or {NOBODY})
+copy_folder(pathlib.Path("packages"), pathlib.Path("copy"), lambda: None, pathlib.Path())
+"""
+
+    subprocess.run([sys.executable, "-c", script], cwd=project.dir, check=True)
+
+    (project.dir / "packages/shut").rmdir()
+    assert sorted(os.listdir(project.dir / "copy")) == ["open", "shut"]
+
+
+def test_folders_with_chinese_names_are_copied_under_a_gbk_locale(project, server):
+    subprocess.run([needs("localedef"), "-f", "GBK", "-i", "zh_CN", project.root / "zh_CN.GBK"], check=True)
+    project.write("资料/说明.txt", "你好\n")
+    server.play(says("Done."))
+    project.env |= {"LOCPATH": str(project.root), "LC_ALL": "zh_CN.GBK"}
+
+    run = project.handrail("-p", "-w", "side", "Go.")
+
+    assert run.code == 0 and tree(Worktree.named(project.settings(), "side").path) == tree(project.dir)
 
 
 async def test_copies_of_a_worktree_come_back_to_it_even_after_they_are_gone(shop):

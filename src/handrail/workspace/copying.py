@@ -24,11 +24,17 @@ Heartbeat = Callable[[], None]
 
 
 def write_files(
-    objects: Objects, files: Mapping[str, Version], original: Path, tops: Sequence[Path], heartbeat: Heartbeat
+    objects: Objects,
+    files: Mapping[str, Version],
+    original: Path,
+    tops: Sequence[Path],
+    heartbeat: Heartbeat,
+    checkout: Path | None = None,
 ) -> list[Cache]:
     """Write the files to each of `tops`, and return for each what its first snapshot need not read.
 
     A file that `original` still has keeps its time, and any other is newer, so builds redo just enough.
+    If the copies will have the rest of a `checkout` around them, relative links into it stay as git has them.
     """
     folders, caches = _by_folder(objects, files, original), [Cache() for _ in tops]
     with objects:
@@ -47,7 +53,8 @@ def write_files(
                 cache.add(os.fsencode(f"{top}/{folder}".removesuffix("/")), list(own), blobs)
         for path, version in files.items():
             if version.mode == LINK:  # last, so that nothing is written through one
-                goal = _goal_in_copy(os.fsdecode(objects.read(version.blob)), original / path, original)
+                goal = os.fsdecode(objects.read(version.blob))
+                goal = _goal_in_copy(goal, original / path, original, checkout or original)
                 for link in filter(make_room, (top / path for top in tops)):
                     link.symlink_to(goal)
     return caches
@@ -71,13 +78,13 @@ def make_room(target: Path) -> bool:
 
 
 def copy_folder(source: Path, target: Path, heartbeat: Heartbeat, root: Path) -> None:
-    """Copy a folder of the workspace `root`, passing over what goes away meanwhile."""
+    """Copy a folder of the workspace `root`, passing over what goes away meanwhile or cannot be read."""
     heartbeat()
     target.mkdir()
     for entry in list(os.scandir(source)):
-        with contextlib.suppress(FileNotFoundError):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
             if entry.is_symlink():
-                os.symlink(_goal_in_copy(os.readlink(entry), Path(entry), root), target / entry.name)
+                os.symlink(_goal_in_copy(os.readlink(entry), Path(entry), root, root), target / entry.name)
             elif entry.is_dir():
                 copy_folder(Path(entry), target / entry.name, heartbeat, root)
             elif entry.is_file():
@@ -118,7 +125,8 @@ def _copy_unchanged(
 
 @contextlib.contextmanager
 def _copier() -> Iterator[subprocess.Popen[bytes]]:
-    command, pipe = [sys.executable, "-I", "-S", stamps.__file__], subprocess.PIPE
+    same_names = f"-Xutf8={sys.flags.utf8_mode}"  # or it would encode paths by the locale, such as GBK
+    command, pipe = [sys.executable, "-I", "-S", same_names, stamps.__file__], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True) as process:
         try:
             yield process
@@ -142,9 +150,18 @@ def _write_stored(objects: Objects, version: Version, target: Path) -> None:
         file.writelines(objects.chunks(version.blob))
 
 
-def _goal_in_copy(goal: str, link: Path, root: Path) -> str:
+def _goal_in_copy(goal: str, link: Path, root: Path, checkout: Path) -> str:
     """In a copy, a link must lead to the copy if it led into the workspace, and else to the same place."""
     place = Path(os.path.normpath(link.parent / goal))
     if not place.is_relative_to(root):
-        return goal if os.path.isabs(goal) else str(place)
-    return os.path.relpath(place, link.parent) if os.path.isabs(goal) else goal
+        real = Path(
+            os.path.realpath(link.parent / goal)
+        )  # the workspace may have another name, through a link outside it
+        if real.is_relative_to(root):
+            return os.path.relpath(real, link.parent)
+    if os.path.isabs(goal):
+        return os.path.relpath(place, link.parent) if place.is_relative_to(root) else goal
+    climbs = Path(os.path.normpath(goal)).parts.count("..")
+    if climbs <= len(link.parent.parts) - len(checkout.parts):
+        return goal
+    return os.path.relpath(place, link.parent) if place.is_relative_to(root) else str(place)

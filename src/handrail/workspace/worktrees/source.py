@@ -93,7 +93,8 @@ class Source:
         can_layer = not is_lasting and self._can_layer  # first: ending its trial flushes the disk
         makers = [_Maker(self, folder, heartbeat, is_lasting) for folder in folders]
         tops, root = [maker.path for maker in makers], self.settings.workdir
-        caches = write_files(Store(self.settings).objects, self.state.files, root, tops, heartbeat)
+        objects, checkout = Store(self.settings).objects, Boundary(self.settings).checkout
+        caches = write_files(objects, self.state.files, root, tops, heartbeat, checkout)
         return [maker.finish(cache, can_layer) for maker, cache in zip(makers, caches, strict=True)]
 
     @property
