@@ -15,11 +15,11 @@ class Confining(Sandbox):
     name = "confining"
 
 
-def judge_for(project, allow=(), deny=()):
+def judge_for(project, allow=()):
     settings = project.settings()
     boundary = Boundary(settings)
     return Judge(
-        settings, boundary, Confining(settings, boundary), Rules(allow, settings), Rules(deny, settings)
+        settings, boundary, Confining(settings, boundary), Rules(allow, settings), Rules((), settings)
     )
 
 
@@ -63,7 +63,7 @@ def test_an_allow_rule_must_name_every_part_that_acts(project, command, allowed)
     ["git push", "ls; git -C . push origin", "bash -c 'git push'", "cat secrets/a", "wc < secrets/a"],
 )
 def test_a_deny_rule_finds_what_it_names_in_any_part(project, command):
-    judge = judge_for(project, deny=["bash(git push *)", "read(secrets/**)"])
+    judge, deny = judge_for(project), Rules(["bash(git push *)", "read(secrets/**)"], project.settings())
 
-    assert judge.denying_rule(Bash(command, project.dir))
-    assert not judge.denying_rule(Bash("git status", project.dir))
+    assert judge.naming_rule(deny, Bash(command, project.dir))
+    assert not judge.naming_rule(deny, Bash("git status", project.dir))

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from handrail.core.language import tr_both, tr_later
@@ -138,8 +139,6 @@ def _deleted_by(part: Part) -> list[str]:
         return [word for word in operands[:-1] if Path(word).name == ".git"]
     if part.program == "find" and {"-delete", "rm"} & set(arguments):
         if not {"-name", "-iname", "-path", "-empty", "-regex"} & set(arguments):
-            return list(arguments[: next(i for i, word in enumerate(arguments) if word[:1] in "-(!")]) or [
-                "."
-            ]
+            return list(takewhile(lambda word: word[:1] not in "-(!", arguments)) or ["."]
         return [".git"] if ".git" in arguments else []
     return []
