@@ -181,3 +181,13 @@ def test_a_separate_cluster_stops_spending_when_its_batch_is_killed(project, ser
         client.submit(int).result(60)  # the worker's one thread is free again
 
     assert len(server.requests) <= 2
+
+
+def test_the_answer_for_a_grade_is_not_written_through_a_link(project, server):
+    notes = project.write("../home/notes", "mine")
+    write_tasks(project, 1, grade='grep -q 42 "$ANSWER"')
+    server.play(calls("bash", command=f'ln -s {notes} "$TMPDIR/../answer"'), says("42"))
+
+    project.handrail("batch", "tasks.jsonl", "--out", "out")
+
+    assert notes.read_text() == "mine" and lines_of(project)[0]["passed"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import tempfile
 from collections.abc import Mapping
 
 import msgspec
@@ -86,9 +87,12 @@ async def prove_since(conversation: Conversation, commit: str, emit: Emit) -> Br
 
 async def grade(conversation: Conversation, command: str, answer: str) -> bool:
     """Whether `command` passes, with `$ANSWER` naming a file that holds `answer`."""
-    path = conversation.runtime.workspace.boundary.scratch / "answer"
-    path.write_text(answer, "utf-8")
-    script = f"export ANSWER={shlex.quote(str(path))}\n{command}"
+    # A new file, since a command could have left a link under any name that is known beforehand.
+    with tempfile.NamedTemporaryFile(
+        dir=conversation.runtime.workspace.boundary.scratch, delete=False
+    ) as file:
+        file.write(answer.encode())
+    script = f"export ANSWER={shlex.quote(file.name)}\n{command}"
     passed, _ = await _run(conversation, script, conversation.settings.check_timeout)
     return passed
 
