@@ -94,6 +94,18 @@ async def test_no_spelling_starts_what_would_stop_half_way(project, tools_with, 
     assert "outside the workspace" in (await tools_with()("bash", command=command)).output
 
 
+async def test_a_pull_is_not_asked_about_where_git_checks_out_only_the_workspace(
+    project, tools_with, backend
+):
+    two_branches(project, "web/a", "api/a")
+    project.git("sparse-checkout", "set", "--no-cone", "/web/")
+    project.dir /= "web"
+
+    assert (await tools_with(sandbox=backend)("bash", command="git pull . next")).ok
+
+    assert project.read("a") == HOOK.format("next") and not project.git("status", "--porcelain")
+
+
 @pytest.mark.parametrize("url", ["git@localhost:app.git", "ssh://localhost/app.git"])
 async def test_a_pull_over_ssh_asks_for_the_user_s_keys_at_once(project, tools_with, url):
     project.commit()

@@ -109,6 +109,11 @@ class GitCommands:
                 listing = self._diff("--name-only", *compared, "--")
                 yield from (self._boundary.checkout / name for name in listing)
 
+    def checks_out_only_workspace(self) -> bool:
+        """Whether a sparse checkout keeps git from writing the rest of the repository."""
+        patterns = [line for line in self._ask("sparse-checkout", "list").splitlines() if line[:1] != "!"]
+        return patterns == [f"/{self._boundary.root.relative_to(self._boundary.checkout)}/"]
+
     def destinations(self) -> str:
         """A digest of the addresses that a push or a fetch could go to, which may hold tokens."""
         settings = self._ask("config", "--get-regexp", r"^remote\.(.*url|pushdefault)$|^branch\..*remote$")

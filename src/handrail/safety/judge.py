@@ -159,7 +159,8 @@ class Judge:
     def _whole(self, bash: Bash, verdict: Verdict) -> Verdict:
         """Git replaces all the files that it means to, or does not start: it would stop half way, and not say so."""
         boundary, deny = self._boundary, Rules(binding_rules(self._settings), self._settings)
-        if boundary.can_write(boundary.checkout) and not deny:
+        stays_inside = boundary.can_write(boundary.checkout) or self.git.checks_out_only_workspace()
+        if stays_inside and not deny:
             return verdict
         paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
         for path in paths:
@@ -167,7 +168,7 @@ class Judge:
                 None if is_env_name(path.name) else deny.match_path("read", path)
             ):
                 return verdict._replace(denying_rule=rule)
-        if all(map(boundary.can_write, paths)):
+        if stays_inside or all(map(boundary.can_write, paths)):
             return verdict
         rule = self._allow.match_path("write", boundary.checkout)
         concerns = [
