@@ -26,6 +26,14 @@ FILES = {
         "channels:\n  - https://m.invalid/t/HUSH-0123456789abcdef/own\n  - defaults\n",
         "channels:\n  - https://m.invalid/own\n  - defaults\n",
     ),
+    ".config/uv/uv.toml": (
+        'cache-dir = "/data/q7Hv2mZp7Lw4XkTe/uv"\n[[index]]\nurl = "https://m.invalid/q7Hv2mZp7Lw4XkTe/own/simple"\n'
+        '[[index]]\nurl = "https://m.invalid/3F2504E0-4F89-11D3-9A0C-0305E82C3301"\n'
+        '[[index]]\nurl = "https://m.invalid/manylinux2014-x86_64/cu121/PythonPackages2024/simple"\n',
+        'cache-dir = "/data/q7Hv2mZp7Lw4XkTe/uv"\n[[index]]\nurl = "https://m.invalid/own/simple"\n'
+        '[[index]]\nurl = "https://m.invalid"\n'
+        '[[index]]\nurl = "https://m.invalid/manylinux2014-x86_64/cu121/PythonPackages2024/simple"\n',
+    ),
     ".yarnrc.yml": (
         "npmScopes:\n  own:\n    npmAuthToken: >\n      HUSH\n    npmRegistryServer: https://m.invalid\n",
         "npmScopes:\n  own:\n    npmRegistryServer: https://m.invalid\n",

@@ -290,3 +290,25 @@ async def test_a_folder_on_path_does_not_open_the_logins_and_projects_around_it(
     told = await shell()("tool0; tool1; tool2; cat ~/.agent/packages/a ~/work/lib/a; grep -Rs dummy ~/")
 
     assert told.startswith("needed\n" * 5) and SECRET not in told
+
+
+@pytest.mark.parametrize("folder", [".git", "$TMPDIR"])
+async def test_a_link_in_the_place_of_a_writable_folder_opens_nothing(project, shell, folder):
+    project.write("relink.sh", f'mv "{folder}" "{folder}.old" && ln -s {project.home} "{folder}"')
+    project.commit()
+    project.write("../notes", SECRET)
+    run = shell()
+
+    await run("sh relink.sh")
+    told = await run(f"cat {project.home}/notes; touch {project.home}/new")
+
+    assert SECRET not in told and not (project.home / "new").exists()
+
+
+async def test_a_mirror_s_variable_arrives_without_the_token_in_its_address(project, shell):
+    project.env["PIP_INDEX_URL"] = "https://m.invalid/q7Hv2mZp7Lw4XkTe/own/simple?sig=HUSH"
+    project.env["SEARCH_INDEX"] = own = "http://localhost:9200/q7Hv2mZp7Lw4XkTe?pretty=true"
+
+    told = await shell()("printenv PIP_INDEX_URL SEARCH_INDEX")
+
+    assert told.split()[:2] == ["https://m.invalid/own/simple", own]

@@ -26,6 +26,13 @@ CREDENTIAL = re.compile(
 URL_CREDENTIAL = re.compile(
     r"(?<=://)([^/\s\"':]+:(?!\d+[/,|])[^\s\"',<]*|[^/\s\"']*)@|/t/[\w-]{16,}(?=/)|(?<=[\w/])\?\w+=[^\s\"'<]*"
 )
+URL = re.compile(r"https?://[^\s\"'<,|]+")
+PATH_TOKEN = re.compile(r"(?<!/)/(?=[\w-]*\d[A-Za-z]+\d)[\w-]{16,}(?=/|$)")
+"""A part of a URL's path that looks random, which is where some registries take their token."""
+MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror|channel|find_links", re.IGNORECASE)
+OF_PACKAGE_MANAGER = re.compile(
+    "(pip|uv|poetry|pdm|conda|mamba|p?npm_config|yarn|bun|corepack|cargo|bundle)_|goproxy", re.IGNORECASE
+)
 SETTING = re.compile(r"\s*(?:- +)?(?P<name>[^\s=]+?)\s*(?:=|:\s|:$|\s\")")
 GRADLE_PROPERTY = re.compile(
     r"\s*(systemProp\.\w+\.(proxyHost|proxyPort|nonProxyHosts)|org\.gradle\.(?!project))"
@@ -55,7 +62,16 @@ def package_settings(settings: Settings, prefixes: list[Path]) -> Iterator[tuple
     for path, keep in filters.items():
         with suppress(OSError, SyntaxError):  # a file that cannot be understood stays absent
             if path.is_file():
-                yield path, URL_CREDENTIAL.sub("", keep(path.read_text("utf-8-sig", "replace")))
+                yield path, _clean_urls(keep(path.read_text("utf-8-sig", "replace")))
+
+
+def mirror_variables(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Each variable that names a mirror or a proxy with a login, and the value that commands get in its place."""
+    for name, value in settings.environ.items():
+        if MIRROR_VARIABLE.search(name) and name not in settings.pass_env:
+            may_log_in = "@" in value or OF_PACKAGE_MANAGER.match(name)
+            if may_log_in and (clean := _without_password(value)) != value:
+                yield name, clean
 
 
 def is_clean(path: Path) -> bool:
@@ -72,20 +88,25 @@ def git_settings(settings: Settings) -> tuple[str, list[Path]]:
     own = [entry for scope, entry in zip(fields[::2], fields[1::2], strict=False) if scope == b"global"]
     for key, value in config_entries(own):
         if GIT_SETTING.fullmatch(key):
-            section, _, name = without_password(key).rpartition(".")
+            section, _, name = _without_password(key).rpartition(".")
             section, dot, subsection = section.partition(".")
             lines.append(f"[{section} {_quoted(subsection)}]" if dot else f"[{section}]")
-            lines.append(f"\t{name} = {_quoted(without_password(value))}")
+            lines.append(f"\t{name} = {_quoted(_without_password(value))}")
         if key in GIT_PATHS and value.startswith(("/", "~/")):
             files.append(settings.user_home / value.removeprefix("~/"))
     return "".join(f"{line}\n" for line in lines), files
 
 
-def without_password(text: str) -> str:
+def _without_password(text: str) -> str:
     """Also of a proxy that is written with no scheme. The `git@` of an SSH address is no secret."""
     if "ssh://" in text:
         return text
-    return re.sub(r"^[^\s/:@]+:[^\s/]*@", "", URL_CREDENTIAL.sub("", text))
+    return re.sub(r"^[^\s/:@]+:[^\s/]*@", "", _clean_urls(text))
+
+
+def _clean_urls(text: str) -> str:
+    """The text with no login, query or token in its URLs."""
+    return URL.sub(lambda url: PATH_TOKEN.sub("", url[0]), URL_CREDENTIAL.sub("", text))
 
 
 def _quoted(text: str) -> str:

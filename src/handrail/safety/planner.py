@@ -1,7 +1,6 @@
 """From what the gate granted a command to the policy under which it runs."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Collection, Sequence
@@ -27,7 +26,6 @@ from handrail.settings.trust import CLAUDE_FILES
 
 ROOT, TMP, RUN = Path("/"), Path("/tmp"), Path("/run")
 NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
-MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror", re.IGNORECASE)
 
 
 class Planner:
@@ -289,11 +287,7 @@ class Planner:
         # uv would try hard links across mounts, and pnpm would move its store and break the user's next install.
         variables = {"UV_LINK_MODE": "copy", "pnpm_config_store_dir": str(pnpm_store(self._settings))}
         variables = {name: value for name, value in variables.items() if name not in environ}
-        for name, value in environ.items():
-            if MIRROR_VARIABLE.search(name) and name not in self._settings.pass_env:
-                clean = mirrors.without_password(value)
-                if clean != value and "@" in value:
-                    variables[name] = clean
+        variables.update(mirrors.mirror_variables(self._settings))
         if "GIT_CONFIG_GLOBAL" in environ and self._standing.get(self._home / ".gitconfig"):
             variables["GIT_CONFIG_GLOBAL"] = str(self._home / ".gitconfig")
         return variables

@@ -11,7 +11,7 @@ import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
 from handrail.core.language import tr_both, tr_later
-from handrail.safety.policy import VISIBLE, Kind, Policy
+from handrail.safety.policy import VISIBLE, Kind, Mount, Policy
 from handrail.safety.sandbox.base import Confined, Sandbox, run_probe
 from handrail.safety.sandbox.stand_in import stand_in_home
 
@@ -88,7 +88,7 @@ def _rights(policy: Policy, originals: Sequence[str]) -> Iterator[tuple[str, Acc
     So a writable folder that holds a worktree's original is opened entry by entry.
     """
     for mount in policy.mounts:
-        if mount.kind not in VISIBLE:
+        if mount.kind not in VISIBLE or _is_in_writable(mount, policy):
             continue
         source = str(mount.source or mount.path)
         inner = [] if mount.source else list(policy.beneath(mount.path))
@@ -99,6 +99,12 @@ def _rights(policy: Policy, originals: Sequence[str]) -> Iterator[tuple[str, Acc
         yield from ((path, READ | AccessFS.READ_DIR) for path in _all_but(source, absent + denied))
         if mount.kind is Kind.WRITE:
             yield from ((path, EVERYTHING & ~READ) for path in _all_but(source, originals))
+
+
+def _is_in_writable(mount: Mount, policy: Policy) -> bool:
+    """Such a path has its rights already. A command may have made it a link, which a rule would follow."""
+    outer = policy.around(mount)
+    return outer is not mount and outer.kind is Kind.WRITE and not (mount.source or outer.source)
 
 
 def _all_but(folder: str, hidden: Sequence[str]) -> Iterator[str]:
