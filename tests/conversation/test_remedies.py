@@ -1,6 +1,6 @@
 import pytest
 
-from handrail import Answer, Failed, ToolResult, TurnResult
+from handrail import Answer, Conversation, Failed, ToolResult, TurnResult
 from handrail.conversation.remedies import command_for, is_in_force, remedies_in
 from handrail.conversation.updates import Shown
 from handrail.core.advice import Remedy
@@ -162,7 +162,74 @@ async def test_what_was_set_does_not_follow_into_another_conversation(converse, 
 
     assert not only(Failed, await submit(conversation, line.format(first=first)))
 
-    assert not conversation.settings.network and not conversation.changed
+    assert not conversation.settings.network and not conversation.picks.changed
+
+
+@pytest.mark.parametrize(
+    ("flags", "max_steps", "max_tokens", "lapsed"),
+    [
+        ({}, 7, 900, "network, add_dirs, check"),
+        ({"max_steps": 50, "model": "other"}, 50, None, "max_steps, max_tokens, network, add_dirs, check"),
+    ],
+)
+async def test_a_new_run_keeps_what_was_set_but_for_widenings_and_names_those_once(
+    project, server, converse, flags, max_steps, max_tokens, lapsed
+):
+    project.env["HANDRAIL_CHECK"] = "true"
+    async with Conversation(project.settings()) as first:
+        lines = ("max_steps 7", "max_tokens 900", "network on", f"add_dirs {project.home}", "check off")
+        await submit(first, "Hello.", *(f"/set {line}" for line in lines))
+        assert first.settings.network
+
+    async with Conversation(project.settings(**flags), resume="") as second:
+        settings = second.settings
+    async with Conversation(project.settings(**flags), resume="") as third:
+        assert not any("/set" in warning.text for warning in third.warnings)
+
+    assert (settings.max_steps, settings.max_tokens) == (max_steps, max_tokens)
+    assert (settings.network, settings.add_dirs, settings.check) == (False, (), ("true",))
+    assert second.warnings[-1].text == f"What /set changed no longer holds for: {lapsed}."
+
+
+async def test_a_raised_limit_lapses_and_a_limit_on_cost_keeps_its_price(project, server):
+    async with Conversation(project.settings()) as first:
+        await submit(first, "Hello.", "/set max_steps 500", "/set price 1,2", "/set max_cost 3", "/fork")
+
+    async with Conversation(project.settings(), resume=first.id, fork=True) as second:
+        settings = second.settings
+
+    assert (settings.max_steps, settings.max_cost, settings.price.output) == (100, 3, 2)
+
+
+async def test_a_refused_setting_leaves_the_picked_model_and_the_limits_alone(project, server):
+    async with Conversation(project.settings(price="1,1")) as conversation:
+        await submit(conversation, "/model unpriced")
+
+        (failure,) = only(Failed, await submit(conversation, "/set max_cost 3"))
+
+        assert "needs the price" in str(failure.error)
+        assert (conversation.state.model, conversation.settings.max_cost) == ("unpriced", None)
+
+
+async def test_a_setting_of_the_model_stops_no_job(project, server):
+    server.play(calls("bash", command=SERVE), says("Serving."))
+    async with Conversation(project.settings(mode="full")) as conversation:
+        await submit(conversation, "Serve.")
+
+        await submit(conversation, "/set max_tokens 900", "Again.")
+
+        assert conversation.state.jobs[0].exit_code is None and not conversation.started.picked_model
+    assert 900 in server.requests[-1].body.values()
+
+
+async def test_a_check_that_was_set_follows_into_a_worktree_and_back(project, converse):
+    conversation = converse()
+    await submit(conversation, "/worktree side", f"/set check {project.dir}/test")
+    assert conversation.settings.check == (f"{conversation.settings.workdir}/test",)
+
+    await submit(conversation, "/worktree leave")
+
+    assert conversation.settings.check == (f"{project.dir}/test",)
 
 
 async def test_what_was_set_outlasts_a_change_of_model_but_for_the_price(project, server, converse):

@@ -16,7 +16,7 @@ from handrail.shells.web import html
 from handrail.shells.web.hub import Hub
 from handrail.shells.web.routes import web_app
 from handrail.shells.web.transcript import Transcript
-from support.fakes import calls
+from support.fakes import calls, submit
 from support.project import needs, wait_until
 
 
@@ -99,6 +99,23 @@ async def test_a_mode_chosen_on_the_page_outlasts_its_closing_even_against_a_fla
         await hub.close_conversations()
 
     assert "the mode is read-only" in server.requests[1].results[-1]
+
+
+async def test_what_was_set_on_the_page_outlasts_its_closing_and_only_the_careful_part_a_restart(
+    project, server
+):
+    hub = Hub(project.settings())
+    shown = hub.start(hub.settings)
+    await submit(shown.conversation, "Hello.", "/set network on", "/set max_steps 7")
+    await hub.close_conversations()
+
+    found = []
+    for each in (hub, hub, Hub(project.settings())):
+        settings = each.find(shown.id).conversation.settings
+        found.append((settings.network, settings.max_steps))
+        await each.close_conversations()
+
+    assert found == [(True, 7), (True, 7), (False, 7)]
 
 
 @pytest.mark.parametrize("command", ["/fork", "/clear"])

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from handrail.build import Runtime, enter_worktree
 from handrail.conversation.attachments import fit_notes
 from handrail.conversation.inbox import Inbox, Typed, is_command, is_message, is_own_command
-from handrail.conversation.opening import open_runtime, place_notices
+from handrail.conversation.opening import open_runtime
 from handrail.conversation.own_command import run_own_command
+from handrail.conversation.picks import Changes, Picks
 from handrail.conversation.planning import settle_plan
 from handrail.conversation.questions import Questions
-from handrail.conversation.resuming import find_journal, resumed_mode, with_model
-from handrail.conversation.updates import Failed, Shown, State, Switched, Update
+from handrail.conversation.resuming import find_journal
+from handrail.conversation.updates import Failed, Shown, State, Update
 from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.errors import HandrailError
 from handrail.core.events import Event, Notice, Queued, Started, TurnResult, Withdrawn
@@ -29,11 +30,12 @@ from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
-from handrail.settings.temporary import TemporaryFolder, move_contents, start_clearing
+from handrail.settings.temporary import start_clearing
 from handrail.settings.trust import require_known_versions
 from handrail.text.conversation import GO_ON
 from handrail.text.lines import Line
 from handrail.text.privacy import MESSAGE_MASKED
+from handrail.workspace.jobs.job import Job
 
 T = TypeVar("T")
 Subscriber = Callable[[Update], None]
@@ -43,8 +45,8 @@ class Conversation:
     """Owns the running turn, what waits behind it, and the open question. Shells submit, subscribe and draw.
 
     `resume` is a stored conversation's id, or "" for the folder's last; `fork` goes on in a copy of it. A question
-    goes to `approve`; with None it stays open until `answer`. With `obey_flags` off, the conversation's own mode and
-    model count even against flags, as they should when it was chosen after those were given.
+    goes to `approve`; with None it stays open until `answer`. `kept` is for a shell that opens it a second
+    time in one run; see `resumed`.
     """
 
     settings: Settings
@@ -58,7 +60,7 @@ class Conversation:
         resume: str | None = None,
         *,
         fork: bool = False,
-        obey_flags: bool = True,
+        kept: Changes | None = None,
         llm: Model | None = None,
     ) -> None:
         self.is_attended = approve is not nobody
@@ -70,12 +72,10 @@ class Conversation:
         """How many attempts the next message gets, if not as many as the settings say."""
         self.given = settings = enter_worktree(settings)
         """The settings before any choice that was made inside the conversation."""
-        self.changed: dict[str, Any] = {}
-        """What /set has changed. It holds for this conversation alone."""
         self._llm = llm
         self._subscribers: list[Subscriber] = []
         self._questions = Questions(approve, self.publish)
-        self._inbox = Inbox()
+        self.inbox = Inbox()
         self._tasks: set[asyncio.Task[None]] = set()
         self._worker: asyncio.Task[None] | None = None
         self._stoppable: asyncio.Task[Any] | None = None
@@ -83,7 +83,7 @@ class Conversation:
         path = None if resume is None else find_journal(settings, resume)
         if path and fork:
             path = Journals(settings.project_dir).fork(path)
-        self._open(settings, path, obey_flags)
+        self.open(settings, path, kept=kept)
         if (copies := settings.home / "copies").exists():  # killed attempts leave secrets there
             start_clearing(copies)
 
@@ -96,13 +96,19 @@ class Conversation:
         return self.runtime.started
 
     @property
+    def picks(self) -> Picks:
+        started, changed = self.started, self.runtime.journal.changed or {}
+        model, effort = started.picked_model, started.picked_effort
+        return Picks(self.settings.mode, started.worktree, model, effort, started.planning, changed)
+
+    @property
     def is_busy(self) -> bool:
         return self._worker is not None
 
     @property
     def state(self) -> State:
         agent, started = self.runtime.agent, self.runtime.started
-        queued = (*self._inbox.held, *agent.queued, *self._inbox.messages)
+        queued = (*self.inbox.held, *agent.queued, *self.inbox.messages)
         return State(
             self.id,
             started.model,
@@ -147,7 +153,7 @@ class Conversation:
         if self.is_busy and is_command(text) and runs_at_once(text):
             self._spawn(self._reporting(self._command(typed), text))
         else:
-            self._inbox.waiting.append(typed)
+            self.inbox.waiting.append(typed)
             self._wake()
 
     def send(self, message: UserMessage, *, mentions: bool = False, first: bool = False) -> None:
@@ -164,21 +170,21 @@ class Conversation:
             message = attach_mentions(message, workspace, self.settings.encodings, self.record)
         message = fit_notes(message, agent.llm.context_window, workspace)
         if first:
-            self._inbox.put_back([message])
+            self.inbox.put_back([message])
             self._wake()
             return
         if self.is_busy:
             message = replace(message, id=new_id())
             self.record(Queued(message))
-        if self._is_in_turn and not self._inbox.waiting:
+        if self._is_in_turn and not self.inbox.waiting:
             agent.queue(message)
         else:
-            self._inbox.waiting.append(message)
+            self.inbox.waiting.append(message)
             self._wake()
 
     def send_held(self) -> None:
         """Send the messages that were still queued when the conversation last closed."""
-        self._inbox.put_back(self._inbox.take_messages())
+        self.inbox.put_back(self.inbox.take_messages())
         self._wake()
 
     def answer(self, id: str, answer: Answer) -> None:
@@ -208,15 +214,8 @@ class Conversation:
         self.runtime.pick_effort(name)
         self.record(self.runtime.started)
 
-    async def stop_job(self, id: int) -> None:
-        await self.runtime.workspace.jobs.get(id).stop()
-
-    def job_output(self, id: int) -> str:
-        return self.runtime.workspace.jobs.get(id).output.everything()
-
-    def job_ports(self, id: int) -> dict[int, int]:
-        """For each port on which the job listens, the machine's port that leads to it."""
-        return dict(self.runtime.workspace.jobs.get(id).ports)
+    def job(self, id: int) -> Job:
+        return self.runtime.workspace.jobs.get(id)
 
     def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:
         """Take back the last turns' words, files or both, as /rewind does."""
@@ -272,91 +271,14 @@ class Conversation:
         self.runtime.agent.record(event)
         self.publish(event)
 
-    async def set_model(self, model: str) -> None:
-        given = enter_worktree(self.given, self.settings.worktree)
-        changed = dict(self.changed)
-        if model != self.settings.model:
-            changed.pop("price", None)
-        settings = replace(with_model(given, model), mode=self.settings.mode, **changed)
-        await self.runtime.switch_model(settings)
-        self.settings, self.changed = settings, changed
-        self.record(self.runtime.started)
-
-    async def move(self, worktree: str) -> None:
-        """Go on in a worktree, which is made at first use, or with "" in the workspace. Jobs are stopped."""
-        if worktree == self.settings.worktree:
-            return
-        await self.reopen(await asyncio.to_thread(enter_worktree, self.settings, worktree))
-        self.given = enter_worktree(self.given, worktree)
-        for notice in place_notices(self.settings, self.runtime):
-            self.publish(notice)
-
-    async def reopen(self, settings: Settings) -> None:
-        """Go on under other settings. If they are refused, the present ones stay.
-
-        Jobs are stopped. The sandbox's /tmp and the hosts that a yes allowed carry over.
-        """
-        old = self.runtime
-        with TemporaryFolder() as aside:
-            if not (self.settings.keep_jobs and old.workspace.jobs.running()):
-                with contextlib.suppress(OSError):  # a command may have put a file in its place
-                    move_contents(old.workspace.boundary.temporary, aside)
-            await old.agent.aclose()
-            held, warnings = self._inbox.held, self.warnings
-            try:
-                self._open(settings, old.journal.path, picked_model=old.picked_model)
-            except HandrailError:
-                self._open(self.settings, old.journal.path, picked_model=old.picked_model)
-                raise
-            finally:
-                # What waits in the journal is still in the inbox.
-                self._inbox.held, self.warnings = held, warnings
-                move_contents(aside, self.runtime.workspace.boundary.temporary)
-                self.runtime.workspace.gate.decider.allow.add(old.workspace.gate.decider.unstored_rules)
-                await self._choose_as(old)
-        self.publish(self.runtime.started)
-
-    async def switch(self, path: Path | None, *, keep_choices: bool) -> "Conversation":
-        """Go on in another conversation, or a new one, and return it. All that waits goes there too.
-
-        With `keep_choices` it gets this one's mode, model and effort, and goes on planning. If it cannot be opened, this one stays open.
-        """
-        old, target = self.runtime, self
-        if self.navigate:
-            target = self.navigate(path.stem if path else None)
-        elif keep_choices:
-            given = enter_worktree(self.given, self.settings.worktree)
-            self._open(replace(given, mode=self.settings.mode), path, picked_model=old.picked_model)
-        else:
-            self._open(resumed_mode(self.given, old.started, obey_flags=False), path)
-        if target is self:
-            self.changed = {}
-        if keep_choices:
-            await target.move(old.started.worktree)
-            await target._choose_as(old)
-        if moving := self._inbox.messages:
-            old.agent.record(Withdrawn(tuple(moving)))
-        if target is self:
-            self.publish(Switched(self.id))
-        for item in self._inbox.take_all():
-            if isinstance(item, Typed):
-                target.submit(*item)
-            else:
-                target.send(item)
-        if target is self:
-            await old.agent.aclose()
-        return target
-
-    async def _choose_as(self, old: Runtime) -> None:
-        """Take over whichever of another conversation's choices differ."""
-        if self.started.mode != old.started.mode:
-            self.set_mode(old.workspace.gate.chosen_mode)
-        if old.picked_model and self.runtime.picked_model != old.picked_model:
-            await self.set_model(old.picked_model)
-        if self.runtime.picked_effort != old.picked_effort:
-            self.set_effort(old.picked_effort)
-        if self.started.planning != old.started.planning:
-            self.set_planning(old.started.planning)
+    def open(
+        self, given: Settings, path: Path | None, picks: Picks | None = None, kept: Changes | None = None
+    ) -> None:
+        """Put a runtime for that journal in the present one's place, which the caller has to close."""
+        opened = open_runtime(given, path, self._questions.ask, self._llm, picks, kept)
+        self.settings, self.runtime, self.warnings = opened.settings, opened.runtime, opened.warnings
+        self.spending = opened.stored.spending
+        self.inbox.held = list(opened.stored.queued.values())
 
     async def follow(self, events: AsyncGenerator[Event, None]) -> TurnResult:
         """Publish a turn's events, and return its result."""
@@ -375,14 +297,6 @@ class Conversation:
         self._stoppable = None
         return None if task.cancelled() else task.result()
 
-    def _open(
-        self, settings: Settings, path: Path | None, obey_flags: bool = True, picked_model: str | None = None
-    ) -> None:
-        opened = open_runtime(settings, path, self._questions.ask, self._llm, obey_flags, picked_model)
-        self.settings, self.runtime, self.warnings = opened.settings, opened.runtime, opened.warnings
-        self.spending = opened.stored.spending
-        self._inbox.held = list(opened.stored.queued.values())
-
     def _names_a_skill(self, text: str) -> bool:
         """Whether the text starts a command such as `/spec.plan`, which could as well be a path."""
         return text.startswith("/") and bool(self.runtime.skills.find(text.split()[0][1:]))
@@ -400,11 +314,11 @@ class Conversation:
 
     async def _work(self) -> None:
         try:
-            while self._inbox.waiting and not self._is_closing:
-                if isinstance(item := self._inbox.waiting[0], UserMessage):
+            while self.inbox.waiting and not self._is_closing:
+                if isinstance(item := self.inbox.waiting[0], UserMessage):
                     await self._reporting(self._turn())
                 else:
-                    self._inbox.waiting.popleft()
+                    self.inbox.waiting.popleft()
                     await self._reporting(self._command(item), item.text)
         finally:
             self._worker = None
@@ -425,7 +339,7 @@ class Conversation:
 
     async def _turn(self) -> None:
         agent = self.runtime.agent
-        opening, *others = self._inbox.take_messages()
+        opening, *others = self.inbox.take_messages()
         count = 1  # a plan is made once, and the attempts are for carrying it out
         if not self.started.planning:
             count, self.next_attempts = self.next_attempts or self.settings.attempts, 0
@@ -442,15 +356,15 @@ class Conversation:
             result = await self.follow(agent.stream(opening))
         finally:
             self._is_in_turn = False
-            self._inbox.put_back(agent.take_queued())
+            self.inbox.put_back(agent.take_queued())
         if result.status == "limit" and result.steps >= self.settings.max_steps and self.is_attended:
             answer = await self.until_interrupted(self._questions.ask(GO_ON))
             if answer and (answer.allowed or answer.advice):
-                self._inbox.put_back([UserMessage(answer.advice or tr_both("Go on."))])
+                self.inbox.put_back([UserMessage(answer.advice or tr_both("Go on."))])
                 return
         if result.status in ("failed", "limit"):
             self._withdraw()
-        if result.status == "done" and self.started.planning and self.is_attended and not self._inbox.waiting:
+        if result.status == "done" and self.started.planning and self.is_attended and not self.inbox.waiting:
             await self.until_interrupted(self._offer_plan(result.answer))
 
     async def _offer_plan(self, plan: str) -> None:
@@ -458,14 +372,14 @@ class Conversation:
         if is_approved:
             self.set_planning(False)
         if reply:
-            self._inbox.put_back([reply])
+            self.inbox.put_back([reply])
 
     def _withdraw(self) -> None:
         if self._is_closing:
             return
-        self._inbox.put_back(self.runtime.agent.take_queued())
+        self.inbox.put_back(self.runtime.agent.take_queued())
         unsent = [
-            UserMessage(item.text) if isinstance(item, Typed) else item for item in self._inbox.take_all()
+            UserMessage(item.text) if isinstance(item, Typed) else item for item in self.inbox.take_all()
         ]
         if unsent:
             self.record(Withdrawn(tuple(unsent)))

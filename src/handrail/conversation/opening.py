@@ -5,18 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.build import Runtime, enter_worktree
+from handrail.conversation.picks import Changes, Picks, resumed
 from handrail.conversation.recovery import missing_ending
-from handrail.conversation.resuming import (
-    resumed_effort,
-    resumed_mode,
-    resumed_model,
-    resumed_planning,
-    with_model,
-)
 from handrail.core.advice import Advice, Remedy
 from handrail.core.approval import Approve
 from handrail.core.errors import NoSuchWorktree, SettingsError
-from handrail.core.events import Notice, Started
+from handrail.core.events import Notice
 from handrail.core.language import tr
 from handrail.core.model import Model
 from handrail.project.stored import Stored
@@ -29,7 +23,7 @@ from handrail.text.privacy import trust_warnings
 
 
 class Opened(NamedTuple):
-    """`settings` has the mode and the model that came into force."""
+    """`settings` has the choices that came into force."""
 
     settings: Settings
     runtime: Runtime
@@ -38,44 +32,48 @@ class Opened(NamedTuple):
 
 
 def open_runtime(
-    settings: Settings,
+    given: Settings,
     path: Path | None,
     approve: Approve,
     llm: Model | None,
-    obey_flags: bool,
-    picked_model: str | None,
+    picks: Picks | None,
+    kept: Changes | None,
 ) -> Opened:
-    """Open the journal at `path`, or a new one. Unless `picked_model` is given, its own mode and model carry over."""
+    """Open the journal at `path`, or a new one. With no `picks` it gets its own, as `resumed` finds them."""
     stored, warnings = Stored(path), list[str | Advice]()
-    if picked_model is None:
-        settings = _resumed_worktree(settings, stored.started, obey_flags, warnings)
-        settings = resumed_mode(settings, stored.started, obey_flags)
-        picked_model = resumed_model(settings, stored.started, obey_flags)
-    chosen = with_model(settings, picked_model) if picked_model else settings
+    is_resumed, picks = picks is None, picks or resumed(given, stored, kept)
+    if is_resumed and not _has_worktree(given, picks.worktree):
+        warnings.append(worktrees.gone(picks.worktree))
+        picks = picks._replace(worktree="")
+    settings = picks.applied_to(given)
     try:
-        runtime = Runtime(chosen, approve, path, llm, picked_model)
+        runtime = Runtime(settings, approve, path, llm, picks.model)
     except SettingsError as error:
-        if not picked_model:
+        if not (is_resumed and picks.model):
             raise
-        warnings.append(says.model_not_resumed(picked_model, error))
-        chosen, runtime = settings, Runtime(settings, approve, path, llm)
+        warnings.append(says.model_not_resumed(picks.model, error))
+        picks = picks.with_another_model("")
+        settings = picks.applied_to(given)
+        runtime = Runtime(settings, approve, path, llm)
     if path and path.exists():
         runtime.journal.open()
-        for event in missing_ending(chosen, stored.events):
+        for event in missing_ending(settings, stored.events):
             runtime.journal.observe(event)
             stored.events.append(event)
         runtime.agent.restore(stored.events)
-        runtime.workspace.gate.is_planning = resumed_planning(settings, stored.started, obey_flags)
-        if effort := resumed_effort(settings, stored.started, obey_flags):
-            runtime.pick_effort(effort)
-        if runtime.picked_effort or runtime.started.planning:
-            runtime.agent.record(runtime.started)
+    runtime.workspace.gate.is_planning, runtime.journal.changed = picks.planning, picks.changed
+    if picks.effort:
+        runtime.pick_effort(picks.effort)
+    if picks.effort or picks.planning or picks.changed or stored.changed:
+        runtime.agent.record(runtime.started)
+    if lapsed := [name for name in stored.changed if name not in picks.changed]:
+        warnings.append(tr("What /set changed no longer holds for: {names}.", names=", ".join(lapsed)))
     warnings += [says.still_queued(message.text) for message in stored.queued.values()]
     notices = [
         Notice.advising(each) if isinstance(each, Advice) else Notice(each, "warning")
-        for each in (*_warnings(chosen, runtime), *warnings)
+        for each in (*_warnings(settings, runtime), *warnings)
     ]
-    return Opened(chosen, runtime, stored, [*place_notices(chosen, runtime), *notices])
+    return Opened(settings, runtime, stored, [*place_notices(settings, runtime), *notices])
 
 
 def place_notices(settings: Settings, runtime: Runtime) -> Iterator[Notice]:
@@ -88,17 +86,12 @@ def place_notices(settings: Settings, runtime: Runtime) -> Iterator[Notice]:
         yield Notice(worktrees.not_in_place(is_confined), "warning")
 
 
-def _resumed_worktree(
-    settings: Settings, started: Started | None, obey_flags: bool, warnings: list[str | Advice]
-) -> Settings:
-    """A conversation goes on in the worktree where it was, unless a flag names another."""
-    if started is None or (obey_flags and settings.worktree):
-        return settings
+def _has_worktree(settings: Settings, name: str) -> bool:
     try:
-        return enter_worktree(settings, started.worktree, may_make=False)
+        enter_worktree(settings, name, may_make=False)
     except NoSuchWorktree:
-        warnings.append(worktrees.gone(started.worktree))
-        return enter_worktree(settings, "")
+        return False
+    return True
 
 
 def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str | Advice]:

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -17,6 +18,7 @@ from handrail.core.events import (
     OwnCommand,
     Queued,
     Retrying,
+    Started,
     TakenBack,
     Transient,
     TurnResult,
@@ -26,6 +28,7 @@ from handrail.core.language import remember, tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.redaction import Redactor
 from handrail.core.shrink import unsigned
+from handrail.core.text import encodable
 from handrail.core.turn import Turn
 from handrail.project.migrate import FromFormat1
 
@@ -38,6 +41,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     event: Event
     translations: dict[str, str] = {}
     """How the event's English was shown to the user. A finished sentence cannot be looked up in the catalog."""
+    changed: dict[str, Any] | None = None
+    """With a `Started`: all that /set has changed from then on. None leaves that as it was."""
 
 
 _decoder = msgspec.json.Decoder(Entry)
@@ -49,6 +54,8 @@ class Journal(Hook):
 
     def __init__(self, path: Path, redact: Redactor) -> None:
         self.path = path
+        self.changed: dict[str, Any] | None = None
+        """What /set has changed, which is stored with each `Started`."""
         self._redact = redact
         self._descriptor: int | None = None
         self._unwritten = bytearray()
@@ -75,7 +82,11 @@ class Journal(Hook):
         masked = self._redact.throughout(event)
         if isinstance(masked, AssistantMessage) and (masked is not event or self._is_edited):
             masked, self._is_edited = unsigned(masked), True
-        self._unwritten += encode(masked, time.time())
+        changed = None
+        if isinstance(event, Started):
+            plain = msgspec.to_builtins(self.changed, enc_hook=lambda path: encodable(str(path)))
+            changed = self._redact.throughout(plain)
+        self._unwritten += encode(masked, time.time(), changed)
         # The file is created when the user first says or runs something.
         if self._descriptor is not None or isinstance(event, UserMessage | OwnCommand | Queued | TakenBack):
             self._flush()
@@ -121,11 +132,11 @@ def is_held(path: Path) -> bool:
     return False
 
 
-def encode(event: Event, when: float) -> bytes:
+def encode(event: Event, when: float, changed: dict[str, Any] | None = None) -> bytes:
     """One line of a journal."""
     lines = (line for text in _said_to_both(event) for line in text.split("\n"))
     translations = {line: twin for line in lines if (twin := tr_lines(line)) != line}
-    return msgspec.json.encode(Entry(FORMAT, round(when, 3), event, translations)) + b"\n"
+    return msgspec.json.encode(Entry(FORMAT, round(when, 3), event, translations, changed)) + b"\n"
 
 
 def _said_to_both(event: Event) -> list[str]:

@@ -59,7 +59,7 @@ class Journals:
     def fork(self, origin: Path) -> Path:
         """Copy a conversation, but not its queue, to a new id. The origin may be open elsewhere."""
         entries = (entry for entry in read_entries(origin) if not isinstance(entry.event, Queued))
-        data = b"".join(encode(entry.event, entry.time) for entry in entries)
+        data = b"".join(encode(entry.event, entry.time, entry.changed) for entry in entries)
         path = self.new()
         path.touch(0o600)
         path.write_bytes(data)

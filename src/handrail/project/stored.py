@@ -1,7 +1,7 @@
 """What a journal says of its conversation: the history that counts, the turns, the queue and the choices."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from handrail.core.events import (
     Event,
@@ -40,6 +40,8 @@ class Stored:
     def __init__(self, path: Path | None = None) -> None:
         self.events: list[Event] = []
         self.started: Started | None = None
+        self.changed: dict[str, Any] = {}
+        """What /set had changed."""
         self.spending = Spending()
         self.queued: dict[str, UserMessage] = {}
         self.all_turns: list[StoredTurn] = []
@@ -48,6 +50,8 @@ class Stored:
         self._is_in_turn = False
         for entry in read_entries(path) if path and path.exists() else ():
             self._add(entry.event, entry.time)
+            if entry.changed is not None:
+                self.changed = entry.changed
 
     @property
     def turns(self) -> list[StoredTurn]:

@@ -4,6 +4,7 @@ from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.models import efforts, offered_models
 from handrail.conversation.resuming import full_model_name
+from handrail.conversation.switching import set_model
 from handrail.conversation.updates import Menu, Option
 from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import SettingsError
@@ -22,7 +23,7 @@ async def model(conversation: Conversation, name: str) -> None:
     if len(name.split()) > 1:
         raise SettingsError(tr("A model's name is one word, such as deepseek/deepseek-flash."))
     if name:
-        await conversation.set_model(full_model_name(conversation.settings, conversation.state.model, name))
+        await set_model(conversation, full_model_name(conversation.settings, conversation.state.model, name))
     conversation.show(tr("The model is {name}.", name=conversation.state.model))
     if conversation.is_attended and not name:
         options = _options("/model", await offered_models(conversation), conversation.state.model)

@@ -4,6 +4,7 @@ import time
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.switching import switch
 from handrail.conversation.updates import Leave, Menu, Option
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr, tr_later
@@ -12,7 +13,7 @@ from handrail.project.journals import Journals
 
 
 async def clear(conversation: Conversation, _: str) -> None:
-    new = await conversation.switch(None, keep_choices=True)
+    new = await switch(conversation, None, keep_picks=True)
     new.show(tr("A new conversation."))
 
 
@@ -21,7 +22,7 @@ async def resume(conversation: Conversation, id: str) -> None:
     if id:
         if (path := journals.find(id)).stem == conversation.id:
             raise HandrailError(tr("That is this conversation."))
-        await conversation.switch(path, keep_choices=False)
+        await switch(conversation, path, keep_picks=False)
     elif others := [each for each in journals.list() if each.id != conversation.id]:
         options = tuple(Option(each.title, f"/resume {each.id}", about=_when(each.time)) for each in others)
         conversation.publish(Menu(tr("Go on with which conversation?"), options, searchable=True))
@@ -39,7 +40,7 @@ async def fork(conversation: Conversation, task: str) -> None:
     if not origin.exists():
         raise HandrailError(tr("There is nothing to fork yet."))
     copy = Journals(conversation.settings.project_dir).fork(origin)
-    forked = await conversation.switch(copy, keep_choices=True)
+    forked = await switch(conversation, copy, keep_picks=True)
     forked.show(tr("Forked {origin} into {copy}.", origin=origin.stem, copy=copy.stem))
     if task.startswith("--before "):
         forked.submit(f"/rewind {task.removeprefix('--before ')} --chat")

@@ -4,13 +4,12 @@ import contextlib
 import re
 import shlex
 
-from msgspec.structs import replace
-
 from handrail.build import enter_worktree
 from handrail.conversation.commands.choices import check
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.resuming import with_model
+from handrail.conversation.picks import OF_THE_MODEL, OF_THE_SANDBOX
+from handrail.conversation.switching import reconnect, reopen
 from handrail.core.advice import Advice
 from handrail.core.approval import Question
 from handrail.core.errors import SettingsError
@@ -21,12 +20,8 @@ from handrail.settings.trust import trust
 from handrail.settings.values import checked, table
 from handrail.text.privacy import trust_question
 
-ADDED_TO = ("add_dirs", "read_dirs", "host_ports")
-SETTABLE = (
-    *ADDED_TO,
-    *("network", "max_steps", "max_cost", "check", "check_timeout", "checkpoint_limit", "encodings"),
-    *("protocol", "max_tokens", "context_window", "price"),
-)
+OF_THE_TURN = ("max_steps", "max_cost", "check", "check_timeout", "checkpoint_limit", "encodings")
+SETTABLE = (*OF_THE_SANDBOX, *OF_THE_TURN, *OF_THE_MODEL)
 
 
 async def set_setting(conversation: Conversation, argument: str) -> None:
@@ -40,18 +35,22 @@ async def set_setting(conversation: Conversation, argument: str) -> None:
     elif name == "check" and text.lower() == "off":
         given = []
     value = checked({name: given}, "/set", old.workdir, old.user_home)[name]
-    if name in ADDED_TO:
-        value = tuple(dict.fromkeys([*getattr(old, name), *value]))
-    if value != getattr(old, name):
+    picks = conversation.picks
+    if name in ("add_dirs", "read_dirs", "host_ports"):
+        so_far = picks.changed.get(name) or getattr(enter_worktree(conversation.given, ""), name)
+        value = tuple(dict.fromkeys([*so_far, *value]))
+    picks = picks._replace(changed=picks.changed | {name: value})
+    if name in OF_THE_MODEL and conversation.runtime.workspace.jobs.running():
+        await reconnect(conversation, picks)
+    elif value != getattr(old, name):
         if not await _may_stop_jobs(conversation):
             return
-        await conversation.reopen(replace(old, **{name: value}))
-        conversation.changed[name] = value
+        await reopen(conversation, conversation.given, picks)
     if name == "check" and not value:  # the one that /check chose may run instead
         await check(conversation, "")
         return
     shown = ", ".join(map(str, value)) if value and isinstance(value, tuple) else text
-    conversation.show(tr("While this conversation is open, {name} is {value}.", name=name, value=shown))
+    conversation.show(tr("In this conversation, {name} is {value}.", name=name, value=shown))
 
 
 def _setting_named(word: str) -> str | None:
@@ -93,13 +92,10 @@ async def trust_project(conversation: Conversation, _: str) -> None:
     project = Load(old.flags)(trust=True)  # a broken file is named now, and not accepted
     names = [*trust(project.workdir, project.project_dir), *trust_commands(project)]
     settings = enter_worktree(load_settings(**old.flags), old.worktree)
-    picked = conversation.runtime.picked_model
-    await conversation.reopen(
-        replace(with_model(settings, picked) if picked else settings, **conversation.changed)
-    )
-    conversation.given = settings
+    picks = conversation.picks
     if settings.mode != given.mode:  # the files' own choice, which counts unless it is the bolder one
-        conversation.set_mode(most_careful(settings.mode, old.mode))
+        picks = picks._replace(mode=most_careful(settings.mode, old.mode))
+    await reopen(conversation, settings, picks)
     if names:
         conversation.show(tr("Trusted, until they change: {names}", names=", ".join(names)))
     else:

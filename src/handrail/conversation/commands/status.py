@@ -53,7 +53,7 @@ async def cost(conversation: Conversation, _: str) -> None:
 
 async def jobs(conversation: Conversation, argument: str) -> None:
     if found := re.fullmatch(r"stop\s+(\d{1,6})", argument, re.IGNORECASE):
-        await conversation.stop_job(int(found[1]))
+        await conversation.job(int(found[1])).stop()
     elif argument:
         raise SettingsError(tr("Write /jobs, or /jobs stop N."))
     conversation.show(*([tr(job_line(job)) for job in conversation.state.jobs] or [tr("There are no jobs.")]))

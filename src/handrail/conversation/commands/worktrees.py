@@ -5,6 +5,7 @@ from functools import partial
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
+from handrail.conversation.switching import move
 from handrail.conversation.updates import Shown
 from handrail.core.approval import Question
 from handrail.core.language import tr, tr_later
@@ -21,13 +22,13 @@ async def worktree(conversation: Conversation, argument: str) -> None:
         case ["diff" | "apply" | "remove"] if current:
             words.append(current)
         case ["leave"]:
-            await conversation.move("")
+            await move(conversation, "")
             conversation.show(tr("Working in the workspace itself."))
             return
         case [name] if name not in ("list", "diff", "apply", "remove"):
             tell = partial(asyncio.get_running_loop().call_soon_threadsafe, conversation.show)
             await asyncio.to_thread(make_worktree, conversation.settings, name, tell)
-            await conversation.move(name)
+            await move(conversation, name)
             return
     if len(words) == 2 and words[0] == "remove" and not await _make_way(conversation, words[1]):
         return
@@ -45,7 +46,7 @@ async def _make_way(conversation: Conversation, name: str) -> bool:
             conversation.show(loss, tr("The worktree {name} was kept.", name=name))
             return False
     if name == conversation.settings.worktree:
-        await conversation.move("")
+        await move(conversation, "")
     return True
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from handrail.conversation.commands.choices import PLAN, choose_mode, offered_modes
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.models import efforts
+from handrail.conversation.switching import set_model
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.settings.table import DEFAULT_EFFORT
@@ -40,7 +41,7 @@ async def choose(conversation: Conversation, id: str, value: str) -> None:
     elif id == "model" and conversation.is_busy:
         conversation.submit(f"/model {value}")  # it waits for the turn's end
     elif id == "model":
-        await conversation.set_model(value)
+        await set_model(conversation, value)
     elif id == "effort" and value in efforts(conversation):
         conversation.set_effort(value)
     else:

@@ -10,8 +10,8 @@ from handrail.conversation.commands import runs_at_once
 from handrail.conversation.completion import Completer
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import draft_of, is_command, is_message
+from handrail.conversation.picks import Changes, resumed
 from handrail.conversation.recovery import missing_ending
-from handrail.conversation.resuming import resumed_mode, resumed_model, resumed_planning
 from handrail.conversation.reviewing import Review, Scope
 from handrail.conversation.updates import Copied, Draft, Failed, Menu, Shown, State, Update
 from handrail.conversation.worktrees import enter_worktree
@@ -54,7 +54,7 @@ class WebConversation:
         settings: Settings,
         id: str | None,
         model: str,
-        obey_flags: bool,
+        kept: Changes | None,
         navigate: Callable[["WebConversation", str | None], Conversation],
     ) -> None:
         self.transcript = Transcript()
@@ -65,11 +65,12 @@ class WebConversation:
         """Counts what may have changed the files or the turns."""
         self._settings = self._stored_settings = settings
         self._model = model
-        self._obey_flags = obey_flags
+        self._kept = kept
         self._navigate = navigate
         self._tabs: dict[object, list[Signal]] = {}
         self._unclaimed: list[Signal] = []
         self._stored = Stored()
+        self._picks = resumed(settings, self._stored)
         self._read_size = -1
         self._is_elsewhere = False
         self._unwatched_since = time.monotonic()
@@ -86,25 +87,21 @@ class WebConversation:
 
     @property
     def settings(self) -> Settings:
-        """Those of the conversation's worktree, if it has one."""
+        """The settings with the conversation's own choices, such as its worktree."""
         return self.attached.settings if self.attached else self._stored_settings
 
     @property
     def state(self) -> State:
         if self.attached:
             return self.attached.state
-        started, queued = self._stored.started, self._stored.queued.values()
-        mode = resumed_mode(self._settings, started, self._obey_flags).mode
-        model = resumed_model(self._settings, started, self._obey_flags) or self._model
-        texts = tuple(message.text for message in queued)
         return State(
             self.id,
-            model,
-            str(mode),
-            queued=texts,
+            self._picks.model or self._model,
+            str(self._picks.mode),
+            queued=tuple(message.text for message in self._stored.queued.values()),
             cost_usd=self._stored.spending.cost_usd,
             attempts=self._settings.attempts,
-            planning=resumed_planning(self._settings, started, self._obey_flags),
+            planning=self._picks.planning,
         )
 
     @property
@@ -176,9 +173,9 @@ class WebConversation:
             return
         self._is_elsewhere = is_held(self._path)
         self._read_size, self._stored = size, Stored(self._path)
-        if started := self._stored.started:
-            with contextlib.suppress(NoSuchWorktree):
-                self._stored_settings = enter_worktree(self._settings, started.worktree, may_make=False)
+        self._picks = resumed(self._settings, self._stored, self._kept)
+        with contextlib.suppress(NoSuchWorktree):
+            self._stored_settings = self._picks.applied_to(self._settings)
         if not self._is_elsewhere:
             self._stored.events += missing_ending(self.settings, self._stored.events)
         self._redraw(self._stored)
@@ -188,7 +185,7 @@ class WebConversation:
             self.catch_up()
         if (stale := self._settings).untrusted:  # they may have been trusted since the server started
             self._settings = enter_worktree(load_settings(**stale.flags), stale.worktree)
-        conversation = Conversation(self._settings, None, resume, obey_flags=self._obey_flags)
+        conversation = Conversation(self._settings, None, resume, kept=self._kept)
         conversation.navigate = lambda id: self._navigate(self, id)
         conversation.subscribe(self._draw)
         for warning in conversation.warnings:

@@ -5,6 +5,7 @@ import time
 
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.overview import Overview, Standing, Summary
+from handrail.conversation.picks import Changes
 from handrail.conversation.updates import State
 from handrail.core.text import printable
 from handrail.llm.endpoint import resolve
@@ -23,7 +24,8 @@ class Hub:
         self.settings = settings
         self._model = resolve(settings).name
         self._open: dict[str, WebConversation] = {}
-        self._used: set[str] = set()
+        self._kept: dict[str, Changes] = {}
+        """What /set had changed in each conversation that this server has closed."""
         self._overview = Overview(settings.project_dir)
         self._summaries: list[Summary] = []
         self._listing: asyncio.Task[None] | None = None
@@ -34,13 +36,14 @@ class Hub:
         if id not in self._open:
             id = Journals(self.settings.project_dir).find(id).stem
         if id not in self._open:
-            obey_flags = id not in self._used  # a choice made on this page is later than the flags
-            self._open[id] = WebConversation(self.settings, id, self._model, obey_flags, self._navigate)
+            self._open[id] = WebConversation(
+                self.settings, id, self._model, self._kept.get(id), self._navigate
+            )
         self._open[id].catch_up()
         return self._open[id]
 
     def start(self, settings: Settings) -> WebConversation:
-        new = WebConversation(settings, None, self._model, True, self._navigate)
+        new = WebConversation(settings, None, self._model, None, self._navigate)
         self._open[new.id] = new
         return new
 
@@ -48,7 +51,7 @@ class Hub:
         """Close conversations, which frees them for a terminal to go on with."""
         ids = [id for id, each in self._open.items() if each.is_forgotten or not only_forgotten]
         closing = [attached for id in ids if (attached := self._open.pop(id).attached)]
-        self._used.update(conversation.id for conversation in closing)
+        self._kept |= {conversation.id: conversation.picks.changed for conversation in closing}
         await asyncio.gather(*(conversation.aclose() for conversation in closing))
 
     def views(self) -> View:

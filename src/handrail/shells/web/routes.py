@@ -169,13 +169,13 @@ async def _check_tests(shown: WebConversation, request: Request) -> object:
 
 @routes.add("GET", "/jobs/{job:int}")
 async def _job_log(shown: WebConversation, request: Request) -> str:
-    conversation, job = shown.conversation, request.path_params["job"]
-    return html.linked(conversation.job_output(job), conversation.job_ports(job))
+    job = shown.conversation.job(request.path_params["job"])
+    return html.linked(job.output.everything(), job.ports)
 
 
 @routes.add("POST", "/jobs/{job:int}")
 async def _stop_job(shown: WebConversation, request: Request) -> None:
-    await shown.conversation.stop_job(request.path_params["job"])
+    await shown.conversation.job(request.path_params["job"]).stop()
 
 
 @routes.add("POST", "/messages")
