@@ -65,6 +65,10 @@ async def test_set_puts_a_remedy_in_force_and_keeps_the_conversation(converse, r
         ("/set max_steps many", "max_steps is wrong"),
         ("/set add_dirs missing", "is not a folder"),
         ("/permissions allow host(a b)", "not a rule"),
+        ("/permissions allow npm", "write bash(npm *)"),
+        ("/permissions allow bash()", "the brackets are empty"),
+        ("/permissions allow write(*.{js,ts})", "one rule for each pattern"),
+        ("/permissions allow fetch(domain:a.invalid)", "write the host alone"),
     ],
 )
 async def test_a_mistake_is_named_and_changes_nothing(converse, line, words):
@@ -74,6 +78,17 @@ async def test_a_mistake_is_named_and_changes_nothing(converse, line, words):
     (failure,) = only(Failed, await submit(conversation, line))
 
     assert words in str(failure.error) and conversation.settings is before
+    assert not conversation.runtime.workspace.gate.decider.allow
+
+
+@pytest.mark.parametrize("rule", ["Bash", "list_*", "network", "mcp__db__query", "read({dir}/a，b\\*)"])
+async def test_a_rule_that_can_match_is_allowed(project, converse, rule):
+    project.write("a，b*", "")
+    conversation, rule = converse(), rule.format(dir=project.dir)
+
+    await submit(conversation, f"/permissions allow {rule}")
+
+    assert conversation.runtime.workspace.gate.decider.allow.texts == [rule]
 
 
 async def test_set_and_trust_change_nothing_after_a_no(project, converse):

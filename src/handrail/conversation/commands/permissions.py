@@ -1,6 +1,9 @@
 """/permissions: the rules in force, adding and removing allow rules, and exempting programs from one."""
 
 import contextlib
+import fnmatch
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,9 +12,10 @@ from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Menu, Option
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
+from handrail.safety.losses import NO_CHECKPOINT
 from handrail.settings.path_rules import binding_rules, path_rules, same_rules, source_of
 from handrail.settings.project import Choices
-from handrail.settings.rules import parse_rule
+from handrail.settings.rules import KINDS, Rule, check_pattern, parse_rule
 from handrail.settings.table import Settings
 
 
@@ -53,6 +57,7 @@ def _list(conversation: Conversation) -> None:
 def _allow(conversation: Conversation, text: str) -> None:
     try:
         rule = parse_rule(text)
+        _require_match(conversation, rule)
     except ValueError as error:
         raise SettingsError(tr("That is not a rule: {error}", error=error)) from None
     with Choices.editing(conversation.settings.project_dir) as choices:
@@ -64,6 +69,18 @@ def _allow(conversation: Conversation, text: str) -> None:
             rule=rule.text,
         )
     )
+
+
+def _require_match(conversation: Conversation, rule: Rule) -> None:
+    """Raise `ValueError` for a rule that names no tool, or whose pattern would miss what is meant."""
+    if rule.pattern is None:
+        names = {NO_CHECKPOINT, *KINDS, *(tool.name for tool in conversation.runtime.agent.tools)}
+        if not (rule.kind.startswith("mcp__") or fnmatch.filter(names, rule.kind)):  # servers connect late
+            raise ValueError(
+                tr("no tool is named {name}. For a command, write bash({name} *).", name=rule.text)
+            )
+    elif not os.path.lexists(re.sub(r"\\([][*?\\])", r"\1", rule.pattern)):  # a real name may hold anything
+        check_pattern(rule)
 
 
 def _exempt(conversation: Conversation, text: str) -> None:
