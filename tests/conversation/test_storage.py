@@ -23,6 +23,16 @@ def test_it_shows_each_kind_and_project(used):
     assert [line[-1] for line in lines if line[:1] == [used.settings().project_dir.name]] == [str(used.dir)]
 
 
+def test_files_that_were_moved_aside_are_shown_and_never_freed(used):
+    (kept := used.settings().project_dir / "denied/x/notes.jsonl").parent.mkdir(parents=True)
+    kept.write_bytes(os.urandom(3_000_000))
+
+    used.handrail("storage", "free", "caches", "models", "checkpoints", "conversations", "--all", "--yes")
+
+    heading, row = used.handrail("storage").stdout.split("\n\n")[2].splitlines()
+    assert row[heading.index("moved aside") :].startswith("3.0 MB") and kept.exists()
+
+
 def test_what_comes_back_by_itself_is_freed_unasked_and_nothing_else_is(used):
     assert used.handrail("storage", "free", "models", "caches").stdout.startswith("Freed 2.")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Kind = Literal["caches", "models", "conversations", "checkpoints", "worktrees"]
+Kind = Literal["caches", "models", "conversations", "checkpoints", "worktrees", "denied"]
 SHARED: dict[Kind, tuple[str, ...]] = {
     "caches": ("caches/*", "copies/*"),
     "models": ("models/*", "embeddings/*"),
@@ -16,6 +16,7 @@ OF_A_PROJECT: dict[Kind, tuple[str, ...]] = {
     "conversations": ("conversations/*.jsonl", "history"),
     "checkpoints": ("checkpoints", "attempts", "checks", "check-logs"),
     "worktrees": ("worktrees/*",),
+    "denied": ("denied/*",),
 }
 
 

@@ -17,6 +17,7 @@ KINDS: dict[Kind, str] = {
     "conversations": tr_later("conversations"),
     "checkpoints": tr_later("checkpoints"),
     "worktrees": tr_later("worktrees"),
+    "denied": tr_later("moved aside"),
 }
 
 
@@ -44,6 +45,7 @@ def overview(home: Path, total: int, shared: Mapping[Kind, int], rows: list[Row]
         yield from _table([heading, *map(_cells, sorted(rows, key=lambda row: -sum(row.sizes)))])
     yield ""
     yield tr("To free some: handrail storage free KIND. For a worktree: handrail worktree remove NAME.")
+    yield tr("What a deny rule moved aside is yours to look at or delete, in projects/NAME/denied.")
 
 
 def _cells(row: Row) -> list[str]:
