@@ -1,6 +1,7 @@
 """Every path is covered, disposable or guarded."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,7 @@ from handrail.core.approval import Answer
 from handrail.core.messages import ToolResult
 from handrail.core.reports import Remainder
 from handrail.workspace.checkpoints.capture import choose_guarded
+from handrail.workspace.checkpoints.store import Store
 from support.fakes import ScriptedUser, calls, only, run_turn
 from support.project import needs
 from support.trees import tree
@@ -190,3 +192,16 @@ def test_many_small_files_are_guarded_by_their_folder():
 
     assert choose_guarded(sizes, 500, [""]) == ["data/train", "model.bin"]
     assert choose_guarded(sizes, 10_500, [""]) == ["model.bin"]
+
+
+def test_snapshots_that_run_at_once_keep_each_object_whole(project):
+    Store(project.settings()).objects.git.prepare()
+    files = [project.write(f"{number:02}", bytes([number]) * 500_000) for number in range(40)]
+
+    def keep(file):
+        objects = Store(project.settings()).objects
+        assert objects.link(str(file), f"pack/{file.name}", copy=True)
+        return objects.read(f"pack/{file.name}") == file.read_bytes()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(keep, files))

@@ -1,7 +1,7 @@
 """Comparing and merging stored versions of files."""
 
 import codecs
-import os
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -80,24 +80,18 @@ def merge(
     mode = ours.mode if theirs.mode == base.mode else theirs.mode
     if len({base.blob, ours.blob, theirs.blob}) < 3:
         return Version(theirs.blob if ours.blob == base.blob else ours.blob, mode)
-    drafts = [objects.git.folder / "drafts" / os.urandom(8).hex() for _ in range(3)]
     blobs = (ours.blob, base.blob, theirs.blob)
-    try:
+    with contextlib.suppress(CheckpointError, UnicodeError), contextlib.ExitStack() as stack:
+        drafts = [stack.enter_context(objects.draft()) for _ in blobs]
         # Git takes UTF-16 for binary, so it gets such files as UTF-8.
         marks = {next(objects.chunks(blob), b"")[:2] for blob in blobs}
         wide = UTF_16.get(marks.pop()) if len(marks) == 1 else None
         for draft, blob in zip(drafts, blobs, strict=True):
-            with draft.open("wb") as file:
+            with open(draft, "wb") as file:
                 file.writelines([objects.read(blob).decode(wide).encode()] if wide else objects.chunks(blob))
-        merged = objects.git("merge-file", "-p", *map(str, drafts))
-        if wide:
-            merged = merged.decode().encode(wide)
-    except (CheckpointError, UnicodeError):
-        return None
-    finally:
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
-    return Version(objects.add(merged), mode)
+        merged = objects.git("merge-file", "-p", *drafts)
+        return Version(objects.add(merged.decode().encode(wide) if wide else merged), mode)
+    return None
 
 
 def renames(objects: Objects, changes: Sequence[Change]) -> dict[str, str]:

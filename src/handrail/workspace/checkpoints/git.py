@@ -22,7 +22,10 @@ def split(output: bytes) -> list[bytes]:
 
 
 class Git:
-    """A project's configuration can name programs to run, so even its index is read through this folder."""
+    """Runs git with `folder` as its git folder.
+
+    A project's configuration can name programs to run, so even its index is read through the store's folder.
+    """
 
     def __init__(self, program: Path | None, folder: Path) -> None:
         self.folder = folder
@@ -62,13 +65,15 @@ class Git:
 
     def sizes(self, ids: list[str], env: Mapping[str, str] = {}) -> list[int | None]:
         """The size of each object, or None where it is missing."""
+        if not ids:
+            return []
         asked = "".join(f"{id}\n" for id in ids).encode()
         lines = self("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=asked, env=env)
         return [int(line) if line.isdigit() else None for line in lines.splitlines()]
 
     def prepare(self) -> None:
         """Make the folder, unless it is complete."""
-        self._command()
+        self._command()  # raises if there is no git
         if (self.folder / "objects/info/alternates").exists():
             return
         for name in ("objects/info", "linked/pack", "refs", "info", "drafts"):

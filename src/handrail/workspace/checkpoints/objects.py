@@ -75,6 +75,16 @@ class Objects:
             with reader:
                 reader.kill()
 
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[str]:
+        """Yield a name in the store that nobody else uses, and remove what is left under it."""
+        path = f"{self.git.folder}/drafts/{os.urandom(8).hex()}"
+        try:
+            yield path
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
     def has(self, id: str) -> bool:
         return os.path.exists(self._path(id))
 
@@ -91,19 +101,18 @@ class Objects:
 
     def link(self, path: str, id: str, copy: bool = False) -> bool:
         """Keep a file in `linked/`, if that can be done. Only a `copy` survives a write in place."""
-        target, draft = f"{self.linked}/{id}", f"{self.git.folder}/drafts/copy"
+        target = f"{self.linked}/{id}"
         if os.path.exists(target):
             return self.is_same(path, id)
         try:
-            if not os.path.isdir(folder := os.path.dirname(target)):
-                os.mkdir(folder)
+            _make_parent(target)
             if copy:
-                os.replace(shutil.copyfile(path, draft, follow_symlinks=False), target)
+                with self.draft() as draft:
+                    os.replace(shutil.copyfile(path, draft, follow_symlinks=False), target)
                 self.written += os.path.getsize(target) + BLOCK
             else:
                 os.link(path, target, follow_symlinks=False)
         except OSError:
-            Path(draft).unlink(missing_ok=True)
             return False
         return True
 
@@ -112,7 +121,7 @@ class Objects:
         self.git.prepare()
         wanted = [id for id in set(ids) if id and not self.has(id)]
         with other:
-            for id, size in zip(wanted, other.git.sizes(wanted) if wanted else (), strict=True):
+            for id, size in zip(wanted, other.git.sizes(wanted), strict=True):
                 if size is None:
                     raise other._damaged()
                 self._write(other.chunks(id), size, compress=True)
@@ -182,13 +191,10 @@ class Objects:
     def sweep(self, live: Set[str]) -> None:
         """Delete all but the `live` objects."""
         self._sweep_packs(live)
-        for top in (Path(self._own), self.linked):
-            for folder in (
-                folder for folder in top.iterdir() if len(folder.name) == 2 or folder.name == ASIDE
-            ):
-                for name in os.listdir(folder):
-                    if folder.name + name not in live and f"{folder.name}/{name}" not in live:
-                        (folder / name).unlink()
+        for folder in (*Path(self._own).glob("??"), *self.linked.glob("??"), *self.linked.glob(ASIDE)):
+            for name in os.listdir(folder):
+                if folder.name + name not in live and f"{folder.name}/{name}" not in live:
+                    (folder / name).unlink()
 
     def _sweep_packs(self, live: Set[str]) -> None:
         """A pack that the project has dropped may hold the only copy of a file, which is taken out first."""
@@ -202,7 +208,7 @@ class Objects:
         for pack in (pack for pack in packs if needed and pack not in dropped):
             needed.difference_update(self._packed(pack))
         with self:
-            for id, size in zip(needed, self.git.sizes(list(needed)) if needed else (), strict=True):
+            for id, size in zip(needed, self.git.sizes(list(needed)), strict=True):
                 if size is not None and not self.has(id):
                     self._write(self.chunks(id), size, compress=True)
         for pack in dropped:
@@ -219,36 +225,33 @@ class Objects:
     def _link_original(self, id: str) -> bool:
         if self._original:
             with contextlib.suppress(OSError):
-                os.link(self._original._path(id), self._new_path(id))
+                os.link(self._original._path(id), _make_parent(self._path(id)))
                 return True
         return False
 
     def _write(self, chunks: Iterable[bytes], size: int, compress: bool) -> str:
         digest, packer = hashlib.sha1(usedforsecurity=False), zlib.compressobj(1 if compress else 0)
-        draft = f"{self.git.folder}/drafts/{os.urandom(8).hex()}"
-        try:
+        with self.draft() as draft:
             with open(draft, "wb") as file:
                 for chunk in itertools.chain([_header(size)], chunks):
                     digest.update(chunk)
                     file.write(packer.compress(chunk))
                 file.write(packer.flush())
                 self.written += file.tell() + BLOCK
-            os.replace(draft, self._new_path(digest.hexdigest()))
-        except BaseException:
-            Path(draft).unlink(missing_ok=True)
-            raise
+            os.replace(draft, _make_parent(self._path(digest.hexdigest())))
         return digest.hexdigest()
 
     def _path(self, id: str) -> str:
         return f"{self._own}/{id[:2]}/{id[2:]}"
 
-    def _new_path(self, id: str) -> str:
-        if not os.path.isdir(folder := f"{self._own}/{id[:2]}"):
-            os.makedirs(folder, exist_ok=True)
-        return self._path(id)
-
     def _damaged(self) -> CheckpointError:
         return CheckpointError(tr_both("The checkpoint store {folder} is damaged.", folder=self.git.folder))
+
+
+def _make_parent(path: str) -> str:
+    if not os.path.isdir(folder := path.rpartition("/")[0]):
+        os.makedirs(folder, exist_ok=True)
+    return path
 
 
 def _header(size: int) -> bytes:

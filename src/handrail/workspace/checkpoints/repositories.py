@@ -178,14 +178,10 @@ class Examiner:
         """The index without its time stamps, which even `git status` rewrites."""
         if index is None or not index.is_kept or index.is_folder:
             return b""
-        draft = self._objects.git.folder / "drafts/index"
-        try:
-            draft.write_bytes(self._objects.read(index.blob))
-            return self._objects.git("ls-files", "--stage", env={"GIT_INDEX_FILE": str(draft)})
-        except CheckpointError:
-            return index.blob.encode()
-        finally:
-            draft.unlink(missing_ok=True)
+        with contextlib.suppress(CheckpointError), self._objects.draft() as draft:
+            Path(draft).write_bytes(self._objects.read(index.blob))
+            return self._objects.git("ls-files", "--stage", env={"GIT_INDEX_FILE": draft})
+        return index.blob.encode()
 
 
 def _is_ref(name: str) -> bool:
