@@ -21,7 +21,7 @@ from handrail.settings.storage import write_private
 from handrail.workspace.checkpoints.git import CheckpointError, split
 from handrail.workspace.checkpoints.objects import Objects, open_file
 from handrail.workspace.checkpoints.scan import Folder, Scanner
-from handrail.workspace.checkpoints.snapshot import UNKEPT, Snapshot, Trees, enclosing, lineage
+from handrail.workspace.checkpoints.snapshot import UNKEPT, Listing, Snapshot, Trees, enclosing, lineage
 from handrail.workspace.checkpoints.stamps import File
 
 FEW_FILES = 500
@@ -50,7 +50,16 @@ class Cache(Struct):
     """What the last snapshot found, so that only changed files are read."""
 
     folders: dict[bytes, tuple[list[File], list[str], list[bool]]] = {}
+    """By location, each folder's files, their ids, and whether git holds them."""
+    listings: dict[bytes, tuple[Listing, str]] = {}
+    """The folders in each folder, and the id of its whole listing."""
     crowded: dict[bytes, int] = {}
+
+    @property
+    def ids(self) -> set[str]:
+        """The objects that the next snapshot takes to be in the store."""
+        blobs = {blob for _, blobs, _ in self.folders.values() for blob in blobs}
+        return blobs.union(id for _, id in self.listings.values())
 
     @staticmethod
     def load(objects: Objects) -> "Cache":
@@ -103,10 +112,10 @@ class Capture:
         guarded = self._guard()
         guarded += self._copy()
         unread = [folder.path for folder in self.folders if not folder.is_read]
+        latest = Cache(crowded=scanner.crowded)
         with one_at_a_time(self._heartbeat):
-            listings = {root.path: self._store_listing(root) for root in roots}
-        found = {each.location: (each.files, each.blobs, each.free) for each in self.folders if each.files}
-        if (latest := Cache(found, scanner.crowded)) != cache:
+            listings = {root.path: self._store_listing(root, cache, latest) for root in roots}
+        if latest != cache:
             latest.save(self._objects)
         repositories = [folder.path for folder in self.folders if folder.repository == folder.path]
         return Snapshot(listings, scanner.disposable, guarded + unread, unread, repositories)
@@ -235,13 +244,18 @@ class Capture:
                 return self._objects.add_file(file, status.st_size, compress), status.st_ctime_ns + tick < now
         return "", True
 
-    def _store_listing(self, folder: Folder) -> str:
+    def _store_listing(self, folder: Folder, cache: Cache, latest: Cache) -> str:
+        """Return the id of the folder's listing, and note the folder in `latest`."""
         if not folder.is_read:
             return f"{UNKEPT}{folder.stamp}"
-        listing = {file[0]: (file[1], blob) for file, blob in zip(folder.files, folder.blobs, strict=True)}
-        for child in folder.folders:
-            listing[child.location.rpartition(b"/")[2]] = (child.mode, self._store_listing(child))
-        return self._objects.add(msgspec.msgpack.encode(listing))
+        found = folder.files, folder.blobs, folder.free
+        inner = {each.name: (each.mode, self._store_listing(each, cache, latest)) for each in folder.folders}
+        known_inner, id = cache.listings.get(folder.location, (None, ""))
+        if inner != known_inner or found != cache.folders.get(folder.location):
+            files = {file[0]: (file[1], blob) for file, blob in zip(folder.files, folder.blobs, strict=True)}
+            id = self._objects.add(msgspec.msgpack.encode(files | inner))
+        latest.folders[folder.location], latest.listings[folder.location] = found, (inner, id)
+        return id
 
 
 def choose_guarded(sizes: dict[str, int], room: int, roots: Sequence[str]) -> list[str]:
@@ -272,9 +286,11 @@ def choose_guarded(sizes: dict[str, int], room: int, roots: Sequence[str]) -> li
 
 
 def _recall(folder: Folder, cache: Cache) -> None:
+    """Fill in what the cache knows of the files that have not changed."""
     files, blobs, free = cache.folders.get(folder.location, ([], [], []))
     if files == folder.files:
-        folder.blobs, folder.free = list(blobs), list(free)
+        # With the cache's own tuples, later comparisons with it are by identity.
+        folder.files, folder.blobs, folder.free = list(files), list(blobs), list(free)
         return
     known = {file: index for index, file in enumerate(files)}
     folder.blobs = [blobs[known[file]] if file in known else "" for file in folder.files]

@@ -80,13 +80,13 @@ def change_times(top: Path, leaving_out: Collection[str] = ()) -> Iterator[int]:
             with contextlib.suppress(OSError), os.scandir(folder) as entries:
                 own = os.lstat(folder).st_ctime_ns
                 for entry in entries:
-                    stamp = entry.stat(follow_symlinks=False).st_ctime_ns
                     if entry.name in leaving_out:
-                        own = 0 if stamp >= own else own
+                        if entry.stat(follow_symlinks=False).st_ctime_ns >= own:
+                            own = 0  # making it may be all that changed the folder
                     elif entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
                     else:
-                        yield stamp
+                        yield entry.stat(follow_symlinks=False).st_ctime_ns
                 yield own
 
     return itertools.islice(walk([str(top)]), PROBED_ENTRIES)

@@ -177,11 +177,9 @@ def _watch(root: Path, capture: Capture) -> Watch:
     folders = list(itertools.islice(small, WATCHED))
     names = {
         folder.path: {os.fsdecode(file[0]) for file in folder.files}
-        | {child.path.rpartition("/")[2] for child in folder.folders}
+        | {os.fsdecode(child.name) for child in folder.folders}
         for folder in folders
     }
     near = (folder.path_of(file[0]) for folder in folders for file in folder.files)
-    recent = (
-        folder.path_of(folder.files[index][0]) for folder, index in capture.copied if not folder.repository
-    )
+    recent = (folder.path_at(index) for folder, index in capture.copied if not folder.repository)
     return Watch(root, names, {*itertools.islice(recent, WATCHED // 2), *itertools.islice(near, WATCHED)})

@@ -40,6 +40,10 @@ class Folder(Struct):
     """Whether git holds each file, so that it takes no room."""
 
     @property
+    def name(self) -> bytes:
+        return self.location.rpartition(b"/")[2]
+
+    @property
     def holds_objects(self) -> bool:
         if self.repository is None:
             return False
@@ -134,23 +138,19 @@ class Scanner:
 def _list_files(folder: Folder, names: set[bytes]) -> list[Folder]:
     """Fill in the folder's files, and return the folders in it."""
     children, files, holds_objects = [], folder.files, folder.holds_objects
-    descriptor = os.open(folder.location, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        for name in sorted(names):
-            try:
-                status = os.lstat(name, dir_fd=descriptor)
-            except FileNotFoundError:
-                continue
-            mode = status.st_mode
-            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
-                stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
-                files.append((name, mode, status.st_size, stamp))
-            elif stat.S_ISDIR(mode):
-                location = folder.location.rstrip(b"/") + b"/" + name
-                child = Folder(folder.path_of(name), location, mode, status.st_mtime_ns)
-                child.work_tree, child.repository = folder.work_tree, folder.repository
-                children.append(child)
-    finally:
-        os.close(descriptor)
+    inside = folder.location.rstrip(b"/") + b"/"
+    for name in sorted(names):
+        try:
+            status = os.lstat(inside + name)
+        except FileNotFoundError:
+            continue
+        mode = status.st_mode
+        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
+            stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
+            files.append((name, mode, status.st_size, stamp))
+        elif stat.S_ISDIR(mode):
+            child = Folder(folder.path_of(name), inside + name, mode, status.st_mtime_ns)
+            child.work_tree, child.repository = folder.work_tree, folder.repository
+            children.append(child)
     return children

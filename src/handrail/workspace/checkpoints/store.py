@@ -59,7 +59,7 @@ class Store:
         others = resolved([*settings.add_dirs, *(git_folders(repository) if repository else ())])
         outside = [each for each in others if not within(each, [root, *set(others) - {each}])]
         originals = settings.copy.originals if settings.copy else ()  # an added folder may hold them
-        stores = (settings.user_home / name for name in KEY_STORES)
+        stores = map(settings.user_home.joinpath, KEY_STORES)
         skipped = resolved([settings.home, settings.config_dir, *stores, *originals])
         layered = settings.copy.layered if settings.copy else ()
         return Scope(root, outside, skipped, settings.checkpoint_limit, layered)
@@ -212,7 +212,7 @@ class Store:
     def _sweep(self, timeline: Timeline) -> int:
         """Delete what no checkpoint needs, and return the size of the rest."""
         trees, listings = Trees(self.objects), set[str]()
-        live = {blob for _, blobs, _ in Cache.load(self.objects).folders.values() for blob in blobs}
+        live = Cache.load(self.objects).ids
         for record in map(self.record, timeline.kept):
             for snapshot in filter(None, (record.before, record.after)):
                 trees.mark(snapshot, live, listings)
