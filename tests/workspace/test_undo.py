@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from handrail import HandrailError, Notice
+from handrail import Compacted, HandrailError, Notice
 from handrail.conversation.resuming import LATEST
 from handrail.core.reports import Remainder
 from handrail.text.lines import joined
@@ -356,10 +356,17 @@ async def test_changed_files_are_pinned_in_mid_turn_and_after_resuming(project, 
     def pinned(agent):
         return str([hook.pinned_notes() for hook in agent.tools.hooks])
 
-    agent = talk(calls("bash", command="mkdir a; touch a/made.py"), lambda _: says(pinned(agent)))
-    result = (await run_turn(agent))[-1]
+    def compact(messages):
+        pins.append(pinned(agent))
+        for hook in agent.tools.hooks:
+            hook.observe(Compacted(tuple(messages), 2, 1))
+        return calls("read", path="written.py")
 
+    pins, write = [], calls("write", path="written.py", content="x")
+    agent = talk(write, calls("bash", command="mkdir a; touch a/made.py"), compact)
+    await run_turn(agent)
     await agent.aclose()
 
-    assert "a/made.py" in result.answer
+    assert "conversation: written.py'" in pins[0]  # a snapshot there would block the event loop
+    assert "Files changed in this conversation: written.py, a/made.py" in agent.llm.notes
     assert "a/made.py" in pinned(talk(resume=LATEST))

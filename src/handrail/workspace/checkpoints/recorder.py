@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from handrail.core.access import Write
 from handrail.core.blocking import uninterrupted
 from handrail.core.errors import ToolError
-from handrail.core.events import Event, Notice, TurnResult
+from handrail.core.events import Compacted, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
 from handrail.core.language import tr, tr_both
 from handrail.core.messages import ToolResult
@@ -79,7 +79,8 @@ class Recorder(Hook):
         self._recording: Recording | None = None
         self._failure = ""
         self._heartbeat: asyncio.TimerHandle | None = None
-        self._writes = self._depth = self._job_count = self._since = 0
+        self._was_compacted = self._has_written = False
+        self._depth = self._job_count = self._since = 0
 
     async def sofar(self, is_stale: bool) -> "Sofar | None":
         """The turn's files up to now. None if it has no checkpoint, as before its first call that may write."""
@@ -101,17 +102,26 @@ class Recorder(Hook):
     def observe(self, event: Event) -> None:
         if isinstance(event, TurnResult):
             self._changed |= dict.fromkeys(event.changed_files)
+        elif isinstance(event, Compacted):
+            self._was_compacted = True
 
     def restore(self, events: Sequence[Event]) -> None:
         self._changed = {}
         for event in events:
             self.observe(event)
 
+    async def before_step(self, turn: Turn) -> Sequence[str]:
+        """After a compaction in mid-turn, add the files that only a snapshot can find."""
+        was_compacted, self._was_compacted = self._was_compacted, False
+        if not (was_compacted and (files := await self.sofar(is_stale=False))):
+            return ()
+        paths = [encodable(each.path) for each in files.changes if not (each.by_user or each.is_folder)]
+        if self._changed.keys() >= set(paths):
+            return ()
+        self._changed |= dict.fromkeys(paths)
+        return self.pinned_notes()
+
     def pinned_notes(self) -> Sequence[str]:
-        if self._recording:
-            with contextlib.suppress(*FAILURES):
-                files = (change for change in self._recording.changes() if not change.is_folder)
-                self._changed |= dict.fromkeys(encodable(change.path) for change in files)
         paths = list(self._changed)
         if len(paths) > PINNED_PATHS:
             paths = [*paths[-PINNED_PATHS:], f"and {len(paths) - PINNED_PATHS} more"]
@@ -120,6 +130,8 @@ class Recorder(Hook):
     async def before_call(self, invocation: Invocation) -> None:
         if not may_write(invocation):
             return
+        if is_command(invocation):
+            self._jobs.prepare()  # it gets ready while the snapshot is taken
         await self._open(invocation.turn)
         if self._failure:
             await self._gate.losses.require_without_checkpoint(invocation, self._failure)
@@ -167,7 +179,7 @@ class Recorder(Hook):
                 self._heartbeat.cancel()
             if self._recording:
                 return await self._finish(turn, result, self._recording)
-            if self._writes and (self._enabled or self._store.folder.exists()):
+            if self._has_written and (self._enabled or self._store.folder.exists()):
                 self._store.note_missed(self._new_record(turn))
             return result
         finally:
@@ -270,7 +282,7 @@ class Recorder(Hook):
             )
 
     def _start(self, is_command: bool) -> None:
-        self._writes += 1
+        self._has_written = True
         self._depth += 1
         if self._recording and self._depth == 1:
             self._job_count, self._since = len(self._jobs.all()), self._recording.log.now()

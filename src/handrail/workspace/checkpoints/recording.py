@@ -82,8 +82,8 @@ class Recording:
 
     def claim_for_new_job(self, since: int) -> None:
         """Find, in all of the workspace, the files that the call which has just left a job was writing."""
-        paths = [change.path for change in self.changes() if stamp_at(self._root, change.path) >= since]
-        self._claim(paths, has_jobs=True)
+        paths = (change.path for change in self.sofar(is_stale=False).changes if not change.by_user)
+        self._claim([path for path in paths if stamp_at(self._root, path) >= since], has_jobs=True)
 
     def save_original(self, file: Path) -> None:
         """Keep a file that a file tool is about to change, wherever it is."""
@@ -117,10 +117,6 @@ class Recording:
             self.record.remainders += new
             with contextlib.suppress(OSError):
                 self._store.save(self.record)
-
-    def changes(self) -> list[Change]:
-        """The turn's own changes so far."""
-        return [change for change in self.sofar(is_stale=False).changes if not change.by_user]
 
     def sofar(self, is_stale: bool) -> Sofar:
         """It is worked out again after a call, or if it may be stale."""

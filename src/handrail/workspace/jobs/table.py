@@ -122,6 +122,10 @@ class Jobs(Hook):
             self._release_controls()
         return job
 
+    def prepare(self) -> None:
+        """Start the keeper now, so that the first command need not wait for it."""
+        self._launcher.keeper.connect()
+
     def can_layer(self, place: Path) -> bool:
         """Whether commands can get a writable view of a folder, with their writes kept in `place`."""
         return self._launcher.can_layer(place)
