@@ -23,6 +23,13 @@ async def test_chinese_is_read_and_found_however_it_was_saved(project, call, enc
     assert (await call("grep", pattern="迁移")).output == "a.py:1:# 数据库迁移"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32-le"])
+async def test_a_wide_encoding_with_no_mark_is_read_once_it_is_named(project, call, encoding):
+    project.write("a.txt", "café\n".encode(encoding))
+
+    assert (await call("read", path="a.txt", encoding=encoding)).output.startswith("1\tcafé")
+
+
 async def test_the_end_of_a_huge_log_is_read_without_the_rest(project, call):
     with project.write("huge.log", "start\n" * 2000).open("r+b") as file:
         file.seek(50 << 30)  # sparse, and far more than could be read in the test's time

@@ -4,6 +4,7 @@ from handrail.conversation.resuming import LATEST
 from handrail.text.lines import joined
 from handrail.text.receipt import receipt
 from handrail.workspace.checks.finding import find_check
+from handrail.workspace.textfile import start_of
 from support.fakes import ScriptedUser, calls, run_turn, says
 
 
@@ -74,6 +75,12 @@ def test_the_obvious_check_is_found(project, files, check):
         project.write(name, content)
 
     assert find_check(project.dir) == check
+
+
+def test_a_manifest_that_cannot_be_read_is_passed_over(project):
+    (project.dir / "package.json").symlink_to("x" * 300)  # even root cannot follow it
+
+    assert start_of(project.dir / "package.json") is None
 
 
 async def test_the_obvious_check_is_named_when_alone_and_offered_once_to_a_user(project, talk):

@@ -17,8 +17,9 @@ def unified_diff(name: str, before: str, after: str) -> str:
     import difflib
 
     # Only the part that differs is compared, since comparing can take quadratic time.
-    start, opening = _opening(before, _same_at_start(before, after))
-    kept, closing = _closing(before, _same_at_end(before, after))
+    same = _same_at_start(before, after)
+    start, opening = _opening(before, same)
+    kept, closing = _closing(before, _same_at_end(before, after, min(len(before), len(after)) - same))
     old, new = (_lines(opening + text[start : len(text) - kept] + closing) for text in (before, after))
     if min(len(old), len(new)) > MAX_COMPARED_LINES:
         lines = [
@@ -45,9 +46,8 @@ def _same_at_start(first: str, second: str) -> int:
     return min(at + shared_start(first[at : at + _BLOCK], second[at : at + _BLOCK]), len(first))
 
 
-def _same_at_end(first: str, second: str) -> int:
-    """How many characters the two end with alike, short of those that they start with alike."""
-    most = min(len(first), len(second)) - _same_at_start(first, second)
+def _same_at_end(first: str, second: str, most: int) -> int:
+    """How many characters the two end with alike, up to `most`."""
     for at in range(0, most, _BLOCK):
         ends = [text[len(text) - min(at + _BLOCK, most) : len(text) - at] for text in (first, second)]
         if ends[0] != ends[1]:

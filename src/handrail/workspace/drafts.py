@@ -199,7 +199,7 @@ class Drafts:
             )
 
     def _require_known_encoding(self, file: TextFile, quoted: str, written: str) -> None:
-        """A guess is confirmed by text that the model quoted and that was found."""
+        """Refuse text other than ASCII in a guessed encoding, unless what the model quoted confirms the guess."""
         if file.is_guess and quoted.isascii() and not written.isascii():
             raise ToolError(
                 tr_both("Not changed, since the new text is not ASCII.{doubt}", doubt=_doubt(file))

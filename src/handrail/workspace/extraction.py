@@ -89,7 +89,7 @@ def _word(path: Path) -> Iterator[str]:
 
 
 def _excel(path: Path) -> Iterator[str]:
-    """A formula shows its last result, or itself if it was never calculated."""
+    """Yield the rows. A formula shows its last result, or itself if it was never calculated."""
     import openpyxl
 
     results, formulas = (

@@ -162,7 +162,7 @@ def _places(text: str, found: Sequence[Splice]) -> str:
 
 
 def _exactly(text: str, old: str, new: str) -> Iterator[Splice]:
-    """Any line end matches any other, since the model cannot see them."""
+    """Match exactly, but let any line end match any other, since the model cannot see them."""
     pattern = re.compile(_ANY_LINE_END.join(map(re.escape, LINE_END.split(old))))
     position = 0
     while found := pattern.search(text, position):
@@ -171,7 +171,7 @@ def _exactly(text: str, old: str, new: str) -> Iterator[Splice]:
 
 
 def _without_added_spaces(text: str, old: str, new: str) -> Iterator[Splice]:
-    """Qwen puts spaces between Chinese and Latin text, in what it quotes and in what it writes."""
+    """Match without the spaces that Qwen puts between Chinese and Latin text, and write none either."""
     if old.isascii() or not re.search(_BETWEEN_SCRIPTS, old):
         return
     lines = (" ?".join(map(re.escape, re.split(_BETWEEN_SCRIPTS, line))) for line in LINE_END.split(old))
@@ -251,7 +251,7 @@ def _apart(found: list[Splice]) -> Iterator[Splice]:
 
 
 def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
-    """Deal with a match that leaves part of its line's indentation before it."""
+    """Refuse a match that starts in mid-indent, if its new lines would leave their block."""
     start, end, new = splice
     line = re.split(r"[\r\n]", text[max(start - 200, 0) : start])[-1]
     if not line or line.strip(" \t") or old[0] in "\r\n":
@@ -280,7 +280,7 @@ def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
 
 
 def _fitted(text: str, splice: Splice, old: str, new: str) -> Iterator[Splice]:
-    """Lines that stay keep their own bytes, and new lines end as the nearest real one does."""
+    """Narrow a splice to the lines that change, and end new lines as the nearest real one does."""
     import difflib
 
     before, after = _LINE.findall(text[splice.start : splice.end]), _LINE.findall(splice.text)

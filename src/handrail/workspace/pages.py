@@ -39,8 +39,7 @@ def read_page(
         return _page_of_text(extract_text(path), offset, limit, budget)
     with path.open("rb") as file:
         size, opening = os.fstat(file.fileno()).st_size, file.read(8000)
-        is_wide = encoding.startswith("utf-16")
-        if (is_binary(opening) and not is_wide) or (size > MAX_BYTES and opening.startswith(WIDE_MARKS)):
+        if is_binary(opening, encoding) or (size > MAX_BYTES and opening.startswith(WIDE_MARKS)):
             raise ToolError(
                 tr_both("It is a binary file of {size:,} bytes. Inspect it with a command.", size=size)
             )
@@ -86,7 +85,7 @@ def _page(
     encodings: Sequence[str],
 ) -> Page:
     offset = offset or 1
-    file.seek(_start_from_end(file, size, -offset) if offset < 0 else _start_of(file, offset))
+    file.seek(_start_from_end(file, size, -offset) if offset < 0 else _start_of_line(file, offset))
     longest = max(budget, LONGEST_LINE) if limit == 1 else LONGEST_LINE
     lines: list[bytes] = []
     clipped = set()
@@ -119,7 +118,7 @@ def _skip_line(file: BinaryIO) -> int:
     return skipped
 
 
-def _start_of(file: BinaryIO, line: int) -> int:
+def _start_of_line(file: BinaryIO, line: int) -> int:
     position, ends = file.seek(0), line - 1
     while ends and (block := file.read(BLOCK)):
         if (count := block.count(b"\n")) >= ends:

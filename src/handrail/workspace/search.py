@@ -188,7 +188,7 @@ def loosely(glob: str) -> str:
 
 
 def _linked_folders(top: Path, skipped: set[Path]) -> Iterator[Path]:
-    """ripgrep passes these over without a word."""
+    """The links to folders, which ripgrep passes over without a word."""
     for folder, names, _ in os.walk(top):
         names[:] = [name for name in names if name != ".git" and Path(folder, name) not in skipped]
         yield from (path for name in names if (path := Path(folder, name)).is_symlink())

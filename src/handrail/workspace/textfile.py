@@ -11,13 +11,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.core.decoding import MAX_STRAY_BYTES, declared_encoding, encoding_of
+from handrail.core.decoding import MAX_STRAY_BYTES, declared_encoding, decode, encoding_of
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
 
 MAX_BYTES = 20_000_000
 LINE_END = re.compile(r"\r\n|\n|\r")
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+WIDE_ENCODINGS = ("utf-16", "utf-32")
+MAX_START_BYTES = 2_000_000
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
 DEPENDENCY_FOLDERS = {"node_modules", "site-packages", ".venv", "venv", ".pixi", ".conda", ".pnpm-store"}
 """Package managers fill these with hard links to a store that other projects share."""
@@ -36,8 +38,8 @@ def line_number(text: str, position: int) -> int:
     return text.count("\n", 0, position) + text.count("\r", 0, position) - text.count("\r\n", 0, position) + 1
 
 
-def is_binary(data: bytes) -> bool:
-    return b"\0" in data[:8000] and not data.startswith(WIDE_MARKS)
+def is_binary(data: bytes, encoding: str = "") -> bool:
+    return b"\0" in data[:8000] and not (data.startswith(WIDE_MARKS) or encoding.startswith(WIDE_ENCODINGS))
 
 
 def known_encoding(name: str) -> str:
@@ -54,7 +56,7 @@ def known_encoding(name: str) -> str:
 class TextFile:
     def __init__(self, data: bytes, encodings: Sequence[str] = (), encoding: str = "") -> None:
         """`encoding` overrules the guess, though not a BOM. `encodings` are the user's preference."""
-        if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
+        if is_binary(data, encoding):
             raise ToolError(tr_both("It is a binary file, not text."))
         self.data = data
         self._encodings = encodings
@@ -63,9 +65,7 @@ class TextFile:
         else:
             self.encoding, self.is_guess = encoding_of(data, encodings)
         self._is_named = bool(encoding)
-        self._errors = (
-            "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-        )
+        self._errors = "surrogatepass" if self.encoding.startswith(WIDE_ENCODINGS) else "surrogateescape"
         try:
             text = data.decode(self.encoding, self._errors)
         except UnicodeError:
@@ -122,12 +122,12 @@ class TextFile:
         return bool(declared) and not self._bom and self.data.decode(declared, "replace") != self.text
 
     def _successor(self, data: bytes, encoding: str) -> "TextFile":
-        if is_binary(data) and not encoding.startswith(("utf-16", "utf-32")):
+        if is_binary(data, encoding):
             raise ToolError(tr_both("The new text holds a NUL character, which would make it a binary file."))
         return TextFile(data, self._encodings, "" if data.isascii() and b"\0" not in data else encoding)
 
     def _encoding_for(self, text: str) -> str:
-        """An ASCII file reads the same in most encodings, so what it declares matters only now."""
+        """The encoding to write `text` in. For an ASCII file, that is the one that it declares."""
         if self._is_named or text.isascii() or not self.data.isascii():
             return self.encoding
         return declared_encoding(self.text) or self.encoding
@@ -163,6 +163,15 @@ def load(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def start_of(path: Path) -> str | None:
+    """The text of a file's first megabytes. None if it is no regular file, or cannot be read."""
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return decode(file.read(MAX_START_BYTES)).text
+    return None
+
+
 def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     """Replace a file so that a full disk leaves the old one whole, as does a kill unless it has hard links.
 
@@ -192,7 +201,7 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
 
 
 def _write_in_place(path: Path, data: bytes, old_size: int) -> None:
-    """The file grows first, so that a full disk is met before any old byte is lost."""
+    """Overwrite the file. It grows first, so that a full disk is met before any old byte is lost."""
     try:
         with path.open("ab") as file:
             file.write(data[old_size:])

@@ -21,7 +21,7 @@ Pair = tuple[str, str]
 
 
 class Compared(NamedTuple):
-    """`hunks` is a unified diff with no header, and `notes` say what its lines cannot show."""
+    """One change. `hunks` is a unified diff with no header, and `notes` say what its lines cannot show."""
 
     notes: list[str]
     hunks: str
@@ -41,7 +41,7 @@ def count_lines(objects: Objects, changes: Sequence[Change]) -> None:
 
 
 def compare(objects: Objects, changes: Sequence[Change], encodings: Sequence[str]) -> list[Compared]:
-    """Where the encoding or the line ends differ, the texts are compared, so that only real changes show."""
+    """Diff each change: its bytes or, where the encoding or line ends differ, its texts."""
     all_sides = [read_sides(objects, change, encodings) for change in changes]
     pairs = [_pair(objects, change, sides) for change, sides in zip(changes, all_sides, strict=True)]
     pieces = re.split(rb"(?m)^diff --git a/(\d+) .*$", _diff_tree(objects, pairs, "-p", "--text"))

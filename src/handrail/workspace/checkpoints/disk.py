@@ -22,7 +22,7 @@ ENDING_SIGNALS = {signal.SIGTERM, signal.SIGHUP}
 
 
 class Disk:
-    """It remembers the folders that it has listed, so it is made for one job."""
+    """The workspace's paths, one at a time. It remembers the folders that it has listed, so it is for one job."""
 
     def __init__(self, root: Path, objects: Objects, limit: int) -> None:
         self._root = root

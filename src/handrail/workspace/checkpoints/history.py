@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from handrail.core.errors import HandrailError
@@ -11,6 +11,7 @@ from handrail.core.language import tr, tr_later
 from handrail.core.reports import CheckpointInfo, FileChange, Remainder, Restored
 from handrail.core.text import encodable
 from handrail.settings.table import Settings
+from handrail.text.lines import listed
 from handrail.text.undo import in_worktree
 from handrail.workspace.checkpoints import diffs
 from handrail.workspace.checkpoints.records import Record, Timeline
@@ -50,7 +51,6 @@ class Checkpoints:
 
     def __init__(self, settings: Settings) -> None:
         self._store = Store(settings)
-        self._root = settings.workdir
         self._encodings = settings.encodings
         self._worktree = settings.worktree
 
@@ -102,7 +102,7 @@ class Checkpoints:
     def restore(self, id: str, paths: Sequence[str] = ()) -> Restored:
         """Put back the given paths as a checkpoint has them, or all that was changed after it. It removes nothing."""
         if not self._store.folder.exists():
-            self._named(Timeline(), id)
+            self._named(Timeline(), id)  # raises, before taking the lock would make a store
         with _explained(tr(CUT_SHORT["restore"])), self._store.locked() as timeline, self._store.objects:
             record = self._named(timeline, id)
             replacement = Replacement(self._store, Record(record.title, kind="restore"))
@@ -190,12 +190,14 @@ class Checkpoints:
         return self._store.record(found[0])
 
     def _held(self, record: Record, given: Sequence[str]) -> dict[str, Version]:
+        """The checkpoint's versions of the given paths, or else of all that was changed after it."""
         whole = (change for each in record.repositories if each.whole for change in each.changes)
         changed = {each.path: each.before for each in (*record.own_changes, *whole) if each.before}
+        root = self._store.root
         held = {} if given else changed
         for name in given:
-            file = os.path.normpath(self._root / os.path.expanduser(name))
-            path = file.removeprefix(f"{self._root}/") if file != str(self._root) else ""
+            file = os.path.normpath(root / os.path.expanduser(name))
+            path = file.removeprefix(f"{root}/") if file != str(root) else ""
             found = {each: changed[each] for each in changed if not path or enclosing(each, [path])}
             versions = Trees(self._store.objects).versions(record.before, path)
             found |= {each: version for each, version in versions.items() if version.is_kept}
@@ -218,15 +220,11 @@ def _info(record: Record, timeline: Timeline) -> CheckpointInfo:
 def _raise_failure(replacement: Replacement, what: str, worktree: str) -> None:
     if not replacement.failed:
         return
-    path, error = next(iter(replacement.failed.items()))
-    paths = encodable(path)
-    if more := len(replacement.failed) - 1:
-        paths = tr("{listed} and {count} more", listed=paths, count=more)
     text = tr(
         "{problem} at {paths}: {reason}. Run it again once that is mended.",
         problem=tr(CUT_SHORT[what]),
-        paths=paths,
-        reason=error.strerror,
+        paths=listed(_shown(replacement.failed), 1),
+        reason=next(iter(replacement.failed.values())).strerror,
     )
     if replacement.has_replaced:
         text += tr(
@@ -250,5 +248,5 @@ def _explained(problem: str) -> Iterator[None]:
         ) from None
 
 
-def _shown(paths: Sequence[str]) -> tuple[str, ...]:
+def _shown(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(encodable, paths))

@@ -18,7 +18,7 @@ from handrail.workspace.checkpoints.snapshot import LINK, Change, Version
 
 
 def migrate(folder: Path, timeline: Timeline, objects: Objects, disk: Disk, root: Path) -> None:
-    """Each turn keeps its changes, which are all that undo and redo need. It can be repeated after a kill."""
+    """Convert the store, keeping each turn's changes for undo and redo. It can be repeated after a kill."""
     git = objects.git
     if (git.folder / "objects").exists() and not objects.linked.exists():
         (git.folder / "objects").rename(objects.linked)

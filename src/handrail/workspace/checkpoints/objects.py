@@ -52,7 +52,7 @@ def chunks_of(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 class Objects:
-    """Use it in a `with` block to read content, which starts a git process.
+    """Stores and reads content. Reading starts a git process, which a `with` block ends.
 
     What is added to a copy's store is linked from that of its `original`, where that has it.
     """
@@ -94,7 +94,7 @@ class Objects:
         return id
 
     def add_file(self, file: BinaryIO, size: int, compress: bool = False) -> str:
-        """Raises `EOFError` if the file has shrunk."""
+        """Store `size` bytes of the file. Raises `EOFError` if it has shrunk."""
         if size <= CHUNK:
             return self.add(file.read(size), compress)
         return self._write(chunks_of(file, size), size, compress)
@@ -155,7 +155,7 @@ class Objects:
         return b"".join(self.chunks(id))
 
     def read_small(self, id: str, most: int) -> bytes | None:
-        """None if it has over `most` bytes."""
+        """The content, or None if it has over `most` bytes."""
         data = bytearray()
         for chunk in self.chunks(id):
             data += chunk
@@ -197,7 +197,7 @@ class Objects:
                     (folder / name).unlink()
 
     def _sweep_packs(self, live: Set[str]) -> None:
-        """A pack that the project has dropped may hold the only copy of a file, which is taken out first."""
+        """Delete the packs that the project has dropped, after taking out what only they hold."""
         packs = list(self.linked.glob("pack/*.pack"))
         dropped = [
             pack

@@ -16,7 +16,7 @@ from handrail.core.blocking import uninterrupted
 from handrail.core.errors import ToolError
 from handrail.core.events import Compacted, Event, Notice, TurnResult
 from handrail.core.hooks import Hook
-from handrail.core.language import tr, tr_both
+from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Effect, Invocation
@@ -39,11 +39,12 @@ PINNED_PATHS = 60
 RECALLED_TURNS = 30
 WORK_THROUGH_JOBS = ("process", "browser")
 """Tools that write only by way of a job, which the sandbox already confines."""
+NO_CHECKPOINT = tr_later("This turn cannot be undone: no checkpoint was taken ({failure}).")
 FAILURES = (CheckpointError, OSError, EOFError)
 
 
 class Recorder(Hook):
-    """`conversation` gives the conversation's id, and `is_scratch` tells its temporary files."""
+    """Checkpoints each turn. `conversation` gives the conversation's id, and `is_scratch` tells its temporary files."""
 
     def __init__(
         self,
@@ -189,7 +190,7 @@ class Recorder(Hook):
             self._reset()
 
     async def aclose(self) -> None:
-        """The jobs have stopped, so whatever is written from now on is not theirs."""
+        """End the jobs' claim to their files: they have stopped, so later writes are not theirs."""
         with contextlib.suppress(*FAILURES):
             if self._last_with_jobs and not self._has_jobs and (lock := self._store.try_lock()):
                 with lock:
@@ -271,15 +272,7 @@ class Recorder(Hook):
         except FAILURES as error:
             self._failure = str(error)
         if self._failure and not stopping.is_set():
-            turn.emit(
-                Notice(
-                    tr(
-                        "This turn cannot be undone: no checkpoint was taken ({failure}).",
-                        failure=self._failure,
-                    ),
-                    "warning",
-                )
-            )
+            turn.emit(Notice(tr(NO_CHECKPOINT, failure=self._failure), "warning"))
 
     def _start(self, is_command: bool) -> None:
         self._has_written = True

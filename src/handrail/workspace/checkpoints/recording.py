@@ -26,7 +26,7 @@ JOB_LEASE = 10 * SECOND
 
 
 class Sofar(NamedTuple):
-    """A turn that is still open. `changes` has the user's too."""
+    """The files of a turn that is still open. `changes` has the user's too."""
 
     before: Snapshot
     after: Snapshot
@@ -35,13 +35,13 @@ class Sofar(NamedTuple):
 
 
 class Recording:
-    """Made with the store's lock held, which takes the first snapshot. Its methods block."""
+    """An open turn. Making one takes the first snapshot, and needs the store's lock. Its methods block."""
 
     def __init__(self, store: Store, record: Record, progress: Progress) -> None:
         self.record = record
         self._store = store
         self._scope = store.scope
-        self._root = self._scope.workspace
+        self._root = store.root
         self._timeline = store.recover()
         self._measure: Measure | None = None
         self._found: dict[str, Version | None] = {}
@@ -119,7 +119,7 @@ class Recording:
                 self._store.save(self.record)
 
     def sofar(self, is_stale: bool) -> Sofar:
-        """It is worked out again after a call, or if it may be stale."""
+        """The files up to now. They are listed again only after a call, or if they may be stale."""
         if self._measure is None or is_stale:
             self._measure = self._measured()
         return Sofar(self.record.before, self._measure.after, self._measure.changes, self.record.began)

@@ -23,7 +23,7 @@ class Replacement:
         self.left: list[str] = []
         self.failed: dict[str, OSError] = {}
         self._store = store
-        self._root = store.scope.workspace
+        self._root = store.root
         self._disk = store.disk()
         self._repositories: set[str] = set()
 
@@ -74,9 +74,7 @@ class Replacement:
                 continue
             if error.errno not in IN_THE_WAY:
                 self.failed[change.path] = error
-            elif (
-                not change.is_folder or change.after
-            ):  # a new folder that the user has put files in just stays
+            elif change.after or not change.is_folder:  # a new folder with the user's files in it just stays
                 self.left.append(change.path)
         self.kept.changes = [change for change in self.kept.changes if change.path not in errors]
 
@@ -102,10 +100,8 @@ class Replacement:
 
     def _move(self, record: Record, change: Change, direction: Direction, force: bool) -> None:
         origin, goal = _ends(change, direction)
-        if goal and not goal.is_kept:
-            self.left.append(change.path)
-            return
-        if not force and not self._is_as_left(record, change, direction):
+        can_be_had = goal is None or goal.is_kept
+        if not (can_be_had and (force or self._is_as_left(record, change, direction))):
             self.left.append(change.path)
             return
         there = self.want(change.path, goal, origin)
@@ -154,7 +150,7 @@ class Replacement:
             self.want(path, version)
 
     def _remove_emptied_folders(self) -> None:
-        """Format 1 did not record folders, so those of removed files go if nothing else is in them."""
+        """Plan to remove the folders of removed files, if that empties them. Format 1 recorded no folders."""
         removed = [change.path for change in self.kept.changes if change.after is None]
         needed = {each for change in self.kept.changes if change.after for each in lineage(change.path)}
         for folder in {each for path in removed for each in lineage(os.path.dirname(path))} - needed:
@@ -171,7 +167,7 @@ def _ends(change: Change, direction: Direction) -> tuple[Version | None, Version
 
 
 def _is_half_done(change: Change, there: Version | None) -> bool:
-    """A file and a folder cannot swap places in one step, so a kill can leave neither."""
+    """Whether a kill came between the two steps in which a file and a folder swap places."""
     return there is None and bool(
         change.before and change.after and change.before.is_folder != change.after.is_folder
     )

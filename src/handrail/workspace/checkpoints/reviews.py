@@ -24,7 +24,7 @@ from handrail.workspace.checkpoints.store import Store
 
 
 class ChangedFile(Struct, frozen=True):
-    """`version` names both sides, so that an action cannot reach a change other than the one that was read."""
+    """A file in a review. `version` names both sides, so that an action reaches only the change that was read."""
 
     path: str
     kind: str
@@ -36,7 +36,7 @@ class ChangedFile(Struct, frozen=True):
 
 
 class FileReview(NamedTuple):
-    """`taken_back` has the numbers of the hunks that the file no longer holds."""
+    """One file's diff. `taken_back` has the numbers of the hunks that the file no longer holds."""
 
     notes: list[str]
     hunks: list[Hunk]
@@ -168,7 +168,7 @@ class Review:
         return "-".join(f"{each.blob}.{each.mode}" if each else "" for each in (change.before, change.after))
 
     def _find(self, path: str, version: str) -> Change | None:
-        """None for a git folder, which is listed as one change."""
+        """The change that was listed so. None for a git folder, which stands for many."""
         if not any((each.path, each.version) == (path, version) for each in self.files):
             raise HandrailError(tr("The changes of {path} are no longer the ones shown.", path=path))
         return self._changes.get(path)
@@ -189,7 +189,7 @@ def _renames(store: Store, changes: Sequence[Change]) -> dict[str, Change]:
 
 
 def _with_local_mode(change: Change) -> Change:
-    """Of a file's mode, git knows only whether it can be run."""
+    """Give the earlier side the file's own mode, of which git knows only whether it can be run."""
     before, after = change.before, change.after
     if before and after and LINK not in (before.mode, after.mode) and not (before.mode ^ after.mode) & 0o100:
         return replace(change, before=Version(before.blob, after.mode))

@@ -67,7 +67,7 @@ class Folder(Struct):
 
 
 class Scanner:
-    """`decide(folder, evidence)` says whether a folder is disposable, given whether it looks so."""
+    """Lists trees. `decide(folder, evidence)` says whether a folder is disposable, given whether it looks so."""
 
     def __init__(
         self,

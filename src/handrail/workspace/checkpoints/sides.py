@@ -8,7 +8,7 @@ from handrail.core.decoding import PREFERRED, encoding_of
 from handrail.core.language import tr
 from handrail.workspace.checkpoints.objects import Objects, is_linked
 from handrail.workspace.checkpoints.snapshot import LINK, Change, Version
-from handrail.workspace.textfile import MAX_BYTES, is_binary
+from handrail.workspace.textfile import MAX_BYTES, WIDE_ENCODINGS, is_binary
 
 
 class Side(NamedTuple):
@@ -33,7 +33,7 @@ class Side(NamedTuple):
 
 
 class Sides(NamedTuple):
-    """A side on which the file does not exist is empty."""
+    """A file's content before and after a change. A side on which it does not exist is empty."""
 
     old: Side
     new: Side
@@ -53,7 +53,7 @@ class Sides(NamedTuple):
     @property
     def is_bytewise(self) -> bool:
         """Whether comparing the bytes shows just the lines whose text has changed."""
-        is_wide = any(side.encoding.startswith(("utf-16", "utf-32")) for side in self)
+        is_wide = any(side.encoding.startswith(WIDE_ENCODINGS) for side in self)
         return self.is_text and not (is_wide or self.is_recoded or self.has_other_line_ends)
 
 
@@ -63,7 +63,7 @@ def blob_of(version: Version | None) -> str:
 
 
 def read_sides(objects: Objects, change: Change, encodings: Sequence[str]) -> Sides | None:
-    """None if a side is too large. The encoding is told from the whole file, since a hunk is too little."""
+    """Read both sides, unless one is too large. The encoding is told from all of it: a hunk is too little."""
     old, new = (_read(objects, version) for version in (change.before, change.after))
     if old is None or new is None:
         return None
@@ -75,7 +75,7 @@ def read_sides(objects: Objects, change: Change, encodings: Sequence[str]) -> Si
 
 
 def _read_like(side: Side, other: Side, encodings: Sequence[str]) -> Side:
-    """A few characters fit several encodings, so prefer the one that gives those of the other side."""
+    """Choose the encoding in which `side` shares most characters with `other`, since a few fit several."""
     if side.data.isascii():
         return side if b"\0" in other.data else Side(side.data, other.encoding)
     known = {character for character in set(other.text) if not character.isascii()} - {"\ufffd"}

@@ -75,7 +75,7 @@ class Change(Struct, omit_defaults=True):
 
 
 class Snapshot(Struct, frozen=True):
-    """It is empty in a checkpoint of format 1."""
+    """The files at one moment. It is empty in a checkpoint of format 1."""
 
     roots: dict[str, str] = {}
     """The listing of the workspace, under "", and of each writable folder outside it."""

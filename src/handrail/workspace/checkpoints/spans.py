@@ -43,7 +43,7 @@ class Spans:
         return self._git("rev-parse", "--is-inside-work-tree").strip() == b"true"
 
     def default_branch(self) -> str:
-        """Empty in a plain folder."""
+        """The branch that a pull request would go to. Empty in a plain folder."""
         return next((ref for ref in DEFAULT_BRANCHES if self._fork_point(ref)), "")
 
     def since_ref(self, ref: str) -> Span:
@@ -141,11 +141,8 @@ class Spans:
             if not (stat.S_ISREG(mode := int(octal, 8)) or stat.S_ISLNK(mode)):
                 versions[path] = None
             elif filter in (b"unspecified", b"unset"):
-                data = (
-                    self._ask("cat-file", "blob", blob)
-                    if stat.S_ISLNK(mode)
-                    else self._checked_out(path, blob)
-                )
+                is_link = stat.S_ISLNK(mode)
+                data = self._ask("cat-file", "blob", blob) if is_link else self._checked_out(path, blob)
                 versions[path] = Version.of(mode, self._store.objects.add(data))
             else:
                 versions[path] = Version.of(mode, UNKEPT + blob)
@@ -155,12 +152,10 @@ class Spans:
         """The blob with the line ends and encoding that git gives that path, unless the file is kept with LF."""
         from_top = self._prefix + path
         data = self._ask("-c", self._autocrlf, "cat-file", "--filters", f"--path={from_top}", blob)
-        if (
-            b"\r\n" in data
-            and b"w/lf" in self._ask("--literal-pathspecs", "ls-files", "--eol", "--", path).split()[:2]
-        ):
-            return self._ask("cat-file", "blob", blob)
-        return data
+        if b"\r\n" not in data:
+            return data
+        line_ends = self._ask("--literal-pathspecs", "ls-files", "--eol", "--", path).split()[:2]
+        return self._ask("cat-file", "blob", blob) if b"w/lf" in line_ends else data
 
     @functools.cached_property
     def _prefix(self) -> str:
@@ -168,7 +163,7 @@ class Spans:
 
     @functools.cached_property
     def _autocrlf(self) -> str:
-        """It is usually in the user's own git config, which does not count otherwise."""
+        """The user's `core.autocrlf` as an option, since their own git config is not read otherwise."""
         value = user_repo(self._settings, "config", "core.autocrlf", as_user=True).decode().strip()
         return f"core.autocrlf={value or 'false'}"
 

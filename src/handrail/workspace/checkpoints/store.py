@@ -42,9 +42,10 @@ BUSY = tr_later("A turn is still changing this folder. Let it end, or stop it, f
 
 
 class Store:
-    """Making one touches nothing on the disk."""
+    """The records and objects of one workspace. Nothing is made on the disk before it is needed."""
 
     def __init__(self, settings: Settings, cap: int | None = None, max_turns: int = MAX_TURNS) -> None:
+        self.root = settings.workdir
         self.folder = settings.workspace_dir / "checkpoints"
         original = Store(settings.copy.source).objects if settings.copy else None
         self.objects: Objects = Objects(Git(own_program("git", settings), self.folder / "git"), original)
@@ -54,7 +55,7 @@ class Store:
 
     @property
     def scope(self) -> Scope:
-        settings, root = self._settings, self._settings.workdir
+        settings, root = self._settings, self.root
         repository = enclosing_repository(root)
         others = resolved([*settings.add_dirs, *(git_folders(repository) if repository else ())])
         outside = [each for each in others if not within(each, [root, *set(others) - {each}])]
@@ -70,7 +71,7 @@ class Store:
             return Capture(self.objects, self.scope, None, progress).take()
 
     def disk(self) -> Disk:
-        return Disk(self._settings.workdir, self.objects, self._settings.checkpoint_limit)
+        return Disk(self.root, self.objects, self._settings.checkpoint_limit)
 
     def head(self) -> str:
         """The user's branch and commit, in words."""
@@ -112,7 +113,7 @@ class Store:
 
     def recover(self) -> Timeline:
         """With the lock held, finish whatever a kill or a full disk cut short, and return the timeline."""
-        timeline, root = self._timeline(), self._settings.workdir
+        timeline, root = self._timeline(), self.root
         for pattern in (".*", "git/.cache.*", "git/drafts/*"):
             for draft in self.folder.glob(pattern):
                 draft.unlink(missing_ok=True)
@@ -192,7 +193,7 @@ class Store:
         self.save_timeline(timeline)
 
     def _finish_replacing(self, record: Record) -> None:
-        """A killed undo is simply run again. A killed merge is on record as a whole turn, so it is completed."""
+        """Clear up after a killed undo, which can be run again, or complete a killed merge."""
         disk = self.disk()
         disk.remove_drafts(change.path for change in record.changes)
         if record.kind != "turn":
@@ -216,10 +217,8 @@ class Store:
         for record in map(self.record, timeline.kept):
             for snapshot in filter(None, (record.before, record.after)):
                 trees.mark(snapshot, live, listings)
-            for change in (
-                *record.changes,
-                *(change for each in record.repositories for change in each.changes),
-            ):
+            in_git = (change for each in record.repositories for change in each.changes)
+            for change in (*record.changes, *in_git):
                 live.update(version.blob for version in (change.before, change.after) if version)
         self.objects.sweep(live)
         for path in self.folder.glob("*.*"):

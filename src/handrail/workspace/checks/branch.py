@@ -51,7 +51,7 @@ async def prove(
 
 
 async def _run_now(runner: Runner, command: str, now: State) -> Run:
-    """A copy is best, since no checkpoint covers this run. But one at another path may give another result."""
+    """Run the check in a copy, since no checkpoint covers this run, unless a copy would have another path."""
     if runner.copies_stand_in:
         with contextlib.suppress(CannotCompare):
             return await runner.in_copy(command, now, keeps_log=True)

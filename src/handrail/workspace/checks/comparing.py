@@ -34,7 +34,7 @@ def as_check(command: str, run: Run) -> CheckRun:
 
 
 class Comparison:
-    """`check` gains each finding as it is made, so it holds all that is known if a later run fails or is stopped."""
+    """Compares one check. `check` gains each finding at once, in case a later run fails or is stopped."""
 
     def __init__(
         self, runner: Runner, check: CheckRun, now: Run, change: Sorted, may_run: bool, emit: Emit
@@ -53,7 +53,7 @@ class Comparison:
             change.definition = [path for path in change.definition if path not in files]
 
     async def make(self, earlier_gap: Callable[[], Gap | None], is_final: bool = False) -> None:
-        """`earlier_gap` tells why the earlier state cannot be had as it was, if that is so.
+        """Make the runs that can tell something. `earlier_gap` says why the earlier state cannot be had, if so.
 
         Unless this `is_final`, a broken test ends the comparison: the model goes back to work, and outdates the rest.
         """
@@ -135,7 +135,7 @@ class Comparison:
             raise CannotCompare("no_report")
 
     async def _find_rigged(self, earlier_gap: Callable[[], Gap | None]) -> None:
-        """An untouched test that needs the new configuration, and not the new code, passes only by the former."""
+        """Doubt the untouched tests that the new configuration makes pass, even on the earlier code."""
         rewritten = self.check.tests.rewritten if self.check.tests else ()
         untouched = {
             case.name for case in self._now.cases or () if case.file not in ("", *self._change.tests)
@@ -148,7 +148,7 @@ class Comparison:
                 self._note(silenced=rigged, rewritten=tuple(name for name in rewritten if name not in rigged))
 
     async def _find_skipped_by_code(self) -> None:
-        """Code can skip the tests that call it, or end their process. Only the earlier state shows that they ran."""
+        """Find the tests that ran on the earlier state, and that the new code skips or exits from."""
         before = await self._run(self._change.before, says.ON_EARLIER_STATE)
         cases = [case for case in before.cases or () if case.file not in self._change.tests]
         ran = [case.name for case in cases if case.outcome != "skipped"]
@@ -177,7 +177,7 @@ class Comparison:
         )
 
     def _may_silence(self, path: str) -> bool:
-        """A new file that only brings tests leaves the earlier ones as they were."""
+        """Whether the file can affect earlier tests. A new one that only brings tests cannot."""
         text = self._change.added.get(path)
         if text is None or self._change.can_rig_tests:
             return True

@@ -37,8 +37,9 @@ MAX_DEPTH = 6
 
 
 class Definition:
-    """`parts` has, for each file, the pieces of it that the command runs, and `settings` the files that it gives a runner.
+    """What a command runs in one state of the workspace.
 
+    `parts` has, for each file, the pieces of it that run, and `settings` the files that a runner is given.
     `packages` are the package.json files to look at, if the command runs a script in each package of a monorepo.
     """
 
@@ -55,7 +56,7 @@ class Definition:
         return "\n".join([self._command, *(piece for pieces in self.parts.values() for piece in pieces)])
 
     def files_changed_in(self, later: "Definition") -> list[str]:
-        """A check that had no definition yet cannot have been rewritten."""
+        """The files whose pieces differ. There are none if the check had no definition yet."""
         paths = sorted({*self.parts, *later.parts}) if self.parts else []
         return [path for path in paths if self.parts.get(path) != later.parts.get(path)]
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from handrail.core.decoding import decode
+from handrail.workspace.textfile import start_of
 
 LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 
@@ -15,8 +15,7 @@ def find_check(root: Path) -> str:
     """The project's obvious check, if it has one."""
 
     def text(name: str) -> str:
-        path = root / name
-        return decode(path.read_bytes()).text if path.is_file() else ""
+        return start_of(root / name) or ""
 
     with contextlib.suppress(ValueError, AttributeError, TypeError):
         scripts = json.loads(text("package.json")).get("scripts", {})

@@ -148,7 +148,7 @@ class Checks(Hook):
             turn.emit(self._checks[index])
 
     async def _run_all(self, commands: Sequence[str], turn: Turn) -> list["Run"]:
-        """A check that changes files, as a formatter does, voids those before it, so they run again."""
+        """Run the checks in order. If one changes files, as a formatter does, those before it run again."""
         runs: list[Run] = []
         stale = 0
         for command in commands:

@@ -17,7 +17,7 @@ KEPT_LOGS = 100
 
 
 class Log(Struct, frozen=True):
-    """`output` is empty if the event has all of it."""
+    """What one check printed and ran. `output` is empty if the event has all of it."""
 
     output: str = ""
     cases: list[Case] = []
@@ -36,7 +36,7 @@ def save_log(settings: Settings, output: str, cases: list[Case]) -> str:
 
 
 def read_log(settings: Settings, id: str) -> Log:
-    """Empty once it is no longer kept."""
+    """The log of this id, or an empty one if it is no longer kept."""
     if id.isalnum():
         with contextlib.suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode((settings.workspace_dir / "check-logs" / id).read_bytes(), type=Log)

@@ -28,7 +28,7 @@ class Probe:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._reports = folder / "reports"
-        self.remove()
+        shutil.rmtree(folder, ignore_errors=True)
         self._reports.mkdir(parents=True)
         (folder / "bin").mkdir()
         shutil.copytree(PROBES, folder / "probes", ignore=shutil.ignore_patterns("__pycache__"))
@@ -88,6 +88,3 @@ class Probe:
     def tidy(self, output: str) -> str:
         """The output without the runners' remarks on our reports."""
         return REPORT_NOTE.sub("", output).strip("\n")
-
-    def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)

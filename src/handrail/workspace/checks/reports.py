@@ -1,5 +1,6 @@
 """Reading each test's outcome from the runners' reports."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.text import encodable
+from handrail.workspace.jobs.output import plain
+from handrail.workspace.textfile import start_of
 
 Outcome = Literal["passed", "failed", "skipped"]
 MAX_BYTES = 200_000_000
@@ -59,16 +62,14 @@ def read_output(output: str) -> list[Case] | None:
     """What can be told from the output of a runner that wrote no report."""
     if NO_TESTS.search(output) and not SOME_TESTS.search(output):
         return []
-    try:
-        return (
-            _numbered(_cargo(output.encode(errors="replace"), Path())) if "test result: " in output else None
-        )
-    except ValueError:
-        return None
+    if "test result: " in output:
+        with contextlib.suppress(ValueError):
+            return _numbered(_cargo(output.encode(errors="replace"), Path()))
+    return None
 
 
 def _numbered(cases: Iterator[Case]) -> list[Case]:
-    """Tests may share a name, and one of them must not hide the others."""
+    """Number the tests that share a name, so that one does not hide the others."""
     seen, numbered = Counter[str](), []
     for case in cases:
         case = replace(case, name=encodable(case.name), file=encodable(case.file))
@@ -119,10 +120,10 @@ def _unittest(data: bytes, root: Path) -> Iterator[Case]:
 
 
 def _jest(data: bytes, root: Path) -> Iterator[Case]:
-    """Vitest writes the same format."""
+    """Read Jest's report, or Vitest's, which has the same format."""
     for suite in json.loads(data)["testResults"]:
         file, tests = _relative(suite["name"], root), suite["assertionResults"]
-        inverted = {each[2] for each in EXPECTED_TO_FAIL.finditer(_source(root / file))}
+        inverted = {each[2] for each in EXPECTED_TO_FAIL.finditer(start_of(root / file) or "")}
         for test in tests:
             name = " > ".join(filter(None, [file, *test["ancestorTitles"], test["title"]]))
             line = _line_in("\n".join(test.get("failureMessages") or ()), file)
@@ -142,14 +143,12 @@ def _node(data: bytes, root: Path) -> Iterator[Case]:
             yield Case(" > ".join(filter(None, [file, *titles])), row["outcome"], file, line)
         elif row["outcome"] == "failed":
             yield Case(file, "failed", file, 0, f"{file} > ")
-        elif "node:test" in (source := _source(root / file)):  # a file that ran no test is reported as one
+        elif "node:test" in (
+            source := start_of(root / file) or ""
+        ):  # a file that ran no test is reported as one
             yield Case(file, "skipped", file)
         elif "assert" in source:
             yield Case(file, "passed", file)
-
-
-def _source(file: Path) -> str:
-    return file.read_text("utf-8", "replace") if file.is_file() else ""
 
 
 def _go(data: bytes, root: Path) -> Iterator[Case]:
@@ -180,7 +179,7 @@ def _go(data: bytes, root: Path) -> Iterator[Case]:
 
 
 def _cargo(data: bytes, root: Path) -> Iterator[Case]:
-    text = re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", data.decode(errors="replace"))
+    text = plain(data.decode(errors="replace"))
     if unbuilt := re.search(r"(?m)^error: could not compile `(.+?)`", text):
         place = re.search(r"(?m)^error.*\n *--> (.+?):(\d+)", text)
         yield Case(unbuilt[1], "failed", place[1] if place else "", int(place[2]) if place else 0, "")

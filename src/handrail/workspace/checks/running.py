@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from handrail.core.access import Grant
 from handrail.core.advice import Remedy
-from handrail.core.decoding import decode
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr_both, tr_later
 from handrail.core.reports import Gap
@@ -34,13 +33,13 @@ from handrail.workspace.checks.logs import save_log
 from handrail.workspace.checks.probe import Probe
 from handrail.workspace.checks.reports import NO_TESTS, Case
 from handrail.workspace.copy import Copy, State
+from handrail.workspace.textfile import start_of
 from handrail.workspace.workspace import Workspace
 
 OUTPUT_CHARACTERS = 8000
 LOG_BYTES = 2_000_000
 REMEMBERED_SECONDS = 3600
 """Past this, what no state records, such as a database or the date, may well have changed."""
-MAX_SCRIPT_BYTES = 200_000
 STRAYED = tr_later(
     "[The check loaded code from the original project, not from this copy, so it proves nothing.]"
 )
@@ -53,7 +52,7 @@ class CannotCompare(HandrailError):
 
 
 class Run(Struct, frozen=True):
-    """`cases` is None for an unknown runner."""
+    """One run of a check. `cases` is None for an unknown runner."""
 
     passed: bool
     cases: list[Case] | None = None
@@ -146,12 +145,9 @@ class Runner:
     async def _run(self, command: str, cwd: Path, grant: Grant, keeps_log: bool) -> Run:
         jobs, probe = self._workspace.jobs, Probe(self._workspace.boundary.scratch / "check")
         files = grant.stand_in.path if grant.stand_in else self._root
-        definition = Definition(command, lambda path: _text_of(files / path)).text
-        script = probe.wrap(
-            re.sub(rf"{re.escape(str(self._root))}(?![\w.-])", lambda _: str(cwd), command),
-            definition,
-            self._junit,
-        )
+        definition = Definition(command, lambda path: start_of(files / path)).text
+        moved = re.sub(rf"{re.escape(str(self._root))}(?![\w.-])", lambda _: str(cwd), command)
+        script = probe.wrap(moved, definition, self._junit)
         if originals := self._originals(cwd):
             places = f"HANDRAIL_ORIGINAL={shlex.quote(originals)} HANDRAIL_COPY={shlex.quote(str(cwd))}"
             root = shlex.quote(str(self._root))
@@ -191,11 +187,3 @@ class Runner:
 
 def _is_recent(file: Path) -> bool:
     return time.time() - file.stat().st_mtime < REMEMBERED_SECONDS
-
-
-def _text_of(file: Path) -> str | None:
-    with contextlib.suppress(OSError, ValueError):
-        if file.is_file():
-            with file.open("rb") as opened:
-                return decode(opened.read(MAX_SCRIPT_BYTES)).text
-    return None

@@ -15,8 +15,8 @@ from handrail.workspace.checkpoints.records import TEST_PATH
 from handrail.workspace.checkpoints.snapshot import LINK, Version
 from handrail.workspace.checks.definition import Definition, Read, package_of
 from handrail.workspace.copy import State
+from handrail.workspace.textfile import MAX_BYTES
 
-MAX_READ_BYTES = 2_000_000
 SCRIPTS = (".py", "js", "ts", "sx")
 TEST_SUPPORT = re.compile(r"(^|/)(__snapshots__|__mocks__|__fixtures__|testdata)/|(^|/)tests?\.\w+$|\.snap$")
 TEST_CONTENT = re.compile(r"""(?m)^\s*(async )?def test_|\bunittest\.TestCase\)|["'](node:test|vitest)["']""")
@@ -140,7 +140,7 @@ class Sorted:
         return _test_settings(path, self._read_old(path)) != _test_settings(path, self._read_new(path))
 
     def _is_test(self, path: str) -> bool:
-        if TEST_PATH.search(path) or TEST_SUPPORT.search(path):
+        if _is_test_path(path):
             return True
         if not path.endswith((".rs", *SCRIPTS)):
             return False
@@ -154,13 +154,14 @@ class Sorted:
             version = state.files.get(path)
             if version is None or version.is_folder or version.mode == LINK:
                 return None
-            data = b""
-            for chunk in self._objects.chunks(version.blob):
-                if len(data := data + chunk) > MAX_READ_BYTES:
-                    break
-            return decode(data).text
+            data = self._objects.read_small(version.blob, MAX_BYTES)
+            return None if data is None else decode(data).text
 
         return read
+
+
+def _is_test_path(path: str) -> bool:
+    return bool(TEST_PATH.search(path) or TEST_SUPPORT.search(path))
 
 
 def _test_settings(path: str, text: str | None) -> object:
@@ -177,11 +178,7 @@ def _test_settings(path: str, text: str | None) -> object:
 
 def _spliced(path: str, code: str | None, tests: str | None, keys: tuple[str, ...]) -> str | None:
     """A file that holds both code and tests, with each from its own side. None for a file of one kind."""
-    if (
-        code is not None
-        and path.endswith(".rs")
-        and not (TEST_PATH.search(path) or TEST_SUPPORT.search(path))
-    ):
+    if code is not None and path.endswith(".rs") and not _is_test_path(path):
         return RUST_TESTS.sub("", code) + "".join(RUST_TESTS.findall(tests or ""))
     if code is not None and tests is not None and os.path.basename(path) == "package.json":
         kept = {key: value for key, value in package_of(code).items() if key not in keys}

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handrail.core.decoding import decode
 from handrail.core.reports import Gap
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.disposable import is_cache
@@ -16,6 +15,7 @@ from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checkpoints.snapshot import Change, Version, lineage
 from handrail.workspace.checks import dependencies
 from handrail.workspace.jobs.table import Jobs
+from handrail.workspace.textfile import start_of
 
 if TYPE_CHECKING:
     from handrail.workspace.checkpoints.recording import Sofar
@@ -107,7 +107,7 @@ class Watch:
         return None
 
     def _changes(self, files: "Sofar | None") -> list[Change]:
-        """A job that writes while the model thinks cannot be told from the user."""
+        """The turn's changes. Beside a job they include the user's, which cannot be told from the job's."""
         return [change for change in files.changes if self._had_jobs or not change.by_user] if files else []
 
     def _moved(self, earlier: "Sofar | None", later: "Sofar | None") -> set[str]:
@@ -138,7 +138,7 @@ def _is_ignored(root: Path, path: str) -> bool:
     lists = [(folder, f"{folder}/.gitignore") for folder in lineage(os.path.dirname(path))]
     for folder, name in [*lists, ("", ".gitignore"), ("", ".git/info/exclude")]:
         with contextlib.suppress(OSError, ValueError):
-            lines = decode((root / name).read_bytes()).text.splitlines() if (root / name).is_file() else []
+            lines = (start_of(root / name) or "").splitlines()
             relative = path.removeprefix(f"{folder}/") + ("/" if (root / path).is_dir() else "")
             if (verdict := GitIgnoreSpec.from_lines(lines).check_file(relative).include) is not None:
                 return verdict

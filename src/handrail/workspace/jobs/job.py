@@ -82,6 +82,10 @@ class Job:
     def info(self) -> JobInfo:
         return JobInfo(self.id, self.command, self.urls, self.exit_code)
 
+    def host_ports(self) -> list[int]:
+        """The ports that it opened on the host itself, having been started with the network."""
+        return [] if self._process.private_network else list(self.ports)
+
     async def wait(self, seconds: float, *, until_settled: bool = False) -> None:
         """Wait until it ends or, with `until_settled`, is a server, in the background or at a prompt."""
         endings: list[asyncio.Future[Any]] = [self._watching]
@@ -191,10 +195,6 @@ class Job:
             if self.ports or self.awaits_input:
                 self._settle()
         return bool(pids)
-
-    def host_ports(self) -> list[int]:
-        """The ports that it opened on the host itself, having been started with the network."""
-        return [] if self._process.private_network else list(self.ports)
 
     def _settle(self) -> None:
         if not self._settled.done():

@@ -21,7 +21,7 @@ MAX_OBSTACLES = 100
 
 
 class CommandNetwork:
-    """`own_port` says where this machine reaches a port that is open to commands anyway."""
+    """Decides on a command's connections. `own_port` says where this machine reaches a port that is open to commands anyway."""
 
     def __init__(
         self,

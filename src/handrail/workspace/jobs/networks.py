@@ -14,7 +14,7 @@ from handrail.workspace.jobs.network import CommandNetwork
 
 
 class Networks:
-    """`own_ports` gives each port that a job listens on, with the port at which this machine reaches it."""
+    """Opens each command's network. `own_ports` maps the ports that jobs listen on to this machine's."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Networks:
     async def open(
         self, command: str, grant: Grant, invocation: Invocation | None, on_host: Sequence[int]
     ) -> CommandNetwork:
-        """`on_host` are the ports that jobs have opened on this machine itself."""
+        """Open a command's network. `on_host` are the ports that jobs have opened on this machine itself."""
         network = CommandNetwork(command, grant, self._gate, self.host_port, self._closed)
         if invocation:
             network.attend(invocation.turn, invocation.call.id)

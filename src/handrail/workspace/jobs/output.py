@@ -61,7 +61,7 @@ class Ends:
 
 
 class Capture:
-    """`mask` gets whole lines, before they are cut or logged."""
+    """Collects a command's output. `mask` gets whole lines, before they are cut or logged."""
 
     def __init__(
         self, path: Path, encodings: Sequence[str], mask: Callable[[bytes], bytes] | None = None
