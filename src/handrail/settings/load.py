@@ -120,10 +120,10 @@ def guessed_encodings(settings: Settings) -> Iterator[tuple[str, str]]:
 
 def key_is_for_another(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:
     """A key saved beside `provider/model` does not follow a switch to another provider or address."""
-    provider = earlier.get("model", "").partition("/")[0]
+    provider = earlier.get("model", "").lower().partition("/")[0]
     if not earlier.get("api_key") or earlier.get("base_url") or provider not in PROVIDERS:
         return False
-    return bool(later.get("base_url")) or later.get("model", provider).partition("/")[0] != provider
+    return bool(later.get("base_url")) or later.get("model", provider).lower().partition("/")[0] != provider
 
 
 def _own_folders(variables: Mapping[str, str]) -> tuple[Path, Path]:
