@@ -139,3 +139,19 @@ def test_a_provider_of_the_users_own(project, load):
 def test_with_nothing_set_the_message_offers_the_embedded_model(load):
     with pytest.raises(NoModel, match="-m local"):
         resolve(load())
+
+
+@pytest.mark.parametrize("window", [128_000, 64_000])
+def test_the_window_that_an_own_provider_names_wins_over_the_catalog(project, load, window):
+    users_file(project, f'[providers.work]\nbase_url = "http://gate/v1"\ncontext_window = {window}')
+
+    assert resolve(load(model="work/deepseek-v4")).window == window
+
+
+def test_a_saved_key_stays_with_its_provider_in_any_letter_case(project, load):
+    users_file(project, f'model = "DeepSeek/x"\napi_key = "{KEY}"')
+
+    assert resolve(load(model="DEEPSEEK/y")).key == KEY
+    assert resolve(load(base_url="http://other/v1")).key == ""
+    with pytest.raises(SettingsError, match="export OPENAI_API_KEY"):
+        resolve(load(model="openai/y"))

@@ -41,7 +41,8 @@ class Endpoint:
     protocol: Protocol
     key: str = field(default="", repr=False)
     key_source: str = ""
-    window: int = UNKNOWN_WINDOW
+    window: int = 0
+    """In tokens. `resolve` fills it in where nothing has named it."""
     max_tokens: int | None = None
     effort: Effort | None = None
     price: Price | None = None
@@ -102,7 +103,7 @@ def resolve(settings: Settings) -> Endpoint:
         model=endpoint.model.removesuffix(catalog.LONG_WINDOW_SUFFIX),
         base_url=base_url.removesuffix("/v1") if protocol in ("anthropic", "ollama") else base_url,
         protocol=protocol,
-        window=settings.context_window or _window(endpoint, protocol),
+        window=settings.context_window or endpoint.window or _usual_window(endpoint, protocol),
         max_tokens=settings.max_tokens,
         effort=settings.effort,
         price=settings.price or endpoint.price,
@@ -129,7 +130,7 @@ def _own(settings: Settings, name: str, model: str) -> Endpoint:
         own.protocol,
         key.strip(),
         own.key_variable or f"providers.{name}",
-        own.context_window or UNKNOWN_WINDOW,
+        own.context_window or 0,
         price=own.price,
         headers=own.headers,
         extra_body=own.extra_body,
@@ -236,9 +237,7 @@ def _tidied(url: str) -> tuple[str, Protocol | None]:
     return base + mark + query, None
 
 
-def _window(endpoint: Endpoint, protocol: Protocol) -> int:
-    if endpoint.window != UNKNOWN_WINDOW:
-        return endpoint.window
+def _usual_window(endpoint: Endpoint, protocol: Protocol) -> int:
     if protocol == "ollama" and endpoint.provider.name != "ollama-cloud":
         return OLLAMA_WINDOW
     return catalog.window(endpoint.model) or UNKNOWN_WINDOW
