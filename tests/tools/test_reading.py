@@ -96,3 +96,10 @@ async def test_no_listing_or_suggestion_names_a_file_that_a_rule_denies(project,
 
     assert listing.output == "prod.txt\n[Entries that a rule protects are not listed.]"
     assert "does not exist" in miss.output and "prod.key" not in miss.output and "prod.pem" not in miss.output
+
+
+async def test_a_link_that_leads_to_itself_does_not_spoil_the_listing(project, tools_with):
+    project.write("a.txt", "")
+    (project.dir / "loop").symlink_to("loop")
+
+    assert (await tools_with()("list_dir")).output == "a.txt\nloop -> loop"

@@ -51,7 +51,7 @@ class SearchTools:
         if not (folder := await self._place(invocation)).is_dir():
             raise ToolError(tr_both("{path} is a file; read it instead.", path=path))
         ignored = await self._ripgrep.ignored_in(folder)
-        entries = sorted(os.scandir(folder), key=lambda entry: (not entry.is_dir(), entry.name.lower()))
+        entries = sorted(os.scandir(folder), key=lambda entry: (not os.path.isdir(entry), entry.name.lower()))
         allowed = (entry for entry in entries if not self._gate.hides_name(folder / entry.name))
         lines = [
             f"{_described(entry)} (ignored)" if entry.name in ignored else _described(entry)
