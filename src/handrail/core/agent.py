@@ -14,7 +14,7 @@ from handrail.core.approval import Answer, Approve, Question, nobody
 from handrail.core.blocking import BackgroundLoop
 from handrail.core.context import ContextManager, Prefix
 from handrail.core.errors import HandrailError, TurnFailed, TurnStopped, explained
-from handrail.core.events import Event, Notice, Status, TurnResult
+from handrail.core.events import Event, Notice, TurnResult
 from handrail.core.history import History
 from handrail.core.hooks import Hook
 from handrail.core.language import tr, tr_both
@@ -220,15 +220,13 @@ class Agent:
     async def _end(
         self, turn: Turn, working: asyncio.Task[object], report: Callable[[TurnResult], TurnResult]
     ) -> None:
-        """Runs in a task of its own, so that no interrupt can cut the ending short."""
+        """Answer open calls and emit the result. It has a task of its own, so no interrupt cuts it short."""
         await asyncio.wait([working])
         for missing in self._history.missing_results():
             turn.emit(missing)
         if working.cancelled() and turn.partial_answer.strip():
             turn.emit(AssistantMessage(turn.partial_answer, stop="stopped", cost_usd=0))
-        result = turn.result(*_outcome(working))
-        if result.error:
-            result = replace(result, advice=advice_in(working.exception()))
+        result = _result(turn, working)
         for hook in self._hooks:
             try:
                 result = await hook.end(turn, result)
@@ -267,9 +265,10 @@ class Agent:
         await self.aclose()
 
 
-def _outcome(working: asyncio.Task[object]) -> tuple[Status, str | None]:
+def _result(turn: Turn, working: asyncio.Task[object]) -> TurnResult:
     if working.cancelled():
-        return "interrupted", None
+        return turn.result("interrupted", None)
     if (error := working.exception()) is None:
-        return "done", None
-    return error.status if isinstance(error, TurnStopped) else "failed", explained(error)
+        return turn.result("done", None)
+    status = error.status if isinstance(error, TurnStopped) else "failed"
+    return replace(turn.result(status, explained(error)), advice=advice_in(error))

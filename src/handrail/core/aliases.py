@@ -4,7 +4,9 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from handrail.core.messages import Arguments
 
@@ -12,7 +14,7 @@ Convert = Callable[[Any, Arguments], Arguments]
 """From a value, and the call's other arguments, to what they mean here."""
 
 
-class Dialects(NamedTuple):
+class Dialects(Struct, frozen=True):
     """How others call one tool. Names are parted by spaces; letter case, `_` and `-` do not count."""
 
     names: str = ""
@@ -31,7 +33,7 @@ def _last_line(value: Any, others: Arguments) -> Arguments:
 
 
 def _content(value: Any, others: Arguments) -> Arguments:
-    """Servers parse a JSON file's text into an object, and some models send a list of lines."""
+    """A file's text, from an object that a server parsed it into, or from a list of lines."""
     is_json = str(others.get("path")).lower().endswith((".json", ".ipynb"))
     if isinstance(value, list) and not is_json and all(isinstance(line, str) for line in value):
         return {"content": "".join(line.removesuffix("\n") + "\n" for line in value)}
@@ -54,7 +56,7 @@ def _command(value: Any, _: Arguments) -> Arguments:
 
 
 def _timeout(value: Any, _: Arguments) -> Arguments:
-    """Nobody means over an hour, or a round thousand of seconds."""
+    """Seconds. Over an hour, or a round thousand, is taken for milliseconds."""
     number = float(value)
     return {"timeout": number / 1000 if number > 3600 or number % 1000 == 0 else number}
 
@@ -76,17 +78,16 @@ def _plan_items(value: Any, _: Arguments) -> Arguments:
         given = {"text": item} if isinstance(item, str) else item
         text = next(filter(None, map(given.get, ("text", "content", "step", "title", "description"))), "")
         status = str(given.get("status", "todo"))
-        items.append({"text": text, "status": _meant(status, PLAN_STATUSES, PLAN_STATUSES) or status})
+        items.append({"text": text, "status": _key_for(status, PLAN_STATUSES)})
     return {"items": items}
 
 
 def _file_type(value: Any, others: Arguments) -> Arguments:
-    kind = _meant(value, FILE_TYPES, FILE_TYPES)
-    return {} if others.get("glob") else {"glob": f"*.{{{kind or value}}}"}
+    return {} if others.get("glob") else {"glob": f"*.{{{_key_for(value, FILE_TYPES)}}}"}
 
 
 def _globs(value: Any, _: Arguments) -> Arguments:
-    """Several patterns come as a list, or parted by commas or spaces."""
+    """One glob, from several that come as a list or parted by commas or spaces."""
     parts = re.split(r"[, ]+", value.strip()) if isinstance(value, str) else value
     if isinstance(value, str) and ("{" in value or not all("*" in part for part in parts)):
         return {"glob": value}
@@ -164,9 +165,7 @@ DIALECTS = {
         "search rg grep_search grep_files search_files search_code search_file_content",
         {"ignore_case": "i case_insensitive", "multiline": "u", "literal": "fixed_strings"},
         {
-            "output output_mode": lambda value, _: {
-                "output": _meant(value, GREP_OUTPUTS, GREP_OUTPUTS) or value
-            },
+            "output output_mode": lambda value, _: {"output": _key_for(value, GREP_OUTPUTS)},
             "a b c after_context before_context context_lines": _context,
             "case_sensitive": lambda value, _: {"ignore_case": value in (False, "false")},
             "files_with_matches names_only l": _if_set(output="files"),
@@ -231,7 +230,7 @@ def split_by_action(name: str, arguments: Arguments) -> tuple[str, Arguments]:
         if arguments.get("command") == "str_replace" and rest.get("new_str") is None:
             rest["new_str"] = ""
         return EDITOR_COMMANDS.get(str(arguments.get("command")), name), rest
-    if (action := _meant(name, JOB_ACTIONS, JOB_ACTIONS)) and action != name:
+    if (action := _key_for(name, JOB_ACTIONS)) != name:
         is_polling = action == "send" and not arguments.get("chars")
         return "process", {**arguments, "action": "wait" if is_polling else action}
     return name, arguments
@@ -281,6 +280,11 @@ def _meant(given: str, known: Collection[str], others: Mapping[str, str]) -> str
     return next(
         (name for name in known if wanted in _squeezed(f"{name} {others.get(name, '')}").split()), None
     )
+
+
+def _key_for(given: str, table: Mapping[str, str]) -> str:
+    """The key of `table` that `given` is another name for, or else `given`."""
+    return _meant(given, table, table) or given
 
 
 def _squeezed(name: str) -> str:

@@ -1,8 +1,8 @@
 """Keeping a conversation inside the model's window."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core import shrink
@@ -29,7 +29,7 @@ SUMMARISE = (
 FOCUS = "The user wants the summary to concentrate on this:"
 
 
-class Prefix(NamedTuple):
+class Prefix(Struct, frozen=True):
     """What every request starts with."""
 
     system: str = ""
@@ -78,13 +78,13 @@ class ContextManager:
             self._anchor(messages, usage.input_tokens)
 
     def learn_window(self, limit: int | None, messages: Sequence[Message], prefix: Prefix) -> None:
-        """The provider refused `messages` as too long, and may have named its limit."""
+        """Narrow the window after the provider refused `messages` as too long, to `limit` if it named one."""
         size = self.size(messages, prefix)
         self._window = min(self.window, limit or max(int(size * 0.9), SMALLEST_WINDOW))
         self._anchor(messages, max(size, min(self.window, 2 * size)))
 
     def fit(self, result: ToolResult) -> ToolResult:
-        """One result never takes more than a fifth of the window."""
+        """Clip the result to a fifth of the window."""
         return replace(result, output=shrink.clip_tokens(result.output, self.window // 5))
 
     async def compress(
@@ -154,9 +154,8 @@ class ContextManager:
             except ContextOverflow:
                 continue
             except RequestRefused as refusal:
-                emit(
-                    Notice(tr("An extract stands in for the summary. {refusal}", refusal=refusal), "warning")
-                )
+                text = tr("An extract stands in for the summary. {refusal}", refusal=refusal)
+                emit(Notice(text, "warning"))
                 break
             emit(Charged("summary", reply.usage, reply.cost_usd))
             return "" if reply.stop == "refused" else reply.text.strip()

@@ -7,14 +7,7 @@ from msgspec import Struct
 
 from handrail.core.advice import Advice, Remedy
 from handrail.core.messages import Message, ToolCall, Usage, UserMessage
-from handrail.core.reports import (
-    Doubt,
-    FileChange,
-    Gap,
-    JobInfo,
-    Outcomes,
-    Remainder,
-)
+from handrail.core.reports import Doubt, FileChange, Gap, JobInfo, Outcomes, Remainder
 
 
 class Started(Struct, frozen=True, tag="start"):
@@ -154,7 +147,7 @@ class CheckRun(Struct, frozen=True, tag="check"):
 
     @property
     def is_failure(self) -> bool:
-        """Some runners exit with an error when they find no test, which is a doubt and no failure."""
+        """Whether it failed. A runner that exits with an error since it found no test only raises a doubt."""
         ran_nothing = self.doubt and self.tests and not (self.tests.passed or self.tests.failed)
         return not (self.passed or ran_nothing)
 

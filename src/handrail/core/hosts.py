@@ -12,8 +12,8 @@ from msgspec import Struct
 from handrail.core.language import tr_both
 
 LOCALHOST = "localhost"
-_WRITTEN = re.compile(r"(?P<name>\[[\da-fA-F:.]+\]|[^\s:/@\[\]]+)(?::(?P<port>\d{1,5}|\*))?")
-_NAME = re.compile(r"[a-z0-9_*-]+(\.[a-z0-9_*-]+)*")
+_WRITTEN = r"(?P<name>\[[\da-fA-F:.]+\]|[^\s:/@\[\]]+)(?::(?P<port>\d{1,5}|\*))?"
+_NAME = r"[a-z0-9_*-]+(\.[a-z0-9_*-]+)*"
 IPAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
@@ -45,7 +45,7 @@ class Address(Struct, frozen=True):
         problem = ValueError(
             tr_both("{text!r} is not a host such as example.com, *.example.com or localhost:8080", text=text)
         )
-        if not (found := _WRITTEN.fullmatch(text)):
+        if not (found := re.fullmatch(_WRITTEN, text)):
             raise problem
         name = found["name"].strip("[]").removesuffix(".")
         port = default_port if found["port"] in (None, "*") else int(found["port"])
@@ -54,7 +54,7 @@ class Address(Struct, frozen=True):
         except UnicodeError:
             raise problem from None
         address = ip_address(name)
-        if port > 65535 or len(name) > 253 or not (address or _NAME.fullmatch(name)):
+        if port > 65535 or len(name) > 253 or not (address or re.fullmatch(_NAME, name)):
             raise problem
         return cls(str(address or name), port)
 
@@ -64,7 +64,8 @@ class Address(Struct, frozen=True):
         return cls.parse(parts.netloc.rpartition("@")[2], 443 if parts.scheme == "https" else 80)
 
     def __str__(self) -> str:
-        return f"{self._bracketed}:{self.port}" if self.port else self._bracketed
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return f"{name}:{self.port}" if self.port else name
 
     @property
     def is_local(self) -> bool:
@@ -86,10 +87,6 @@ class Address(Struct, frozen=True):
         if self.is_local or other.is_local:
             return self.is_local and other.is_local
         return bool(re.fullmatch(".*".join(map(re.escape, self.name.split("*"))), other.name))
-
-    @property
-    def _bracketed(self) -> str:
-        return f"[{self.name}]" if ":" in self.name else self.name
 
 
 Cause = Literal[

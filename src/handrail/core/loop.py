@@ -4,9 +4,9 @@ import asyncio
 import itertools
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.advice import Advice, Remedy
@@ -29,8 +29,7 @@ REFUSED = "[A message was withheld by a hook.]"
 SAY_SOMETHING = "Your reply was empty. Call a tool, or answer the user."
 
 
-@dataclass
-class Loop:
+class Loop(Struct, dict=True):
     """One turn's work. It reports through `turn.emit`, which also feeds `history`."""
 
     model: Model
@@ -58,10 +57,8 @@ class Loop:
             reply = await self._ask()
             remark = None
             if reply.stop == "refused":
-                raise TurnStopped(
-                    "failed",
-                    tr_both("The model refused: {text}", text=reply.text or tr_both("it gave no reason.")),
-                )
+                reason = reply.text or tr_both("it gave no reason.")
+                raise TurnStopped("failed", tr_both("The model refused: {text}", text=reason))
             if reply.is_empty:
                 if was_empty:
                     raise TurnStopped("failed", _why_empty(reply))
@@ -103,7 +100,10 @@ class Loop:
         return [note for hook in self.hooks for note in await hook.before_step(self.turn)]
 
     async def _tell(self, remark: str | None) -> None:
-        if notes := [*await self._notes(), *([remark] if remark else [])]:
+        notes = await self._notes()
+        if remark:
+            notes.append(remark)
+        if notes:
             self.turn.emit(UserMessage(notes=tuple(notes)))
         await self._deliver_queued()
 

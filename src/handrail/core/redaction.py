@@ -39,7 +39,7 @@ def mask(name: str) -> str:
 
 
 def refuse_masks(arguments: object) -> None:
-    """A mask that a tool wrote would take the place of the real value."""
+    """Raise `ToolError` if they hold a mask, which a tool would write in place of the real value."""
     if found := MASK.search(str(arguments)):
         raise ToolError(
             tr_both(

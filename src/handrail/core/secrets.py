@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 SHORTEST = 8
 LONG = 16
@@ -43,7 +44,7 @@ _FIELD = r"\$?(\{.*\}|<.*>|\[.*\]|\(.*\))|\$[A-Za-z_]+|\$\d|%[a-z]|%\w+%|[*.x…
 _STOCK_PASSWORD = r"(?i)(my|your|db)?[-_]?(pass(word|wd)?|pwd?|p|secret|token)|postgres|root|admin|guest|test|example|changeme"
 
 
-class Secret(NamedTuple):
+class Secret(Struct, frozen=True):
     """A value to mask. With `only_by_name`, it is masked only beside its name, however it looks."""
 
     name: str
@@ -76,7 +77,8 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
     """Yield the secrets in a named value. In a private file, whatever looks random is one."""
     value = value.strip()
     passwords = [found["password"] for found in url_passwords(value)]
-    passwords += re.findall(_LOGIN, value)
+    if "@" in value:
+        passwords += re.findall(_LOGIN, value)
     for password in passwords:
         if not re.fullmatch(_FIELD, password):
             yield from {Secret(name, password), Secret(name, unquote(password))}
@@ -106,7 +108,7 @@ def secrets_in_table(values: object, name: str = "", *, is_private: bool = False
 
 def url_passwords(text: str) -> Iterator[re.Match[str]]:
     """Find what has the place of a password in a URL, as the group `password`."""
-    if ":/" in text or ":\\/" in text:
+    if (":/" in text or ":\\/" in text) and ("@" in text or "=" in text):
         for pattern in _IN_URL:
             yield from re.finditer(pattern, text)
 
@@ -127,5 +129,5 @@ def _in_capitals(name: str) -> str:
 
 
 def _is_path(value: str) -> bool:
-    """A key in base64 may start with a slash too."""
+    """Whether it is a path, and not a key in base64 that starts with a slash."""
     return not value.startswith("/") or not re.search(_RANDOM, value) or os.path.lexists(value)

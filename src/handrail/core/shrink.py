@@ -47,7 +47,7 @@ def squeezed(messages: list[Message], room: int) -> list[Message]:
 
 
 def cleared(messages: Sequence[Message]) -> list[Message]:
-    """Without tool output, long arguments and old reasoning."""
+    """`messages` without tool output, long arguments and old reasoning."""
     return list(map(_cleared, messages))
 
 

@@ -9,6 +9,7 @@ import msgspec
 from handrail.core.errors import ToolError
 from handrail.core.language import paired, tr_both
 from handrail.core.messages import Arguments
+from handrail.core.problems import worded
 
 
 class Signature:
@@ -45,8 +46,6 @@ class Signature:
         except msgspec.ValidationError as error:
             names = ", ".join(f"{name}?" if name in self._defaults else name for name in properties)
             names = names or tr_both("no arguments")
-            from handrail.core.problems import worded
-
             problem = paired(str(error), worded(error))
             raise ToolError(
                 tr_both("Bad arguments: {error}. This tool takes: {names}.", error=problem, names=names)

@@ -8,19 +8,19 @@ _ERROR = (
     r"(?:[Ee]rror|Exception|[Ff]atal|panic)(?:\[\w+\]| [A-Z]+\d+)?:|\b(?:ERROR|FAIL|FAILED|FATAL)\b|^\s*[Ee]rror\b"
     r"|npm ERR!|\] Error \d|panicked at|undefined reference|错误[:： ]|失败"
 )
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_LONE_SURROGATE = "[\ud800-\udfff]"
 # Controls other than newline and tab, and the marks that reorder text on screen.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def encodable(text: str) -> str:
     """Replace what UTF-8 cannot hold, such as the stray bytes of a file name."""
-    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
+    return text if text.isascii() else re.sub(_LONE_SURROGATE, "\ufffd", text)
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that the text cannot drive a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], encodable(text).replace("\r\n", "\n"))
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], encodable(text).replace("\r\n", "\n"))
 
 
 def shared_start(first: str, second: str) -> int:

@@ -67,11 +67,6 @@ class Tool(Struct, frozen=True):
     def effect_of(self, arguments: Arguments) -> Effect:
         return self.effect if isinstance(self.effect, Effect) else self.effect(arguments)
 
-    def access_of(self, arguments: Arguments) -> Sequence[Access]:
-        if self.access:
-            return self.access(arguments)
-        return [Use(self.name, writes=self.effect_of(arguments) is Effect.WRITE)]
-
 
 class Invocation:
     """The current tool call, with what it needs and what the gate granted.
@@ -90,7 +85,8 @@ class Invocation:
         """Replace the call's arguments. Only for hooks that come before the gate."""
         self.call = replace(self.call, arguments=arguments)
         self.effect = self.tool.effect_of(arguments)
-        self.access = self.tool.access_of(arguments)
+        plain_use = Use(self.tool.name, writes=self.effect is Effect.WRITE)
+        self.access: Sequence[Access] = self.tool.access(arguments) if self.tool.access else [plain_use]
 
     def emit(self, event: Event) -> None:
         self.turn.emit(event)
