@@ -1,10 +1,10 @@
 """Each provider's dialect. The replies in dialects/ are written from documentation, not recorded."""
 
-import dataclasses
 import json
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from handrail import AssistantMessage, LLMClient, ModelError, Notice, ToolCall, ToolResult, Usage, UserMessage
 from handrail.core.events import discard
@@ -55,7 +55,7 @@ async def preset(server):
     def make(model, **options):
         settings = load_settings(model=model, api_key=KEY, **options)
         endpoint = resolve(settings)
-        sender = Sender(dataclasses.replace(endpoint, base_url=server.url(endpoint.protocol)), settings)
+        sender = Sender(replace(endpoint, base_url=server.url(endpoint.protocol)), settings)
         senders.append(sender)
         return lambda *messages, emit=discard: sender.send(Request(messages, TOOLS), emit)
 

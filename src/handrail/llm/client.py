@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from handrail.core.advice import Advice, Remedy
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard

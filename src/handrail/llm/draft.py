@@ -168,7 +168,7 @@ def storable(value: Any) -> Any:
 
 
 def _whole(pieces: list[str]) -> str:
-    """A character may have been split between two pieces."""
+    """Join the pieces, mending a character that was split between two."""
     return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 

@@ -1,16 +1,18 @@
 """Which model to talk to, where, how, and with which key."""
 
 import re
-from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr_both
 from handrail.llm import catalog
 from handrail.llm.http import is_address
-from handrail.settings.providers import PROVIDERS, TOKEN_VARIABLE, Provider
+from handrail.settings.providers import PROVIDERS, Provider
 from handrail.settings.table import Effort, Price, Protocol, Settings
 
 UNKNOWN_WINDOW = 128_000
@@ -22,7 +24,6 @@ ROUTES: dict[Protocol, str] = {
     "anthropic": "/v1/messages",
     "ollama": "/api/chat",
 }
-_ELSEWHERE = Provider("", "", "")
 
 
 class NoModel(SettingsError):
@@ -33,21 +34,23 @@ class NoKey(SettingsError):
     """The model's provider needs a key, and none is set."""
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     provider: Provider
     model: str
     base_url: str
     protocol: Protocol
-    key: str = field(default="", repr=False)
+    key: str = ""
     key_source: str = ""
     window: int = 0
     """In tokens. `resolve` fills it in where nothing has named it."""
     max_tokens: int | None = None
     effort: Effort | None = None
     price: Price | None = None
-    headers: dict[str, str] = field(default_factory=dict, repr=False)
-    extra_body: dict[str, Any] = field(default_factory=dict)
+    headers: dict[str, str] = {}
+    extra_body: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.name}>"  # the fields hold keys
 
     @property
     def name(self) -> str:
@@ -59,16 +62,15 @@ class Endpoint:
 
     @property
     def url(self) -> str:
+        return self.url_of(ROUTES[self.protocol])
+
+    def url_of(self, route: str) -> str:
         base, mark, query = self.base_url.partition("?")
-        return base + ROUTES[self.protocol] + mark + query
+        return base + route + mark + query
 
     @property
     def host(self) -> str:
         return urlsplit(self.base_url).netloc.rpartition("@")[2]
-
-    @property
-    def key_is_bearer(self) -> bool:
-        return self.protocol != "anthropic" or self.key_source == TOKEN_VARIABLE
 
 
 def resolve(settings: Settings) -> Endpoint:
@@ -138,16 +140,15 @@ def _own(settings: Settings, name: str, model: str) -> Endpoint:
 
 
 def _at_address(settings: Settings) -> Endpoint:
-    """The name is sent whole, since gateways name their models vendor/model too."""
+    """The endpoint at `base_url`. At an unknown one the name is sent whole, as gateways use vendor/model too."""
     address, _ = _tidied(settings.base_url)
-    for provider in PROVIDERS.values():
-        addresses = (provider.base_url, settings.environ.get(provider.url_variable) or provider.base_url)
-        if address.removesuffix("/v1") in (
-            known.strip().rstrip("/").removesuffix("/v1") for known in addresses
-        ):
-            model = settings.model.removeprefix(f"{provider.name}/") or provider.model
-            return Endpoint(provider, model, settings.base_url, provider.protocol, *_key(settings, provider))
-    return Endpoint(_ELSEWHERE, settings.model, settings.base_url, "openai", *_key(settings, _ELSEWHERE))
+    provider, model = Provider("", "", ""), settings.model
+    for known in PROVIDERS.values():
+        urls = (known.base_url, settings.environ.get(known.url_variable) or known.base_url)
+        if address.removesuffix("/v1") in (url.strip().rstrip("/").removesuffix("/v1") for url in urls):
+            provider, model = known, model.removeprefix(f"{known.name}/") or known.model
+            break
+    return Endpoint(provider, model, settings.base_url, provider.protocol, *_key(settings, provider))
 
 
 def _hosted(settings: Settings, provider: Provider, model: str) -> Endpoint:
@@ -193,9 +194,8 @@ def _key(settings: Settings, provider: Provider) -> tuple[str, str]:
     saved = (settings.api_key, settings.origins.get("api_key", "api_key"))
     exported = [(settings.environ.get(name, "").strip(), name) for name in provider.key_variables]
     is_users_file = saved[1] == str(settings.config_dir / "config.toml")
-    return next(
-        (pair for pair in ([*exported, saved] if is_users_file else [saved, *exported]) if pair[0]), ("", "")
-    )
+    candidates = [*exported, saved] if is_users_file else [saved, *exported]
+    return next(((key, source) for key, source in candidates if key), ("", ""))
 
 
 def _provider_with_key(settings: Settings) -> Provider:

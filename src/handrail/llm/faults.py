@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from handrail.core.advice import Advice, Remedy
 from handrail.core.errors import ContextOverflow, ModelError, RequestRefused
-from handrail.core.language import join_both, tr_both
+from handrail.core.language import join_both, tr_both, tr_later
 from handrail.llm.endpoint import Endpoint
 from handrail.settings.providers import PROVIDERS
 
@@ -89,6 +89,14 @@ DELAY = (
 SECONDS = {"ms": 0.001, "s": 1, "秒": 1, "min": 60, "分钟": 60}
 
 OTHER_MODEL = (Remedy("model"),)
+FILTER_REFUSES = tr_later(
+    "The content filter of {host} refuses this, whatever is withheld: {said}. The cause is your last message or "
+    "the instructions (AGENTS.md, skills). Reword it, or use another model."
+)
+CLIENT_REFUSED = tr_later(
+    "{host} serves only the clients that it lists, and refused handrail: {said}. Use the provider's pay-as-you-go "
+    "API instead."
+)
 
 
 class Fault(Exception):
@@ -113,60 +121,15 @@ class Fault(Exception):
 
     def explained(self, endpoint: Endpoint) -> ModelError:
         """One line with the next step."""
-        said, host = str(self).rstrip("."), endpoint.host
+        words = {"host": endpoint.host, "said": str(self).rstrip(".")}
         if self.kind == "overflow":
-            return ContextOverflow(
-                tr_both("The request does not fit the model's context window: {said}.", said=said), self.limit
-            )
+            cause = tr_both("The request does not fit the model's context window: {said}.", **words)
+            return ContextOverflow(cause, self.limit)
         if self.kind == "filtered":
-            return RequestRefused(
-                tr_both(
-                    "The content filter of {host} refuses this, whatever is withheld: {said}. The cause is "
-                    "your last message or the instructions (AGENTS.md, skills). Reword it, or use another "
-                    "model.",
-                    host=host,
-                    said=said,
-                )
-            )
+            return RequestRefused(tr_both(FILTER_REFUSES, **words))
         if self.is_refusal:
-            return RequestRefused(tr_both("{host} rejected the request: {said}.", host=host, said=said))
-        kept_failing = Advice(
-            tr_both("{host} kept failing: {said}. Try again later.", host=host, said=said),
-            tr_both("-c goes on from here."),
-            OTHER_MODEL,
-        )
-        lines: dict[Kind, str | Advice] = {
-            "transient": kept_failing,
-            "rate_limit": kept_failing,
-            "unreachable": Advice(
-                tr_both("Cannot reach {host}: {said}. Check the server and any proxy.", host=host, said=said),
-                tr_both("--base-url sets the address."),
-                OTHER_MODEL,
-            ),
-            "key": _key_advice(tr_both("{host} refused the key: {said}.", host=host, said=said), endpoint),
-            "client": tr_both(
-                "{host} serves only the clients that it lists, and refused handrail: {said}. Use the "
-                "provider's pay-as-you-go API instead.",
-                host=host,
-                said=said,
-            ),
-            "money": tr_both(
-                "{host} says that the balance or quota is used up: {said}. Top it up.", host=host, said=said
-            ),
-            "model": Advice(
-                tr_both(
-                    "{host} has no model {model} there: {said}.", host=host, model=endpoint.model, said=said
-                ),
-                tr_both("Check -m and --base-url."),
-                OTHER_MODEL,
-            ),
-            "protocol": Advice(
-                tr_both("{host} rejected the request: {said}.", host=host, said=said),
-                tr_both("Use --protocol responses."),
-                (Remedy("protocol", "responses"),),
-            ),
-        }
-        return ModelError(lines[self.kind])
+            return RequestRefused(tr_both("{host} rejected the request: {said}.", **words))
+        return ModelError(_advice(self.kind, endpoint, words))
 
 
 def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = None) -> Fault:
@@ -192,13 +155,9 @@ def fault_from(body: Any, status: int = 0, headers: Mapping[str, str] | None = N
     kind = _named_kind(words) or _kind_by_status(status, words, wait, headers.get("x-should-retry"))
     if is_page and status == 403:  # a firewall, which judges the request's text and not its key
         kind = "rejected"
-    return Fault(
-        kind,
-        tr_both("{message} (HTTP {status})", message=message, status=status) if status else message,
-        status,
-        wait,
-        limit,
-    )
+    if status:
+        message = tr_both("{message} (HTTP {status})", message=message, status=status)
+    return Fault(kind, message, status, wait, limit)
 
 
 def unfinished(reason: object) -> Fault:
@@ -288,8 +247,29 @@ def _delay_in(words: str) -> float | None:
     return None
 
 
+def _advice(kind: Kind, endpoint: Endpoint, words: Mapping[str, str]) -> str | Advice:
+    match kind:
+        case "key":
+            return _key_advice(tr_both("{host} refused the key: {said}.", **words), endpoint)
+        case "client":
+            return tr_both(CLIENT_REFUSED, **words)
+        case "money":
+            return tr_both("{host} says that the balance or quota is used up: {said}. Top it up.", **words)
+        case "protocol":
+            cause = tr_both("{host} rejected the request: {said}.", **words)
+            return Advice(cause, tr_both("Use --protocol responses."), (Remedy("protocol", "responses"),))
+        case "model":
+            cause = tr_both("{host} has no model {model} there: {said}.", model=endpoint.model, **words)
+            return Advice(cause, tr_both("Check -m and --base-url."), OTHER_MODEL)
+        case "unreachable":
+            cause = tr_both("Cannot reach {host}: {said}. Check the server and any proxy.", **words)
+            return Advice(cause, tr_both("--base-url sets the address."), OTHER_MODEL)
+    cause = tr_both("{host} kept failing: {said}. Try again later.", **words)
+    return Advice(cause, tr_both("-c goes on from here."), OTHER_MODEL)
+
+
 def _key_advice(refusal: str, endpoint: Endpoint) -> Advice:
-    """No button sets a key, so every shell says where it comes from."""
+    """What to do about a refused key. The cause names its source, since no button sets a key."""
     sentences, how = [refusal, tr_both("Check the key in {key_source}.", key_source=endpoint.key_source)], ""
     others = [
         provider.name

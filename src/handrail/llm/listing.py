@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from handrail.llm.endpoint import Endpoint
 from handrail.llm.http import open_client
-from handrail.llm.protocols import WIRES
+from handrail.llm.protocols import wire_for
 
 SECONDS = 4
 ROUTES = {"anthropic": "/v1/models", "ollama": "/api/tags"}
@@ -17,12 +17,10 @@ async def list_models(endpoint: Endpoint, environ: Mapping[str, str]) -> list[st
     """The names of the chat models at the endpoint. Empty if it does not say, as many gateways do not."""
     import httpx2
 
-    base, mark, query = endpoint.base_url.partition("?")
-    url = base + ROUTES.get(endpoint.protocol, "/models") + mark + query
-    if endpoint.protocol == "anthropic" and not query:
+    url = endpoint.url_of(ROUTES.get(endpoint.protocol, "/models"))
+    if endpoint.protocol == "anthropic" and "?" not in url:
         url += "?limit=1000"
-    headers = WIRES[endpoint.protocol](endpoint).headers()
-    headers |= {name.lower(): value for name, value in endpoint.headers.items()}
+    headers = wire_for(endpoint).headers()
     try:
         async with asyncio.timeout(SECONDS), open_client(url, environ, SECONDS) as client:
             body = (await client.get(url, headers=headers)).json()

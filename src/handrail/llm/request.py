@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.core.messages import AssistantMessage, Message, ToolSchema
 from handrail.core.tokens import IMAGE_TOKENS, estimate_messages, estimate_text
@@ -13,7 +15,7 @@ PADDING = rb" {4,}|-{4,}|={4,}"
 """Indentation and rules, of which a long run is one token."""
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     messages: Sequence[Message]
     tools: Sequence[ToolSchema] = ()
     system: str = ""
@@ -25,7 +27,7 @@ class Request(NamedTuple):
         return any(not isinstance(each, AssistantMessage) and each.images for each in self.messages[-8:])
 
     def followed_by(self, *messages: Message) -> "Request":
-        return self._replace(messages=[*self.messages, *messages])
+        return replace(self, messages=[*self.messages, *messages])
 
     def tokens(self) -> int:
         """An estimate that errs on the high side."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import random
 import time
 from typing import TYPE_CHECKING
@@ -22,7 +21,7 @@ from handrail.llm.draft import Draft, storable
 from handrail.llm.endpoint import Endpoint
 from handrail.llm.faults import Fault
 from handrail.llm.prices import Prices
-from handrail.llm.protocols import WIRES
+from handrail.llm.protocols import wire_for
 from handrail.llm.request import Request
 from handrail.settings.table import Settings
 
@@ -56,7 +55,7 @@ class Sender:
     """Sends requests to one endpoint. A failure that retrying does not cure is raised as a `Fault`."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
-        self.wire = WIRES[endpoint.protocol](endpoint)
+        self.wire = wire_for(endpoint)
         self.prices = Prices(endpoint)
         self.pause = Pause()
         self._settings = settings
@@ -110,7 +109,7 @@ class Sender:
         """Whether the fault has taught a better way to send the request."""
         endpoint = self.endpoint
         if fault.kind == "protocol" and endpoint.protocol == "openai" and not self._settings.protocol:
-            self.wire = WIRES["responses"](dataclasses.replace(endpoint, protocol="responses"))
+            self.wire = wire_for(replace(endpoint, protocol="responses"))
             cause = tr("{model} needs the Responses API.", model=endpoint.model)
             emit(Notice.advising(Advice(cause, tr("To start there, use --protocol responses.")), "info"))
         elif fault.kind in ("rejected", "model"):
@@ -129,12 +128,9 @@ class Sender:
         self, client: "Connection", request: Request, body: bytes, emit: Emit, is_probe: bool
     ) -> AssistantMessage:
         wire, endpoint = self.wire, self.endpoint
-        if not wire.sees_images and request.has_recent_images:
-            self._warn(
-                emit,
-                "images",
-                Advice(tr("{name} does not take pictures, so pictures are left out.", name=endpoint.name)),
-            )
+        if request.has_recent_images and not wire.sees_images:
+            cause = tr("{name} does not take pictures, so pictures are left out.", name=endpoint.name)
+            self._warn(emit, "images", Advice(cause))
         longest = min(endpoint.window, LONGEST_REPLY)
         draft = Draft(emit, endpoint.max_tokens or longest, longest, wire.quiet)
         try:
@@ -171,8 +167,7 @@ class Sender:
     async def _stream(self, client: "Connection", body: bytes, draft: Draft, is_probe: bool) -> None:
         """Read the reply into `draft`. Keep-alives buy time, but only new content resets the clock."""
         wire, endpoint, patience = self.wire, self.endpoint, 2 * self._settings.stall_timeout
-        headers = wire.headers() | {name.lower(): value for name, value in endpoint.headers.items()}
-        events = client.post(endpoint.url, headers, body)
+        events = client.post(endpoint.url, wire.headers(), body)
         try:
             async with asyncio.timeout(patience) as clock, contextlib.aclosing(events):
                 async for event in events:
@@ -213,9 +208,7 @@ class Sender:
 
                     self._server = await embedded.start(self._settings, emit)
                     url = self._server.url + ("" if self.endpoint.protocol == "anthropic" else "/v1")
-                    self.wire.endpoint = dataclasses.replace(
-                        self.endpoint, base_url=url, key=self._server.key
-                    )
+                    self.wire.endpoint = replace(self.endpoint, base_url=url, key=self._server.key)
                 settings = self._settings
                 self._client = Connection(self.endpoint.url, settings.environ, settings.stall_timeout)
             return self._client

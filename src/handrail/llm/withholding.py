@@ -7,9 +7,9 @@ so the cause is found by sending the request again with items withheld.
 import hashlib
 import itertools
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.events import Charged, Emit, Notice, Retrying, discard
@@ -30,7 +30,7 @@ REPLY_BLOCKED = (
 )
 
 
-class Item(NamedTuple):
+class Item(Struct, frozen=True):
     """A part of the history that can be withheld. `key` is a digest of its content."""
 
     key: str
@@ -117,15 +117,12 @@ class Withholding:
         """The reply or the refusal, with `also` withheld on top of what is already."""
         last = self._last_reply(request.messages)
         if keys := self._keys | {item.key for item in also}:
-            request = request._replace(messages=[_without(keys, message) for message in request.messages])
+            request = replace(request, messages=[_without(keys, message) for message in request.messages])
         try:
             reply = await self._sender.send(request, emit, is_probe=is_probe)
             # Claude's classifier, unlike a model that declines, goes on refusing until the cause is gone.
-            if (
-                self._sender.endpoint.protocol == "anthropic"
-                and last
-                and last.stop == reply.stop == "refused"
-            ):
+            refused_twice = last and last.stop == reply.stop == "refused"
+            if refused_twice and self._sender.endpoint.protocol == "anthropic":
                 emit(Charged("refusal", reply.usage, reply.cost_usd))
                 repeated = Fault("filtered", reply.text[-200:])
                 repeated.after_output = True
@@ -192,7 +189,7 @@ def _follows_a_failed_turn(history: Sequence[Message]) -> bool:
 
 
 def _may_choke_on_a_picture(request: Request) -> bool:
-    """Some servers answer a picture that they cannot decode with a bare 500, turn after turn."""
+    """Whether a bare 500, turn after turn, may be the answer to a picture that the server cannot decode."""
     return request.has_recent_images and _follows_a_failed_turn(request.messages)
 
 
@@ -215,31 +212,23 @@ def _items(message: Message, titles: dict[str, str]) -> Iterator[Item]:
     if isinstance(message, AssistantMessage):
         if words := message.reasoning + message.text:
             yield Item(_key(words), tr("the model's own words {text}", text=_opening(message.text or words)))
-        yield from (
-            Item(_key(call), tr("the call {title}", title=call.title))
-            for call in message.tool_calls
-            if call.arguments
-        )
+        for call in message.tool_calls:
+            if call.arguments:
+                yield Item(_key(call), tr("the call {title}", title=call.title))
     elif isinstance(message, ToolResult):
         title = titles.get(message.id, message.name)
-        yield from (
-            Item(_key(image), tr("a picture from {title}", title=title), True)
-            for image in reversed(message.images)
-        )
+        for image in reversed(message.images):
+            yield Item(_key(image), tr("a picture from {title}", title=title), is_picture=True)
         yield Item(_key(message.output), tr("the result of {title}", title=title))
     else:
+        opening = _opening(message.text)
         for number, image in reversed(list(enumerate(message.images, 1))):
-            yield Item(
-                _key(image),
-                tr("picture {number} of your message {text}", number=number, text=_opening(message.text)),
-                True,
-            )
+            label = tr("picture {number} of your message {text}", number=number, text=opening)
+            yield Item(_key(image), label, is_picture=True)
         if message.text:
-            yield Item(_key(message.text), tr("your message {text}", text=_opening(message.text)))
-        yield from (
-            Item(_key(note), tr("the attached text {note}", note=_opening(note)))
-            for note in reversed(message.notes)
-        )
+            yield Item(_key(message.text), tr("your message {text}", text=opening))
+        for note in reversed(message.notes):
+            yield Item(_key(note), tr("the attached text {note}", note=_opening(note)))
 
 
 def _opening(text: str) -> str:

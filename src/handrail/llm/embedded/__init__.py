@@ -3,6 +3,7 @@
 import asyncio
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Emit, Notice
@@ -18,16 +19,15 @@ FILE_NAME = "SmolLM3-3B.gguf"
 DOWNLOAD_SIZE = tr_later("1.9 GB, or 6.2 GB if it has to be converted")
 
 
-class Server:
+class Server(NamedTuple):
     """A running llama.cpp server. It speaks Chat Completions, Messages and Responses under `url`/v1."""
 
-    def __init__(self, url: str, key: str, worker: Worker) -> None:
-        self.url = url
-        self.key = key
-        self._worker = worker
+    url: str
+    key: str
+    worker: Worker
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._worker.stop)
+        await asyncio.to_thread(self.worker.stop)
 
 
 def model_file(settings: Settings) -> Path:

@@ -40,7 +40,7 @@ class Tensor:
 def convert(
     config: dict[str, Any], tokenizer: dict[str, Any], shards: Sequence[Path], target: Path, report: Report
 ) -> None:
-    """Holds one tensor in memory at a time."""
+    """Write the GGUF file `target`, holding one tensor in memory at a time."""
     writer = gguf.GGUFWriter(target, "smollm3")
     _describe_model(writer, config)
     _describe_tokenizer(writer, tokenizer, config)
@@ -92,7 +92,7 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any], conf
 
 
 def _tensors(shard: Path, layers: int) -> Iterator[Tensor]:
-    """Read by hand because the safetensors package cannot give bfloat16 to numpy."""
+    """The shard's tensors. The safetensors package would not do: it cannot give bfloat16 to numpy."""
     with shard.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
         start = file.tell()

@@ -42,7 +42,7 @@ class Part:
 
 
 class Download:
-    """Uses the hub's transfer routine directly, since `hf_hub_download` starts over after an interrupt."""
+    """Gets the model into `folder`, resuming after an interrupt, which `hf_hub_download` would not."""
 
     def __init__(self, folder: Path, report: Report) -> None:
         self._folder = folder
@@ -118,7 +118,7 @@ class Download:
 
 
 def _verify(part: Part) -> None:
-    """The hub's version tag for a large file is its SHA-256."""
+    """Throw away a large file that does not match its SHA-256, which is the hub's version tag."""
     with part.path.open("rb") as file:
         if len(part.etag) == 64 and hashlib.file_digest(file, "sha256").hexdigest() != part.etag:
             part.path.unlink()

@@ -45,7 +45,7 @@ def serve(order: dict[str, Any], report: Report) -> Iterator[str]:
 
 
 def _is_smollm3(model: Path) -> bool:
-    """A GGUF file names its architecture first. Parsing the whole header takes seconds."""
+    """Whether the file opens with that architecture. Parsing its whole header would take seconds."""
     with model.open("rb") as file:
         return b"smollm3" in file.read(80)
 

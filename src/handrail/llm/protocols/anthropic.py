@@ -18,7 +18,7 @@ BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh"
 
 class Anthropic(Wire):
     def headers(self) -> dict[str, str]:
-        return super().headers() | {"anthropic-version": "2023-06-01"}
+        return {"anthropic-version": "2023-06-01"} | super().headers()
 
     def body(self, history: list[Any], tools: Sequence[ToolSchema], system: str) -> Json:
         endpoint = self.endpoint

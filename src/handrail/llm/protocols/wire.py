@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ from handrail.llm.draft import Draft
 from handrail.llm.endpoint import Endpoint
 from handrail.llm.faults import Fault
 from handrail.llm.request import Request
+from handrail.settings.providers import TOKEN_VARIABLE
 from handrail.settings.table import Effort
 
 Json = dict[str, Any]
@@ -59,16 +61,19 @@ class Wire(abc.ABC):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.identity = f"{endpoint.protocol}:{endpoint.name}"
-        self.refused = {"images"} if catalog.is_text_only(endpoint.model) else set()
+        self.refused: set[str] = set()
         self._voided: dict[int, Json] = {}
         """The `replay` objects that the server no longer accepts, by their id."""
-        self.longest_reply = min(catalog.longest_reply(endpoint.model) or USUAL_REPLY, endpoint.window // 5)
-        """The model's own limit, within the part of the window that compaction leaves free."""
         self._forget()
+
+    @cached_property
+    def longest_reply(self) -> int:
+        """The model's own limit, within the part of the window that compaction leaves free."""
+        return min(catalog.longest_reply(self.endpoint.model) or USUAL_REPLY, self.endpoint.window // 5)
 
     @property
     def sees_images(self) -> bool:
-        return "images" not in self.refused
+        return "images" not in self.refused and not catalog.is_text_only(self.endpoint.model)
 
     @property
     def effort(self) -> Effort | None:
@@ -91,14 +96,15 @@ class Wire(abc.ABC):
     def read(self, event: Json, draft: Draft) -> None: ...
 
     def close(self, draft: Draft, request: Request) -> None:  # noqa: B027
-        """The reply is complete."""
+        """Amend the draft, once the reply is complete."""
 
     def headers(self) -> dict[str, str]:
-        key = self.endpoint.key
-        name, value = (
-            ("authorization", f"Bearer {key}") if self.endpoint.key_is_bearer else ("x-api-key", key)
-        )
-        return {"content-type": "application/json", **({name: value} if key else {})}
+        endpoint, headers = self.endpoint, {"content-type": "application/json"}
+        if endpoint.key and endpoint.protocol == "anthropic" and endpoint.key_source != TOKEN_VARIABLE:
+            headers["x-api-key"] = endpoint.key
+        elif endpoint.key:
+            headers["authorization"] = f"Bearer {endpoint.key}"
+        return headers | {name.lower(): value for name, value in endpoint.headers.items()}
 
     def encode(self, request: Request) -> bytes:
         body = self.body(self._history(request.messages), request.tools, request.system)
@@ -178,7 +184,7 @@ class Wire(abc.ABC):
         self.used_ids: set[str] = set()
 
     def _history(self, messages: Sequence[Message]) -> list[Any]:
-        """Only the last few messages are encoded anew, so a step costs the same late as early."""
+        """Encode the messages. Only the last few are done anew, so a step costs the same late as early."""
         if list(messages[: len(self._settled)]) != self._settled:
             self._forget()
         runs: list[list[Any]] = []
