@@ -27,16 +27,11 @@ def read_table(path: Path) -> dict[str, Any]:
     try:
         values = msgspec.json.decode(_plain_json(text)) if is_json else msgspec.toml.decode(text)
     except msgspec.DecodeError as error:
-        hint = tr(" It has curly quotes; use straight ones.") if set("“”‘’") & set(text) else ""
-        raise SettingsError(
-            tr(
-                "{path} is not valid {form}: {error}.",
-                path=path,
-                form="JSON" if is_json else "TOML",
-                error=worded(error),
-            )
-            + hint
-        ) from None
+        form = "JSON" if is_json else "TOML"
+        problem = tr("{path} is not valid {form}: {error}.", path=path, form=form, error=worded(error))
+        if set("“”‘’") & set(text):
+            problem += tr(" It has curly quotes; use straight ones.")
+        raise SettingsError(problem) from None
     if not isinstance(values, dict):
         raise SettingsError(tr("{path} must hold an object of settings.", path=path))
     return values
@@ -51,7 +46,7 @@ def _plain_json(text: str) -> str:
 
 
 def read_dotenv(path: Path) -> dict[str, str]:
-    """Only handrail's own variables and the providers': the rest is the project's business."""
+    """A `.env` file's variables for handrail and the providers. The rest is the project's business."""
     try:
         text = _text(path)
     except SettingsError:
@@ -59,11 +54,8 @@ def read_dotenv(path: Path) -> dict[str, str]:
     if not any(name in text for name in ("HANDRAIL_", *PROVIDER_VARIABLES)):
         return {}
     variables = dict(_assignments(text))
-    return {
-        name: value
-        for name, value in variables.items()
-        if value and (name.startswith("HANDRAIL_") or name in PROVIDER_VARIABLES)
-    }
+    ours = [name for name in variables if name.startswith("HANDRAIL_") or name in PROVIDER_VARIABLES]
+    return {name: variables[name] for name in ours if variables[name]}
 
 
 def read_variables(path: Path) -> dict[str, str]:

@@ -43,7 +43,7 @@ def load_settings(
     files = [file for file in files if root / file.name != user_home / CLAUDE_FILES[0]]  # the user's own
     dotenv = next((file.in_force for file in files if file.name == DOTENV), {})
 
-    foreign = functools.cache(_foreign)
+    foreign = functools.cache(_foreign)  # made, and imported, only if a layer needs it
 
     def layers() -> Iterator[Layer]:
         yield from _users_layers(user_home, config_dir, foreign)
@@ -119,7 +119,7 @@ def guessed_encodings(settings: Settings) -> Iterator[tuple[str, str]]:
 
 
 def key_is_for_another(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:
-    """A key saved beside `provider/model` does not follow a switch to another provider or address."""
+    """Whether `later` switches away from the provider or address beside which `earlier` saved its key."""
     provider = earlier.get("model", "").lower().partition("/")[0]
     if not earlier.get("api_key") or earlier.get("base_url") or provider not in PROVIDERS:
         return False
@@ -132,9 +132,8 @@ def _own_folders(variables: Mapping[str, str]) -> tuple[Path, Path]:
         return home, home
     import platformdirs
 
-    return platformdirs.user_data_path("handrail").resolve(), platformdirs.user_config_path(
-        "handrail"
-    ).resolve()
+    folders = platformdirs.PlatformDirs("handrail")
+    return folders.user_data_path.resolve(), folders.user_config_path.resolve()
 
 
 def _from_variables(variables: Mapping[str, str]) -> Iterator[tuple[str, dict[str, str]]]:

@@ -27,7 +27,7 @@ def binding_rules(settings: Settings) -> list[str]:
 
 
 def is_for_env_files(text: str) -> bool:
-    """Programs may read a `.env` that such a rule names, and its values are masked instead."""
+    """Whether the rule denies reading a `.env`. Programs may still read that, and its values are masked."""
     rule = parse_rule(text)
     return rule.kind == "read" and is_env_name((rule.pattern or "").rpartition("/")[2].rstrip("*."))
 

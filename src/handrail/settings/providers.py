@@ -1,6 +1,6 @@
 """The providers that handrail knows by name: where they are, and which variables hold their keys."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from handrail.settings.table import Protocol
 
@@ -20,27 +20,28 @@ class Provider(NamedTuple):
     model_variable: str = ""
     """Names the model at the address in `url_variable`."""
 
+    def at(self, name: str, base_url: str, *key_variables: str, **changes: Any) -> "Provider":
+        """This vendor in one region or plan, with its usual key variables unless others are given."""
+        keys = key_variables or self.key_variables
+        return self._replace(name=name, base_url=base_url, key_variables=keys, **changes)
+
 
 TOKEN_VARIABLE = "ANTHROPIC_AUTH_TOKEN"
 """Sent as a bearer token, where the Messages API otherwise takes `x-api-key`."""
 
-_DEEPSEEK = Provider(
-    "deepseek", "deepseek", "https://api.deepseek.com", ("DEEPSEEK_API_KEY",), "deepseek-flash"
-)._replace(price_list="deepseek")
-_MINIMAX = Provider(
-    "minimax", "minimax", "https://api.minimax.io/anthropic", ("MINIMAX_API_KEY",), "MiniMax-M3", "anthropic"
-)._replace(price_list="minimax")
-_XIAOMI = Provider("xiaomi", "xiaomi", "https://api.xiaomimimo.com/v1", ("XIAOMI_API_KEY",), "mimo-v2.6-pro")
-_QWEN_KEY, _QWEN_PLAN_KEY = ("DASHSCOPE_API_KEY",), ("BAILIAN_CODING_PLAN_API_KEY",)
-_KIMI_KEY = ("MOONSHOT_API_KEY",)
-_GLM_KEY, _GLM_CHINA_KEY = ("ZAI_API_KEY",), ("ZHIPUAI_API_KEY", "ZAI_API_KEY")
+_DEEPSEEK = Provider("", "deepseek", "", ("DEEPSEEK_API_KEY",), "deepseek-flash", price_list="deepseek")
+_QWEN = Provider("", "qwen", "", ("DASHSCOPE_API_KEY",), "qwen3.8-max")
+_QWEN_PLAN = Provider("", "qwen", "", ("BAILIAN_CODING_PLAN_API_KEY",), "qwen3-coder-plus")
+_KIMI = Provider("", "kimi", "", ("MOONSHOT_API_KEY",), "kimi-k3", price_list="moonshotai")
+_GLM = Provider("", "glm", "", ("ZAI_API_KEY",), "glm-5.4")
+_GLM_CHINA = Provider("", "glm", "", ("ZHIPUAI_API_KEY", "ZAI_API_KEY"), "glm-5.4")
+_MINIMAX = Provider("", "minimax", "", ("MINIMAX_API_KEY",), "MiniMax-M3", "anthropic", price_list="minimax")
+_XIAOMI = Provider("", "xiaomi", "", ("XIAOMI_API_KEY",), "mimo-v2.6-pro")
 
 # With no model named, the first provider whose key is set is used.
 _TABLE = (
-    _DEEPSEEK._replace(url_variable="DEEPSEEK_BASE_URL"),
-    _DEEPSEEK._replace(
-        name="deepseek-anthropic", base_url="https://api.deepseek.com/anthropic", protocol="anthropic"
-    ),
+    _DEEPSEEK.at("deepseek", "https://api.deepseek.com", url_variable="DEEPSEEK_BASE_URL"),
+    _DEEPSEEK.at("deepseek-anthropic", "https://api.deepseek.com/anthropic", protocol="anthropic"),
     Provider(
         "anthropic",
         "anthropic",
@@ -63,67 +64,32 @@ _TABLE = (
         price_list="openai",
         model_variable="OPENAI_MODEL",
     ),
-    Provider(
-        "qwen", "qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", _QWEN_KEY, "qwen3.8-max"
-    ),
-    Provider(
-        "qwen-cn", "qwen", "https://dashscope.aliyuncs.com/compatible-mode/v1", _QWEN_KEY, "qwen3.8-max"
-    ),
-    Provider(
-        "qwen-plan",
-        "qwen",
-        "https://coding-intl.dashscope.aliyuncs.com/v1",
-        _QWEN_PLAN_KEY,
-        "qwen3-coder-plus",
-    ),
-    Provider(
-        "qwen-plan-cn", "qwen", "https://coding.dashscope.aliyuncs.com/v1", _QWEN_PLAN_KEY, "qwen3-coder-plus"
-    ),
-    Provider(
+    _QWEN.at("qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"),
+    _QWEN.at("qwen-cn", "https://dashscope.aliyuncs.com/compatible-mode/v1"),
+    _QWEN_PLAN.at("qwen-plan", "https://coding-intl.dashscope.aliyuncs.com/v1"),
+    _QWEN_PLAN.at("qwen-plan-cn", "https://coding.dashscope.aliyuncs.com/v1"),
+    _QWEN.at(
         "qwen-token-plan",
-        "qwen",
         "https://token-plan.maas.qwencloudapi.com/compatible-mode/v1",
-        ("QWEN_TOKEN_PLAN_API_KEY",),
-        "qwen3.8-max",
+        "QWEN_TOKEN_PLAN_API_KEY",
     ),
-    Provider(
+    _QWEN.at(
         "qwen-token-plan-cn",
-        "qwen",
         "https://token-plan.maas.qianwenaiapi.com/compatible-mode/v1",
-        ("QWEN_TOKEN_PLAN_CN_API_KEY",),
-        "qwen3.8-max",
+        "QWEN_TOKEN_PLAN_CN_API_KEY",
     ),
-    Provider("kimi", "kimi", "https://api.moonshot.ai/v1", _KIMI_KEY, "kimi-k3", price_list="moonshotai"),
-    Provider("kimi-cn", "kimi", "https://api.moonshot.cn/v1", _KIMI_KEY, "kimi-k3", price_list="moonshotai"),
+    _KIMI.at("kimi", "https://api.moonshot.ai/v1"),
+    _KIMI.at("kimi-cn", "https://api.moonshot.cn/v1"),
     Provider("kimi-plan", "kimi", "https://api.kimi.com/coding/v1", ("KIMI_API_KEY",), "kimi-for-coding"),
-    Provider("glm", "glm", "https://api.z.ai/api/paas/v4", _GLM_KEY, "glm-5.4", price_list="zai"),
-    Provider(
-        "glm-cn",
-        "glm",
-        "https://open.bigmodel.cn/api/paas/v4",
-        _GLM_CHINA_KEY,
-        "glm-5.4",
-        price_list="zhipuai",
-    ),
-    Provider("glm-plan", "glm", "https://api.z.ai/api/coding/paas/v4", _GLM_KEY, "glm-5.4"),
-    Provider("glm-plan-cn", "glm", "https://open.bigmodel.cn/api/coding/paas/v4", _GLM_CHINA_KEY, "glm-5.4"),
-    _MINIMAX,
-    _MINIMAX._replace(
-        name="minimax-cn",
-        base_url="https://api.minimaxi.com/anthropic",
-        key_variables=("MINIMAX_CN_API_KEY", "MINIMAX_API_KEY"),
-    ),
-    _XIAOMI,
-    _XIAOMI._replace(
-        name="xiaomi-plan",
-        base_url="https://token-plan-sgp.xiaomimimo.com/v1",
-        key_variables=("XIAOMI_TOKEN_PLAN_SGP_API_KEY",),
-    ),
-    _XIAOMI._replace(
-        name="xiaomi-plan-cn",
-        base_url="https://token-plan-cn.xiaomimimo.com/v1",
-        key_variables=("XIAOMI_TOKEN_PLAN_CN_API_KEY",),
-    ),
+    _GLM.at("glm", "https://api.z.ai/api/paas/v4", price_list="zai"),
+    _GLM_CHINA.at("glm-cn", "https://open.bigmodel.cn/api/paas/v4", price_list="zhipuai"),
+    _GLM.at("glm-plan", "https://api.z.ai/api/coding/paas/v4"),
+    _GLM_CHINA.at("glm-plan-cn", "https://open.bigmodel.cn/api/coding/paas/v4"),
+    _MINIMAX.at("minimax", "https://api.minimax.io/anthropic"),
+    _MINIMAX.at("minimax-cn", "https://api.minimaxi.com/anthropic", "MINIMAX_CN_API_KEY", "MINIMAX_API_KEY"),
+    _XIAOMI.at("xiaomi", "https://api.xiaomimimo.com/v1"),
+    _XIAOMI.at("xiaomi-plan", "https://token-plan-sgp.xiaomimimo.com/v1", "XIAOMI_TOKEN_PLAN_SGP_API_KEY"),
+    _XIAOMI.at("xiaomi-plan-cn", "https://token-plan-cn.xiaomimimo.com/v1", "XIAOMI_TOKEN_PLAN_CN_API_KEY"),
     Provider(
         "openrouter",
         "openrouter",

@@ -1,6 +1,7 @@
 """Writing handrail's own state: private to the user, and never half written."""
 
 import os
+import tempfile
 from pathlib import Path
 
 
@@ -18,8 +19,6 @@ def private_opener(path: str, flags: int) -> int:
 
 
 def write_private(path: Path, data: bytes) -> None:
-    import tempfile
-
     descriptor, draft = tempfile.mkstemp(dir=private_dir(path.parent), prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:

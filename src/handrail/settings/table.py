@@ -1,5 +1,6 @@
 """Every setting, once: its file key, its variable and flag, its type, its default and its help."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -22,15 +23,13 @@ Standing = Literal["trusted", "new", "changed", "unknown", "weakened"]
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(gt=0)]
 Port = Annotated[int, Meta(gt=0, lt=65536)]
+NO_FLAG = ""
+MOST_ATTEMPTS = 16
 
 
 def about(text: str, *flags: str, metavar: str = "") -> Meta:
     """A setting's help. With no `flags` it is `--its-name`; `NO_FLAG` gives it none."""
     return Meta(description=text, extra={"flags": flags, "metavar": metavar})
-
-
-NO_FLAG = ""
-MOST_ATTEMPTS = 16
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -210,7 +209,7 @@ class Settings(Options, frozen=True, kw_only=True):
 
     @property
     def user_home(self) -> Path:
-        return Path(self.environ.get("HOME") or Path.home()).resolve()
+        return _resolved(self.environ.get("HOME") or Path.home())
 
     @property
     def project_dir(self) -> Path:
@@ -221,3 +220,8 @@ class Settings(Options, frozen=True, kw_only=True):
     def workspace_dir(self) -> Path:
         """Where what belongs to this one root is stored, such as its checkpoints."""
         return self.copy.folder if self.copy else state_folder(self.home, self.workdir)
+
+
+@functools.cache  # each decision on a path asks for the home folder
+def _resolved(folder: str | Path) -> Path:
+    return Path(folder).resolve()

@@ -4,9 +4,10 @@ import contextlib
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
@@ -24,7 +25,7 @@ SEALED = "sealed-sha256:"
 Values = dict[str, Any]
 
 
-class ProjectFile(NamedTuple):
+class ProjectFile(Struct, frozen=True):
     name: str
     standing: Standing
     in_force: Values
@@ -109,7 +110,7 @@ def _version(path: Path) -> Values:
 
 
 def _needs_trust(workdir: Path, name: str) -> bool:
-    """One of Claude Code's files that only forbids needs none. A broken one is named by asking for it."""
+    """Whether the file needs trust. One of Claude Code's that only forbids needs none, unless it is broken."""
     if name not in CLAUDE_FILES:
         return True
     from handrail.settings.foreign.claude import widens
@@ -125,7 +126,7 @@ def _read(path: Path) -> Values:
 
 
 def read_untrusted(path: Path) -> Values:
-    """Only its deny rules count, so a broken file is an error only if it may hold one."""
+    """Read a file of which only the deny rules count. A broken one is an error only if it may hold any."""
     try:
         return _read(path)
     except SettingsError:

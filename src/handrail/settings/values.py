@@ -4,9 +4,10 @@ import codecs
 import functools
 import re
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+from msgspec import Struct
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
@@ -23,7 +24,7 @@ OTHER_NAMES = {
 COMMA_SEPARATED = {"host_ports", "pass_env", "encodings"}
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     name: str
     type: Any
     default: Any
@@ -54,15 +55,10 @@ def table() -> dict[str, Setting]:
     rows = {}
     for field in msgspec.structs.fields(Options):
         about = field.type.__metadata__[-1]
-        flags = about.extra["flags"] or (f"--{field.name.replace('_', '-')}",)
+        flags = tuple(filter(None, about.extra["flags"] or [f"--{field.name.replace('_', '-')}"]))
         default = {} if field.default is msgspec.NODEFAULT else field.default
         rows[field.name] = Setting(
-            field.name,
-            field.type,
-            default,
-            about.description,
-            tuple(filter(None, flags)),
-            about.extra["metavar"],
+            field.name, field.type, default, about.description, flags, about.extra["metavar"]
         )
     return rows
 
@@ -76,32 +72,19 @@ def checked(values: dict[str, Any], source: str, folder: Path, home: Path) -> di
         name = _spelled(key)
         refuse_misplaced_deny(value, source, key)
         if (setting := table().get(OTHER_NAMES.get(name, name))) is None:
-            raise SettingsError(
-                tr(
-                    "{source}: there is no setting named {key}. {name}",
-                    source=source,
-                    key=key,
-                    name=_suggestion(name),
-                )
+            problem = tr(
+                "{source}: there is no setting named {key}. {hint}", source=source, key=key, hint=_hint(name)
             )
+            raise SettingsError(problem)
         try:
             if value is not None:
                 result[setting.name] = _converted(setting, value, folder, home)
         except (ValueError, LookupError, msgspec.DecodeError) as error:
-            allowed = (
-                tr("It must be one of: {names}.", names=", ".join(setting.choices))
-                if setting.choices
-                else tr(setting.help)
-            )
-            raise SettingsError(
-                tr(
-                    "{source}: {key} is wrong ({error}). {allowed}",
-                    source=source,
-                    key=key,
-                    error=worded(error),
-                    allowed=allowed,
-                )
-            ) from None
+            allowed = tr(setting.help)
+            if setting.choices:
+                allowed = tr("It must be one of: {names}.", names=", ".join(setting.choices))
+            details = {"source": source, "key": key, "error": worded(error), "allowed": allowed}
+            raise SettingsError(tr("{source}: {key} is wrong ({error}). {allowed}", **details)) from None
     return result
 
 
@@ -116,7 +99,7 @@ def deny_rules(values: dict[str, Any], source: str) -> list[str]:
 
 
 def refuse_misplaced_deny(value: Any, source: str, place: str) -> None:
-    """In TOML, a line below a [table] belongs to that table, where a deny rule would do nothing."""
+    """Raise `SettingsError` for a deny rule inside a table, where a TOML line below a [table] ends up."""
     if isinstance(value, list):
         for each in value:
             refuse_misplaced_deny(each, source, place)
@@ -154,7 +137,7 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
     plain = msgspec.to_builtins(value, enc_hook=str)
     converted = msgspec.convert(plain, setting.type, strict=False, dec_hook=as_path)
     if setting.name == "encodings":
-        return tuple(codecs.lookup(name).name for name in converted) or setting.default
+        return tuple(codecs.lookup(name).name for name in converted)
     if setting.name in ("allow", "deny", "exempt"):
         for rule in map(parse_rule, converted):
             if setting.name == "deny":
@@ -163,7 +146,7 @@ def _converted(setting: Setting, value: Any, folder: Path, home: Path) -> Any:
 
 
 def _parsed(setting: Setting, text: str) -> Any:
-    """Flags and variables are text: lists and tables are written there as JSON."""
+    """The value that a flag's or a variable's text stands for. Lists and tables are written as JSON."""
     if setting.choices:
         spellings = {choice.lower(): choice for choice in setting.choices} | {"zh": "zh-CN"}
         return spellings.get(text.lower().replace("_", "-"), text)
@@ -173,21 +156,18 @@ def _parsed(setting: Setting, text: str) -> Any:
         return {"yes": True, "on": True, "no": False, "off": False}.get(text.lower(), text)
     if setting.name == "price" and not text.startswith("{"):
         return dict(zip(("input", "output", "cached"), map(float, text.split(",")), strict=False))
-    if (
-        setting.name == "price"
-        or setting.default == {}
-        or (setting.is_list and re.match(r'\[\s*["\d\]]', text))
-    ):
+    is_table = setting.name == "price" or setting.default == {}
+    if is_table or (setting.is_list and re.match(r'\[\s*["\d\]]', text)):
         return msgspec.json.decode(text)
     if setting.name in COMMA_SEPARATED:
         return text.replace(",", " ").split()
     return [] if setting.is_list and not text else text
 
 
-def _suggestion(name: str) -> str:
+def _hint(name: str) -> str:
     import difflib
 
-    near = difflib.get_close_matches(name, table(), n=1)
-    return (tr("Did you mean {near}? ", near=near[0]) if near else "") + tr(
-        "The settings are: {names}.", names=", ".join(table())
-    )
+    listing = tr("The settings are: {names}.", names=", ".join(table()))
+    if near := difflib.get_close_matches(name, table(), n=1):
+        return tr("Did you mean {near}? ", near=near[0]) + listing
+    return listing

@@ -28,11 +28,12 @@ class ClaudeSettings:
     ) -> None:
         self.source = str(path)
         self.written: dict[str, list[str]] = {name: [] for name in LISTS}
-        self.omissions = [
-            Omission(self.source, key, *((MISPLACED, True) if _folded(key) in LISTS else (NO_SUCH_SETTING,)))
-            for key in values
-            if _folded(key) not in USED
-        ]
+        self.omissions: list[Omission] = []
+        for key in values:
+            if _folded(key) in LISTS:
+                self.omissions.append(Omission(self.source, key, MISPLACED, is_urgent=True))
+            elif _folded(key) not in USED:
+                self.omissions.append(Omission(self.source, key, NO_SUCH_SETTING))
         values = {_folded(key): value for key, value in values.items()}
         rules = self._rules(values.get("permissions") or {}, top, start)
         self.ask = rules["ask"]

@@ -40,7 +40,8 @@ def translate(text: str, *, allows: bool, top: str = ".", start: Path | None = N
         return []
     if name.startswith("mcp__") and pattern in ("", "*"):
         return [f"{name}__*" if name.count("__") == 1 and "*" not in name else name]
-    if (kind := TOOLS.get(name, name if name == "*" and not allows else None)) is None:
+    kind = "*" if name == "*" and not allows else TOOLS.get(name)
+    if kind is None:
         raise ValueError(text)
     if name == "notebookedit" and pattern in ("", "*"):
         pattern = "**/*.ipynb"
@@ -63,7 +64,7 @@ def listed(text: str) -> list[str]:
 
 
 def _whole_tool(kind: str, allows: bool) -> list[str]:
-    """A bare `Read` or `Edit` opens neither secrets nor what lies outside the workspace."""
+    """The rules for a bare name. `Read` or `Edit` opens neither secrets nor what lies outside the workspace."""
     if allows and kind in READING:
         return []
     return ["write(./**)" if allows and kind == "write" else kind]
