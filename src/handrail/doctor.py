@@ -13,6 +13,7 @@ from handrail.core.errors import HandrailError, ModelError
 from handrail.core.language import tr, tr_both, tr_later
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import printable
+from handrail.knowledge.inventory import Inventory
 from handrail.llm.client import LLMClient
 from handrail.safety.environment import own_program
 from handrail.safety.sandbox import Sandbox
@@ -57,8 +58,6 @@ def settings_in_force(settings: Settings) -> Iterator[str]:
 
 
 def _set_up(settings: Settings) -> Iterator[str]:
-    from handrail.knowledge.inventory import Inventory
-
     inventory, redact = Inventory(settings), redactor_for(settings)
     redact.refresh()
     for title, found in ((tr("Taken over:"), inventory.taken()), (tr("Not used:"), inventory.left())):
@@ -114,9 +113,8 @@ def _describe_sandbox(sandbox: Sandbox, settings: Settings) -> Finding:
         return Finding(False, tr("sandbox: none ({reason}).", reason=reason) + _steps_to_bubblewrap(settings))
     text = tr("; ").join([tr("sandbox: {name}", name=sandbox.name), *map(tr, sandbox.gaps)])
     if reason:
-        text = tr(
-            "{finding}. For a full one, mend this: {reason}.", finding=text, reason=reason
-        ) + _steps_to_bubblewrap(settings)
+        text = tr("{finding}. For a full one, mend this: {reason}.", finding=text, reason=reason)
+        text += _steps_to_bubblewrap(settings)
     return Finding(True, text)
 
 

@@ -52,7 +52,7 @@ def _run() -> None:
 
 
 def _restart_in_utf8_mode() -> None:
-    """Under a locale such as GBK, Python could neither name UTF-8 files nor pass on an emoji."""
+    """Start again with -X utf8. Under a locale such as GBK, Python cannot name UTF-8 files or pass on an emoji."""
     arguments = [
         os.fsencode(word) if os.path.lexists(word) else word.encode(errors="surrogateescape")
         for word in sys.orig_argv[1:]
@@ -61,7 +61,7 @@ def _restart_in_utf8_mode() -> None:
 
 
 def _terminal_encoding(stream: io.TextIOWrapper) -> str:
-    """A terminal speaks the locale's encoding, whatever mode Python is in."""
+    """The stream's encoding: on a terminal the locale's, whatever mode Python is in."""
     if not stream.isatty() or locale.getencoding().upper() in ("UTF-8", "ANSI_X3.4-1968", "US-ASCII"):
         return stream.encoding
     from handrail.shells.cli.legacy import with_plain_marks

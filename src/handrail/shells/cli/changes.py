@@ -52,11 +52,8 @@ def rewind(load: Load, turns: int, chat: bool, files: bool, id: str | None, forc
     """Take back the last conversation's last N turns."""
     from handrail.conversation.rewind import Rewind, rewind_stored
 
-    return _report(
-        asyncio.run(
-            rewind_stored(_in_worktree(load), id or LATEST, Rewind.from_flags(turns, chat, files, force))
-        )
-    )
+    settings, wanted = _in_worktree(load), Rewind.from_flags(turns, chat, files, force)
+    return _report(asyncio.run(rewind_stored(settings, id or LATEST, wanted)))
 
 
 @with_settings(handrail)
@@ -101,12 +98,8 @@ def worktree(load: Load, words: tuple[str, ...], force: bool) -> int:
     from handrail.conversation.worktrees import manage_worktrees, unapplied_work
 
     settings = load()
-    if (
-        len(words) == 2
-        and words[0] == "remove"
-        and not force
-        and (loss := unapplied_work(settings, words[1]))
-    ):
+    is_removal = len(words) == 2 and words[0] == "remove"
+    if is_removal and not force and (loss := unapplied_work(settings, words[1])):
         say(loss)
         if not (os.isatty(0) and click.confirm(tr("Remove it all the same?"), default=False, err=True)):
             say(tr("The worktree {name} was kept. --force removes it.", name=words[1]))
@@ -130,7 +123,7 @@ def _show(report: "Report") -> int:
 
 
 def _show_diffs(diffs: Sequence[str]) -> None:
-    """On a terminal, those that would not fit the screen go to the pager."""
+    """Print the diffs, or page them on a terminal whose screen they would not fit."""
     if os.isatty(0) and os.isatty(1):
         from handrail.shells.tty.programs import page
         from handrail.shells.tty.styles import is_long

@@ -62,6 +62,10 @@ class TaskContext(click.Context):
         return self.find_root().command_path
 
 
+class TaskCommand(click.Command):
+    context_class = TaskContext
+
+
 @click.group(
     cls=Handrail,
     subcommand_metavar="[TASK... | COMMAND]",
@@ -74,7 +78,7 @@ def handrail() -> None:
     """
 
 
-@with_settings(handrail, hidden=False, name=TASK)
+@with_settings(handrail, shows_flags=True, name=TASK, cls=TaskCommand, hidden=True)
 @click.argument("words", nargs=-1, metavar="TASK...")
 @click.option("-p", "--print", "never_ask", is_flag=True, help="Never ask: what needs approval is denied.")
 @click.option("-c", "--continue", "go_on", is_flag=True, help="Go on with this folder's last conversation.")
@@ -118,9 +122,6 @@ def task(
     return main(settings, Task(" ".join(words), pictures, is_literal, resume, fork, can_ask, as_json, output))
 
 
-handrail.commands[TASK].context_class = TaskContext
-
-
 def _settle(load: Load, can_ask: bool) -> Settings:
     """Load the settings, asking what a first run must ask, and get ready the embedded model and the worktree."""
     if can_ask:
@@ -138,6 +139,3 @@ def _settle(load: Load, can_ask: bool) -> Settings:
 
         make_worktree(settings, settings.worktree, say)
     return settings
-
-
-handrail.commands[TASK].hidden = True

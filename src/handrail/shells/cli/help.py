@@ -54,7 +54,7 @@ WORDS = {
 
 
 def translate_click(root: click.Group) -> None:
-    """Nothing is read until click first has something to say. Help starts with one of `WORDS`."""
+    """Have click speak the user's language, which is read when it first says one of `WORDS`, as help does."""
     prepare = functools.cache(lambda: _prepare(root))
 
     def gettext(message: str) -> str:
@@ -79,7 +79,7 @@ def _prepare(root: click.Group) -> None:
 
 
 def _read_language() -> None:
-    """Click speaks before the flags are parsed, and help must show even if the settings are broken."""
+    """Set the language from the settings, unless they are broken, and from a flag that is not yet parsed."""
     with contextlib.suppress(HandrailError, OSError):
         load_settings()
     words = [part for word in sys.argv for part in word.split("=", 1)]

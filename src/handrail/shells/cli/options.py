@@ -17,9 +17,7 @@ def _option(setting: Setting, hidden: bool) -> click.Option:
     shared: dict[str, Any] = {"help": setting.help, "hidden": hidden, "default": None}
     if setting.plain_type is bool:
         return click.Option([f"{setting.flags[0]}/--no-{setting.flags[0][2:]}", setting.name], **shared)
-    metavar = setting.metavar or (
-        "|".join(setting.choices) if setting.choices else setting.name.split("_")[-1].upper()
-    )
+    metavar = setting.metavar or "|".join(setting.choices) or setting.name.split("_")[-1].upper()
     return click.Option([*setting.flags, setting.name], multiple=setting.is_list, metavar=metavar, **shared)
 
 
@@ -39,12 +37,12 @@ def setting_options(hidden: bool) -> list[click.Parameter]:
 
 
 def with_settings(
-    group: click.Group, *, hidden: bool = True, **attributes: Any
+    group: click.Group, *, shows_flags: bool = False, **attributes: Any
 ) -> Callable[[Callable[..., int | None]], None]:
     """Make a command of a function that takes a `Load` first, and returns its exit code."""
 
     def register(function: Callable[..., int | None]) -> None:
-        options = setting_options(hidden)
+        options = setting_options(hidden=not shows_flags)
 
         @functools.wraps(function)
         def callback(**given: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from handrail.core.errors import SettingsError, require_extra
-from handrail.core.language import tr, tr_later
+from handrail.core.language import tr
 from handrail.settings.load import Load
 from handrail.shells.cli.commands import EXISTING_FILE, handrail
 from handrail.shells.cli.options import with_settings
@@ -30,9 +30,7 @@ def web(load: Load, port: int, host: str, opens: bool) -> None:
 
 
 @with_settings(handrail)
-@click.option(
-    "--login", is_flag=True, help=tr_later("Choose a model and give its key, as an editor's sign-in does.")
-)
+@click.option("--login", is_flag=True, help="Choose a model and give its key, as an editor's sign-in does.")
 def acp(load: Load, login: bool) -> None:
     """Serve an editor over the Agent Client Protocol."""
     if login:

@@ -82,20 +82,13 @@ def _choose(load: Load, settings: Settings) -> dict[str, str]:
 
 def _hosted() -> dict[str, str]:
     names = [provider.name for provider in PROVIDERS.values() if provider.key_variables]
-    provider = PROVIDERS[
-        click.prompt(
-            tr("Provider"), type=click.Choice(names, case_sensitive=False), default=names[0], err=True
-        )
-    ]
-    model = click.prompt(tr("Model"), default=provider.model, err=True)
-    return {
-        "model": f"{provider.name}/{model}",
-        "api_key": _key(),
-    }
+    name = click.prompt(tr("Provider"), names[0], type=click.Choice(names, case_sensitive=False), err=True)
+    model = click.prompt(tr("Model"), PROVIDERS[name].model, err=True)
+    return {"model": f"{name}/{model}", "api_key": _key()}
 
 
 def _key() -> str:
-    """Click's hidden prompt would be written in UTF-8, whatever the terminal speaks."""
+    """Ask for a key, unseen. Click's hidden prompt would be written in UTF-8, whatever the terminal speaks."""
     try:
         while not (key := getpass.getpass(f"{tr('Key')}: ", sys.stderr).strip()):
             pass
@@ -107,6 +100,5 @@ def _key() -> str:
 def _from_ollama(models: list[str]) -> dict[str, str]:
     if not models:
         raise HandrailError(tr("Start Ollama and pull a model first."))
-    return {
-        "model": "ollama/" + click.prompt(tr("Model"), type=click.Choice(models), default=models[0], err=True)
-    }
+    model = click.prompt(tr("Model"), models[0], type=click.Choice(models), err=True)
+    return {"model": f"ollama/{model}"}

@@ -87,11 +87,10 @@ def trust(load: Load, revoke: bool) -> None:
     settings = load(trust=not revoke)  # a broken file is named now, and not accepted
     names = accept(settings.workdir, settings.project_dir, revoke=revoke)
     names += trust_commands(settings, revoke=revoke)
-    answer(
-        tr("Trusted, until they change: {names}", names=", ".join(names))
-        if names
-        else tr("No project settings are trusted here.")
-    )
+    if names:
+        answer(tr("Trusted, until they change: {names}", names=", ".join(names)))
+    else:
+        answer(tr("No project settings are trusted here."))
 
 
 @with_settings(handrail)

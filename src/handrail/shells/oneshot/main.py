@@ -7,7 +7,9 @@ import importlib
 import os
 import threading
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from handrail.conversation.inbox import is_message
 from handrail.core.errors import SettingsError
@@ -19,7 +21,7 @@ from handrail.settings.table import Settings
 from handrail.shells.oneshot.piped import read_piped
 
 
-class Task(NamedTuple):
+class Task(Struct, frozen=True):
     """What the command line asks for. With `is_literal`, `text` is never a command."""
 
     text: str
@@ -38,7 +40,7 @@ def main(settings: Settings, task: Task) -> int:
         raise SettingsError(tr("The answer cannot be written to {output}.", output=output))
     piped = read_piped(patient=not task.text.strip(), encodings=settings.encodings)
     if not task.text.strip():  # what is piped in may come from anywhere
-        task, piped = task._replace(text=piped, is_literal=True), ""
+        task, piped = replace(task, text=piped, is_literal=True), ""
     if not task.text.strip():
         raise SettingsError(tr('There is no task. Write: handrail "TASK", or run handrail in a terminal.'))
     notes = (f"Piped in:\n{piped}",) if piped.strip() else ()

@@ -21,16 +21,7 @@ from handrail.conversation.updates import (
 )
 from handrail.core.approval import Approve, nobody
 from handrail.core.errors import HandrailError, explained
-from handrail.core.events import (
-    EXIT_CODES,
-    Compacted,
-    Event,
-    Notice,
-    OwnCommand,
-    Transient,
-    TurnResult,
-    Undone,
-)
+from handrail.core.events import EXIT_CODES, Event, Notice, OwnCommand, Transient, TurnResult, Undone
 from handrail.core.language import tr
 from handrail.core.messages import UserMessage
 from handrail.core.text import encodable
@@ -147,12 +138,10 @@ class OneShot:
         if self._task.as_json:
             account = [wording.denial(decision) for decision in result.denied]
         else:
-            account = [line.text for line in receipt(result, self._undo_command())]
+            undo = in_worktree("handrail undo", self._conversation.settings.worktree)
+            account = [line.text for line in receipt(result, f"`{undo}`")]
         for text in (*account, *(line.text for line in wording.ending(result))):
             say(text)
-
-    def _undo_command(self) -> str:
-        return f"`{in_worktree('handrail undo', self._conversation.settings.worktree)}`"
 
     async def _see_jobs_out(self) -> None:
         jobs = [job for job in self._conversation.state.jobs if job.exit_code is None]
@@ -171,8 +160,6 @@ class OneShot:
 def _print_json(update: Update) -> None:
     if isinstance(update, Transient):
         return
-    if isinstance(update, Compacted):
-        update = Compacted((), update.tokens_before, update.tokens_after)
     fields = {
         name: value for name, value in msgspec.to_builtins(update).items() if name not in UNPRINTED_FIELDS
     }
