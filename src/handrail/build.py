@@ -41,7 +41,6 @@ from handrail.tools.plan import PlanTool
 from handrail.tools.profiles import PROFILES, Profile, choose_profile
 from handrail.tools.remember import remember_tool
 from handrail.tools.search import SearchTools
-from handrail.tools.small_models import SmallModelNudge
 from handrail.tools.task import TaskTool
 from handrail.workspace.checkpoints.recorder import Recorder
 from handrail.workspace.checks.hook import Checks
@@ -66,7 +65,8 @@ class Runtime:
         picked_model: str = "",
     ) -> None:
         llm = llm or make_client(settings)
-        profile = _profile(settings, llm)
+        is_small = isinstance(llm, LLMClient) and llm.is_small
+        profile = choose_profile(settings.prompt_size, getattr(llm, "name", ""), is_small)
         self._settings = settings
         self._root = settings.workspace_dir.name
         self.picked_model = picked_model
@@ -92,7 +92,7 @@ class Runtime:
 
             hooks.append(InCopy(settings.copy, workspace))
         if settings.mcp_servers:
-            from handrail.tools.mcp import McpTools
+            from handrail.tools.mcp.offer import McpTools
 
             hooks.append(McpTools(settings, tools))
         prompts = (profile.prompt, instructions.prompt(), self.skills.prompt())
@@ -137,7 +137,7 @@ class Runtime:
 
     @property
     def effort(self) -> Effort | None:
-        """None is the model's own default."""
+        """The effort in force. None is the model's own default."""
         if not self.picked_effort:
             return self._settings.effort
         return next((level for level in EFFORTS if level == self.picked_effort), None)
@@ -193,6 +193,8 @@ def coding_tools(
     files = FileTools(workspace.paths, settings.encodings, window, profile.is_guided)
     hooks += [files.seen, CommandHints(workspace.paths, gate.hides_name)]
     if profile.is_guided:
+        from handrail.tools.small_models import SmallModelNudge
+
         hooks.insert(0, SmallModelNudge())
     tools = files.tools() + SearchTools(settings, workspace.paths, gate).tools()
     tools += CommandTools(jobs, gate, workspace.paths).tools() + FetchTool(settings, jobs, gate).tools()
@@ -214,11 +216,6 @@ def enter_worktree(settings: Settings, name: str | None = None, *, may_make: boo
     from handrail.workspace.worktrees.places import in_worktree
 
     return in_worktree(settings, settings.worktree if name is None else name, may_make)
-
-
-def _profile(settings: Settings, llm: Model) -> Profile:
-    is_small = isinstance(llm, LLMClient) and llm.is_small
-    return choose_profile(settings.prompt_size, getattr(llm, "name", ""), is_small)
 
 
 def make_client(settings: Settings) -> LLMClient:

@@ -33,7 +33,7 @@ ROLES = ("button", "link", "textbox", "checkbox", "radio", "tab", "combobox", "m
 
 
 def find_chromium(settings: Settings) -> str | None:
-    """None when the tool cannot run."""
+    """The Chromium to use, or None when the tool cannot run."""
     if not importlib.util.find_spec("playwright"):
         return None
     return settings.chromium or next(
@@ -83,7 +83,8 @@ class BrowserTool(Hook):
             report, ok = f"{await page.title()} ({page.url})\n{outline or '(The page is blank.)'}", True
         except Error as error:
             report, ok, shots = error.message[:600], False, ()
-        problems, self._problems[:] = sorted(dict.fromkeys(self._problems), key=_is_chatter)[:20], []
+        problems = sorted(dict.fromkeys(self._problems), key=_is_chatter)[:20]
+        self._problems.clear()
         return Output("\n".join([report, *problems]), ok, shots)
 
     async def aclose(self) -> None:
@@ -175,11 +176,8 @@ class BrowserTool(Hook):
         self._note(f"request failed: {url} ({reason})")
 
     def _note(self, problem: str) -> None:
-        if (
-            len(self._problems) < 200
-            and "Failed to load resource" not in problem
-            and "/favicon.ico" not in problem
-        ):
+        is_noise = "Failed to load resource" in problem or "/favicon.ico" in problem
+        if len(self._problems) < 200 and not is_noise:
             self._problems.append(problem[:500])
 
 
@@ -200,7 +198,7 @@ async def _enter(element: "Locator", text: str) -> None:
 
 
 async def _click(element: "Locator") -> None:
-    """An option of a closed <select> cannot be clicked, only selected."""
+    """Click the element, or select it if it is an option of a closed <select>, which cannot be clicked."""
     if await element.evaluate("element => element.matches('select option')"):
         index = await element.evaluate("option => option.index")
         await element.locator("xpath=ancestor::select").select_option(index=index)
@@ -209,7 +207,7 @@ async def _click(element: "Locator") -> None:
 
 
 async def _element(page: "Page", target: str) -> "Locator":
-    """A target that ends in " #2" is the second of its name."""
+    """The one element that `target` names. With " #2" at its end, it is the second of its name."""
     from playwright.async_api import Error
 
     name, number = found.groups() if (found := re.fullmatch(r"(.+) #([1-9]\d*)", target)) else (target, "")

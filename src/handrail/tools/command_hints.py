@@ -14,7 +14,6 @@ from handrail.core.hooks import Hook
 from handrail.core.language import tr_both, tr_later
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
-from handrail.safety.shell import parse
 from handrail.workspace.paths import Paths, squeezed
 
 SHELL_STATE = r"\s*(cd|pushd|export|source|\.|unset|alias|(conda|mamba) activate|nvm use)(\s[^|<>]*)?"
@@ -49,6 +48,8 @@ class CommandHints(Hook):
 
     def _misspelled(self, bash: Bash) -> Iterator[Path]:
         """The files that the command names but for their spaces or quotes."""
+        from handrail.safety.shell import parse
+
         words = [word for part in parse(bash.command).parts for word in part.words if "\0" not in word]
         folders = dict.fromkeys([bash.cwd, *((bash.cwd / word).parent for word in words)])
         text, exact = squeezed(bash.command.replace("\\", "")), "\n".join([bash.command, *words])
@@ -66,7 +67,7 @@ class CommandHints(Hook):
 
 
 def _spelled_out(name: str) -> str:
-    """A model cannot copy a space that it cannot tell from a plain one."""
+    """The name, with a shell pattern for it if it holds a space that a model cannot tell from a plain one."""
     if name.isprintable():
         return name
     pattern = "".join(each if each.isprintable() else "*" for each in name)

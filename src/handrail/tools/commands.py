@@ -13,7 +13,6 @@ from handrail.core.language import join_both, tr_both
 from handrail.core.messages import Arguments
 from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
-from handrail.safety.shell import parse
 from handrail.settings.rules import parse_rule
 from handrail.text.wording import job_line
 from handrail.workspace.jobs.job import Job
@@ -50,14 +49,9 @@ class CommandTools:
         what ignores proxies), unsandboxed (docker, ssh) and access, such as ["write(PATH)", "read(PATH)",
         "host(localhost:PORT)"], need approval."""
         cwd = next(each.cwd for each in invocation.access if isinstance(each, Bash))
-        grant = invocation.grant
+        seconds = min(max(timeout, 0.1), LONGEST_WAIT)
         job = await self._jobs.run(
-            command,
-            cwd,
-            grant,
-            min(max(timeout, 0.1), LONGEST_WAIT),
-            _live(invocation),
-            invocation=invocation,
+            command, cwd, invocation.grant, seconds, _live(invocation), invocation=invocation
         )
         text, code = job.output.take_new(), job.shell_code
         lines = [text]
@@ -114,6 +108,8 @@ class CommandTools:
         access: tuple[str, ...],
         **_: object,
     ) -> list[Access]:
+        from handrail.safety.shell import parse
+
         cwd = self._paths.resolve(workdir)
         if not cwd.is_dir():
             raise ToolError(
@@ -161,6 +157,7 @@ class CommandTools:
 
     def _bash_effect(self, arguments: Arguments) -> Effect:
         from handrail.safety.reading import only_reads
+        from handrail.safety.shell import parse
 
         command = arguments.get("command")
         reads = isinstance(command, str) and only_reads(parse(command)) and not arguments.get("access")
@@ -186,18 +183,15 @@ def _still_running(job: Job) -> str:
         )
     if not job.ports:
         return tr_both("[Still running as job {id}. Use process for more.]", id=job.id)
-    moved = join_both(
-        "",
-        (
-            tr_both(" The user opens port {inside} as {host}.", inside=inside, host=host)
-            for inside, host in job.ports.items()
-            if inside != host
-        ),
-    )
+    moves = [
+        tr_both(" The user opens port {inside} as {host}.", inside=inside, host=host)
+        for inside, host in job.ports.items()
+        if inside != host
+    ]
     urls = ", ".join(f"http://localhost:{port}" for port in job.ports)
     return tr_both(
         "[Still running as job {id}, at {urls}.{moved} Use process for more.]",
         id=job.id,
         urls=urls,
-        moved=moved,
+        moved=join_both("", moves),
     )

@@ -15,7 +15,6 @@ from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.text.hosts import denial, explain
 from handrail.workspace.jobs.table import Jobs
-from handrail.workspace.textfile import is_binary
 
 MAX_BYTES = 3_000_000
 PAGE_CHARACTERS = 20_000
@@ -79,7 +78,7 @@ class FetchTool:
         return Host(url, is_known=bool(own_server(url, self._jobs)))
 
     async def _get(self, invocation: Invocation, url: str) -> tuple[int, dict[str, str], bytes]:
-        """The gate has allowed the host. The proxy sees to where its name leads."""
+        """GET from a host that the gate allowed, through the proxy, which checks where its name leads."""
         import httpx2
 
         from handrail.safety.proxy.routes import Router
@@ -98,7 +97,8 @@ class FetchTool:
                     client.stream("GET", url) as response,
                 ):
                     async for chunk in response.aiter_bytes():
-                        if len(data := data + chunk) > MAX_BYTES:
+                        data += chunk
+                        if len(data) > MAX_BYTES:
                             break
         except (httpx2.RequestError, httpx2.InvalidURL, TimeoutError) as error:
             if obstacles:
@@ -112,6 +112,8 @@ class FetchTool:
         return response.status_code, dict(response.headers), bytes(data)
 
     def _as_text(self, data: bytes, content_type: str, url: str) -> str:
+        from handrail.workspace.textfile import is_binary
+
         if is_binary(data) or content_type.startswith(("image/", "application/pdf")):
             kind = content_type or "binary"
             raise ToolError(tr_both("It is {kind}, not text. Download it with a command.", kind=kind))

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from handrail.core.tools import Tool
 from handrail.tools.prompts import FULL_PROMPT, MINIMAL_PROMPT, SMALL_PROMPT
 
 
-class Brief(NamedTuple):
+class Brief(Struct, frozen=True):
     """A shorter way to offer a tool. Its other arguments are still accepted."""
 
     description: str
@@ -18,7 +18,7 @@ class Brief(NamedTuple):
     optional: tuple[str, ...] = ()
 
 
-class Profile(NamedTuple):
+class Profile(Struct, frozen=True):
     prompt: str
     only: Mapping[str, Brief | None] | None = None
     """The tools that are offered, if not all."""
@@ -87,4 +87,4 @@ def choose_profile(name: str, model: str, is_small: bool) -> Profile:
     if name == "auto":
         name = "compact" if is_small else "full"
     knows_patches = re.search(r"(^|[/.])(gpt-(4\.1|[5-9]|oss)|o[34]\b)|codex", model.lower())
-    return PROFILES[name]._replace(prefers_patches=name == "full" and bool(knows_patches))
+    return replace(PROFILES[name], prefers_patches=name == "full" and bool(knows_patches))

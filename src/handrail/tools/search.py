@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from handrail.core.access import Access, Read
 from handrail.core.decoding import decode_lines
@@ -19,7 +19,9 @@ from handrail.safety.gate import Gate
 from handrail.settings.table import Settings
 from handrail.workspace.extraction import is_document
 from handrail.workspace.paths import Paths, readable
-from handrail.workspace.search import Found, Line, Query, Ripgrep, loosely
+
+if TYPE_CHECKING:
+    from handrail.workspace.search import Found, Line, Query, Ripgrep
 
 MAX_NAMES = 300
 MAX_MATCHES = 100
@@ -32,15 +34,20 @@ ONLY_IGNORED = "[Found only in ignored files.]\n"
 
 class SearchTools:
     def __init__(self, settings: Settings, paths: Paths, gate: Gate) -> None:
-        self._encodings = settings.encodings
-        self._ripgrep = Ripgrep(settings)
+        self._settings = settings
         self._paths = paths
         self._gate = gate
+
+    @functools.cached_property
+    def _ripgrep(self) -> "Ripgrep":
+        from handrail.workspace.search import Ripgrep
+
+        return Ripgrep(self._settings)
 
     def tools(self) -> list[Tool]:
         return [
             tool_from(self.list_dir, Effect.READ, lambda path: self._access(path, "")),
-            tool_from(self.glob, Effect.READ, lambda path, pattern: self._access(path, pattern)),
+            tool_from(self.glob, Effect.READ, self._access),
             tool_from(self.grep, Effect.READ, lambda path, glob, **_: self._access(path, glob)).hiding(
                 "ignore_case", "multiline", "literal", "offset", "limit"
             ),
@@ -94,6 +101,8 @@ class SearchTools:
         limit: int = 0,
     ) -> str:
         """Search file contents by regular expression; (?i) ignores case, \\n spans lines. last keeps the last N matches."""
+        from handrail.workspace.search import Query
+
         path, glob = _split(path, glob)
         place = await self._place(invocation)
         if not (place.is_dir() or place.is_file()):
@@ -103,6 +112,8 @@ class SearchTools:
             pattern, glob, False, context, bool(last), output != "lines", ignore_case, multiline, literal
         )
         conceals = functools.cache(lambda file: file != place and self._gate.hides_content(file))
+        offset, limit = max(offset, 0), last or min(max(limit, 0), MAX_LAST) or MAX_MATCHES
+        shown = slice(offset, offset + limit)
         is_named = bool(glob) or place != self._paths.root
         for ignored_too in (False, True) if is_named and place.is_dir() else (False,):
             working = await self._working_glob(place, glob, ignored_too)
@@ -111,9 +122,6 @@ class SearchTools:
             )
             unread = dict.fromkeys(found.unread, "not decoded")
             if found.lines:
-                shown = slice(
-                    max(offset, 0), max(offset, 0) + (last or min(max(limit, 0), MAX_LAST) or MAX_MATCHES)
-                )
                 text = self._report(found, query, output, shown, conceals) + self._not_searched(unread)
                 return ONLY_IGNORED + text if ignored_too else text
         if place.is_dir():
@@ -125,7 +133,7 @@ class SearchTools:
         return "No matches." + self._not_searched(unread) + ("" if is_named else SKIPPED)
 
     def _report(
-        self, found: Found, query: Query, output: str, shown: slice, conceals: Callable[[Path], bool]
+        self, found: "Found", query: "Query", output: str, shown: slice, conceals: Callable[[Path], bool]
     ) -> str:
         lines = sorted(found.lines, key=lambda line: str(line.path))
         matches = [index for index, line in enumerate(lines) if line.is_match]
@@ -159,6 +167,8 @@ class SearchTools:
 
     async def _working_glob(self, place: Path, glob: str, ignored_too: bool) -> str:
         """Return the glob as given or, if that finds no file, with its brackets and spaces read as a name's."""
+        from handrail.workspace.search import loosely
+
         if (loose := loosely(glob)) == glob or not place.is_dir():
             return glob
         with contextlib.suppress(ToolError):
@@ -175,11 +185,13 @@ class SearchTools:
             raise await asyncio.to_thread(self._paths.missing, place)
         return place
 
-    def _format(self, lines: list[Line]) -> str:
+    def _format(self, lines: list["Line"]) -> str:
         formatted = []
         for path, same in itertools.groupby(lines, lambda line: line.path):
             group, name = list(same), self._paths.shown(path)
-            texts = decode_lines(b"\n".join(line.data for line in group), self._encodings).text.split("\n")
+            texts = decode_lines(
+                b"\n".join(line.data for line in group), self._settings.encodings
+            ).text.split("\n")
             for line, text in zip(group, texts, strict=False):
                 mark = ":" if line.is_match else "-"
                 formatted.append(f"{name}{mark}{line.number}{mark}{text.rstrip()}")
@@ -187,7 +199,7 @@ class SearchTools:
 
 
 def _split(path: str, pattern: str) -> tuple[str, str]:
-    """The plain folders at the start of a pattern belong to the path, which makes them count as named."""
+    """Move the plain folders at the start of a pattern to the path, which makes them count as named."""
     if found := re.fullmatch(r"([^*?[{!]*/)(.+)", pattern):
         return os.path.join(path, found[1]), f"/{found[2]}"
     return path, pattern

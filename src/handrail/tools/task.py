@@ -50,11 +50,9 @@ class TaskTool:
         tool = tool_from(self.task, Effect.READ, self._access)
         if not self._named:
             return [tool.hiding("agent")]
-        lines = [f"- {each.name}: {each.description}" for each in self._named.values()]
-        about = "\n".join(
-            [f"{tool.schema['description']} agent may name one of these, all read-only:", *lines]
-        )
-        return [tool_from(self.task, Effect.READ, self._access, description=about)]
+        lines = [f"\n- {each.name}: {each.description}" for each in self._named.values()]
+        tool.schema["description"] += f" agent may name one of these, all read-only:{''.join(lines)}"
+        return [tool]
 
     def _access(self, agent: str, **_: object) -> list[Access]:
         named = self._named.get(agent.casefold())

@@ -1,5 +1,1 @@
 """The MCP client: servers' tools, resources, prompts and instructions."""
-
-from handrail.tools.mcp.offer import McpTools
-
-__all__ = ["McpTools"]

@@ -145,7 +145,7 @@ class Connection:
         await asyncio.wait([self._task], timeout=8)
 
     async def _hold_open(self, config: Mapping[str, Any]) -> None:
-        """The SDK wants its connection opened and closed by one task."""
+        """Connect, and stay so until cancelled. The SDK wants one task to open and close a connection."""
         from mcp import Client
 
         with tempfile.TemporaryFile("w+", errors="replace") as log:

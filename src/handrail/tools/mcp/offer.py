@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +12,10 @@ from handrail.core.errors import HandrailError, ToolError, require_extra
 from handrail.core.events import Event, Notice
 from handrail.core.hooks import Hook
 from handrail.core.language import tr, tr_both
-from handrail.core.messages import Arguments, UserMessage
+from handrail.core.messages import Arguments, ToolSchema, UserMessage
 from handrail.core.registry import ToolRegistry
 from handrail.core.text import clip_middle
-from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
+from handrail.core.tools import Effect, Output, Tool, tool_from
 from handrail.core.turn import Turn
 from handrail.settings.table import Settings
 from handrail.tools.mcp.connection import load_sdk
@@ -131,9 +130,8 @@ class McpTools(Hook):
     async def _start_servers(self) -> None:
         await load_sdk()
         for name, config in self._settings.mcp_servers.items():
-            if (
-                not config.get("disabled") and name not in self._servers
-            ):  # an interrupted turn may have started it
+            # An interrupted turn may have started it.
+            if not config.get("disabled") and name not in self._servers:
                 self._servers[name] = McpServer(name, config, self._settings)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
@@ -153,12 +151,8 @@ class McpTools(Hook):
             room -= _size(tools)
             for tool in tools:
                 self._registry.add(tool)
-            if (
-                len(tools) < len(server.tools)
-                or server.has_resources
-                or server.has_prompts
-                or server.wants_login
-            ):
+            has_more = len(tools) < len(server.tools) or server.has_resources or server.has_prompts
+            if has_more or server.wants_login:
                 indirect.append(server.name)
         if indirect:
             about = ABOUT.format(", ".join(indirect))
@@ -168,12 +162,10 @@ class McpTools(Hook):
         """The server's tools that providers take, or none if together they pass `room` bytes."""
         tools = []
         for tool in server.tools:
-            name = self._names[server.name, tool.name] = tool_name(
-                server.name, tool.name, self._names.values()
-            )
+            name = tool_name(server.name, tool.name, self._names.values())
+            self._names[server.name, tool.name] = name
             if schema := portable_schema(name, tool):
-                run = functools.partial(_run, server, tool.name)
-                tools.append(Tool(schema, run, _effect(tool), functools.partial(_access, name, tool)))
+                tools.append(_direct(server, tool, schema))
             if _size(tools) > room:
                 return []
         return tools
@@ -187,16 +179,15 @@ def _effect(tool: "types.Tool") -> Effect:
     return Effect.READ if tool.annotations and tool.annotations.read_only_hint else Effect.WRITE
 
 
-def _access(name: str, tool: "types.Tool", _: Arguments) -> list[Access]:
-    return [Use(name, writes=_effect(tool) is Effect.WRITE, is_outside=True)]
+def _direct(server: McpServer, tool: "types.Tool", schema: ToolSchema) -> Tool:
+    use = Use(schema["name"], writes=_effect(tool) is Effect.WRITE, is_outside=True)
+    return Tool(
+        schema, lambda run: _use_tool(server, tool.name, run.call.arguments), _effect(tool), lambda _: [use]
+    )
 
 
 def _mcp_effect(arguments: Arguments) -> Effect:
     return Effect.WRITE if arguments.get("tool") and arguments.get("arguments") is not None else Effect.READ
-
-
-async def _run(server: McpServer, tool: str, invocation: Invocation) -> Output:
-    return await _use_tool(server, tool, invocation.call.arguments)
 
 
 async def _use_tool(server: McpServer, name: str, arguments: Arguments | None) -> Output:
