@@ -11,7 +11,6 @@ from handrail.core.errors import SettingsError
 from handrail.shells.cli.legacy import PLAIN_MARKS
 from handrail.shells.terminal.markdown import MarkdownStream
 from handrail.shells.tty.approval import PAUSE_SECONDS
-from handrail.shells.tty.styles import rendered
 from handrail.text.columns import columns
 from handrail.text.markdown import cjk_emphasis
 from support import gbk_terminal
@@ -171,7 +170,7 @@ def test_emphasis_needs_no_space_beside_chinese(source, html):
 def test_the_terminal_draws_that_in_bold_and_lines_up_a_table(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     stream = MarkdownStream()
-    text = rendered(
+    text = "\n".join(
         [*stream.feed("**注意：**这是\n\n|名称|n|\n|-|-|\n|中文名字|1|\n|abc|2|\n"), *stream.finish()]
     )
     assert "\x1b[1m注意：\x1b[0m这是" in text

@@ -2,11 +2,10 @@
 
 import asyncio
 
-from rich.text import Text
-
 from handrail.conversation.updates import Menu, Option
 from handrail.core.language import tr
 from handrail.core.text import printable
+from handrail.text.columns import columns
 
 ROWS = 8
 
@@ -42,19 +41,21 @@ class Picker:
         if not self.chosen.done():
             self.chosen.set_result(None)
 
-    def lines(self, columns: int) -> list[tuple[str, str]]:
+    def lines(self, width: int) -> list[tuple[str, str]]:
         """The rows around the chosen one, each cut to one line so that it stays in view."""
         first = max(self._at - ROWS + 1, 0)
         lines = []
         for index, option in enumerate(self._options[first : first + ROWS], first):
-            about = _cut(f"  {option.about}".rstrip(), columns // 2)
-            label = _cut(option.label, columns - about.cell_len - 3)
+            about = _cut(f"  {option.about}".rstrip(), width // 2)
+            label = _cut(option.label, width - columns(about) - 3)
             is_chosen = index == self._at
             lines.append(("reverse" if is_chosen else "", f"{'▸' if is_chosen else ' '} {label}{about}"))
         return lines or [("class:dim", tr("Nothing matches."))]
 
 
-def _cut(text: str, columns: int) -> Text:
+def _cut(text: str, width: int) -> str:
+    from rich.text import Text  # it would delay the prompt
+
     line = Text(printable(text).replace("\n", " "))
-    line.truncate(columns, overflow="ellipsis")
-    return line
+    line.truncate(width, overflow="ellipsis")
+    return line.plain

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from handrail.conversation.updates import Progress, Shown, State, Update, lines_of
 from handrail.core.approval import Question
 from handrail.core.events import (
@@ -23,12 +20,13 @@ from handrail.core.events import (
     ToolStarted,
     TurnResult,
 )
-from handrail.core.language import tr, tr_lines, tr_n
+from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.text import printable
-from handrail.shells.tty.styles import diff_lines, question_card, rendered, styled, toned, whole_diff
+from handrail.shells.tty.styles import diff_lines, question_card, styled, toned, whole_diff
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
+from handrail.text.conversation import job_count
 from handrail.text.diffs import parse_diffs
 from handrail.text.printing import output_of
 from handrail.text.receipt import receipt
@@ -55,7 +53,7 @@ def status_line(state: State) -> str:
         wording.money(state.cost_usd),
     ]
     if jobs := sum(job.exit_code is None for job in state.jobs):
-        parts.append(tr_n("{n} job", "{n} jobs", jobs))
+        parts.append(job_count(jobs))
     return printable(" · ".join(parts))
 
 
@@ -69,9 +67,9 @@ class View:
         self._asked_diff = ""
         self._own_output = ""
 
-    def print(self, *items: RenderableType) -> None:
-        if items:
-            self._write(rendered(items))
+    def print(self, *lines: str) -> None:
+        if lines:
+            self._write("".join(f"{line}\n" for line in lines))
 
     def ask(self, question: Question) -> None:
         self._asked_diff = question.detail
@@ -142,7 +140,7 @@ class View:
         self._end_reply(AssistantMessage(text))
 
     def echo(self, text: str) -> None:
-        self.print(Text(), styled(f"› {text}", "bold cyan"))
+        self.print("", styled(f"› {text}", "bold cyan"))
 
     def _stream(self, text: str) -> None:
         from handrail.shells.terminal.markdown import MarkdownStream
@@ -150,7 +148,7 @@ class View:
         self._end_reasoning()
         if text and not self._markdown:
             self._markdown = MarkdownStream()
-            self.print(Text())
+            self.print("")
         if self._markdown:
             self.print(*self._markdown.feed(text))
 
@@ -171,13 +169,13 @@ class View:
         elif isinstance(event, TurnResult):
             self._running.clear()
             self._attempts.clear()
-            self.print(Text(), *(toned(line, "│ ") for line in receipt(event, "/undo")))
+            self.print("", *(toned(line, "│ ") for line in receipt(event, "/undo")))
             self.print(*map(toned, wording.ending(event)))
 
-    def _result(self, call: _Running, result: ToolResult) -> list[Text]:
-        line = Text.assemble(("⏺ ", "green" if result.ok else "red"), styled(call.title))
+    def _result(self, call: _Running, result: ToolResult) -> list[str]:
+        line = styled("⏺ ", "green" if result.ok else "red") + styled(call.title)
         if (seconds := time.monotonic() - call.since) >= 2:
-            line.append(f" {seconds:.0f}s", "dim")
+            line += styled(f" {seconds:.0f}s", "dim")
         if result.diff and result.diff != self._asked_diff:
             lines = []
             for diff in (diffs := parse_diffs(result.diff)):
@@ -186,7 +184,7 @@ class View:
                 lines[DIFF_LINES:] = [
                     styled(tr("… {count} more lines (/diff)", count=len(lines) - DIFF_LINES), "dim")
                 ]
-            return [line, Text("\n").join(lines)]
+            return [line, *lines]
         if result.denied or (result.ok and result.name not in ("bash", "process")):
             return [line]
         marked = tr("[exit code {exit_code}]", exit_code=0)  # the green mark has said that

@@ -13,7 +13,7 @@ from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.core.text import printable
 from handrail.shells.tty.programs import edit
-from handrail.shells.tty.styles import choices, question_card, rendered
+from handrail.shells.tty.styles import choices, question_card
 
 PAUSE_SECONDS = 0.4
 
@@ -57,7 +57,7 @@ async def _edit_plan(plan: str) -> Answer:
 
 
 async def ask(question: Question) -> Answer:
-    print(rendered(question_card(question)) + choices(question), file=sys.stderr, flush=True)
+    print(*question_card(question), choices(question), sep="\n", file=sys.stderr, flush=True)
     before = termios.tcgetattr(0)
     try:
         tty.setcbreak(0)

@@ -9,14 +9,14 @@ import click
 
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
-from handrail.shells.tty.styles import rendered, whole_diff
+from handrail.shells.tty.styles import whole_diff
 
 
 def page(diffs: Sequence[str]) -> None:
     """Show the diffs in `$PAGER`, or else in less."""
     if sys.stdout.encoding == "utf-8":  # under a locale that is not installed, less shows Chinese as bytes
         os.environ.setdefault("LESSCHARSET", "utf-8")
-    click.echo_via_pager(rendered([whole_diff(diff)]) for diff in diffs)
+    click.echo_via_pager(f"{whole_diff(diff)}\n" for diff in diffs)
 
 
 def edit(text: str) -> str:

@@ -1,13 +1,8 @@
 """Lines, diffs and questions as they look on a terminal."""
 
-import io
 import os
-import re
 import shutil
-from collections.abc import Iterable, Sequence
-
-from rich.console import Console, RenderableType
-from rich.text import Text
+from collections.abc import Sequence
 
 from handrail.core.approval import Question
 from handrail.core.language import tr
@@ -17,18 +12,24 @@ from handrail.text.lines import Line
 
 TONES = {"plain": "", "dim": "dim", "good": "green", "warning": "yellow", "bad": "red"}
 DIFF_MARKS = {"same": (" ", ""), "added": ("+", "green"), "removed": ("-", "red")}
-_PADDING = re.compile(r" +$", re.MULTILINE)
+CODES = {"bold": "1", "dim": "2", "italic": "3", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 
 
-def styled(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def styled(text: str, style: str = "") -> str:
+    """The text, made harmless, in a style such as `bold red`. Importing rich for this would delay the prompt."""
+    text, codes = printable(text).expandtabs(), [CODES[name] for name in style.split()]
+    if os.environ.get("NO_COLOR"):
+        codes = [code for code in codes if int(code) < 30]
+    if not codes or os.environ.get("TERM") == "dumb":
+        return text
+    return "\n".join(f"\x1b[{';'.join(codes)}m{line}\x1b[0m" for line in text.split("\n"))
 
 
-def toned(line: Line, prefix: str = "") -> Text:
+def toned(line: Line, prefix: str = "") -> str:
     return styled(prefix + line.text, TONES[line.tone])
 
 
-def diff_lines(diff: FileDiff, has_header: bool = True) -> list[Text]:
+def diff_lines(diff: FileDiff, has_header: bool = True) -> list[str]:
     lines = [styled(diff.header, "bold")] if has_header else []
     for hunk in diff.hunks:
         lines.append(styled(hunk.position, "cyan"))
@@ -38,21 +39,21 @@ def diff_lines(diff: FileDiff, has_header: bool = True) -> list[Text]:
     return lines
 
 
-def whole_diff(patch: str) -> Text:
-    return Text("\n").join(line for diff in parse_diffs(patch) for line in diff_lines(diff))
+def whole_diff(patch: str) -> str:
+    return "\n".join(line for diff in parse_diffs(patch) for line in diff_lines(diff))
 
 
-def question_card(question: Question) -> list[RenderableType]:
+def question_card(question: Question) -> list[str]:
     """All of the command or diff, never an excerpt. A plan is the answer just above."""
-    detail = whole_diff(question.detail) if question.kind == "diff" else styled(question.detail, "bold")
-    always = [styled(tr("Always allows: {always}", always=question.always), "dim")] if question.always else []
-    return [
-        Text(),
-        styled(f"? {question.title}", "bold yellow"),
-        *([] if question.kind == "plan" else [detail]),
-        styled(tr("Why: {reason}", reason=question.reason), "yellow"),
-        *always,
-    ]
+    lines = ["", styled(f"? {question.title}", "bold yellow")]
+    if question.kind == "diff":
+        lines.append(whole_diff(question.detail))
+    elif question.kind != "plan":
+        lines.append(styled(question.detail, "bold"))
+    lines.append(styled(tr("Why: {reason}", reason=question.reason), "yellow"))
+    if question.always:
+        lines.append(styled(tr("Always allows: {always}", always=question.always), "dim"))
+    return lines
 
 
 def is_long(diffs: Sequence[str]) -> bool:
@@ -74,18 +75,3 @@ def choices(question: Question, has_pager: bool = False) -> str:
     if question.always:
         return tr("[y] yes  [a] always  [n] no  [t] no, and tell it why")
     return tr("[y] yes  [n] no  [t] no, and tell it why")
-
-
-def rendered(items: Iterable[RenderableType]) -> str:
-    is_plain = os.environ.get("TERM") == "dumb"
-    console = Console(
-        file=io.StringIO(), force_terminal=not is_plain, width=shutil.get_terminal_size().columns
-    )
-    parts = []
-    for item in items:
-        with console.capture() as captured:
-            console.print(item, soft_wrap=isinstance(item, Text))  # the terminal wraps, so copies stay exact
-        parts.append(
-            captured.get() if isinstance(item, Text) else _PADDING.sub("", captured.get()).strip("\n") + "\n"
-        )
-    return "".join(parts)
