@@ -1,13 +1,16 @@
+import asyncio
+
 import pytest
 
 from handrail import Compacted, Failed, Shown, UserMessage
 from handrail.conversation.commands import COMMANDS
+from handrail.conversation.completion import Completer
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import is_command
 from handrail.core.events import OwnCommand
 from handrail.text.lines import joined
 from support.fakes import calls, only, says, submit
-from support.project import SERVE
+from support.project import SERVE, running, wait_until
 
 
 @pytest.fixture
@@ -93,6 +96,22 @@ async def test_no_command_ignores_its_argument(server, conversation, command):
     updates = await submit(conversation, f"/{command.name} quince jam")
 
     assert only(Failed, updates) or "quince jam" in str(updates) + server.requests[-1].text
+
+
+async def test_an_interrupt_stops_the_checks_of_a_receipt(project, converse):
+    conversation = converse(check=f"exec -a {project.root} sleep 300")
+    conversation.submit("/receipt")
+    await asyncio.to_thread(wait_until, lambda: running(project.root))
+
+    conversation.interrupt()
+
+    await asyncio.wait_for(conversation.idle(), 10)
+
+
+async def test_a_command_in_a_folder_is_completed_after_its_colon(project, converse):
+    project.write(".claude/commands/git/sync.md", "Sync.")
+
+    assert [each.text for each in await Completer(converse()).complete("/git:s")] == ["/git:sync"]
 
 
 def test_a_path_is_no_command():

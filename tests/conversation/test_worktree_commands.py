@@ -1,5 +1,6 @@
 """--worktree, `handrail worktree` and /worktree."""
 
+import asyncio
 import re
 import shutil
 import urllib.request
@@ -101,6 +102,27 @@ async def test_a_conversation_moves_to_a_worktree_and_back(project, converse):
 
     resumed = converse(resume=id)
     assert resumed.settings.workdir == project.dir and "was removed" in resumed.warnings[-1].text
+
+
+async def test_an_interrupt_ends_the_question_about_removing_and_keeps_the_work(converse):
+    conversation = converse(user=None)
+    await submit(conversation, "/worktree side", "!touch new")
+    conversation.submit("/worktree remove")
+    await asyncio.to_thread(wait_until, lambda: conversation.state.question)
+
+    conversation.interrupt()
+    await asyncio.wait_for(conversation.idle(), 10)
+
+    assert (conversation.settings.workdir / "new").exists()
+
+
+def test_what_a_diff_leaves_out_is_said_beside_it(project, server):
+    server.play(bash("echo a > a.txt; git init -q inner"))
+    project.handrail("-w", "side", "Go.")
+
+    output = project.handrail("/worktree diff side").stdout
+
+    assert "stay in the copy" in output and "+a" in output
 
 
 async def test_a_worktree_that_is_in_use_is_not_removed(project, converse):

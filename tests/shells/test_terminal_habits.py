@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 
 import pytest
@@ -151,3 +153,9 @@ def test_a_note_after_the_exit_code_is_shown():
     text = drawn(ToolResult("1", "bash", True, "out\n[exit code 0]\n[A note.]", exit_code=0))
 
     assert text.plain.split("\n")[1:3] == ["  out", "  [A note.]"]
+
+
+def test_the_prompt_does_not_wait_for_rich():
+    code = "import sys, handrail.shells.terminal.chat; assert 'rich' not in sys.modules"
+
+    subprocess.run([sys.executable, "-c", code], check=True)

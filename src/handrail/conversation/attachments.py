@@ -10,7 +10,8 @@ from handrail.core.language import tr
 from handrail.core.messages import Image, UserMessage
 from handrail.core.shrink import clip_tokens
 from handrail.core.turn import new_id
-from handrail.workspace.pictures import load_picture, picture
+from handrail.workspace.pictures import load_picture
+from handrail.workspace.pictures import picture as picture
 from handrail.workspace.workspace import Workspace
 
 
@@ -20,11 +21,6 @@ def load_images(paths: Sequence[Path]) -> list[Image]:
         return [load_picture(path) for path in paths]
     except HandrailError as error:
         raise SettingsError(tr(str(error))) from None
-
-
-def as_image(data: bytes) -> Image:
-    """Check the bytes of a picture that was pasted or sent."""
-    return picture(data)
 
 
 def fit_notes(message: UserMessage, window: int, workspace: Workspace) -> UserMessage:

@@ -23,9 +23,8 @@ def manage_checkpoints(settings: Settings, words: Sequence[str]) -> Report:
     checkpoints = Checkpoints(settings)
     match words:
         case [] | ["list"]:
-            return Report(
-                [says.checkpoint_line(info) for info in checkpoints.all()] or [tr(says.NO_CHECKPOINTS)]
-            )
+            lines = [says.checkpoint_line(info) for info in checkpoints.all()]
+            return Report(lines or [tr("There are no checkpoints in this folder.")])
         case ["show", id]:
             info = checkpoints.show(id)
             lines = [says.checkpoint_line(info), *says.remainder_lines(info.remainders)]

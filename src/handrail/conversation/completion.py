@@ -31,7 +31,7 @@ class Completer:
 
     async def complete(self, typed: str) -> list[Completion]:
         """Return the ways in which the text before the cursor could go on."""
-        if re.fullmatch(r"/[\w-]*", typed):
+        if re.fullmatch(r"/[\w:-]*", typed):
             from handrail.conversation.commands import describe_commands  # they would delay the prompt
 
             commands = describe_commands(self._conversation).items()

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -32,7 +32,6 @@ from handrail.settings.load import load_settings
 from handrail.settings.table import Mode, Settings
 from handrail.settings.temporary import start_clearing
 from handrail.settings.trust import require_known_versions
-from handrail.text.conversation import GO_ON
 from handrail.text.lines import Line
 from handrail.text.privacy import MESSAGE_MASKED
 from handrail.workspace.jobs.job import Job
@@ -219,8 +218,10 @@ class Conversation:
 
     def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:
         """Take back the last turns' words, files or both, as /rewind does."""
-        if flags := [flag for flag, is_wanted in (("--chat", words), ("--files", files)) if is_wanted]:
-            self.submit(" ".join([f"/rewind {turns}", *flags]))
+        if words and files:
+            self.submit(f"/rewind {turns}")
+        elif words or files:
+            self.submit(f"/rewind {turns} {'--chat' if words else '--files'}")
 
     def fork(self) -> None:
         """Go on in a copy of this conversation, as /fork does."""
@@ -263,8 +264,16 @@ class Conversation:
     async def ask(self, question: Question) -> Answer:
         return await self._questions.ask(question)
 
-    def show(self, *lines: str) -> None:
-        self.publish(Shown(tuple(Line(line) for line in lines)))
+    async def confirm(self, question: Question) -> bool:
+        """Ask for a command. An interrupt counts as a no."""
+        answer = await self.until_interrupted(self.ask(question))
+        return bool(answer and answer.allowed)
+
+    def show(self, *lines: str | Line, diffs: Iterable[str] = ()) -> None:
+        if lines:
+            self.publish(Shown(tuple(Line(line) if isinstance(line, str) else line for line in lines)))
+        if diffs := tuple(diffs):
+            self.publish(Shown(diffs=diffs))
 
     def record(self, event: Event) -> None:
         """Journal and publish an event that happens outside the agent's loop."""
@@ -358,7 +367,9 @@ class Conversation:
             self._is_in_turn = False
             self.inbox.put_back(agent.take_queued())
         if result.status == "limit" and result.steps >= self.settings.max_steps and self.is_attended:
-            answer = await self.until_interrupted(self._questions.ask(GO_ON))
+            answer = await self.until_interrupted(
+                self.ask(Question(tr("Go on?"), tr("the step limit was reached")))
+            )
             if answer and (answer.allowed or answer.advice):
                 self.inbox.put_back([UserMessage(answer.advice or tr_both("Go on."))])
                 return

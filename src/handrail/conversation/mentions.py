@@ -13,7 +13,6 @@ from handrail.core.events import Emit, Notice
 from handrail.core.language import tr
 from handrail.core.messages import Image, UserMessage
 from handrail.core.text import encodable
-from handrail.text import conversation as says
 from handrail.workspace.pages import read_page
 from handrail.workspace.pictures import is_picture, load_picture
 from handrail.workspace.workspace import Workspace
@@ -24,6 +23,7 @@ NAME_GOES_ON = re.compile(r"[A-Za-z0-9_/]|[.\-+~]+[A-Za-z0-9_]")
 CHINESE_FILE_NAME = re.compile(r"[^\x00-\x7f\W]+\d*(\.[A-Za-z]|/)")
 CODE = re.compile(r"```.*?```", re.DOTALL)
 MAX_MENTIONS = 100
+LISTED_UNMATCHED = 5
 MAX_BYTES = 40_000
 MAX_LINES = 2000
 MAX_ENTRIES = 200
@@ -51,14 +51,17 @@ def attach_mentions(
             attached = _load(mention, workspace, encodings)
         except (HandrailError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
-            emit(Notice(encodable(says.not_attached(mention.name, str(reason))), "warning"))
+            text = tr("@{name} was not attached. {reason}", name=mention.name, reason=reason)
+            emit(Notice(encodable(text), "warning"))
             continue
         if not isinstance(attached, Image):
             notes.append(encodable(attached))
         elif attached not in images:  # a message that came back to the box has it already
             images.append(attached)
     if unmatched:
-        emit(Notice(encodable(says.unmatched_mentions(unmatched)), "warning"))
+        listed = ", ".join(f"@{name[:80]}" for name in unmatched[:LISTED_UNMATCHED])
+        text = tr("No file matches {listed}, so nothing was attached for that.", listed=listed)
+        emit(Notice(encodable(text), "warning"))
     return replace(message, images=tuple(images), notes=(*notes, *message.notes))
 
 
@@ -127,15 +130,12 @@ def _load(mention: Mention, workspace: Workspace, encodings: Sequence[str]) -> s
         return load_picture(path)
     if mention.first is None or mention.last is None:
         page = read_page(path, 1, MAX_LINES, MAX_BYTES, encodings)
-        return "\n".join(
-            [f"The file {mention.name}{' starts' if page.has_more else ''}:", *page.lines, page.remark]
-        ).rstrip("\n")
-    if not 0 < mention.first <= mention.last:
+        heading = f"The file {mention.name}{' starts' if page.has_more else ''}:"
+    elif 0 < mention.first <= mention.last:
+        page = read_page(path, mention.first, mention.last - mention.first + 1, MAX_BYTES, encodings)
+        heading = f"Lines {page.first} to {page.first + len(page.lines) - 1} of the file {mention.name}:"
+    else:
         raise HandrailError(
             tr("{first}-{last} is not a range of lines.", first=mention.first, last=mention.last)
         )
-    page = read_page(path, mention.first, mention.last - mention.first + 1, MAX_BYTES, encodings)
-    last = page.first + len(page.lines) - 1
-    return "\n".join(
-        [f"Lines {page.first} to {last} of the file {mention.name}:", *page.lines, page.remark]
-    ).rstrip("\n")
+    return "\n".join([heading, *page.lines, page.remark]).rstrip("\n")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from handrail.build import Runtime, enter_worktree
 from handrail.conversation.picks import Changes, Picks, resumed
 from handrail.conversation.recovery import missing_ending
-from handrail.core.advice import Advice, Remedy
+from handrail.core.advice import Advice, Remedy, advice_in
 from handrail.core.approval import Approve
 from handrail.core.errors import NoSuchWorktree, SettingsError
 from handrail.core.events import Notice
@@ -43,7 +43,10 @@ def open_runtime(
     stored, warnings = Stored(path), list[str | Advice]()
     is_resumed, picks = picks is None, picks or resumed(given, stored, kept)
     if is_resumed and not _has_worktree(given, picks.worktree):
-        warnings.append(worktrees.gone(picks.worktree))
+        name = picks.worktree
+        warnings.append(
+            tr("The worktree {name} was removed, so this conversation goes on in the workspace.", name=name)
+        )
         picks = picks._replace(worktree="")
     settings = picks.applied_to(given)
     try:
@@ -51,7 +54,7 @@ def open_runtime(
     except SettingsError as error:
         if not (is_resumed and picks.model):
             raise
-        warnings.append(says.model_not_resumed(picks.model, error))
+        warnings.append(_model_not_resumed(picks.model, error))
         picks = picks.with_another_model("")
         settings = picks.applied_to(given)
         runtime = Runtime(settings, approve, path, llm)
@@ -68,7 +71,8 @@ def open_runtime(
         runtime.agent.record(runtime.started)
     if lapsed := [name for name in stored.changed if name not in picks.changed]:
         warnings.append(tr("What /set changed no longer holds for: {names}.", names=", ".join(lapsed)))
-    warnings += [says.still_queued(message.text) for message in stored.queued.values()]
+    for message in stored.queued.values():
+        warnings.append(tr("Still queued, and sent with your next message: {text}", text=message.text))
     notices = [
         Notice.advising(each) if isinstance(each, Advice) else Notice(each, "warning")
         for each in (*_warnings(settings, runtime), *warnings)
@@ -84,6 +88,12 @@ def place_notices(settings: Settings, runtime: Runtime) -> Iterator[Notice]:
     is_confined = runtime.started.sandbox != "none"
     if not (is_confined and runtime.workspace.sandbox.can_mount):
         yield Notice(worktrees.not_in_place(is_confined), "warning")
+
+
+def _model_not_resumed(model: str, error: Exception) -> Advice:
+    why = advice_in(error) or Advice(str(error))
+    cause = tr("This conversation's model, {model}, is not in use. {error}", model=model, error=why.cause)
+    return Advice(cause, tr(why.how), why.remedies)
 
 
 def _has_worktree(settings: Settings, name: str) -> bool:
@@ -102,7 +112,11 @@ def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str | Advice]:
 
         yield from set_up_warnings(settings)
     yield from (says.encoding_guessed(*guess) for guess in guessed_encodings(settings))
-    yield from map(says.rule_dropped, take_dropped_rules(settings.project_dir))
+    for rule in take_dropped_rules(settings.project_dir):
+        yield tr(
+            "Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each.",
+            rule=rule,
+        )
     if started.planning:
         yield tr(says.PLANNING)
     if started.model == "local":
@@ -113,6 +127,8 @@ def _warnings(settings: Settings, runtime: Runtime) -> Iterator[str | Advice]:
         cause = tr("The embedded model is small and slow: it is for trying handrail out.")
         yield Advice(cause, how, (Remedy("model"),))
     if started.mode != "full" and sandbox.name == "none":
-        yield says.no_sandbox(sandbox.fallback_reason)
+        reason = sandbox.fallback_reason
+        yield tr("There is no sandbox ({reason}), so commands that may write need approval.", reason=reason)
     elif started.mode != "full" and sandbox.gaps:
-        yield says.partial_sandbox(sandbox.name, sandbox.gaps)
+        gaps = "; ".join(map(tr, sandbox.gaps))
+        yield tr("The {name} sandbox is partial: {names}.", name=sandbox.name, names=gaps)

@@ -12,8 +12,7 @@ from handrail.project.journals import Journals
 from handrail.project.stored import Stored
 from handrail.settings.table import Settings
 from handrail.text.records import audit_line
-from handrail.workspace.checkpoints.history import Checkpoints
-from handrail.workspace.checkpoints.history import PastTurn as PastTurn
+from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 from handrail.workspace.checks.logs import read_log
 from handrail.workspace.checks.reports import Case
 

@@ -11,7 +11,6 @@ from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.settings.table import Settings
 from handrail.text.wording import fenced
-from handrail.workspace.checkpoints.reviews import FileReview as FileReview
 from handrail.workspace.checkpoints.reviews import Review as Review
 from handrail.workspace.checkpoints.spans import Spans
 

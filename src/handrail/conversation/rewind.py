@@ -14,7 +14,7 @@ from handrail.core.redaction import Redactor
 from handrail.project.journal import Journal
 from handrail.project.stored import Stored, StoredTurn
 from handrail.settings.table import Settings
-from handrail.text.commands import no_checkpoint
+from handrail.text.wording import one_line
 from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
 SLACK_SECONDS = 5
@@ -54,6 +54,8 @@ def with_turn_id(event: Undone, held: dict[str, PastTurn]) -> Undone:
 async def rewind(stored: Stored, checkpoints: Checkpoints, how: Rewind) -> list[Event]:
     """Take back the files if asked to, and return the events that the caller has to record."""
     turns = stored.turns
+    if not turns:
+        raise SettingsError(tr("There is nothing to rewind in this conversation."))
     if not 1 <= how.turns <= len(turns):
         raise SettingsError(
             tr_n(
@@ -62,8 +64,6 @@ async def rewind(stored: Stored, checkpoints: Checkpoints, how: Rewind) -> list[
                 len(turns),
                 turns=how.turns,
             )
-            if turns
-            else tr("There is nothing to rewind in this conversation.")
         )
     target = turns[-how.turns]
     since = stored.all_turns[stored.all_turns.index(target) :]  # an earlier --chat may have left files behind
@@ -95,7 +95,12 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
     if how.files:
         undone = [with_turn_id(checkpoints.undo({past.turn}, how.force), held) for past in done]
         staying += [path for each in undone for path in each.left]
-        events += [*undone, *(Notice(no_checkpoint(turn.text), "warning") for turn in lost)]
+        events += undone
+        for turn in lost:
+            text = tr(
+                "The changes of “{text}” stay, since no checkpoint holds them.", text=one_line(turn.text)
+            )
+            events.append(Notice(text, "warning"))
     else:
         staying += [change.path for past in done for change in past.changes]
     if how.words:

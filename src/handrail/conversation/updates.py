@@ -28,7 +28,7 @@ class Answered(Struct, frozen=True, tag="answered"):
 
 
 class Shown(Struct, frozen=True, tag="shown"):
-    """What a slash command has to say. `diffs` has one unified diff a file, and `lines` tell of any `checks`."""
+    """What a slash command has to say. It has `diffs`, one a file, or `lines`, which tell of any `checks`."""
 
     lines: tuple[Line, ...] = ()
     diffs: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from handrail.build import enter_worktree as enter_worktree
 from handrail.conversation.checkpoints import Report
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.language import tr
+from handrail.core.text import encodable
 from handrail.project.holdings import own_size
 from handrail.settings.table import Settings
 from handrail.text import worktrees as says
@@ -31,7 +32,9 @@ def unapplied_work(settings: Settings, name: str) -> str:
         has_commits = worktree.has_own_commits()
     except (HandrailError, OSError) as error:
         Place.load(settings, name)
-        return says.unknown_loss(name, str(error))
+        return tr(
+            "The worktree {name} may have changes that were not applied: {error}", name=name, error=error
+        )
     return says.loss(name, paths, has_commits) if paths or has_commits else ""
 
 
@@ -49,7 +52,12 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
             try:
                 changes, left, branch = worktree.apply(f"worktree apply {name}")
             except Conflict as conflict:
-                raise HandrailError(f"{conflict}\n{says.how_to_settle(worktree.path)}") from None
+                how = tr(
+                    "Make those lines the same in the workspace and in {path}, or take back one side's change. "
+                    "Then apply again.",
+                    path=encodable(str(worktree.path)),
+                )
+                raise HandrailError(f"{conflict}\n{how}") from None
             return Report([*says.applied(name, changes, branch), *says.left_behind(left)])
         case ["remove", name]:
             Place.remove(settings, name)

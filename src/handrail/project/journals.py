@@ -87,11 +87,6 @@ class Journals:
         except SettingsError:
             return None
 
-    def folder_of(self, id: str) -> str:
-        """The workspace in which the conversation last ran, if that is known."""
-        started = self.last_start(id)
-        return started.workspace if started else ""
-
     def _alias_path(self, alias: str) -> Path:
         return self._folder / f"{quote(alias, safe='')}.alias"
 

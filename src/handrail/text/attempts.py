@@ -39,12 +39,15 @@ def state_words(attempt: AttemptInfo) -> str:
     return tr(STATES[attempt.state][0])
 
 
+def cross_tests(attempt: AttemptInfo) -> list[str]:
+    """How it did in the other attempts' new tests, if those were run."""
+    passed, total = attempt.cross_passed, attempt.cross_total
+    return [tr("{passed}/{total} of the others' tests", passed=passed, total=total)] if total else []
+
+
 def attempt_line(attempt: AttemptInfo, choice: Choice | None = None) -> Line:
     """An attempt's result, size and cost; or, while it runs, what it is doing."""
-    parts = [state_words(attempt)]
-    if attempt.cross_total:
-        passed, total = attempt.cross_passed, attempt.cross_total
-        parts.append(tr("{passed}/{total} of the others' tests", passed=passed, total=total))
+    parts = [state_words(attempt), *cross_tests(attempt)]
     if changes := attempt.changes:
         added, removed = sum(each.added for each in changes), sum(each.removed for each in changes)
         parts.append(f"{tr_n('{n} file', '{n} files', len(changes))} +{added} -{removed}")
@@ -107,9 +110,8 @@ def none_passed(attempts: Sequence[AttemptInfo]) -> Advice:
     error = errors.pop() if len(errors) == 1 else Advice("")
     text = tr_both("No attempt passed, so nothing was applied.")
     checks = [check for each in attempts for check in each.checks]
-    if any(
-        check.blocked for check in checks
-    ):  # that error names a flag, and each check's own line has the cause
+    # That error names a flag, and each check's own line has the cause.
+    if any(check.blocked for check in checks):
         remedies = dict.fromkeys(remedy for check in checks for remedy in check.remedies)
         return Advice(text, str(error), tuple(remedies))
     return replace(error, cause=join_both(" ", filter(None, [text, error.cause])))

@@ -117,14 +117,9 @@ def _counts(tests: Outcomes) -> str:
 
 def _failures(check: CheckRun) -> list[Line]:
     if not (tests := check.tests) or not tests.failures:
-        if check.failed_before is None:
-            return []
-        text = (
-            tr("It also failed before this change.")
-            if check.failed_before
-            else tr("It passed before this change.")
-        )
-        return [Line(text, "dim")]
+        if check.failed_before:
+            return [Line(tr("It also failed before this change."), "dim")]
+        return [] if check.failed_before is None else [Line(tr("It passed before this change."), "dim")]
     lines, old = [], set(tests.already_failing)
     for failure in sorted(tests.failures, key=lambda each: each.name in old)[:LISTED_FAILURES]:
         test = f"{_short(failure.name)} ({failure.place})" if failure.place else failure.name

@@ -1,21 +1,8 @@
-"""What a conversation and its shells say of themselves: on opening, of mentions, and of their input and jobs."""
+"""What a conversation and its shells say of themselves: of planning, encodings, their input and their jobs."""
 
-from collections.abc import Sequence
-
-from handrail.core.advice import Advice, advice_in
-from handrail.core.approval import Question
 from handrail.core.language import tr, tr_later, tr_n
 
 PLANNING = tr_later("Planning: nothing is changed until you approve a plan. /plan ends that.")
-GO_ON = Question(tr_later("Go on?"), tr_later("the step limit was reached"))
-LISTED_MENTIONS = 5
-
-
-def rule_dropped(rule: str) -> str:
-    return tr(
-        "Dropped the stored rule `{rule}`, since it opened every host. You will be asked about each.",
-        rule=rule,
-    )
 
 
 def encoding_guessed(path: str, encoding: str) -> str:
@@ -24,33 +11,6 @@ def encoding_guessed(path: str, encoding: str) -> str:
         path=path,
         encoding=encoding,
     )
-
-
-def no_sandbox(reason: str) -> str:
-    return tr("There is no sandbox ({reason}), so commands that may write need approval.", reason=reason)
-
-
-def partial_sandbox(name: str, gaps: Sequence[str]) -> str:
-    return tr("The {name} sandbox is partial: {names}.", name=name, names="; ".join(map(tr, gaps)))
-
-
-def model_not_resumed(model: str, error: Exception) -> Advice:
-    why = advice_in(error) or Advice(str(error))
-    cause = tr("This conversation's model, {model}, is not in use. {error}", model=model, error=why.cause)
-    return Advice(cause, tr(why.how), why.remedies)
-
-
-def still_queued(text: str) -> str:
-    return tr("Still queued, and sent with your next message: {text}", text=text)
-
-
-def not_attached(name: str, reason: str) -> str:
-    return tr("@{name} was not attached. {reason}", name=name, reason=reason)
-
-
-def unmatched_mentions(names: Sequence[str]) -> str:
-    listed = ", ".join(f"@{name[:80]}" for name in names[:LISTED_MENTIONS])
-    return tr("No file matches {listed}, so nothing was attached for that.", listed=listed)
 
 
 def pipe_went_quiet(seconds: float, has_data: bool) -> str:

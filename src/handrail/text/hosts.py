@@ -95,12 +95,9 @@ def explain(obstacle: Obstacle) -> str:
     )
     if obstacle.cause == "declined":
         return join_both(" ", [refused, obstacle.detail or tr_both("Do not try it another way.")])
-    flag = flags(remedies([obstacle]))
-    return (
-        tr_both("{refused} The user can allow it with {flag}.", refused=refused, flag=flag)
-        if flag
-        else refused
-    )
+    if flag := flags(remedies([obstacle])):
+        return tr_both("{refused} The user can allow it with {flag}.", refused=refused, flag=flag)
+    return refused
 
 
 def notes(obstacles: Sequence[Obstacle]) -> list[str]:

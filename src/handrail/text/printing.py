@@ -34,11 +34,9 @@ def print_progress(event: Event) -> None:
         case ToolOutput(_, text):
             say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
         case ToolResult(ok=False) if not event.denied:
-            reason = (
-                tr("[exit code {exit_code}]", exit_code=event.exit_code)
-                if event.exit_code
-                else output_of(event).partition("\n")[0]
-            )
+            reason = output_of(event).partition("\n")[0]
+            if event.exit_code:
+                reason = tr("[exit code {exit_code}]", exit_code=event.exit_code)
             say(f"  ✗ {reason[:300]}")
         case AssistantMessage(text) if event.tool_calls and text.strip():
             say(text.strip())

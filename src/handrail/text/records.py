@@ -51,9 +51,8 @@ def audit_line(event: Event, when: float) -> str:
     """The event with its time, or nothing for one that says nothing."""
     if not (text := _audited(event)):
         return ""
-    return (
-        f"{time.strftime('%m-%d %H:%M:%S', time.localtime(when))} {textwrap.indent(text, ' ' * 15).lstrip()}"
-    )
+    stamp = time.strftime("%m-%d %H:%M:%S ", time.localtime(when))
+    return stamp + textwrap.indent(text, " " * len(stamp)).lstrip()
 
 
 def _audited(event: Event) -> str:

@@ -22,7 +22,6 @@ REMAINDERS = {
     "staged": tr_later("what was staged stays, in {}"),
     "disposable": tr_later("not kept, since a tool can make it again: {}"),
 }
-NO_CHECKPOINTS = tr_later("There are no checkpoints in this folder.")
 
 
 def undo_lines(event: Undone) -> list[str]:

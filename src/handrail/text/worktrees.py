@@ -39,10 +39,6 @@ def not_in_place(is_confined: bool) -> str:
     )
 
 
-def gone(name: str) -> str:
-    return tr("The worktree {name} was removed, so this conversation goes on in the workspace.", name=name)
-
-
 def folder_gone(name: str) -> str:
     return tr(
         "The folder of the worktree {name} is gone. `handrail worktree remove {name}` frees its name.",
@@ -91,13 +87,6 @@ def applied(name: str, changes: Sequence[FileChange], branch: str) -> list[str]:
     return lines
 
 
-def how_to_settle(path: Path) -> str:
-    return tr(
-        "Make those lines the same in the workspace and in {path}, or take back one side's change. Then apply again.",
-        path=encodable(str(path)),
-    )
-
-
 def left_behind(paths: Sequence[str]) -> list[str]:
     if not paths:
         return []
@@ -123,10 +112,6 @@ def loss(name: str, paths: Sequence[str], has_commits: bool) -> str:
     if has_commits:
         lines.append(tr("The worktree {name} has commits or stashes that the project lacks.", name=name))
     return "\n".join(lines)
-
-
-def unknown_loss(name: str, error: str) -> str:
-    return tr("The worktree {name} may have changes that were not applied: {error}", name=name, error=error)
 
 
 def _listed(paths: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from handrail.conversation.commands import (
     status,
     worktrees,
 )
-from handrail.conversation.commands.command import Command
+from handrail.conversation.commands.command import Command, first_word
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.inbox import Typed
 from handrail.core.errors import SettingsError
@@ -70,17 +70,17 @@ def _typed_name(skill: Skill) -> str:
 
 def is_known(conversation: Conversation, line: str) -> bool:
     """Whether the slash command that starts the line exists."""
-    name, _ = _split(line)
+    name, _ = first_word(line[1:])
     return bool(_find(name) or conversation.runtime.skills.find(name))
 
 
 def runs_at_once(line: str) -> bool:
-    command = _find(_split(line)[0])
+    command = _find(first_word(line[1:])[0])
     return bool(command and command.at_once)
 
 
 async def run_command(conversation: Conversation, typed: Typed) -> None:
-    name, argument = _split(typed.text)
+    name, argument = first_word(typed.text[1:])
     command, skills = _find(name), conversation.runtime.skills
     if (not command or command.name in REPLACEABLE) and (skill := skills.find(name)):
         from handrail.conversation.custom import start
@@ -100,11 +100,6 @@ async def run_command(conversation: Conversation, typed: Typed) -> None:
     else:
         skills.documents.report(conversation.record)
         raise SettingsError(tr("There is no command or skill named /{name}. /help lists them.", name=name))
-
-
-def _split(line: str) -> tuple[str, str]:
-    name, *rest = line[1:].split(maxsplit=1)
-    return name, "".join(rest).strip()
 
 
 def _find(name: str) -> Command | None:

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from handrail.conversation.commands.command import Command
+from handrail.conversation.commands.command import Command, first_word
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.updates import Shown
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later, tr_n
 from handrail.core.messages import UserMessage
@@ -19,9 +18,9 @@ USAGE = "[N [TASK] | show N | apply N]"
 async def attempts(conversation: Conversation, argument: str) -> None:
     from handrail.conversation.attempts import others
 
-    first, rest = [*argument.split(maxsplit=1), "", ""][:2]
+    first, rest = first_word(argument)
     if not first:
-        conversation.publish(Shown(tuple(says.account(others.last_attempts(conversation.stored())[0]))))
+        conversation.show(*says.account(others.last_attempts(conversation.stored())[0]))
     elif first.lower() == "show":
         await _show(conversation, _number(rest))
     elif first.lower() == "apply":
@@ -56,9 +55,7 @@ async def _show(conversation: Conversation, number: int) -> None:
     ]
     if attempt.answer:
         lines.append(Line(attempt.answer))
-    conversation.publish(Shown(tuple(lines)))
-    if diffs:
-        conversation.publish(Shown(diffs=tuple(diffs.values())))
+    conversation.show(*lines, diffs=diffs.values())
 
 
 COMMANDS = [

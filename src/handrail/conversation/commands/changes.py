@@ -6,14 +6,13 @@ import re
 
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.proof import diffs_of, prove_branch
+from handrail.conversation.proof import Branch, diffs_of, prove_branch
 from handrail.conversation.rewind import checkpoints_of, with_turn_id
 from handrail.conversation.updates import Shown
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import Direction, Undone
 from handrail.core.language import tr, tr_later
 from handrail.core.turn import Turn
-from handrail.text import commands as says
 from handrail.text.checks import check_lines
 from handrail.text.lines import Line
 from handrail.text.receipt import NOTHING_CHANGED
@@ -22,27 +21,34 @@ from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
 async def diff(conversation: Conversation, what: str) -> None:
     if files := await asyncio.to_thread(diffs_of, conversation.settings, what, conversation.id):
-        conversation.publish(Shown(diffs=tuple(files.values())))
+        conversation.show(diffs=files.values())
     else:
-        conversation.show(tr(NOTHING_CHANGED) if what else tr(says.NO_OWN_CHANGES))
+        conversation.show(
+            tr(NOTHING_CHANGED) if what else tr("No turn of this conversation has changes to show.")
+        )
 
 
 async def receipt(conversation: Conversation, argument: str) -> None:
     if not (given := re.fullmatch(r"(?:(?:--since[ =]\s*)?([^\s-]\S*))?", argument)):
         raise SettingsError(tr("/receipt takes only --since REF."))
-    turn = Turn(emit=conversation.publish, ask=conversation.ask)
-    branch = await prove_branch(conversation.settings, given[1] or "", turn, conversation.runtime.workspace)
-    conversation.show(branch.markdown)
+    if branch := await _prove(conversation, given[1] or "", afresh=False):
+        conversation.show(branch.markdown)
 
 
 async def recheck(conversation: Conversation, _: str) -> None:
-    turn = Turn(emit=conversation.publish, ask=conversation.ask)
-    proving = prove_branch(conversation.settings, "", turn, conversation.runtime.workspace, afresh=True)
-    if branch := await conversation.until_interrupted(proving):
+    if branch := await _prove(conversation, "", afresh=True):
         lines = [line for check in branch.checks for line in check_lines(check)]
         conversation.publish(
             Shown(tuple(lines or [Line(tr("This project has no check."))]), checks=tuple(branch.checks))
         )
+
+
+async def _prove(conversation: Conversation, since: str, afresh: bool) -> Branch | None:
+    """None if the user interrupts it."""
+    turn, workspace = Turn(emit=conversation.publish, ask=conversation.ask), conversation.runtime.workspace
+    return await conversation.until_interrupted(
+        prove_branch(conversation.settings, since, turn, workspace, afresh=afresh)
+    )
 
 
 async def move(direction: Direction, conversation: Conversation, argument: str) -> None:

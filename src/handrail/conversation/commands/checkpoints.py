@@ -6,10 +6,8 @@ import shlex
 from handrail.conversation.checkpoints import USAGE, manage_checkpoints
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
-from handrail.conversation.updates import Shown
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
-from handrail.text.lines import Line
 
 
 async def checkpoints(conversation: Conversation, argument: str) -> None:
@@ -18,7 +16,7 @@ async def checkpoints(conversation: Conversation, argument: str) -> None:
     except ValueError:
         raise SettingsError(tr("/checkpoints: a quotation mark is not closed.")) from None
     report = await asyncio.to_thread(manage_checkpoints, conversation.settings, words)
-    conversation.publish(Shown(tuple(map(Line, report.lines)), report.diffs))
+    conversation.show(*report.lines, diffs=report.diffs)
 
 
 COMMANDS = [

@@ -25,8 +25,12 @@ class Command(NamedTuple):
         text = tr(self.about)
         if self.usage:
             text = tr("{about}: /{name} {usage}", about=text, name=self.name, usage=self.usage)
-        return (
-            tr("{about} (also /{names})", about=text, names=", /".join(self.aliases))
-            if self.aliases
-            else text
-        )
+        if self.aliases:
+            text = tr("{about} (also /{names})", about=text, names=", /".join(self.aliases))
+        return text
+
+
+def first_word(text: str) -> tuple[str, str]:
+    """Split off the first word. Either part may be empty."""
+    first, *rest = text.split(maxsplit=1) or [""]
+    return first, "".join(rest).strip()

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from handrail.conversation.commands.command import Command
+from handrail.conversation.commands.command import Command, first_word
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.records import manage_memory
 from handrail.core.language import tr, tr_later
@@ -16,10 +16,8 @@ INIT = (
 
 
 async def memory(conversation: Conversation, argument: str) -> None:
-    action, *text = argument.split(maxsplit=1) or ["list"]
-    conversation.show(
-        await asyncio.to_thread(manage_memory, conversation.settings, action.lower(), "".join(text))
-    )
+    action, text = first_word(argument or "list")
+    conversation.show(await asyncio.to_thread(manage_memory, conversation.settings, action.lower(), text))
 
 
 async def skills(conversation: Conversation, _: str) -> None:

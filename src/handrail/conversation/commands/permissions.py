@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from handrail.conversation.commands.command import Command
+from handrail.conversation.commands.command import Command, first_word
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.updates import Menu, Option
 from handrail.core.errors import SettingsError
@@ -20,8 +20,8 @@ from handrail.settings.table import Settings
 
 
 async def permissions(conversation: Conversation, argument: str) -> None:
-    action, *words = argument.split(maxsplit=1) or [""]
-    rule = "".join(words).strip("'\"")
+    action, rule = first_word(argument)
+    rule = rule.strip("'\"")
     if not action:
         _list(conversation)
     elif action.lower() == "remove" and rule:

@@ -7,12 +7,18 @@ from handrail.conversation.updates import Draft, Menu, Option
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later, tr_lines
 from handrail.project.stored import Stored
-from handrail.text import commands as says
+from handrail.text.lines import listed
 from handrail.text.wording import one_line
 from handrail.workspace.checkpoints.history import Checkpoints
 
 USAGE = "[N] [--chat|--files] [--force]"
 FLAGS = {"--chat", "--files", "--force"}
+CHOICES = {
+    "": tr_later("Take back the words and the files"),
+    "--chat": tr_later("Only the words"),
+    "--files": tr_later("Only the files"),
+}
+LISTED_FILES = 3
 
 
 async def run(conversation: Conversation, argument: str) -> None:
@@ -42,19 +48,16 @@ def _menu(stored: Stored, checkpoints: Checkpoints) -> Menu:
     held = checkpoints_of(stored.all_turns, checkpoints)
     options, has_changes = [], False
     for number, turn in enumerate(reversed(stored.turns), 1):
-        past = held.get(turn.id)
-        changes = past.changes if past else turn.changes
-        is_undone = past.undone if past else turn.undone
-        if is_undone:
-            changes = ()
+        record = held.get(turn.id) or turn
+        changes = () if record.undone else record.changes
         has_changes = has_changes or bool(changes)
         command = f"/rewind {number}"
-        choices = tuple(
-            Option(tr(label), f"{command} {flag}".strip()) for flag, label in says.REWIND_CHOICES.items()
-        )
-        label, about = one_line(tr_lines(turn.text)), says.past_changes(changes)
+        choices = tuple(Option(tr(label), f"{command} {flag}".strip()) for flag, label in CHOICES.items())
+        files = [f"{change.path} +{change.added} -{change.removed}" for change in changes]
+        label, about = one_line(tr_lines(turn.text)), f"[{listed(files, LISTED_FILES) or tr('no changes')}]"
         options.append(Option(label, command, choices if has_changes else (), about))
-    return Menu(tr(says.PICK_MESSAGE), tuple(options), tr(says.REWIND_FLAGS))
+    hint = tr("Add --chat to keep the files as they are, or --files to keep the words.")
+    return Menu(tr("Go back to before which message?"), tuple(options), hint)
 
 
 COMMANDS = [Command("rewind", tr_later("take back the last turns, words and files"), run, USAGE)]

@@ -2,7 +2,7 @@
 
 import threading
 
-from handrail.conversation.commands.command import Command
+from handrail.conversation.commands.command import Command, first_word
 from handrail.conversation.conversation import Conversation
 from handrail.core.errors import SettingsError, require_extra
 from handrail.core.language import tr, tr_later
@@ -13,12 +13,10 @@ async def mcp(conversation: Conversation, argument: str) -> None:
     if not argument:
         conversation.show(*(servers or [tr("No MCP servers are set up, or their file is not trusted.")]))
         return
-    action, _, name = argument.partition(" ")
-    if action.lower() not in ("login", "logout") or name.strip() not in servers:
+    action, name = first_word(argument)
+    if action.lower() not in ("login", "logout") or name not in servers:
         raise SettingsError(tr("Write /mcp login NAME or /mcp logout NAME, with a name that /mcp lists."))
-    await conversation.until_interrupted(
-        _log_in_or_out(conversation, name.strip(), action.lower() == "login")
-    )
+    await conversation.until_interrupted(_log_in_or_out(conversation, name, action.lower() == "login"))
 
 
 async def _log_in_or_out(conversation: Conversation, name: str, logs_in: bool) -> None:

@@ -84,10 +84,8 @@ async def trust_project(conversation: Conversation, _: str) -> None:
         raise SettingsError(Advice(cause, tr("Run `handrail trust`, or pass --trust.")))
     about = "\n".join([trust_question(files), *commands] if files else commands)
     reason = tr("the project's settings, commands and skills can run programs")
-    answer = await conversation.until_interrupted(
-        conversation.ask(Question(tr("Trust them as they are now?"), reason, about))
-    )
-    if not (answer and answer.allowed and await _may_stop_jobs(conversation)):
+    question = Question(tr("Trust them as they are now?"), reason, about)
+    if not (await conversation.confirm(question) and await _may_stop_jobs(conversation)):
         return
     project = Load(old.flags)(trust=True)  # a broken file is named now, and not accepted
     names = [*trust(project.workdir, project.project_dir), *trust_commands(project)]
@@ -107,8 +105,7 @@ async def _may_stop_jobs(conversation: Conversation) -> bool:
         return True
     reason = tr("new settings need a new sandbox")
     question = Question(tr("Stop the running jobs?"), reason, "\n".join(running), "command")
-    answer = await conversation.until_interrupted(conversation.ask(question))
-    return bool(answer and answer.allowed)
+    return await conversation.confirm(question)
 
 
 COMMANDS = [

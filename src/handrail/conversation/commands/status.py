@@ -11,7 +11,7 @@ from handrail.core.language import tr, tr_later
 from handrail.core.messages import AssistantMessage
 from handrail.text import commands as says
 from handrail.text.records import outline
-from handrail.text.wording import job_line
+from handrail.text.wording import job_line, spent
 
 
 async def history(conversation: Conversation, _: str) -> None:
@@ -48,7 +48,15 @@ def _last_code(answer: str) -> str:
 
 
 async def cost(conversation: Conversation, _: str) -> None:
-    conversation.show(says.cost(conversation.spending, conversation.state.context_used))
+    total = spent(conversation.spending.usage, conversation.spending.cost_usd)
+    used = conversation.state.context_used
+    conversation.show(
+        tr(
+            "This conversation: {spent}. The window is {context_used:.0%} full.",
+            spent=total,
+            context_used=used,
+        )
+    )
 
 
 async def jobs(conversation: Conversation, argument: str) -> None:

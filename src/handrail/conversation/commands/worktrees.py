@@ -6,10 +6,8 @@ from functools import partial
 from handrail.conversation.commands.command import Command
 from handrail.conversation.conversation import Conversation
 from handrail.conversation.switching import move
-from handrail.conversation.updates import Shown
 from handrail.core.approval import Question
 from handrail.core.language import tr, tr_later
-from handrail.text.lines import Line
 
 USAGE = "NAME | leave | list | diff | apply | remove [NAME]"
 
@@ -33,7 +31,7 @@ async def worktree(conversation: Conversation, argument: str) -> None:
     if len(words) == 2 and words[0] == "remove" and not await _make_way(conversation, words[1]):
         return
     report = await asyncio.to_thread(manage_worktrees, conversation.settings, words)
-    conversation.publish(Shown(tuple(map(Line, report.lines)), report.diffs))
+    conversation.show(*report.lines, diffs=report.diffs)
 
 
 async def _make_way(conversation: Conversation, name: str) -> bool:
@@ -42,7 +40,7 @@ async def _make_way(conversation: Conversation, name: str) -> bool:
 
     if loss := await asyncio.to_thread(unapplied_work, conversation.settings, name):
         question = Question(f"/worktree remove {name}", tr("this work would be lost"), loss)
-        if not (await conversation.ask(question)).allowed:
+        if not await conversation.confirm(question):
             conversation.show(loss, tr("The worktree {name} was kept.", name=name))
             return False
     if name == conversation.settings.worktree:

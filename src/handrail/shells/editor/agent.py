@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import acp
 from acp import schema
 
-from handrail.conversation.attachments import as_image
+from handrail.conversation.attachments import picture
 from handrail.core.errors import HandrailError
 from handrail.core.language import tr
 from handrail.core.messages import Image
@@ -155,7 +155,8 @@ def _conversations(project_dirs: list[Path], cwd: str | None) -> list[Json]:
     found = []
     for journals in map(Journals, project_dirs):
         for listing in journals.list():
-            if folder := cwd or journals.folder_of(listing.id):
+            started = None if cwd else journals.last_start(listing.id)
+            if folder := started.workspace if started else cwd:
                 when = datetime.fromtimestamp(listing.time, UTC).isoformat(timespec="milliseconds")
                 id = journals.unaliased(listing.id)
                 found.append({"sessionId": id, "cwd": folder, "title": listing.title, "updatedAt": when})
@@ -169,7 +170,7 @@ def _typed(blocks: list[Any]) -> tuple[str, list[Image], list[str]]:
         if block.type == "text":
             texts.append(block.text)
         elif block.type == "image":
-            images.append(as_image(base64.b64decode(block.data)))
+            images.append(picture(base64.b64decode(block.data)))
         elif block.type == "resource_link" and block.uri.startswith("file://"):
             texts.append(f'@"{unquote(urlsplit(block.uri).path)}"')
         elif block.type == "resource_link":

@@ -284,11 +284,9 @@ class Session:
             await self._update(
                 "tool_call_update", toolCallId=path.stem, status="completed" if is_approved else "failed"
             )
-            return (
-                Answer(True, edited=decode(path.read_bytes()).text.replace("\r\n", "\n"))
-                if is_approved
-                else Answer(False)
-            )
+            if not is_approved:
+                return Answer(False)
+            return Answer(True, edited=decode(path.read_bytes()).text.replace("\r\n", "\n"))
         finally:
             path.unlink(missing_ok=True)
 

@@ -13,9 +13,8 @@ from handrail.conversation.inbox import draft_of, is_command, is_message
 from handrail.conversation.picks import Changes, resumed
 from handrail.conversation.recovery import missing_ending
 from handrail.conversation.reviewing import Review, Scope
-from handrail.conversation.updates import Copied, Draft, Failed, Menu, Shown, State, Update
+from handrail.conversation.updates import Asked, Copied, Draft, Failed, Menu, Shown, State, Update
 from handrail.conversation.worktrees import enter_worktree
-from handrail.core.approval import Question
 from handrail.core.errors import NoSuchWorktree, SettingsError
 from handrail.core.events import (
     Notice,
@@ -124,9 +123,7 @@ class WebConversation:
             "is_elsewhere": self._is_elsewhere,
             "is_saved": self._path.exists(),
             "revision": self.revision,
-            "question": _question_view(state.question.id, state.question.question)
-            if state.question
-            else None,
+            "question": state.question and _question_view(state.question),
             "queued": [printable(text) for text in state.queued],
             "menu": self.menu,
             "last_turn": self.transcript.turn,
@@ -224,9 +221,10 @@ class WebConversation:
             self.transcript.apply(event)
 
 
-def _question_view(id: str, question: Question) -> View:
+def _question_view(asked: Asked) -> View:
+    question = asked.question
     return {
-        "id": id,
+        "id": asked.id,
         "kind": question.kind,
         "title": printable(question.title),
         "reason": printable(question.reason),

@@ -67,13 +67,12 @@ class Hub:
             }
             for id, title, standing, worktree in self._summaries
         ]
-        jobs = [
+        jobs: list[View] = [
             {"conversation": id, "job": job, "command": printable(job.command)}
-            for is_running in (True, False)
             for id, state in states.items()
             for job in reversed(state.jobs)
-            if (job.exit_code is None) == is_running
         ]
+        jobs.sort(key=lambda each: each["job"].exit_code is not None)
         return {"conversations": listed, "jobs": jobs}
 
     def _keep_list_fresh(self, states: object) -> None:

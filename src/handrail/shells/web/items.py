@@ -15,7 +15,7 @@ from handrail.core.messages import Image, ToolCall, ToolResult, UserMessage
 from handrail.core.text import printable
 from handrail.shells.web import html
 from handrail.text import wording
-from handrail.text.attempts import STATES, choice_lines, state_words
+from handrail.text.attempts import STATES, choice_lines, cross_tests, state_words
 from handrail.text.checks import check_lines
 from handrail.text.lines import Line
 from handrail.text.printing import output_of
@@ -172,9 +172,8 @@ class Receipt(Item):
     def view(self) -> View:
         result = self.result
         changes, lines = tests_first(result.changes), caveats(result)
-        if result.error and not any(
-            check.blocked for check in result.checks
-        ):  # that check's own line says it
+        is_blocked = any(check.blocked for check in result.checks)  # that check's own line says it
+        if result.error and not is_blocked:
             lines += wording.ending(result)
         return {
             "kind": "receipt",
@@ -236,10 +235,7 @@ class Attempts(Item):
 
 
 def _attempt_lines(attempt: AttemptInfo) -> list[Line]:
-    lines = [Line(state_words(attempt), STATES[attempt.state][1])]
-    if attempt.cross_total:
-        passed, total = attempt.cross_passed, attempt.cross_total
-        lines.append(Line(tr("{passed}/{total} of the others' tests", passed=passed, total=total)))
+    lines = [Line(state_words(attempt), STATES[attempt.state][1]), *map(Line, cross_tests(attempt))]
     error = attempt.advice.cause if attempt.advice else attempt.error
     if any(check.blocked for check in attempt.checks):
         error = None  # that check's own line says it

@@ -13,8 +13,6 @@ from handrail.settings.table import Settings
 from handrail.shells.web.items import View
 from handrail.text.remedies import example, label
 
-RECHECK = "/recheck"
-
 
 class Offers:
     """The remedies for what stood in the last turn's way. Each goes once it is in force."""
@@ -42,7 +40,7 @@ class Offers:
         ]
         causes = {self._causes[each] for each in lifted}
         if CheckRun in causes:
-            offers.append({"label": tr("Run the check again"), "text": RECHECK, "is_next": True})
+            offers.append({"label": tr("Run the check again"), "text": "/recheck", "is_next": True})
         if Decision in causes or TurnResult in self._causes.values():
             offers.append({"label": tr("Go on"), "text": tr_both("Go on."), "is_next": True})
         return offers

@@ -14,7 +14,7 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from handrail.conversation import records
-from handrail.conversation.attachments import as_image
+from handrail.conversation.attachments import picture
 from handrail.conversation.commands.choices import choose_mode, offered_modes
 from handrail.conversation.inbox import is_message
 from handrail.conversation.reviewing import Comment, with_comments
@@ -182,7 +182,7 @@ async def _stop_job(shown: WebConversation, request: Request) -> None:
 async def _say(shown: WebConversation, request: Request) -> bool:
     """Answers whether the comments went along. They do with a message, and not with a command."""
     said = await body(request, MessageRequest)
-    images = await asyncio.to_thread(lambda: tuple(map(as_image, said.images)))
+    images = await asyncio.to_thread(lambda: tuple(map(picture, said.images)))
     shown.menu = None
     takes_comments = bool(said.comments) and is_message(said.text)
     if takes_comments:
