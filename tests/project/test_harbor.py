@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from handrail.core.messages import AssistantMessage, Usage
 from support.fakes import says, tool_call
 from support.project import CHECKOUT, KEY, needs
 
+pytestmark = pytest.mark.timeout(600)
 USAGE = Usage(1000, 400, 50)
 TASKS = {
     "solved": ("-v: write “好” into $answer, or 'else'", "echo 好 > answer"),
@@ -38,12 +40,16 @@ def write_task(project, name, instruction):
 
 def run_harbor(project, server, tasks, *options):
     """Each task's reward, error, tokens and cost."""
-    harbor, uv = Path(needs("harbor")).resolve(), Path(needs("uv")).resolve()
+    harbor = Path(needs("harbor")).resolve()
+    (tools := project.root / "tools").mkdir()
+    shutil.copy(
+        needs("uv"), tools
+    )  # alone, since a git beside it may need libraries that the task cannot see
     needs("bwrap")
     for name in tasks:
         write_task(project, name, TASKS[name][0])
     server.play(*[model] * 20)
-    programs = f"{sys.base_prefix}/bin:{sys.base_prefix}:{uv.parent}"
+    programs = f"{sys.base_prefix}/bin:{sys.base_prefix}:{tools}"
     variables = {name: value for name, value in os.environ.items() if name.startswith(("UV_", "SSL_CERT_"))}
     variables |= {
         "PATH": os.environ["PATH"],
