@@ -143,3 +143,12 @@ async def test_a_project_can_name_its_own_encodings(project, tools_with):
     )
 
     assert file.read_bytes() == "titel=Menü\n".encode("cp1252")
+
+
+async def test_the_result_shows_a_change_in_the_middle_of_a_long_line(project, call):
+    project.write("data.txt", f"{'a' * 5000} NEEDLE {'z' * 5000}\n")
+
+    result = await call("edit", path="data.txt", old_string="NEEDLE", new_string="PIN")
+
+    removed, added = result.output.splitlines()[-2:]
+    assert "a NEEDLE z" in removed and "a PIN z" in added and len(result.output) < 500

@@ -12,7 +12,7 @@ from handrail.core.access import Access, Write
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both, tr_later
 from handrail.core.redaction import MASK, refuse_masks
-from handrail.core.text import clip_middle
+from handrail.core.text import clip_middle, shared_start
 from handrail.core.tools import Invocation, Output
 from handrail.tools.files import Edit, naming
 from handrail.workspace.drafts import Draft, Drafts, Replacement
@@ -21,6 +21,7 @@ from handrail.workspace.paths import Paths
 from handrail.workspace.seen import Seen
 
 DIFF_LINES = 40
+DIFF_COLUMNS = 200
 STORED_DIFF_CHARACTERS = 200_000
 EDIT_AGAIN = tr_later("Call the tool again now, with whole lines of the file in old_string and new_string.")
 
@@ -194,10 +195,19 @@ class Changes:
             return f"Created {name}.{remarks}"
         if draft.is_rewrite:
             return f"Replaced {name}.{remarks}"
-        lines = [
-            line if len(line) <= 200 else f"{line[:200]}…"
-            for line in draft.diff.split("\n", DIFF_LINES + 2)[2:]
-        ]
+        lines = draft.diff.split("\n", DIFF_LINES + 2)[2:]
         if len(lines) > DIFF_LINES:
             lines[DIFF_LINES:] = ["…"]
-        return "\n".join([f"Edited {name}.{remarks}", *lines])
+        return "\n".join([f"Edited {name}.{remarks}", *(_excerpt(line, lines) for line in lines)])
+
+
+def _excerpt(line: str, diff: Sequence[str]) -> str:
+    """Cut a long line of the diff down to where it first differs from its other version."""
+    if len(line) <= DIFF_COLUMNS:
+        return line
+    sign, text = line[0], line[1:]
+    versions = (other[1:] for other in diff if {sign, other[:1]} == {"-", "+"})
+    same = max((shared_start(text, other) for other in versions), default=0)
+    if same > DIFF_COLUMNS // 2:
+        text = "…" + text[same - DIFF_COLUMNS // 4 :]
+    return sign + (text if len(text) <= DIFF_COLUMNS else f"{text[:DIFF_COLUMNS]}…")
