@@ -41,10 +41,41 @@ def test_a_command_of_the_users_does_not_contact_the_provider(project, secure):
 def test_a_certificate_that_is_not_trusted_gets_no_request(project, secure):
     del project.env["SSL_CERT_FILE"]
 
-    run = project.handrail("--retries", "0", "Hi")
+    run = project.handrail("Hi")
 
-    assert (run.code, secure.requests) == (1, [])
-    assert "certificate verify failed" in run.stderr
+    assert (run.code, secure.requests, secure.connections) == (1, [], 1)
+    assert "cannot be trusted" in run.stderr and "SSL_CERT_FILE" in run.stderr
+
+
+def test_an_early_connection_that_the_server_has_closed_is_made_again(project, secure):
+    secure.idle_seconds = 0.5
+    hook = {"hooks": [{"type": "command", "command": "sleep 2"}]}
+    project.write("hooks.json", json.dumps({"hooks": {"SessionStart": [hook]}}))
+
+    run = project.handrail("--config", "hooks.json", "--retries", "0", "Hi")
+
+    assert (run.stdout, secure.connections) == ("done\n", 2)
+
+
+async def test_a_redirect_is_named_and_not_followed(server, connect):
+    server.play(Fails(308, "Moved", headers={"location": "https://model.invalid/v2?key=hunter2"}))
+
+    with pytest.raises(ModelError, match=r"redirects to https://model.invalid/v2\. The key"):
+        await connect().chat("Hi")
+
+
+async def test_a_proxy_that_is_down_is_named_without_its_login(connect):
+    proxy = f"127.0.0.1:{free_port()}"
+    environ = {"ALL_PROXY": f"http://me:hunter2@{proxy}"}
+
+    with pytest.raises(ModelError, match=f"through the proxy at {proxy}"):
+        await connect(base_url="http://model.invalid/v1", environ=environ, retries=0).chat("Hi")
+
+
+async def test_a_reply_may_start_with_a_byte_order_mark(server, connect):
+    server.play(Raw(f"\ufeffdata: {json.dumps(REPLY)}\n\n".encode()))
+
+    assert (await connect(retries=0).chat("Hi")).text == "你好"
 
 
 def test_a_proxy_with_a_login_carries_the_request_and_nothing_goes_around_it(project, secure):

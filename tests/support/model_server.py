@@ -100,6 +100,7 @@ class ModelServer(Loopback):
         self.violations = []
         self.connections = 0
         self.handshake_seconds = 0
+        self.idle_seconds = None
         """How long a new connection is kept waiting, as a distant server's is."""
         self.models = None
         """What it lists as its models, if anything. `listings` has the headers of each request for them."""
@@ -143,6 +144,7 @@ class _Handler(QuietHandler):
 
     def handle(self):
         self.server.connections += 1
+        self.connection.settimeout(self.server.idle_seconds)
         time.sleep(self.server.handshake_seconds)
         with contextlib.suppress(ConnectionError, ssl.SSLError):  # an interrupted client hangs up
             super().handle()

@@ -1,6 +1,7 @@
 """The connection to a model's server. It uses httpcore2, the layer under httpx2, which loads in half the time."""
 
 import base64
+import ssl
 import string
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
@@ -9,6 +10,7 @@ from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import httpcore2
 
+from handrail.core.errors import ModelError
 from handrail.core.language import tr_both
 from handrail.llm.faults import Fault, fault_from
 from handrail.llm.framing import objects, parsed
@@ -23,7 +25,7 @@ class Connection:
     """Posts to the server of `url`, and gives up after `silence` seconds without a byte."""
 
     def __init__(self, url: str, environ: Mapping[str, str], silence: float) -> None:
-        proxy = checked_proxy(url, environ)
+        self._proxy = proxy = checked_proxy(url, environ)
         self._timeouts = {"connect": CONNECT_SECONDS, "read": silence, "write": silence}
         self._pool = httpcore2.AsyncConnectionPool(
             ssl_context=tls_context() if urlsplit(url).scheme == "https" else None,
@@ -47,13 +49,15 @@ class Connection:
         try:
             async with request as response:
                 if not 200 <= response.status < 300:
-                    raise await _refusal(response)
+                    raise await _refusal(url, response)
                 async for item in objects(_body(response)):
                     yield item
         except (httpcore2.ConnectError, httpcore2.ProxyError) as error:
-            raise Fault("unreachable", str(error) or tr_both("it closed the connection")) from None
+            if error.args and isinstance(error.args[0], ssl.SSLCertVerificationError):
+                raise _untrusted(url, error.args[0]) from None
+            raise self._unreachable(str(error) or tr_both("it closed the connection")) from None
         except httpcore2.ConnectTimeout:
-            raise Fault("unreachable", tr_both("the connection timed out")) from None
+            raise self._unreachable(tr_both("the connection timed out")) from None
         except httpcore2.TimeoutException:
             raise Fault("transient", tr_both("the reply stalled")) from None
         except httpcore2.LocalProtocolError:
@@ -64,6 +68,13 @@ class Connection:
 
     async def aclose(self) -> None:
         await self._pool.aclose()
+
+    def _unreachable(self, reason: str) -> Fault:
+        if self._proxy:
+            reason = tr_both(
+                "{reason} (through the proxy at {proxy})", reason=reason, proxy=_host(self._proxy)
+            )
+        return Fault("unreachable", reason)
 
 
 def address(url: str) -> httpcore2.URL:
@@ -76,6 +87,32 @@ def address(url: str) -> httpcore2.URL:
         port=parts.port,
         target=quote(target, safe=string.punctuation),
     )
+
+
+def _untrusted(url: str, error: ssl.SSLCertVerificationError) -> ModelError:
+    return ModelError(
+        tr_both(
+            "The certificate of {host} cannot be trusted: {reason}. If it comes from an authority of your own, "
+            "name that authority's certificate in SSL_CERT_FILE.",
+            host=_host(url),
+            reason=str(getattr(error, "verify_message", error)).rstrip("."),
+        )
+    )
+
+
+def _redirected(url: str, location: str) -> ModelError:
+    return ModelError(
+        tr_both(
+            "{host} redirects to {target}. The key is sent to no other address, so if that one is right, make it "
+            "the base URL.",
+            host=_host(url),
+            target=location.partition("?")[0][:200],
+        )
+    )
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def _login(url: str) -> tuple[bytes, bytes] | None:
@@ -96,7 +133,9 @@ async def _body(response: httpcore2.Response) -> AsyncIterator[bytes]:
         yield unpacker.decompress(chunk) if is_packed else chunk
 
 
-async def _refusal(response: httpcore2.Response) -> Fault:
+async def _refusal(url: str, response: httpcore2.Response) -> Fault | ModelError:
+    if 300 <= response.status < 400 and (location := _headers(response).get("location")):
+        return _redirected(url, location)
     data = b""
     async for chunk in _body(response):
         if len(data := data + chunk) > MAX_ERROR_BYTES:

@@ -1,5 +1,6 @@
 """A model's reply as a stream of objects, be it server-sent events, JSON Lines or one whole body."""
 
+import codecs
 import contextlib
 import json
 from collections.abc import AsyncIterator
@@ -19,7 +20,9 @@ async def objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]]
     pending: list[bytes] = []
     first, size = b"", 0
     async for line in _lines(chunks):
-        first = first or line[:100]
+        if not first:
+            line = line.removeprefix(codecs.BOM_UTF8)
+            first = line[:100]
         if line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
             size = len(line) + (size if pending else 0)
             if size > MAX_EVENT_BYTES:

@@ -12,6 +12,7 @@ from handrail.llm.http import CONNECT_SECONDS, tls_context
 
 IDLE_SECONDS = 5
 """How long an unused connection is trusted. Some servers close theirs soon after."""
+PROBE_SECONDS = 0.002
 
 
 class Handshake(NamedTuple):
@@ -45,7 +46,11 @@ class Backend(httpcore2.AnyIOBackend):
     ) -> httpcore2.AsyncNetworkStream:
         early = _waiting.get((host, port))
         if early and time.monotonic() - early.began < IDLE_SECONDS:
-            return _Secured(await _waiting.pop((host, port)).task)
+            has_waited = _waiting.pop((host, port)).task.done()
+            stream = await early.task
+            if not (has_waited and await _was_closed(stream)):
+                return _Secured(stream)
+            await stream.aclose()
         return await super().connect_tcp(host, port, *args, **kwargs)
 
 
@@ -57,6 +62,17 @@ class _Secured(httpcore2.AsyncNetworkStream):
 
     async def start_tls(self, *_: Any, **__: Any) -> httpcore2.AsyncNetworkStream:
         return self._stream
+
+
+async def _was_closed(stream: httpcore2.AsyncNetworkStream) -> bool:
+    """Only a read can tell, since TLS's own messages make a live connection readable too."""
+    try:
+        await stream.read(1, timeout=PROBE_SECONDS)
+    except httpcore2.ReadTimeout:
+        return False
+    except (httpcore2.NetworkError, OSError):
+        pass
+    return True
 
 
 async def _shake_hands(host: str, port: int) -> httpcore2.AsyncNetworkStream:
