@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from handrail.safety import places
-from handrail.safety.places import resolved, within
+from handrail.safety.places import real, resolved, within
 from handrail.safety.repositories import (
     CONFIGS,
     CONTROL_PATH,
@@ -25,7 +25,7 @@ PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
 
 
 class Boundary:
-    """All paths, given and returned, are absolute and resolved."""
+    """Tells what is open, protected or hidden. All paths, given and returned, are absolute and resolved."""
 
     def __init__(self, settings: Settings) -> None:
         self.root = settings.workdir
@@ -111,7 +111,7 @@ class Boundary:
         is_in_home = self.holds_home and within(path.parent, [home])
         if is_in_home and path.relative_to(home).parts[0].startswith((".", "Library")):
             return True  # where programs keep their logins and histories
-        return places.is_secret(path) or (path in self._linked_env and os.path.isfile(path))
+        return places.is_secret(path) or (path == self._linked_env and os.path.isfile(path))
 
     def is_scratch(self, path: Path) -> bool:
         return self._scratch is not None and within(path, [self._scratch.path])
@@ -129,7 +129,7 @@ class Boundary:
 
     def allow_reading(self, path: Path) -> None:
         """Let the file tools read something that handrail itself points the model to."""
-        self.readable = tuple(dict.fromkeys([*self.readable, *resolved([path])]))
+        self.readable = tuple(dict.fromkeys([*self.readable, real(path)]))
 
     def close(self, keep_scratch: bool = False) -> None:
         """Remove the scratch folder, or leave it to the jobs that are kept."""
@@ -140,8 +140,8 @@ class Boundary:
             scratch.remove()
 
     @cached_property
-    def _linked_env(self) -> tuple[Path, ...]:
-        return resolved([self.root / ".env"])
+    def _linked_env(self) -> Path:
+        return real(self.root / ".env")
 
     @cached_property
     def _hidden(self) -> tuple[Path, ...]:

@@ -82,7 +82,7 @@ class CacheFolder:
     def part(self, kind: str, path: Path) -> Path:
         """The place of what stands in for `path`. No such place lies in another."""
         (self.path / kind).mkdir(exist_ok=True)
-        return self.path / kind / f"{path.name[:40]}-{_digest(path)}"
+        return self.path / kind / f"{path.name[:40]}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
 
 
 def trim(parent: Path, limit: int) -> None:
@@ -161,7 +161,3 @@ def _time(path: Path) -> int:
         return path.stat().st_mtime_ns
     except OSError:
         return 0
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(bytes(path)).hexdigest()[:12]

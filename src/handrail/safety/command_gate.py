@@ -12,9 +12,9 @@ from handrail.core.language import tr, tr_both
 from handrail.core.tools import Invocation
 from handrail.safety.boundary import Boundary
 from handrail.safety.decider import Decider
-from handrail.safety.git_commands import git_words
 from handrail.safety.judge import Judge
 from handrail.safety.places import within
+from handrail.safety.reading import git_words
 from handrail.safety.sandbox import Sandbox
 from handrail.safety.shell import parse
 from handrail.settings.project import Choices
@@ -64,9 +64,13 @@ class CommandGate:
             reason = tr_both("handrail's own files are protected; name a narrower folder")
             self._decider.refuse(invocation, "mode", reason)
         hosts = tuple(access.address for access in invocation.access if isinstance(access, Connect))
-        grant = replace(invocation.grant, hosts=hosts)
+        grant = invocation.grant
         invocation.grant = replace(
-            grant, write=grant.write or bool(writes), reads=reads, writes=(*grant.writes, *writes)
+            grant,
+            write=grant.write or bool(writes),
+            reads=reads,
+            writes=(*grant.writes, *writes),
+            hosts=hosts,
         )
 
     async def note_commit(self) -> None:

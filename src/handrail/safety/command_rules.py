@@ -3,18 +3,19 @@
 import re
 from collections.abc import Collection, Sequence
 
-from handrail.safety.reading import git_subcommand
+from handrail.safety.reading import git_words
 from handrail.safety.risks import INTERPRETERS
 from handrail.safety.shell import UNKNOWN, Part
 
 RUNNERS = {"run", "exec", "dlx", "x", "compose"}
+TAKE_NO_MESSAGE = {"branch", "checkout", "push", "api"}
 
 
 def spellings(part: Part) -> list[str]:
     """The ways in which a deny rule may name this part."""
     plain = [part.text, " ".join([part.program, *part.words[1:]])]
     if part.program == "git":
-        subcommand, rest = git_subcommand(part.words[1:])
+        subcommand, rest = git_words(part)
         plain.append(" ".join(["git", subcommand, *rest]))
     return plain
 
@@ -31,9 +32,7 @@ def narrow_rules(kind: str, parts: Sequence[Part], exact: Collection[Part]) -> l
 
 def _before_message(part: Part) -> str:
     """The pattern for a commit or a pull request with any message, since no message comes twice."""
-    if part.program in ("git", "gh", "glab") and not {"branch", "checkout", "push", "api"} & set(
-        part.words[:4]
-    ):
+    if part.program in ("git", "gh", "glab") and TAKE_NO_MESSAGE.isdisjoint(part.words[:4]):
         for at, word in enumerate(part.words[2:], 2):
             if re.match(r"-[aqsS]*m|-[tbF]$|--(message|title|body|file)", word):
                 return " ".join([*part.variables, *part.words[:at], "*"])

@@ -30,10 +30,11 @@ PLAIN_WORD = re.compile(rb"""["']?([A-Za-z]{1,7}|\d{1,7})["',;:]*""")
 """Any program prints lines such as `true`, `PASS` and `8080`."""
 CHANGE = re.compile(rb":\d+ \d+ (\w+) (\w+) \w+\0([^\0]*)\0")
 STAGED = re.compile(rb"\d+ (\w+) \d\t([^\0]*)\0")
+ALL_NAMES = ("-z", "--full-name", "--", ":/")
 
 
 class CommittedLines:
-    """`checkout` is the top of the repository. Only what has changed is searched again."""
+    """The lines of denied files in the repository at `checkout`. Only what has changed is searched again."""
 
     def __init__(self, settings: Settings, checkout: Path) -> None:
         self._settings = settings
@@ -123,7 +124,7 @@ class CommittedLines:
 
     def _without_readable(self, lines: set[bytes]) -> set[bytes]:
         """Leave out what other tracked files hold too, such as `import os`."""
-        staged = STAGED.findall(self._git("ls-files", "--stage", "-z", "--full-name", "--", ":/"))
+        staged = STAGED.findall(self._git("ls-files", "--stage", *ALL_NAMES))
         batch, room = [], BATCH_BYTES
         for size, blob in self._sizes({blob for blob, _ in staged} - self._blobs):
             if size < BATCH_BYTES:
@@ -136,16 +137,7 @@ class CommittedLines:
 
     def _uncommitted_lines(self) -> Iterator[bytes]:
         """Those of the new and changed files that may be read, but for a copy of a denied file."""
-        listing = (
-            "ls-files",
-            "--modified",
-            "--others",
-            "--exclude-standard",
-            "-z",
-            "--full-name",
-            "--",
-            ":/",
-        )
+        listing = ("ls-files", "--modified", "--others", "--exclude-standard", *ALL_NAMES)
         room = MOST_BYTES
         for name in filter(None, self._git(*no_filters(self._settings), *listing).split(b"\0")):
             path = self._checkout / os.fsdecode(name)

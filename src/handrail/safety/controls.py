@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from handrail.safety.boundary import Boundary
 from handrail.safety.places import real, within
-from handrail.safety.repositories import CONFIGS, config_entries, control_files
+from handrail.safety.repositories import CONFIGS, config_entries, control_files, named_folder
 from handrail.safety.user_repo import git_output, user_repo
 from handrail.settings.kept import Forbidden, forbidden_in, keep_lost_rules
 from handrail.settings.table import Settings
@@ -51,7 +51,7 @@ class _File(NamedTuple):
 
 
 class Controls:
-    """`can_guard` says that the sandbox protects the repositories that a command finds."""
+    """Watches those files across commands. `can_guard` says that the sandbox protects the repositories that a command finds."""
 
     def __init__(self, settings: Settings, boundary: Boundary, can_guard: bool) -> None:
         self._settings = settings
@@ -125,9 +125,9 @@ class Controls:
         for entry in dict.fromkeys([*self._known, *entries]):
             for configs_only in (True, False):  # a config says where the hooks are
                 for path, file in list(self._files(entry)):
-                    if (path.name in CONFIGS) == configs_only and self._is_changed(entry, path, file):
+                    if (path.name in CONFIGS) == configs_only and self._is_changed(entry, path, file, before):
                         with suppress(OSError):
-                            reverted += self._revert(path, file, before)
+                            reverted += self._revert(path, file, before.get(path))
         standing = [entry.parent for entry in self._known if os.path.exists(entry / "HEAD")]
         for path, file in before.items():
             is_gone = not os.path.lexists(path) and within(path, standing)
@@ -139,8 +139,7 @@ class Controls:
         self.watch()
         return reverted
 
-    def _is_changed(self, entry: Path, path: Path, file: _File) -> bool:
-        before = self._before or {}
+    def _is_changed(self, entry: Path, path: Path, file: _File, before: dict[Path, _File]) -> bool:
         if file == before.get(path):
             return False
         if path.name == "commondir":  # it sends git to other hooks, unless it is a worktree's own
@@ -148,11 +147,8 @@ class Controls:
         if path in self._boundary.project_files and path not in before:
             return False  # it counts only once it is trusted
         if entry in self._known:
-            if (
-                path.name not in CONFIGS
-                and ".git" not in path.parts
-                and (path, file.content) in self._accepted
-            ):
+            may_be_tracked = path.name not in CONFIGS and ".git" not in path.parts
+            if may_be_tracked and (path, file.content) in self._accepted:
                 return False
             is_new_config = path not in before and path.name in CONFIGS
             return is_new_config or (self._is_exposed(path) and not self._is_committed(path, file))
@@ -173,8 +169,7 @@ class Controls:
         commits = ["--all"] if path in self._boundary.project_files else self._tips
         return bool(user_repo(self._settings, *search, *commits, "--", str(path)))
 
-    def _revert(self, path: Path, file: _File, before: dict[Path, _File]) -> list[Reverted]:
-        old = before.get(path)
+    def _revert(self, path: Path, file: _File, old: _File | None) -> list[Reverted]:
         if path.name not in CONFIGS or path.is_symlink():
             return [_put_back(path, old)]
         now, earlier = self._entries(file), self._entries(old) if old else []
@@ -195,12 +190,9 @@ class Controls:
     def _files(self, entry: Path) -> Iterator[tuple[Path, _File]]:
         """The hooks and config of one repository, where a command could write them."""
         places = [path for path in control_files(entry) if path != entry or entry in self._known]
-        if os.path.isfile(entry):  # git follows it even where the folder does not name it in return
-            with suppress(OSError):
-                folder = real(entry.parent / os.fsdecode(entry.read_bytes()).removeprefix("gitdir:").strip())
-                places += [folder / "hooks", folder / "config"]
-        else:
-            places += [entry / "hooks", entry / "config"]
+        # Git follows a `.git` file even where the folder does not name it in return.
+        folder = named_folder(entry) if os.path.isfile(entry) else entry
+        places += [folder / "hooks", folder / "config"]
         if entry.parent == self._boundary.checkout:
             places += self._boundary.project_files
         reach = [*self._boundary.writable, self._boundary.checkout]

@@ -36,7 +36,7 @@ SEE_PORTS = names("ss netstat lsof fuser ip ifconfig")
 
 
 class Inquiry:
-    """About one command, which ran in `cwd` under `policy`."""
+    """Finds what the sandbox did to one command, which ran in `cwd` under `policy`."""
 
     def __init__(
         self,
@@ -58,9 +58,7 @@ class Inquiry:
         complaints = "" if only_reads(parse(command)) else output  # what a reader prints is a file's text
         found = self.refusals(command, complaints) if complaints else self._denied_reads(command, output)
         for word in _written(command):
-            if (
-                SILENCES.search(command) or os.path.basename(word) in output
-            ):  # or else it never came to that write
+            if SILENCES.search(command) or os.path.basename(word) in output:  # else it never came to that
                 found += filter(None, [self._refusal(self._path(word))])
         told = {finding.path for finding in found}
         for path in missed_paths(
@@ -129,7 +127,7 @@ class Inquiry:
         return not self._sandbox.can_mount and bool(NOT_PERMITTED.search(line))
 
     def _refusal(self, path: Path) -> Finding | None:
-        """If the policy refuses a write that would have worked without the sandbox."""
+        """Why the policy refuses a write to `path`, if that would have worked without the sandbox."""
         boundary, place = self._boundary, next(filter(os.path.exists, (path, *path.parents)))
         if self._policy.at(path).kind in (Kind.WRITE, Kind.LAYER) or within(path, KERNEL):
             return None

@@ -72,17 +72,12 @@ class Gate(Hook):
 
     async def before_call(self, invocation: Invocation) -> None:
         self.decider.load_stored_rules()
-        for name in (invocation.call.name, *invocation.tool.stands_for):
-            self.decider.enforce_deny(invocation, self._deny.match(name))
-        if self._ask:
-            self.decider.enforce_deny(invocation, self.naming_rule(self._deny, invocation))
-            if rule := self.naming_rule(self._ask, invocation):
-                await self.decider.confirm(
-                    invocation, tr_both("the rule {rule} wants it approved", rule=rule)
-                )
+        self.decider.enforce_deny(invocation, self.naming_rule(self._deny, invocation))
+        if rule := self.naming_rule(self._ask, invocation):
+            await self.decider.confirm(invocation, tr_both("the rule {rule} wants it approved", rule=rule))
         # Hosts come last: a command that leaves the sandbox needs none.
         for access in sorted(invocation.access, key=lambda access: isinstance(access, Connect)):
-            await self.require(invocation, access)
+            await self._decide(invocation, access)
         if is_command(invocation):
             self._commands.grant_paths(invocation)
 
@@ -97,6 +92,9 @@ class Gate(Hook):
         A tool calls it only for a need that turns up as it runs, such as the host of a redirect.
         """
         self.decider.enforce_deny(invocation, self._naming(self._deny, invocation, access))
+        await self._decide(invocation, access)
+
+    async def _decide(self, invocation: Invocation, access: Access) -> None:
         match access:
             case Read(path):
                 await self._read(invocation, path)
@@ -165,7 +163,7 @@ class Gate(Hook):
 
     def forbids(self, tool: str, url: str) -> str | None:
         """The deny rule that keeps the tool from the address, if any."""
-        return self._deny.match_url(tool, url, any_port=True) or self.hosts.forbids(Address.of_url(url))
+        return self._deny.match_destination(tool, url)
 
     def _naming(self, rules: Rules, invocation: Invocation, access: Access) -> str | None:
         match access:
@@ -176,9 +174,7 @@ class Gate(Hook):
             case Bash():
                 return self._commands.judge.naming_rule(rules, access)
             case Host(url):
-                return rules.match_url(invocation.call.name, url, any_port=True) or rules.match_host(
-                    Address.of_url(url)
-                )
+                return rules.match_destination(invocation.call.name, url)
             case Connect(address):
                 return rules.match_host(address)
             case Use(tool, _, target):
@@ -223,15 +219,13 @@ class Gate(Hook):
             await self.decider.decide(invocation, concern, rule, str(path))
         if boundary.is_secret(path) or self._deny.match_path("read", path):
             await self.require(invocation, Read(path))  # the result of an edit shows the file's text
+        concern = Concern(tr_both("the mode is ask"), AUTO_MODE, always)
         if self.mode != "ask":
             await self.decider.decide(invocation, None)
-            return
-        concern = Concern(tr_both("the mode is ask"), AUTO_MODE, always)
-        if rule or access.preview is None:
+        elif rule or access.preview is None:
             await self.decider.decide(invocation, concern, rule, str(path))
-            return
-        diff = await access.preview()
-        await self.decider.decide(invocation, concern, None, diff, "diff")
+        else:
+            await self.decider.decide(invocation, concern, None, await access.preview(), "diff")
 
     async def _host(self, invocation: Invocation, access: Host) -> None:
         tool, url, concern = invocation.call.name, access.url, None

@@ -9,7 +9,7 @@ from pathlib import Path
 from handrail.safety.boundary import Boundary
 from handrail.safety.controls import HARMLESS
 from handrail.safety.places import names, real, within
-from handrail.safety.reading import git_subcommand, is_plain, part_only_reads
+from handrail.safety.reading import git_words, is_plain, part_only_reads
 from handrail.safety.repositories import enclosing_repository
 from handrail.safety.shell import UNKNOWN, Part, Script
 from handrail.safety.user_repo import user_repo
@@ -24,11 +24,8 @@ FORGE_TOKENS = {"gh": ("GH_TOKEN", "GITHUB_TOKEN"), "glab": ("GITLAB_TOKEN",)}
 FORGE_COMMANDS = names("pr mr issue release run ci workflow repo api")
 SSH_URL = re.compile(r"ssh://|[\w.@-]+:(?![:/])")
 TAKES_VALUE = names("-b -B -c -C -m -s -X --create --orphan --source --message --strategy")
-
-
-def git_words(part: Part) -> tuple[str, list[str]]:
-    """The subcommand and its words. Both are empty for another program."""
-    return git_subcommand(part.words[1:]) if part.program == "git" else ("", [])
+PLAIN_RESTORE = re.compile(rf"--|-[qSW]|--(quiet|staged|worktree|source=HEAD)|(?!-)[^{UNKNOWN}~:\n]+")
+"""A word of a `checkout` or `restore` that takes files back to the index or to HEAD, and no further."""
 
 
 def changes_controls(script: Script) -> bool:
@@ -73,11 +70,7 @@ class GitCommands:
         if (
             subcommand not in ("checkout", "restore")
             or not rest
-            or re.search(rf"{UNKNOWN}|[~:]", " ".join(rest))
-        ):
-            return False
-        if not all(
-            re.fullmatch(r"--|-[qSW]|--(quiet|staged|worktree|source=HEAD)|[^-].*", word) for word in rest
+            or not all(map(PLAIN_RESTORE.fullmatch, rest))
         ):
             return False
         source = self._commit(rest[0]) if subcommand == "checkout" and rest[0] != "--" else ""
@@ -164,10 +157,8 @@ class GitCommands:
         """What `git diff` must compare to list the files that the subcommand replaces. None if unknown."""
         if subcommand in ("switch", "checkout"):
             rest = [word for word in rest if word != "-m"]  # here it takes no message
-        operands, names_files = (
-            _operands(rest),
-            "--" in rest[:-1] and subcommand in ("checkout", "reset", "stash"),
-        )
+        operands = _operands(rest)
+        names_files = "--" in rest[:-1] and subcommand in ("checkout", "reset", "stash")
         if names_files or (subcommand == "reset" and not {"--hard", "--keep", "--merge"} & set(rest)):
             return []
         if subcommand == "stash":
@@ -202,9 +193,8 @@ class GitCommands:
         """Where the part runs, if that is known to be in the workspace's repository."""
         own = part.words[1 : len(part.words) - len(git_words(part)[1])]
         folder = cwd.joinpath(part.folder, *(own[at + 1] for at, word in enumerate(own[:-1]) if word == "-C"))
-        if UNKNOWN in str(folder) or re.search(
-            r"--git-dir|--work-tree|GIT_(DIR|WORK|INDEX)|/~", f"{part.text} {folder}"
-        ):
+        is_elsewhere = re.search(r"--git-dir|--work-tree|GIT_(DIR|WORK|INDEX)|/~", f"{part.text} {folder}")
+        if is_elsewhere or UNKNOWN in str(folder):
             return None
         entry, top = enclosing_repository(folder := real(folder)), self._boundary.checkout
         return folder if entry and entry.parent == top and within(folder, [top]) else None

@@ -15,9 +15,9 @@ from handrail.safety.boundary import Boundary
 from handrail.safety.command_rules import narrow_rules, spellings
 from handrail.safety.decider import AUTO_MODE, NETWORK, Concern, allowing, opening
 from handrail.safety.denied import DeniedPaths
-from handrail.safety.git_commands import GitCommands, changes_controls, git_words, is_only_git
+from handrail.safety.git_commands import GitCommands, changes_controls, is_only_git
 from handrail.safety.places import within
-from handrail.safety.reading import descends, follows_links, is_plain, only_reads, part_only_reads
+from handrail.safety.reading import descends, follows_links, git_words, is_plain, only_reads, part_only_reads
 from handrail.safety.risks import PRINTERS, Risks
 from handrail.safety.rules import Rules
 from handrail.safety.sandbox import Sandbox
@@ -81,16 +81,13 @@ class Judge:
         if bash.unsandboxed:
             kinds.append("unsandboxed")
         written = [path for word in script.writes for path in self._risks.expanded(word, cwd)]
-        written += [
-            path
-            for part in script.parts
-            if not part_only_reads(part)
-            for path in self._risks.paths(part, cwd)
-        ]
+        shown: set[Path] = set()
+        for part in script.parts:
+            if not part_only_reads(part):
+                written += self._risks.paths(part, cwd)
+            if part.program in PRINTERS:
+                shown.update(self._risks.paths(part, cwd))
         # A denied `.env` may still be handed to a program, since its values are masked.
-        shown = {
-            path for part in script.parts if part.program in PRINTERS for path in self._risks.paths(part, cwd)
-        }
         read = [path for path in self._mentioned(script, cwd) if path in shown or not is_env_name(path.name)]
         matches = [
             *(rules.match(kind, *texts) for kind in kinds),
@@ -117,15 +114,13 @@ class Judge:
 
     def _in_full_mode(self, bash: Bash) -> Verdict:
         """Deny rules still bind the command, and only the user can let it leave them behind."""
-        if not (bash.unsandboxed and self._sandbox.name != "none" and self._passed_rules()):
+        if not (bash.unsandboxed and self._sandbox.name != "none" and (passed := self._passed_rules())):
             return Verdict(Grant(sandboxed=False))
-        concern, rule = self._as_called("auto", bash)[1:3]
-        assert concern
-        exemption = (Remedy("exempt", self._passed_rules()[0]),)
-        concern = concern._replace(
-            in_every_mode=True, remedies=concern.remedies if concern.rules else exemption
-        )
-        return Verdict(Grant(sandboxed=False, passes_rules=True), concern, rule)
+        asked = self._as_called("auto", bash)
+        assert asked.concern
+        remedies = asked.concern.remedies if asked.concern.rules else (Remedy("exempt", passed[0]),)
+        concern = asked.concern._replace(in_every_mode=True, remedies=remedies)
+        return Verdict(Grant(sandboxed=False, passes_rules=True), concern, asked.rule)
 
     def _passed_rules(self) -> list[str]:
         """The deny rules that keep something from commands, but cannot outside the sandbox."""
@@ -164,29 +159,19 @@ class Judge:
             return verdict
         paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
         for path in paths:
-            if rule := deny.match_path("write", path) or (
-                None if is_env_name(path.name) else deny.match_path("read", path)
-            ):
+            unreadable = None if is_env_name(path.name) else deny.match_path("read", path)
+            if rule := deny.match_path("write", path) or unreadable:
                 return verdict._replace(denying_rule=rule)
         if stays_inside or all(map(boundary.can_write, paths)):
             return verdict
-        rule = self._allow.match_path("write", boundary.checkout)
-        concerns = [
-            Concern(
-                SIBLINGS,
-                opening("add_dirs", boundary.checkout),
-                (self._allow.for_path("write", boundary.checkout),),
-            )
-        ]
-        if verdict.concern:
-            concerns.append(verdict.concern)
+        top = boundary.checkout
+        remedies, always = opening("add_dirs", top), (self._allow.for_path("write", top),)
+        concern, rule = Concern(tr_both(SIBLINGS), remedies, always), self._allow.match_path("write", top)
+        if other := verdict.concern:
+            reason = join_both("; ", [SIBLINGS, other.reason])
+            concern = Concern(reason, remedies + other.remedies, always + other.rules)
             rule = rule and verdict.rule
-        concern = Concern(
-            join_both("; ", (each.reason for each in concerns)),
-            tuple(remedy for each in concerns for remedy in each.remedies),
-            tuple(name for each in concerns for name in each.rules),
-        )
-        return Verdict(replace(verdict.grant, writes=(boundary.checkout,)), concern, rule)
+        return Verdict(replace(verdict.grant, writes=(top,)), concern, rule)
 
     def _as_called(self, mode: Mode, bash: Bash) -> Verdict:
         script, confined = parse(bash.command), self._sandbox.name != "none"
@@ -203,12 +188,8 @@ class Judge:
             return self._ruled(grant, doubt, exact=risks)
         if not within(bash.cwd, self._boundary.readable) and not self._boundary.is_scratch(bash.cwd):
             remedies = opening("read_dirs", bash.cwd)
-            return Verdict(
-                grant,
-                Concern(
-                    tr_both("its folder is outside the workspace"), remedies, read_only_remedies=remedies
-                ),
-            )
+            reason = tr_both("its folder is outside the workspace")
+            return Verdict(grant, Concern(reason, remedies, read_only_remedies=remedies))
         if reasons:
             return self._ruled(grant, _Doubt("bash", reasons, list(risks), not script_risk), exact=risks)
         return Verdict(grant)
@@ -225,11 +206,7 @@ class Judge:
 
     def _may_leave(self, part: Part, cwd: Path) -> bool:
         """Whether the part names a path that is not writable, or one that is not known beforehand."""
-        if (
-            UNKNOWN in part.text + part.folder
-            or part.fed_by
-            or any(re.match(r"~\w", word) for word in part.words)
-        ):
+        if part.fed_by or _names_unknown(part):
             return True
         paths = filter(os.path.exists, self._risks.paths(part, cwd))
         return not all(map(self._boundary.can_write, paths))
@@ -242,12 +219,8 @@ class Judge:
             stays_inside = self._stays_inside(script, bash.cwd)
             if only_reads(script) and stays_inside and not self._may_stray(script):
                 return None
-            reasons = [
-                *risks,
-                tr_both(
-                    "there is no sandbox ({fallback_reason})", fallback_reason=self._sandbox.fallback_reason
-                ),
-            ]
+            why = self._sandbox.fallback_reason
+            reasons = [*risks, tr_both("there is no sandbox ({fallback_reason})", fallback_reason=why)]
             return _Doubt("bash", reasons, acting if stays_inside else script.parts, is_plain(script))
         if bash.unsandboxed:
             reasons = [tr_both("it would run outside the sandbox, with your credentials"), *risks]
@@ -295,17 +268,10 @@ class Judge:
     def _stays_inside(self, script: Script, cwd: Path) -> bool:
         """With no sandbox, even a command that only reads must name nothing outside the workspace."""
         parts = [part for part in script.parts if part.program not in NAMES_NO_FILES]
-        if any(
-            UNKNOWN in part.text + part.folder or re.match(r"~\w", word)
-            for part in parts
-            for word in part.words
-        ):
+        if any(map(_names_unknown, parts)):
             return False
-        boundary, folders = self._boundary, [cwd / part.folder for part in parts]
-        paths = [
-            *self._mentioned(script, cwd),
-            *(path for folder in folders for path in self._risks.expanded(".", folder)),
-        ]
+        boundary, paths = self._boundary, list(self._mentioned(script, cwd))
+        paths += [path for part in parts for path in self._risks.expanded(".", cwd / part.folder)]
         existing = (path for path in paths if os.path.exists(path) and str(path) != "/dev/null")
         return all(boundary.can_read(path) and not boundary.is_hidden(path) for path in existing)
 
@@ -315,3 +281,8 @@ class Judge:
                 yield from self._risks.paths(part, cwd)
         for word in script.reads:
             yield from self._risks.expanded(word, cwd)
+
+
+def _names_unknown(part: Part) -> bool:
+    """Whether only running it would tell which paths it names. `~NAME` is another user's home folder."""
+    return UNKNOWN in part.text + part.folder or any(re.match(r"~\w", word) for word in part.words)

@@ -20,7 +20,7 @@ MAX_GUARDED = 200
 
 
 class Losses:
-    """`can_guard` says that the sandbox can keep a path read-only inside a writable folder."""
+    """Guards what no checkpoint holds: by the sandbox if it `can_guard`, and otherwise by asking."""
 
     def __init__(self, decider: Decider, root: Path, can_guard: bool) -> None:
         self.guarded: tuple[Path, ...] = ()

@@ -21,7 +21,7 @@ MOST_NAMES = 200
 def missed_paths(
     policy: Policy, command: str, output: str, cwd: Path, home: Path, resolve: Callable[[str], Path]
 ) -> list[Path]:
-    """They exist on this machine, and the command could not see them."""
+    """The paths that exist on this machine, and that the command wanted and could not see."""
     complaints = "\n".join(line for line in output.splitlines() if "/" in line and COMPLAINT.search(line))
     words = list(dict.fromkeys(RELATIVE.findall(f"{command}\n{complaints}")))[:MOST_NAMES]
     linked = [word for word in words if os.path.islink(cwd / word.removeprefix("./").partition("/")[0])]

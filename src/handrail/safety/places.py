@@ -64,10 +64,8 @@ def users_helpers(text: str, home: Path, *, anywhere: bool = False) -> tuple[Pat
 
     A script brings its folder along, but for a folder right in the home folder, where programs keep logins.
     """
-    start, top = (
-        rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(home))})\"?/",
-        "" if anywhere else r"\.claude/(?=\w)",
-    )
+    start = rf"(?:~|\$HOME|\$\{{HOME\}}|{re.escape(str(home))})\"?/"
+    top = "" if anywhere else r"\.claude/(?=\w)"
     helpers = []
     for name in re.findall(rf"{start}({top}[\w./-]+)", text):
         if ".." in name or not os.path.isfile(file := home / name.rstrip(".")):

@@ -29,7 +29,7 @@ NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-drive
 
 
 class Planner:
-    """`can_mount` says that the back end can show one path at another's place."""
+    """Makes each command's policy. With `can_mount`, the back end can show one path at another's place."""
 
     def __init__(self, settings: Settings, boundary: Boundary, can_mount: bool) -> None:
         self._settings = settings
@@ -63,7 +63,8 @@ class Planner:
             for path in boundary.hidden:
                 self._deny(mounts, path)
             mounts.link(cwd)
-            if copy := self._settings.copy if self._can_mount else None:
+            copy = self._settings.copy if self._can_mount else None
+            if copy:
                 lend_to_copy(mounts, copy)
             if grant.stand_in:
                 move_to_copy(mounts, boundary.root, boundary.git_dirs, grant.stand_in, self._can_mount)
@@ -131,9 +132,8 @@ class Planner:
                 mounts.put(folder, Kind.ABSENT)
         for folder in (*boundary.readable, boundary.checkout):
             mounts.put(folder, Kind.READ)
-        if os.path.isdir(state := real(settings.home)) and not (
-            mounts.get(state) or within(self._home, [state])
-        ):
+        state = real(settings.home)
+        if os.path.isdir(state) and not (mounts.get(state) or within(self._home, [state])):
             mounts.put(state, Kind.ABSENT)  # it holds other projects' conversations
         mounts.put(boundary.scratch, Kind.WRITE)
         mounts.put(boundary.temporary, Kind.WRITE)

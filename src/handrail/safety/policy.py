@@ -60,7 +60,7 @@ class Policy(Struct, frozen=True, dict=True):
         return deepest(self._by_parts, path)
 
     def around(self, mount: Mount) -> Mount:
-        """The mount in which `mount` lies."""
+        """The mount in which `mount` lies. For `/`, that is itself."""
         return self.at(mount.path.parent)
 
     def beneath(self, path: Path) -> Iterator[Mount]:

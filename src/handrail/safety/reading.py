@@ -1,7 +1,6 @@
 """Which commands provably only read. Whatever is not listed here may write."""
 
 import re
-from collections.abc import Sequence
 from itertools import pairwise
 
 from handrail.safety.places import names
@@ -81,19 +80,18 @@ def part_only_reads(part: Part) -> bool:
         return program in SILENT_WRAPPERS and not (arguments and re.match(unusual, arguments[0]))
     if program in ALWAYS_READ_ONLY:
         return True
-    return not any(UNKNOWN in word for word in arguments) and _words_only_read(program, arguments)
+    return not any(UNKNOWN in word for word in arguments) and _words_only_read(part)
 
 
-def _words_only_read(program: str, arguments: Sequence[str]) -> bool:
+def _words_only_read(part: Part) -> bool:
+    program, arguments = part.program, part.words[1:]
     operands = [word for word in arguments if word == "-" or not word.startswith("-")]
     options = [word for word in arguments if word not in operands]
     match program:
         case _ if program in UNLESS:
             return not any(re.match(UNLESS[program], word) for word in arguments)
-        case "uniq" | "xxd":
-            return len(operands) <= 1 and not re.search(
-                r"\*|\{\}", "".join(operands)
-            )  # a second is written to
+        case "uniq" | "xxd":  # a second file is written to
+            return len(operands) <= 1 and not re.search(r"\*|\{\}", "".join(operands))
         case "sed":
             is_simple = all(re.fullmatch("-[nErs]+|-[nErs]*e|--quiet", option) for option in options)
             scripts = [word for before, word in pairwise(arguments) if re.fullmatch("-[nErs]*e", before)]
@@ -104,24 +102,23 @@ def _words_only_read(program: str, arguments: Sequence[str]) -> bool:
                 AWK_EFFECTS.search(re.sub(r'"[^"\\>|]*"', "", word)) for word in arguments
             )
         case "git":
-            return _git_only_reads(arguments)
+            return _git_only_reads(part)
     return program == "command" and arguments[:1] in (("-v",), ("-V",))
 
 
-def git_subcommand(arguments: Sequence[str]) -> tuple[str, list[str]]:
-    """The subcommand and its words, after git's own options."""
-    rest = list(arguments)
+def git_words(part: Part) -> tuple[str, list[str]]:
+    """The subcommand and its words, after git's own options. Both are empty for another program."""
+    rest = list(part.words[1:]) if part.program == "git" else []
     while rest and rest[0].startswith("-"):
         del rest[: 2 if rest[0] in ("-C", "-c", "--git-dir", "--work-tree", "--namespace") else 1]
     return (rest[0], rest[1:]) if rest else ("", [])
 
 
-def _git_only_reads(arguments: Sequence[str]) -> bool:
-    subcommand, rest = git_subcommand(arguments)
-    own_options = [word for word in arguments[: len(arguments) - len(rest)] if word.startswith("-")]
-    if set(own_options) - {"-C", "--no-pager", "--version"} or any(
-        re.match("--(ou|ext|op)|-\\w*O", w) for w in rest
-    ):
+def _git_only_reads(part: Part) -> bool:
+    subcommand, rest = git_words(part)
+    own_options = {word for word in part.words[: len(part.words) - len(rest)] if word.startswith("-")}
+    writes_or_runs = any(re.match(r"--(ou|ext|op)|-\w*O", word) for word in rest)
+    if writes_or_runs or own_options - {"-C", "--no-pager", "--version"}:
         return False
     listing = GIT_LISTINGS.get(subcommand)
     return subcommand in GIT_READS or bool(listing and re.fullmatch(listing, " ".join(rest)))

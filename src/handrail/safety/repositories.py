@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from handrail.safety.finder import Finder
-from handrail.safety.places import resolved
+from handrail.safety.places import real
 
 MAX_FOLDERS = 20_000
 WATCHED_FOLDERS = 300
@@ -28,14 +28,19 @@ def enclosing_repository(folder: Path) -> Path | None:
 def git_folders(entry: Path) -> tuple[Path, ...]:
     """Where the `.git` at `entry` keeps its data: one folder, or a worktree's own and the shared one."""
     if os.path.isdir(entry):
-        return resolved([entry]) if _has_head(entry) else ()
+        return (real(entry),) if _has_head(entry) else ()
     # A `.git` file can name any folder, so the folder must name this work tree in return.
-    (own,) = resolved([entry.parent / _text(entry).removeprefix("gitdir:").strip()])
+    own = named_folder(entry)
     if back := _text(own / "gitdir"):
-        is_ours = resolved([own / back]) == resolved([entry]) and own.parent.name == "worktrees"
+        is_ours = real(own / back) == real(entry) and own.parent.name == "worktrees"
         return (own, own.parent.parent) if is_ours and _has_head(own.parent.parent) else ()
     named = re.search(r"^\s*worktree\s*=\s*(.+)", _text(own / "config"), re.MULTILINE)
-    return (own,) if named and resolved([own / named[1]]) == (entry.parent,) else ()
+    return (own,) if named and real(own / named[1]) == entry.parent else ()
+
+
+def named_folder(entry: Path) -> Path:
+    """The folder that a `.git` file names."""
+    return real(entry.parent / _text(entry).removeprefix("gitdir:").strip())
 
 
 def control_files(entry: Path) -> Iterator[Path]:
@@ -47,7 +52,8 @@ def control_files(entry: Path) -> Iterator[Path]:
             yield from (folder / "hooks", folder / "config")
         yield from filter(os.path.exists, (folder / "config.worktree", folder / "commondir"))
         for hooks in HOOKS_PATH.findall(_text(folder / "config")):
-            yield from (path for path in resolved([entry.parent / hooks.strip()]) if path != entry.parent)
+            if (path := real(entry.parent / hooks.strip())) != entry.parent:
+                yield path
 
 
 def config_entries(fields: Iterable[bytes]) -> list[tuple[str, str]]:
@@ -57,7 +63,7 @@ def config_entries(fields: Iterable[bytes]) -> list[tuple[str, str]]:
 
 
 class NestedRepositories:
-    """Searches once; after that only the shallowest folders are watched for change."""
+    """Finds the repositories under some folders. It searches once; after that only the shallowest folders are watched for change."""
 
     def __init__(self, roots: Sequence[Path]) -> None:
         self._roots = roots

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from handrail.core.language import tr_both, tr_later
 from handrail.safety.boundary import Boundary
-from handrail.safety.places import names, within
-from handrail.safety.reading import git_subcommand
+from handrail.safety.places import names, real, within
+from handrail.safety.reading import git_words
 from handrail.safety.shell import SHELLS, UNKNOWN, Part, Script
 from handrail.settings.table import Settings
 
@@ -74,20 +74,22 @@ class Risks:
         if UNKNOWN in joined or len(joined) > 4096:
             return []
         found = glob.glob(joined) if re.search(r"[*?[]", word) else []
-        return [Path(os.path.realpath(name)) for name in found or [joined]]
+        return [real(Path(name)) for name in found or [joined]]
 
     def _of_git(self, part: Part, cwd: Path) -> str | None:
-        subcommand, rest = git_subcommand(part.words[1:])
+        subcommand, rest = git_words(part)
         if UNKNOWN in subcommand:
             return tr_both("what it tells git to do is not known beforehand")
-        pattern, reason = GIT_RISKS.get(subcommand, ("(?!)", ""))
+        if subcommand not in GIT_RISKS:
+            return None
+        pattern, reason = GIT_RISKS[subcommand]
         if re.search(pattern, f" {' '.join(rest)} "):
             return reason
-        operands = [word for word in rest if not word.startswith("-")] if "-b" not in rest else []
-        names_a_file = any(
-            os.path.exists(path) for word in operands for path in self.expanded(word, cwd / part.folder)
-        )
-        return DISCARDS if subcommand == "checkout" and names_a_file else None
+        if subcommand != "checkout" or "-b" in rest:
+            return None
+        operands = [word for word in rest if not word.startswith("-")]
+        paths = (path for word in operands for path in self.expanded(word, cwd / part.folder))
+        return DISCARDS if any(map(os.path.exists, paths)) else None
 
     def _loss(self, target: str, folder: Path) -> str | None:
         if UNKNOWN in target or UNKNOWN in str(folder):

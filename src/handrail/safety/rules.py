@@ -48,7 +48,9 @@ class Rules:
 
     def match_path(self, kind: str, path: Path) -> str | None:
         """Match as in .gitignore: a folder covers its contents, and a bare name matches at any depth."""
-        return self._first(kind, lambda pattern: self._covers(pattern, self.in_project(path)))
+        return self._first(
+            kind, lambda pattern: _gitignore(self._anchored(pattern))(str(self.in_project(path)))
+        )
 
     def in_project(self, path: Path) -> Path:
         """Rules speak of the project's own paths, and hold for the same places in its copies."""
@@ -60,13 +62,16 @@ class Rules:
             return [path]
         return [path, self._copy.path] if path in self._root.parents else self._copy.twins(path)
 
-    def match_url(self, tool: str, url: str, *, any_port: bool = False) -> str | None:
+    def match_url(self, tool: str, url: str) -> str | None:
         """Match a `fetch` rule, which binds every tool that opens addresses, or a rule for `tool` alone."""
-        parts = urlsplit(url)
-        subjects = [parts.netloc, url]
-        if any_port:
-            subjects.append(parts.hostname or "")
+        subjects = (urlsplit(url).netloc, url)
         return self.match("fetch", *subjects) or self.match(tool, *subjects)
+
+    def match_destination(self, tool: str, url: str) -> str | None:
+        """Match more widely, as a rule that narrows must: also the host on any port, and a `host` rule."""
+        name = urlsplit(url).hostname or ""
+        by_url = self.match_url(tool, url) or self.match("fetch", name) or self.match(tool, name)
+        return by_url or self.match_host(Address.of_url(url))
 
     def match_host(self, address: Address) -> str | None:
         """Match a `host` rule. With no pattern it is `host(*)`."""
@@ -94,9 +99,6 @@ class Rules:
             if _wildcard(rule.kind).fullmatch(kind.lower()) and (rule.pattern is None or fits(rule.pattern)):
                 return rule.text
         return None
-
-    def _covers(self, pattern: str, path: Path) -> bool:
-        return _gitignore(self._anchored(pattern))(str(path))
 
     def _anchored(self, pattern: str) -> tuple[str, ...]:
         pattern = pattern.removesuffix("/**") + "/." if pattern.endswith("/**") else pattern.rstrip("/")

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -142,9 +143,8 @@ class _Reader:
         for target in targets[:1]:
             if target in HARMLESS_TARGETS or (operator in (">&", "<&") and re.fullmatch(r"\d+|-", target)):
                 continue
-            (self.script.writes if ">" in operator else self.script.reads).append(
-                os.path.join(self._folder, target)
-            )
+            paths = self.script.writes if ">" in operator else self.script.reads
+            paths.append(os.path.join(self._folder, target))
 
     def _command(self, node: "Node", fed_by: frozenset[str]) -> None:
         start = len(self.script.parts)
@@ -192,11 +192,8 @@ class _Reader:
                 pieces = [self._word(child) for child in node.children[1:-1]]
                 return ("\n" if "\n" in text else "").join(pieces)
             case "command_name" | "concatenation":
-                return (
-                    UNKNOWN
-                    if re.search(r"\{.*(,|\.\.).*\}", text)
-                    else "".join(map(self._word, node.children))
-                )
+                has_braces = re.search(r"\{.*(,|\.\.).*\}", text)
+                return UNKNOWN if has_braces else "".join(map(self._word, node.children))
             case "simple_expansion" | "expansion":
                 value = self._known.get(text.strip("${}"), UNKNOWN)
                 return UNKNOWN if re.search(r"\s", value) else value
@@ -232,9 +229,7 @@ def _shell_source(program: str, words: list[str]) -> str | None:
 
 def _executed_by_find(words: list[str]) -> Iterator[list[str]]:
     for start, word in enumerate(words):
-        if word in ("-exec", "-execdir", "-ok", "-okdir"):
-            end = next(
-                (index for index in range(start, len(words)) if words[index] in (";", "+")), len(words)
-            )
-            if executed := words[start + 1 : end]:
-                yield executed
+        if word not in ("-exec", "-execdir", "-ok", "-okdir"):
+            continue
+        if executed := list(takewhile(lambda each: each not in (";", "+"), words[start + 1 :])):
+            yield executed

@@ -33,7 +33,7 @@ SHARED = names(
 
 
 class Toolchains:
-    """The paths that it gives are not resolved, since the links on the way are needed too."""
+    """Finds the folders that programs need. They are not resolved, since the links on the way are needed too."""
 
     def __init__(self, home: Path, environ: Mapping[str, str], writable: Sequence[Path]) -> None:
         self._home = home

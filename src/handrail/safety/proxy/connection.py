@@ -92,8 +92,8 @@ class Connection:
         headers = [each for each in request.headers.raw_items() if each[0].lower() not in OWN_HEADERS]
         line = b"%s %s HTTP/%s" % (request.method, path, request.http_version)
         route.socket.sendall(_head(line, [(b"Host", host), *headers, *(route.proxy_headers or ())]))
-        is_chunked = any(name == b"transfer-encoding" for name, _ in request.headers)
-        if is_chunked and any(name == b"content-length" for name, _ in request.headers):
+        is_chunked = b"transfer-encoding" in dict(request.headers)
+        if is_chunked and b"content-length" in dict(request.headers):
             raise ValueError("the body has two lengths")
         while isinstance(event := self._next(parser), h11.Data):
             data = event.data

@@ -47,7 +47,7 @@ def dial(address: str, port: int, seconds: float) -> socket.socket:
 
 
 class Router:
-    """Its methods block. `is_guarded` keeps names from leading to this machine or to its cloud's metadata."""
+    """Connects to hosts, and blocks. If it `is_guarded`, no name may lead to this machine or its cloud's metadata."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Router:
         self._looked_up: dict[str, Sequence[str]] = {}
 
     def open(self, target: Address, scheme: str) -> Route:
-        """Raises `Blocked`."""
+        """Connect to the target, or raise `Blocked`."""
         try:
             if proxy := proxy_for(f"{scheme}://{target}", self._environ):
                 self._guard(target, self._addresses_behind_proxy(target.name))

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Self
@@ -14,7 +14,7 @@ from handrail.safety.proxy.routes import Blocked, Route, Router
 MAX_CONNECTIONS = 300
 """Well above what package managers open, and few enough to leave handrail some descriptors."""
 
-Admit = Callable[[Address], Awaitable[Address | Obstacle]]
+Admit = Callable[[Address], Coroutine[object, object, Address | Obstacle]]
 """Returns the address to connect to, which may be another port of this machine, or why not."""
 
 
@@ -80,16 +80,13 @@ class Proxy:
     def _open(self, target: Address, scheme: str) -> Route:
         """Called in a connection's thread, which waits here while the user is asked."""
 
-        async def admit() -> Address | Obstacle:
-            return await self._admit(target)
-
         async def report(obstacle: Obstacle) -> None:
             self._report(obstacle)
 
         if self._loop.is_closed():
             raise CancelledError
         try:
-            admitted = asyncio.run_coroutine_threadsafe(admit(), self._loop).result()
+            admitted = asyncio.run_coroutine_threadsafe(self._admit(target), self._loop).result()
             if isinstance(admitted, Obstacle):
                 raise Blocked(admitted)
             return self._router.open(admitted, scheme)

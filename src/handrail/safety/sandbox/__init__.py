@@ -11,11 +11,13 @@ from handrail.settings.table import Settings
 
 __all__ = ["Confined", "Sandbox", "choose_sandbox"]
 
+BEST_FIRST = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
+
 
 def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     """The best back end that passes a real probe."""
     problems: list[str] = []
-    for name in _candidates(settings.sandbox):
+    for name in {"auto": BEST_FIRST, "none": []}.get(settings.sandbox, [settings.sandbox]):
         sandbox = _backend(name)(settings, boundary)
         if (problem := sandbox.probe()) is None:
             sandbox.fallback_reason = join_both("; ", problems)
@@ -26,14 +28,6 @@ def choose_sandbox(settings: Settings, boundary: Boundary) -> Sandbox:
     none = Sandbox(settings, boundary)
     none.fallback_reason = join_both("; ", problems) or tr_both("it is switched off")
     return none
-
-
-def _candidates(choice: str) -> list[str]:
-    if choice == "none":
-        return []
-    if choice != "auto":
-        return [choice]
-    return ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
 
 
 def _backend(name: str) -> type[Sandbox]:
