@@ -10,6 +10,7 @@ from handrail.core.events import Emit, Notice
 from handrail.core.language import tr_both
 from handrail.core.text import encodable
 from handrail.knowledge import front_matter
+from handrail.safety.places import real
 from handrail.settings.table import Settings
 
 MAX_BYTES = 200_000
@@ -18,12 +19,13 @@ SUFFIXES = (".md.txt", ".md", ".markdown", ".txt")
 """Notepad adds .txt to a name, and Windows then hides it."""
 
 Conceals = Callable[[Path], bool]
+"""Says which of the project's files the model may not see."""
 
 
 class Documents:
     """Reads such files, and keeps what was wrong with them to tell the user once."""
 
-    def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
+    def __init__(self, settings: Settings, conceals: Conceals) -> None:
         self._settings = settings
         self._conceals = conceals
         self._reported: dict[Advice, bool] = {}
@@ -43,10 +45,10 @@ class Documents:
 
     def markdown_under(self, folder: Path, project: Path | None, depth: int = 0) -> Iterator[Path]:
         """The Markdown files in `folder`, then those of its subfolders."""
-        entries = [path for path in self.entries(folder, project) if path.name[0] not in ".~"]
-        for path in sorted(entries, key=os.path.isdir):
+        for path in sorted(self.entries(folder, project), key=os.path.isdir):
             if os.path.isdir(path):
-                yield from self.markdown_under(path, project, depth + 1) if depth < MAX_DEPTH else ()
+                if depth < MAX_DEPTH:
+                    yield from self.markdown_under(path, project, depth + 1)
             elif title(path):
                 yield path
             else:
@@ -63,11 +65,11 @@ class Documents:
             return None
 
     def entries(self, folder: Path, project: Path | None) -> list[Path]:
-        """What `folder` holds. `project` is what its links must stay inside, or None for the user's own."""
+        """What `folder` holds, but for hidden files. Links must stay inside `project`; the user's own have none."""
         if not os.path.lexists(folder) or not self._may_follow(folder, project):
             return []
         try:
-            return [folder / name for name in sorted(os.listdir(folder))]
+            return [folder / name for name in sorted(os.listdir(folder)) if name[0] not in ".~"]
         except NotADirectoryError:
             return []
         except OSError as error:
@@ -107,13 +109,12 @@ class Documents:
         return True
 
     def _text(self, path: Path, project: Path | None) -> str:
-        if project and self._conceals and self._conceals(real(path)):
+        if project and self._conceals(real(path)):
             raise ValueError(tr_both("it is, or leads to, a file that the model may not read"))
         if path.stat().st_size > MAX_BYTES:
+            limit = MAX_BYTES // 1000
             raise ValueError(
-                tr_both(
-                    "it is over {max_bytes} kB; split it into several skills", max_bytes=MAX_BYTES // 1000
-                )
+                tr_both("it is over {max_bytes} kB; split it into several skills", max_bytes=limit)
             )
         if not path.is_file():
             raise ValueError(tr_both("it is not an ordinary file"))
@@ -129,11 +130,6 @@ class Documents:
             how = tr_both("Or name the right one with --encoding.")
             self._reported.setdefault(Advice(doubt, how, (Remedy("encodings"),)), False)
         return "\n".join(line.rstrip() for line in text.splitlines()).strip()
-
-
-def real(path: Path) -> Path:
-    """`Path.resolve`, which before Python 3.13 raises on a loop of links."""
-    return Path(os.path.realpath(path))
 
 
 def title(path: Path) -> str | None:

@@ -77,7 +77,7 @@ class EnvironmentNote(Hook):
         return [encodable("\n".join(lines))]
 
     def _facts(self) -> Iterator[str]:
-        """Nothing here runs a program, which would slow the launch."""
+        """The system, programs and check. Nothing here runs a program, which would slow the launch."""
         settings, root = self._settings, self._settings.workdir
         system = os.uname().sysname.replace("Darwin", "macOS")
         # A path that soon goes would stay in the history, and no two attempts could share a cached prompt.
@@ -90,10 +90,8 @@ class EnvironmentNote(Hook):
         )
         if programs := [name for name in PROGRAMS if shutil.which(name, path=path)]:
             yield f"On PATH: {', '.join(programs)}."
-        if (
-            leading := own
-            or [settings.environ[name] for name in ENVIRONMENTS if settings.environ.get(name)][:1]
-        ):
+        active = list(filter(None, map(settings.environ.get, ENVIRONMENTS)))
+        if leading := own or active[:1]:
             yield f"PATH is led by {', '.join(leading)}."
         if managers := {tool: None for name, tool in PACKAGE_MANAGERS.items() if os.path.exists(root / name)}:
             yield f"Package manager: {', '.join(managers)}."

@@ -103,8 +103,9 @@ class Facts:
                 if writing or self._format(db) == 0:
                     db.execute("PRAGMA secure_delete = ON")
                     db.execute("BEGIN IMMEDIATE")
-                    for statement in _SCHEMA if self._format(db) == 0 else ():
-                        db.execute(statement)
+                    if self._format(db) == 0:
+                        for statement in _SCHEMA:
+                            db.execute(statement)
                 yield db
         except (sqlite3.Error, OSError) as error:
             raise HandrailError(

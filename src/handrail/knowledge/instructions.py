@@ -13,7 +13,8 @@ from handrail.core.language import tr
 from handrail.core.messages import ToolResult
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
-from handrail.knowledge.documents import SUFFIXES, Conceals, Documents, real
+from handrail.knowledge.documents import SUFFIXES, Conceals, Documents
+from handrail.safety.places import real, within
 from handrail.settings.table import Settings
 
 PREAMBLE = (
@@ -32,8 +33,7 @@ _IMPORT = r"(?ms)^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?-->|(?<![A-Za-z0-9
 
 
 class Instructions(Hook):
-    def __init__(self, settings: Settings, conceals: Conceals | None = None) -> None:
-        """`conceals` says which of the project's files the model may not see."""
+    def __init__(self, settings: Settings, conceals: Conceals) -> None:
         self._settings = settings
         self.documents = Documents(settings, conceals)
         self._visited: list[Path] = []
@@ -133,7 +133,7 @@ class Instructions(Hook):
     def _entered(self, path: Path) -> Iterator[tuple[Path, Path]]:
         """Yield the folders on the way to `path`, outermost first, each with its project."""
         for folder, project in self._projects.items():
-            if path.parts[: len(folder.parts)] != folder.parts:
+            if not within(path, [folder]):
                 continue
             if folder != self._settings.workdir:
                 yield folder, project

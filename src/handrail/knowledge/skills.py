@@ -13,12 +13,13 @@ from handrail.core.messages import ToolResult
 from handrail.core.text import encodable
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
-from handrail.knowledge.documents import MAX_DEPTH, Conceals, Documents, real, title
+from handrail.knowledge.documents import MAX_DEPTH, Conceals, Documents, title
+from handrail.safety.boundary import Boundary
+from handrail.safety.places import real
 from handrail.settings.table import Settings
 
 if TYPE_CHECKING:
     from handrail.knowledge.sub_agents import SubAgent
-    from handrail.safety.boundary import Boundary
 
 PREAMBLE = "# Skills\n\nWhen a task fits one of these, first `read` its file, then follow it."
 FOLDERS = (".agents/skills", ".claude/skills")
@@ -39,8 +40,9 @@ class Skill(NamedTuple):
 
 
 class Skills(Hook):
-    def __init__(self, settings: Settings, boundary: "Boundary", conceals: Conceals | None = None) -> None:
-        """`conceals` says which of the project's files the model may not see."""
+    def __init__(
+        self, settings: Settings, boundary: Boundary, conceals: Conceals = lambda path: False
+    ) -> None:
         self._settings = settings
         self._boundary = boundary
         self.documents = Documents(settings, conceals)
@@ -90,7 +92,7 @@ class Skills(Hook):
         return f"Follow the skill {skill.name}, from {place} (its paths start there):\n\n{body}"
 
     async def begin(self, turn: Turn) -> None:
-        self.prompt()
+        self.prompt()  # reads the files, and so finds what is wrong with them
         self.documents.report(turn.emit)
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
@@ -137,9 +139,10 @@ class Skills(Hook):
     @cached_property
     def _found(self) -> dict[str, Skill]:
         """By folded name. The nearest folder wins a clash, so the project's skill hides the user's."""
-        places = [*self.documents.places(*FOLDERS), (self._settings.config_dir / "skills", None)]
+        places = self.documents.places(*FOLDERS)
+        projects, users = [each for each in places if each[1]], [each for each in places if not each[1]]
         skills: dict[str, Skill] = {}
-        for place, project in sorted(places, key=lambda each: (not each[1], each != places[-1])):
+        for place, project in [*projects, (self._settings.config_dir / "skills", None), *users]:
             for path, owned in self._files(place, project):
                 if not (found := self._parse(path, owned, project)):
                     continue
@@ -147,22 +150,21 @@ class Skills(Hook):
                 if first is found:
                     self._let_read(path, owned)
                 elif first.path.is_relative_to(place) and first.body != found.body:
-                    self.documents.skip(
-                        path,
-                        tr_both("{path} has the same name", path=self.documents.shown(first.path)),
-                    )
+                    other = self.documents.shown(first.path)
+                    self.documents.skip(path, tr_both("{path} has the same name", path=other))
         return skills
 
     def _files(self, folder: Path, project: Path | None, depth: int = 0) -> Iterator[tuple[Path, Path]]:
         """Each skill's file, with what belongs to it: its folder, or only itself. Other folders group."""
-        entries = [path for path in self.documents.entries(folder, project) if path.name[0] not in ".~"]
+        entries = self.documents.entries(folder, project)
         main = next((path for path in entries if (title(path) or "").lower() == "skill"), None)
         if main and depth:
             yield main, folder
             return
         for path in entries:
             if os.path.isdir(path):
-                yield from self._files(path, project, depth + 1) if depth < MAX_DEPTH else ()
+                if depth < MAX_DEPTH:
+                    yield from self._files(path, project, depth + 1)
             elif (name := title(path)) is not None:
                 if name.lower() not in ("readme", "license"):
                     yield path, path
