@@ -103,9 +103,8 @@ def _variables(settings: Settings, endpoint: Endpoint) -> dict[str, str]:
     provider = endpoint.provider
     names = (provider.url_variable, provider.model_variable, endpoint.key_source)
     variables = {name: settings.environ[name] for name in names if name in settings.environ}
-    if (
-        endpoint.key_source not in provider.key_variables
-    ):  # a variable that is overridden may still pick the provider
+    # A variable that is overridden may still pick the provider.
+    if endpoint.key_source not in provider.key_variables:
         variables |= {name: endpoint.key for name in provider.key_variables if settings.environ.get(name)}
     return variables
 
@@ -132,18 +131,15 @@ class Dispatcher:
         try:
             while self._running or (waiting and budget > ROUNDING):
                 free = self._capacity() - len(self._running)
-                reserved = sum(share for _, share in self._running.values() if math.isfinite(share))
-                while waiting and free > 0 and budget - reserved > ROUNDING:
+                while waiting and free > 0 and (left := budget - self._reserved()) > ROUNDING:
                     task = waiting.popleft()
-                    share = min((budget - reserved) / min(free, len(waiting) + 1), self._max_cost)
+                    share = min(left / min(free, len(waiting) + 1), self._max_cost)
                     try:
                         self._submit(task, share)
                     except HandrailError as error:
                         yield self._results.add(Report(Row(task.id, "failed", error=str(error))))
-                        continue
-                    free -= 1
-                    if math.isfinite(share):
-                        reserved += share
+                    else:
+                        free -= 1
                 for future in self._finished():
                     report, cost = self._collect(future)
                     budget -= cost
@@ -153,6 +149,9 @@ class Dispatcher:
                 self._client.cancel(list(self._running))
                 self._record_spending()
                 self._client.set_metadata([self._batch], {})
+
+    def _reserved(self) -> float:
+        return sum(share for _, share in self._running.values() if math.isfinite(share))
 
     def _submit(self, task: Task, share: float) -> None:
         source = self._packed(task.repo, task.ref) if task.is_local else b""

@@ -2,7 +2,6 @@
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -85,14 +84,12 @@ def _settings(load: Load, origin: Origin, folder: Path, read_only: bool) -> Sett
         (trusted / name).parent.mkdir()
         (trusted / name).write_bytes(origin.git("show", f"{DEFAULT}:{name}"))
     narrowed = load(workdir=trusted, trust=False)
-    fixed: dict[str, Any] = {
-        "deny": narrowed.deny,
-        "rule_origins": {
-            rule: file.removeprefix(f"{trusted}/") for rule, file in narrowed.rule_origins.items()
-        },
-        "ask": narrowed.ask,
-        "mode": "read-only" if read_only else "auto",
-        "check": settings.check or ("auto",),
-        "keep_jobs": False,
-    }
-    return msgspec.structs.replace(settings, **fixed)
+    return msgspec.structs.replace(
+        settings,
+        deny=narrowed.deny,
+        rule_origins={rule: file.removeprefix(f"{trusted}/") for rule, file in narrowed.rule_origins.items()},
+        ask=narrowed.ask,
+        mode="read-only" if read_only else "auto",
+        check=settings.check or ("auto",),
+        keep_jobs=False,
+    )

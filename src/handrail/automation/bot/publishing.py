@@ -86,9 +86,7 @@ async def _propose(assignment: Assignment, outcome: Outcome, words: str) -> str:
             parts.append(wording.fenced(joined(wording.ending(result))))
         body = "\n\n".join([*parts, f"Closes #{assignment.discussion.thread.number}"])
         is_proven = not any(check.is_failure or check.doubt for check in proof.checks)
-        is_draft = (
-            result.status != "done" or not is_proven or not outcome.patch
-        )  # with no patch, no check ran
+        is_draft = result.status != "done" or not is_proven or not outcome.patch  # no patch, so no check ran
         number = pull.number if pull else None
         await forge.propose(branch, forge.repository.default_branch, title, body, is_draft, number)
     pull = pull or await own_pull()

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from handrail.automation.bot.forges.api import Api, ForgeError
+from handrail.automation.bot.forges.api import Api, ForgeError, Json
 from handrail.core.language import tr_later
 
 REVIEW_TITLE = tr_later("Findings on single lines.")
@@ -72,8 +72,8 @@ class Forge(Api):
     repository: Repository
     _me = ""
 
-    @abc.abstractmethod
-    async def _identify(self, thread: Thread) -> str: ...
+    async def _identify(self, thread: Thread) -> str:
+        return str((await self.call("GET", "//user"))["username"])
 
     @abc.abstractmethod
     async def _repository(self) -> Repository: ...
@@ -103,6 +103,13 @@ class Forge(Api):
     @abc.abstractmethod
     async def reply(self, number: int, post: Post, body: str) -> None:
         """Answer a post that has a `place`, in that place."""
+
+    async def _last_label_event(self, path: str, label: str) -> Json:
+        """The latest of the events at `path` that is about `label`. Empty if there is none."""
+        for event in reversed(await self.pages(path)):
+            if (event.get("label") or {}).get("name", "").lower() == label:
+                return event
+        return {}
 
     @abc.abstractmethod
     async def labelling(self, thread: Thread, label: str) -> Post | None:

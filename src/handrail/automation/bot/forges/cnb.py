@@ -43,9 +43,6 @@ class Cnb(Forge):
     def headers(self) -> dict[str, str]:
         return super().headers | {"accept": "application/vnd.cnb.api+json"}
 
-    async def _identify(self, thread: Thread) -> str:
-        return str((await self.call("GET", "//user"))["username"])
-
     async def _repository(self) -> Repository:
         branch = (await self.call("GET", "/git/head"))["name"]
         found = await self.call("GET", f"//{self.repo}")
@@ -56,13 +53,12 @@ class Cnb(Forge):
         return any(level["access_level"] in ("Developer", "Master", "Owner") for level in levels)
 
     async def open_threads(self) -> dict[Thread, str]:
-        return {
-            Thread(
-                int(item["number"]), kind == "pulls"
-            ): f"{item.get('updated_at')} {item.get('comment_count')}"
-            for kind in ("issues", "pulls")
-            for item in await self.pages(f"/{kind}", state="open")
-        }
+        stamps = {}
+        for kind in ("issues", "pulls"):
+            for item in await self.pages(f"/{kind}", state="open"):
+                thread = Thread(int(item["number"]), kind == "pulls")
+                stamps[thread] = f"{item.get('updated_at')} {item.get('comment_count')}"
+        return stamps
 
     async def opening(self, thread: Thread) -> Post:
         found = await self.call("GET", _path(thread))

@@ -27,11 +27,8 @@ class Gitea(GitHub):
         return any(each["login"] == user for each in await self.call("GET", "/assignees"))
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
-        timeline = await self.pages(f"/issues/{thread.number}/timeline")
-        events = [each for each in timeline if (each.get("label") or {}).get("name", "").lower() == label]
-        if not events or events[-1]["body"] != "1":
-            return None
-        return Post(f"label-{events[-1]['id']}", login(events[-1]), "")
+        event = await self._last_label_event(f"/issues/{thread.number}/timeline", label)
+        return Post(f"label-{event['id']}", login(event), "") if event.get("body") == "1" else None
 
     async def _line_comments(self, number: int, reviews: Sequence[Json]) -> list[Json]:
         return [

@@ -60,12 +60,11 @@ class GitHub(Forge):
         return found["permission"] in ("owner", "admin", "write")
 
     async def open_threads(self) -> dict[Thread, str]:
-        return {
-            Thread(
-                item["number"], bool(item.get("pull_request"))
-            ): f"{item['updated_at']} {item.get('comments')} {item.get('labels')}"
-            for item in await self.pages("/issues", state="open")
-        }
+        stamps = {}
+        for item in await self.pages("/issues", state="open"):
+            thread = Thread(item["number"], bool(item.get("pull_request")))
+            stamps[thread] = f"{item['updated_at']} {item.get('comments')} {item.get('labels')}"
+        return stamps
 
     async def opening(self, thread: Thread) -> Post:
         found = await self.call("GET", f"/issues/{thread.number}")
@@ -105,14 +104,10 @@ class GitHub(Forge):
         await self.call("POST", f"/pulls/{number}/comments/{post.place.reply_to}/replies", {"body": body})
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
-        events = [
-            each
-            for each in await self.pages(f"/issues/{thread.number}/events")
-            if (each.get("label") or {}).get("name", "").lower() == label
-        ]
-        if not events or events[-1]["event"] != "labeled":
+        event = await self._last_label_event(f"/issues/{thread.number}/events", label)
+        if event.get("event") != "labeled":
             return None
-        return Post(f"label-{events[-1]['id']}", login(events[-1], "actor"), "")
+        return Post(f"label-{event['id']}", login(event, "actor"), "")
 
     async def comment(self, thread: Thread, body: str, id: str | None = None) -> str:
         request = ("PATCH", f"/issues/comments/{id}") if id else ("POST", f"/issues/{thread.number}/comments")

@@ -27,9 +27,6 @@ class GitLab(Forge):
     def root(self) -> str:
         return f"/projects/{quote(self.repo, safe='')}"
 
-    async def _identify(self, thread: Thread) -> str:
-        return str((await self.call("GET", "//user"))["username"])
-
     async def _repository(self) -> Repository:
         found = await self.call("GET", "")
         name = found.get("path_with_namespace") or self.repo
@@ -80,11 +77,10 @@ class GitLab(Forge):
                 await self.call("POST", f"{path}/{discussion['id']}/notes", {"body": body})
 
     async def labelling(self, thread: Thread, label: str) -> Post | None:
-        history = await self.pages(f"{_path(thread)}/resource_label_events")
-        events = [each for each in history if (each.get("label") or {}).get("name", "").lower() == label]
-        if not events or events[-1]["action"] != "add":
+        event = await self._last_label_event(f"{_path(thread)}/resource_label_events", label)
+        if event.get("action") != "add":
             return None
-        return Post(f"label-{events[-1]['id']}", events[-1]["user"]["username"], "")
+        return Post(f"label-{event['id']}", event["user"]["username"], "")
 
     async def comment(self, thread: Thread, body: str, id: str | None = None) -> str:
         request = ("PUT", f"{_path(thread)}/notes/{id}") if id else ("POST", f"{_path(thread)}/notes")
