@@ -10,6 +10,7 @@ from handrail.core.approval import Answer
 from handrail.core.messages import ToolResult
 from handrail.core.reports import Remainder
 from handrail.workspace.checkpoints.capture import choose_guarded
+from handrail.workspace.checkpoints.snapshot import Trees
 from handrail.workspace.checkpoints.store import Store
 from support.fakes import ScriptedUser, calls, only, run_turn
 from support.project import needs
@@ -205,3 +206,20 @@ def test_snapshots_that_run_at_once_keep_each_object_whole(project):
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(keep, files))
+
+
+def test_a_snapshot_is_whole_after_trimming_a_store_that_no_turn_needs(project):
+    project.write("a/b/same", "1")
+    project.write("a/c/changed", "2")
+    store = Store(project.settings(), cap=1)
+    store.snapshot()
+    with store.locked() as timeline:
+        store.save_timeline(timeline)
+        store.trim(timeline)
+    project.write("a/c/changed", "three")
+
+    versions = Trees(store.objects).versions(store.snapshot())
+
+    with store.objects:
+        found = {path: store.objects.read(each.blob) for path, each in versions.items() if each.blob}
+    assert found == {"a/b/same": b"1", "a/c/changed": b"three"}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -12,13 +11,13 @@ from handrail.core.reports import Gap
 from handrail.settings.table import Settings
 from handrail.workspace.checkpoints.disposable import is_cache
 from handrail.workspace.checkpoints.recorder import Recorder
-from handrail.workspace.checkpoints.snapshot import Change, Version, lineage
 from handrail.workspace.checks import dependencies
 from handrail.workspace.jobs.table import Jobs
 from handrail.workspace.textfile import start_of
 
 if TYPE_CHECKING:
     from handrail.workspace.checkpoints.recording import Sofar
+    from handrail.workspace.checkpoints.snapshot import Change, Version
 
 
 class Watch:
@@ -89,7 +88,7 @@ class Watch:
             }
             self.made_by_checks |= (moved & aside) - self._moved(None, before)
 
-    def earlier(self, files: "Sofar") -> dict[str, Version | None]:
+    def earlier(self, files: "Sofar") -> dict[str, "Version | None"]:
         """What the turn found at each path that it changed, where a copy can hold that."""
         return {
             change.path: change.before for change in self._changes(files) if change.fits_a_copy(files.before)
@@ -106,7 +105,7 @@ class Watch:
             return "dependencies"
         return None
 
-    def _changes(self, files: "Sofar | None") -> list[Change]:
+    def _changes(self, files: "Sofar | None") -> list["Change"]:
         """The turn's changes. Beside a job they include the user's, which cannot be told from the job's."""
         return [change for change in files.changes if self._had_jobs or not change.by_user] if files else []
 
@@ -133,9 +132,11 @@ def _is_ignored(root: Path, path: str) -> bool:
     """Whether the file is a log, or a `.gitignore` above it names it. That holds in a plain folder too."""
     from pathspec import GitIgnoreSpec
 
+    from handrail.workspace.checkpoints.snapshot import lineage
+
     if path.endswith((".log", "nohup.out")):
         return True
-    lists = [(folder, f"{folder}/.gitignore") for folder in lineage(os.path.dirname(path))]
+    lists = [(folder, f"{folder}/.gitignore") for folder in lineage(path.rpartition("/")[0])]
     for folder, name in [*lists, ("", ".gitignore"), ("", ".git/info/exclude")]:
         with contextlib.suppress(OSError, ValueError):
             lines = (start_of(root / name) or "").splitlines()
