@@ -13,11 +13,12 @@ from handrail.core.language import tr_both
 from handrail.workspace.checkpoints.disposable import is_disposable
 from handrail.workspace.checkpoints.git import SECONDS, CheckpointError
 from handrail.workspace.checkpoints.snapshot import joined
-from handrail.workspace.checkpoints.stamps import File
+from handrail.workspace.checkpoints.stamps import FOLDER, File
 
 MAX_FOLDER_FILES = 300_000
 MAX_FILES = 600_000
 MAX_DEPTH = 200
+FEW_NAMES = 10
 GIT_FOLDER = {b"HEAD", b"objects", b"refs"}
 OBJECTS_FOLDER = re.compile(r"/objects/([0-9a-f]{2}|pack)")
 
@@ -139,18 +140,25 @@ def _list_files(folder: Folder, names: set[bytes]) -> list[Folder]:
     """Fill in the folder's files, and return the folders in it."""
     children, files, holds_objects = [], folder.files, folder.holds_objects
     inside = folder.location.rstrip(b"/") + b"/"
-    for name in sorted(names):
-        try:
-            status = os.lstat(inside + name)
-        except FileNotFoundError:
-            continue
-        mode = status.st_mode
-        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-            # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
-            stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
-            files.append((name, mode, status.st_size, stamp))
-        elif stat.S_ISDIR(mode):
-            child = Folder(folder.path_of(name), inside + name, mode, status.st_mtime_ns)
-            child.work_tree, child.repository = folder.work_tree, folder.repository
-            children.append(child)
+    # Opening the folder saves resolving its path for each name, which pays only for more than a few.
+    descriptor = os.open(inside, FOLDER) if len(names) > FEW_NAMES else None
+    prefix = inside if descriptor is None else b""
+    try:
+        for name in sorted(names):
+            try:
+                status = os.lstat(prefix + name, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            mode = status.st_mode
+            if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                # As `stamp_of`, without a call for each file. Linking to an object changes its ctime.
+                stamp = hash((status.st_mtime_ns, 0 if holds_objects else status.st_ctime_ns, status.st_ino))
+                files.append((name, mode, status.st_size, stamp))
+            elif stat.S_ISDIR(mode):
+                child = Folder(folder.path_of(name), inside + name, mode, status.st_mtime_ns)
+                child.work_tree, child.repository = folder.work_tree, folder.repository
+                children.append(child)
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
     return children
