@@ -1,8 +1,10 @@
 import os
+import shutil
 import time
 
 import pytest
 
+from handrail.project.holdings import FREED
 from support.fakes import calls, run_turn
 
 
@@ -12,7 +14,7 @@ def used(project, server):
     server.play(calls("write", path="a.txt", content="a\n"))
     assert project.handrail("Write it.").code == 0
     (project.state / "models").mkdir()
-    (project.state / "models/small.gguf").write_bytes(os.urandom(2_000_000))
+    (project.state / "models/SmolLM3-3B.gguf").write_bytes(os.urandom(2_000_000))
     return project
 
 
@@ -81,3 +83,65 @@ def test_turns_can_be_undone_again_after_the_checkpoints_were_freed(used, server
     used.handrail("-c", "Another.")
 
     assert used.handrail("undo").code == 0 and os.listdir(used.dir) == ["a.txt"]
+
+
+def test_models_of_the_users_own_stay_beside_the_download(used):
+    (shelf := used.root / "shelf").mkdir()
+    for name in ("mine.gguf", "notes.txt", "SmolLM3-3B.gguf"):
+        (shelf / name).write_text("weights")
+    shutil.rmtree(used.state / "models")
+    (used.state / "models").symlink_to(shelf)
+
+    assert used.handrail("storage", "free", "models").code == 0
+
+    assert sorted(os.listdir(shelf)) == ["mine.gguf", "notes.txt"]
+
+
+def test_what_a_killed_removal_left_goes_with_the_caches(used):
+    (left := used.settings().project_dir / f"1{FREED}").mkdir()
+
+    used.handrail("storage", "free", "caches")
+
+    assert not left.exists()
+
+
+def test_a_git_worktree_frees_its_own_checkpoints_alone(used):
+    used.commit()
+    used.git("worktree", "add", "-q", side := used.root / "side")
+
+    used.handrail("-C", side, "storage", "free", "checkpoints", "--yes")
+
+    assert "+a" in used.handrail("diff").stdout
+
+
+def test_worktrees_are_freed_only_once_their_project_is_gone_and_with_a_yes(used):
+    used.handrail("--worktree", "side", "Look.")
+    [worktree] = used.state.glob("projects/*/worktrees/side")
+    free = ("-C", used.home.parent / "other", "storage", "free", "worktrees", "--all")
+    free[1].mkdir()
+
+    used.handrail(*free, "--yes")
+    used.dir.rename(used.root / "gone")
+    used.dir = free[1]
+    question = used.handrail(*free)
+
+    assert worktree.exists() and str(worktree) in question.stderr
+    assert used.handrail(*free, "--yes").code == 0 and not worktree.exists()
+
+
+@pytest.mark.parametrize("what", ["1", "all"])
+def test_a_diff_names_the_turns_whose_checkpoints_were_freed(used, what):
+    used.handrail("storage", "free", "checkpoints", "--yes")
+
+    for run in (used.handrail("diff", what), used.handrail("-c", f"/diff {what}")):
+        assert "“Write it.” cannot be shown" in run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("options", [(), ("--atif",)])
+def test_a_log_masks_what_has_become_a_secret_since(project, server, options):
+    project.handrail("Is dummy-5c1f8e2a7b9d4036 valid?")
+    project.write(".env", "STRIPE_KEY=dummy-5c1f8e2a7b9d4036\n")
+
+    shown = project.handrail("log", project.handrail("log").stdout.split()[0], *options).stdout
+
+    assert "Is [masked:STRIPE_KEY] valid?" in shown and "dummy-5c1f" not in shown

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from handrail.conversation.records import own_turns
 from handrail.conversation.resuming import LATEST, find_journal
+from handrail.conversation.rewind import checkpoints_of, without_checkpoint
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, TurnResult
 from handrail.core.language import tr
@@ -18,6 +20,7 @@ from handrail.project.stored import Stored
 from handrail.settings.project import Choices
 from handrail.settings.table import Settings
 from handrail.text import receipt as says
+from handrail.text.wording import one_line
 from handrail.workspace.checkpoints.history import Checkpoints
 from handrail.workspace.checkpoints.spans import Span, Spans
 from handrail.workspace.checks.branch import prove
@@ -53,29 +56,47 @@ async def prove_branch(
         return Branch(since, span.file_changes, checks)
 
 
-def folder_diffs(settings: Settings, what: str) -> dict[str, str]:
+class Diffs(NamedTuple):
+    files: dict[str, str]
+    missing: Sequence[str] = ()
+    """A sentence for each turn whose changes belong here and cannot be shown."""
+
+
+def folder_diffs(settings: Settings, what: str) -> Diffs:
     """As `diffs_of` the folder's last conversation. With no `what`, it is the last turn of any conversation."""
     if not what:
-        return Checkpoints(settings).diff()
+        return Diffs(Checkpoints(settings).diff())
     return diffs_of(settings, what, "" if _is_ref(what) else find_journal(settings, LATEST).stem)
 
 
-def diffs_of(settings: Settings, what: str, conversation: str) -> dict[str, str]:
+def diffs_of(settings: Settings, what: str, conversation: str) -> Diffs:
     """Each file's diff for a turn's number, `all`, a git ref, or else the conversation's last turn."""
-    spans = Spans(settings)
+    spans, checkpoints = Spans(settings), Checkpoints(settings)
     if _is_ref(what):
-        return spans.patches(spans.since_ref(what).changes)
-    turns = own_turns(settings, conversation)
-    done = [past for past in turns if not past.undone]
-    if not what:
-        return Checkpoints(settings).diff(done[0].id) if done else {}
+        return Diffs(spans.patches(spans.since_ref(what).changes))
+    stored = Stored(Journals(settings.project_dir).path(conversation))
+    turns = stored.all_turns
+    held = checkpoints_of(turns, checkpoints)
+    done = [past for past in held.values() if not past.undone]
     if what.lower() == "all":
-        return spans.patches(spans.of_turns([past.id for past in reversed(done)]))
-    numbered = Stored(Journals(settings.project_dir).path(conversation)).turns
-    if not 1 <= int(what) <= len(numbered):
-        raise SettingsError(tr(says.NO_SUCH_TURN, number=what, count=len(numbered)))
-    found = (past for past in turns if past.turn == numbered[int(what) - 1].id)
-    return next((Checkpoints(settings).diff(past.id) for past in found), {})
+        files = spans.patches(spans.of_turns([past.id for past in reversed(done)]))
+    elif what:
+        if not 1 <= int(what) <= len(stored.turns):
+            raise SettingsError(tr(says.NO_SUCH_TURN, number=what, count=len(stored.turns)))
+        turns = [turn := stored.turns[int(what) - 1]]
+        files = checkpoints.diff(held[turn.id].id) if turn.id in held else {}
+    elif done:
+        return Diffs(checkpoints.diff(done[0].id))
+    else:
+        files = {}
+    missing = [
+        tr(
+            "The changes of “{text}” cannot be shown, since no checkpoint holds them.",
+            text=one_line(turn.text),
+        )
+        for turn in without_checkpoint(turns, held)
+    ]
+    return Diffs(files, missing)
 
 
 def _is_ref(what: str) -> bool:

@@ -1,15 +1,17 @@
 """What a folder has stored, for shells that have no conversation open: journals, changes and facts."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from handrail.conversation.rewind import checkpoints_of
 from handrail.core.errors import SettingsError
-from handrail.core.events import CheckRun, Direction, Undone
+from handrail.core.events import CheckRun, Direction, Event, Undone
 from handrail.core.language import tr, tr_lines
 from handrail.knowledge.memory import Memory, Scope
 from handrail.project.journal import read_entries
 from handrail.project.journals import Journals
 from handrail.project.stored import Stored
+from handrail.safety.secrets import redactor_for
 from handrail.settings.table import Settings
 from handrail.text.records import audit_line
 from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
@@ -19,8 +21,15 @@ from handrail.workspace.checks.reports import Case
 
 def audit_trail(settings: Settings, id: str) -> Iterator[str]:
     """All that the journal holds, roads not taken included."""
-    entries = read_entries(Journals(settings.project_dir).find(id))
-    return filter(None, (audit_line(entry.event, entry.time) for entry in entries))
+    entries = masked_entries(settings, Journals(settings.project_dir).find(id))
+    return filter(None, (audit_line(event, time) for event, time in entries))
+
+
+def masked_entries(settings: Settings, journal: Path) -> Iterator[tuple[Event, float]]:
+    """The journal's events with their times. They are masked again, since they may be older than a known secret."""
+    redact = redactor_for(settings)
+    redact.refresh()
+    return ((redact.throughout(entry.event), entry.time) for entry in read_entries(journal))
 
 
 def own_turns(settings: Settings, conversation: str) -> list[PastTurn]:

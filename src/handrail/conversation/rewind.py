@@ -46,6 +46,11 @@ def checkpoints_of(turns: Sequence[StoredTurn], checkpoints: Checkpoints) -> dic
     return found
 
 
+def without_checkpoint(turns: Sequence[StoredTurn], held: dict[str, PastTurn]) -> list[StoredTurn]:
+    """The turns whose changes stand, but whose checkpoint was freed or never made."""
+    return [turn for turn in turns if turn.changes and not turn.undone and turn.id not in held]
+
+
 def with_turn_id(event: Undone, held: dict[str, PastTurn]) -> Undone:
     """Name the event's turn as the journal does, which a checkpoint of format 1 cannot."""
     return replace(event, turn=next(id for id, past in held.items() if past.turn == event.turn))
@@ -87,7 +92,7 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
     """The files go first, so that the words stay if that fails."""
     held = checkpoints_of(turns, checkpoints)
     done = [past for past in held.values() if not past.undone]
-    lost = [turn for turn in turns if turn.changes and not turn.undone and turn.id not in held]
+    lost = without_checkpoint(turns, held)
     if not (how.words or done or lost):
         raise HandrailError(tr("Those turns have no changes to take back."))
     staying = [change.path for turn in lost for change in turn.changes]

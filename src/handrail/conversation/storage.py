@@ -1,16 +1,16 @@
 """`handrail storage`: showing what is stored, and freeing what the user chooses."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
-from handrail.project.holdings import OF_A_PROJECT, SHARED, Holding, holdings, own_size, unused
+from handrail.project.holdings import OF_A_PROJECT, SHARED, Holding, holdings, own_size, set_aside, unused
 from handrail.project.journals import Journals
-from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
-from handrail.settings.temporary import TemporaryFolder
+from handrail.settings.temporary import remove_tree
 from handrail.text.storage import Row, overview
 from handrail.workspace.worktrees.places import source_of
 
@@ -28,36 +28,44 @@ def show_storage(settings: Settings) -> Iterator[str]:
 def choose(
     settings: Settings, kinds: Sequence[str], projects: Sequence[str], everywhere: bool, days: float
 ) -> list[Holding]:
-    """What `free` names. With no project named, it is this folder's."""
+    """What `free` names. With no project named, it is this folder's.
+
+    Worktrees count only once their project's folder is gone, since `worktree remove` is more careful.
+    """
     if not kinds:
-        raise SettingsError(tr("Name what to free: caches, models, checkpoints or conversations."))
+        raise SettingsError(tr("Name what to free: caches, models, checkpoints, conversations or worktrees."))
     for name in projects:
         if name not in (path.name for path in settings.home.glob("projects/*")):
             raise SettingsError(tr("No project is named {name}. `handrail storage` lists them.", name=name))
-    names = projects or (settings.project_dir.name, settings.workspace_dir.name)
-    return [
-        each
-        for each in holdings(settings.home)
-        if each.kind in kinds
-        and each.used <= time.time() - days * DAY
-        and (everywhere or each.project is None or each.project.name in names)
-    ]
+
+    def is_named(holding: Holding) -> bool:
+        if holding.project is None:
+            return True
+        if holding.kind == "worktrees" and os.path.isdir(source_of(holding.project)):
+            return False
+        # A git worktree shares its project's conversations, and has checkpoints of its own.
+        own = settings.project_dir if holding.kind == "conversations" else settings.workspace_dir
+        return everywhere or holding.project.name in (projects or [own.name])
+
+    old = (each for each in holdings(settings.home) if each.used <= time.time() - days * DAY)
+    return [each for each in old if each.kind in kinds and is_named(each)]
 
 
-def free(settings: Settings, chosen: Iterable[Holding]) -> tuple[list[Holding], list[Holding]]:
+def free(chosen: Iterable[Holding]) -> tuple[list[Holding], list[Holding]]:
     """Return what was removed, and what was left because it is in use."""
     removed, in_use = [], []
-    # Each is first moved aside whole, so that a kill leaves none half removed.
-    with TemporaryFolder(private_dir(settings.home)) as grave:
-        for number, holding in enumerate(chosen):
-            try:
-                with unused(holding):
-                    holding.path.rename(grave / str(number))
-                removed.append(holding)
-            except BlockingIOError:
-                in_use.append(holding)
-            except FileNotFoundError:
-                continue
+    for holding in chosen:
+        try:
+            with unused(holding):
+                folder = set_aside(holding)
+        except BlockingIOError:
+            in_use.append(holding)
+            continue
+        except FileNotFoundError:
+            continue
+        if folder:
+            remove_tree(folder)
+        removed.append(holding)
     return removed, in_use
 
 

@@ -7,24 +7,24 @@ from typing import Any
 import msgspec
 
 from handrail import __version__
+from handrail.conversation.records import masked_entries
 from handrail.core.errors import SettingsError
 from handrail.core.events import CheckRun, Compacted, Event, OwnCommand, Rewound, Started, TurnResult, Undone
 from handrail.core.language import tr
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
 from handrail.core.turn import Spending
-from handrail.project.journal import read_entries
+from handrail.settings.table import Settings
 from handrail.text.commands import NOTHING_SAID
 
 Step = dict[str, Any]
 
 
-def trajectory(journal: Path) -> bytes:
+def trajectory(settings: Settings, journal: Path) -> bytes:
     """Every step of the journal, roads not taken included. The totals also count summaries and sub-agents."""
     steps: list[Step] = []
     callers: dict[str, Step] = {}
     spending, model = Spending(), ""
-    for entry in read_entries(journal):
-        event = entry.event
+    for event, time in masked_entries(settings, journal):
         spending.count(event)
         if isinstance(event, Started):
             model = event.model
@@ -32,7 +32,7 @@ def trajectory(journal: Path) -> bytes:
             observation = callers[event.id].setdefault("observation", {"results": []})
             observation["results"].append({"source_call_id": event.id, "content": event.output})
         elif fields := _fields(event, model):
-            timestamp = datetime.fromtimestamp(entry.time, UTC).isoformat()
+            timestamp = datetime.fromtimestamp(time, UTC).isoformat()
             steps.append(step := {"step_id": len(steps) + 1, "timestamp": timestamp, **fields})
             callers |= {call["tool_call_id"]: step for call in step.get("tool_calls", ())}
     if not steps:
@@ -56,11 +56,13 @@ def trajectory(journal: Path) -> bytes:
 def _fields(event: Event, model: str) -> Step | None:
     match event:
         case UserMessage():
-            return {"source": "user" if event.text else "system", "message": event.content}
+            step: Step = {"source": "user" if event.text else "system", "message": event.content}
+            return step | {"extra": {"pictures": len(event.images)}} if event.images else step
         case AssistantMessage():
             return _reply(event, model)
-        case Compacted():
-            return {"source": "system", "message": "compacted"}
+        case Compacted(messages):
+            said = [each.content for each in messages if isinstance(each, UserMessage)]
+            return {"source": "system", "message": "compacted", "extra": {"kept": said}}
         case CheckRun() | OwnCommand() | Undone() | Rewound() | TurnResult():
             extra = msgspec.to_builtins(event)
             return {"source": "system", "message": extra.pop("type"), "extra": extra}

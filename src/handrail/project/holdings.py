@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Kind = Literal["caches", "models", "conversations", "checkpoints", "worktrees", "denied"]
+EMBEDDED_MODEL = "SmolLM3-3B"
+FREED = ".freed-by-handrail"
+"""Ends the name of a folder that is being removed. One that a kill has left counts as a cache."""
 SHARED: dict[Kind, tuple[str, ...]] = {
-    "caches": ("caches/*", "copies/*"),
-    "models": ("models/*", "embeddings/*"),
+    "caches": ("caches/*", "copies/*", f"*/*{FREED}", f"projects/*/*{FREED}"),
+    # By name, since users keep models of their own beside the downloads.
+    "models": (f"models/{EMBEDDED_MODEL}.gguf", f"models/{EMBEDDED_MODEL}.parts", "embeddings/models--*"),
 }
 OF_A_PROJECT: dict[Kind, tuple[str, ...]] = {
     "conversations": ("conversations/*.jsonl", "history"),
@@ -61,6 +65,15 @@ def unused(holding: Holding) -> Iterator[None]:
         yield
 
 
+def set_aside(holding: Holding) -> Path | None:
+    """Remove it in one step that needs no room on the disk. A folder is only renamed, and its new path returned."""
+    if not holding.path.is_dir():
+        holding.path.unlink()
+        return None
+    home = holding.project or holding.path.parent
+    return holding.path.rename(home / f"{os.urandom(6).hex()}{FREED}")
+
+
 def _locks(holding: Holding) -> Iterable[Path]:
     if holding.kind == "checkpoints" and holding.project:
         return [holding.project / "checkpoints/lock", *holding.project.glob("conversations/*.jsonl")]
@@ -71,7 +84,7 @@ def _locks(holding: Holding) -> Iterable[Path]:
 
 def _found(folder: Path, kinds: dict[Kind, tuple[str, ...]], project: Path | None) -> Iterator[Holding]:
     for kind, patterns in kinds.items():
-        for path in (path for pattern in patterns for path in folder.glob(pattern)):
+        for path in dict.fromkeys(path for pattern in patterns for path in folder.glob(pattern)):
             with contextlib.suppress(FileNotFoundError):
                 if not path.is_symlink() and path.suffix != ".lock":
                     yield Holding(kind, path, project, own_size(path), path.stat().st_mtime)

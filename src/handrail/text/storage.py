@@ -45,6 +45,7 @@ def overview(home: Path, total: int, shared: Mapping[Kind, int], rows: list[Row]
         yield from _table([heading, *map(_cells, sorted(rows, key=lambda row: -sum(row.sizes)))])
     yield ""
     yield tr("To free some: handrail storage free KIND. For a worktree: handrail worktree remove NAME.")
+    yield tr("For the worktrees of a deleted project: handrail storage free worktrees --project NAME.")
     yield tr("What a deny rule moved aside is yours to look at or delete, in projects/NAME/denied.")
 
 
@@ -64,17 +65,25 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
 def losses(chosen: Sequence[Holding]) -> list[str]:
     """What freeing these would lose for good. Caches and models come back by themselves."""
     lines = []
-    if talks := sum(each.path.suffix == ".jsonl" for each in chosen):
-        lines.append(tr_n("{n} conversation will be deleted.", "{n} conversations will be deleted.", talks))
-    if projects := len({each.project for each in chosen if each.kind == "checkpoints"}):
-        lines.append(
-            tr_n(
-                "Past turns can no longer be undone in {n} project.",
-                "Past turns can no longer be undone in {n} projects.",
-                projects,
-            )
-        )
+    for project in dict.fromkeys(each.project for each in chosen if each.project):
+        own = [each for each in chosen if each.project == project]
+        lines += [printable(encodable(f"{project.name}: {line}")) for line in _lost_in_project(own)]
     return lines
+
+
+def _lost_in_project(chosen: Sequence[Holding]) -> Iterator[str]:
+    if talks := sum(each.path.suffix == ".jsonl" for each in chosen):
+        yield tr_n("{n} conversation will be deleted.", "{n} conversations will be deleted.", talks)
+    if any(each.kind == "checkpoints" for each in chosen):
+        yield tr(
+            "Past turns can no longer be undone or shown. Stored attempts go too, and so do edits of yours that an "
+            "undo overwrote."
+        )
+    for each in chosen:
+        if each.kind == "worktrees":
+            yield tr(
+                "The worktree in {path} will be deleted, with any work that was not applied.", path=each.path
+            )
 
 
 def freed(removed: Sequence[Holding], in_use: Sequence[Holding]) -> Iterator[str]:

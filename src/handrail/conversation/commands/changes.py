@@ -20,8 +20,9 @@ from handrail.workspace.checkpoints.history import Checkpoints, PastTurn
 
 
 async def diff(conversation: Conversation, what: str) -> None:
-    if files := await asyncio.to_thread(diffs_of, conversation.settings, what, conversation.id):
-        conversation.show(diffs=files.values())
+    files, missing = await asyncio.to_thread(diffs_of, conversation.settings, what, conversation.id)
+    if files or missing:
+        conversation.show(*missing, diffs=files.values())
     else:
         conversation.show(
             tr(NOTHING_CHANGED) if what else tr("No turn of this conversation has changes to show.")

@@ -55,7 +55,7 @@ def _changes(conversation: Conversation, ref: str) -> tuple[str, dict[str, str],
     spans = Spans(conversation.settings)
     if not (ref or spans.is_in_git()):
         with for_the_model():
-            diffs = diffs_of(conversation.settings, "all", conversation.id)
+            diffs = diffs_of(conversation.settings, "all", conversation.id).files
         return tr("Reviewing what this conversation has changed."), diffs, ""
     subject, changes, remark = _changes_in_git(spans, ref)
     with for_the_model():

@@ -9,13 +9,14 @@ from handrail.core.errors import SettingsError, require_extra
 from handrail.core.events import Emit, Notice
 from handrail.core.language import join_both, tr, tr_both, tr_later
 from handrail.llm.embedded.worker import Worker
+from handrail.project.holdings import EMBEDDED_MODEL
 from handrail.settings.table import Settings
 
 CONTEXT_WINDOW = 8192
 MAX_REPLY_TOKENS = 2048  # a small model can repeat itself until the window is full, which takes minutes
 # Or it may repeat one call up to the output limit. The second name is the Messages API's.
 ONE_CALL_A_STEP = {name: ["</tool_call>"] for name in ("stop", "stop_sequences")}
-FILE_NAME = "SmolLM3-3B.gguf"
+FILE_NAME = f"{EMBEDDED_MODEL}.gguf"
 DOWNLOAD_SIZE = tr_later("1.9 GB, or 6.2 GB if it has to be converted")
 
 

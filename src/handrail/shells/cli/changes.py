@@ -63,9 +63,12 @@ def diff(load: Load, what: str) -> None:
     from handrail.conversation.proof import folder_diffs
     from handrail.text.commands import NO_CHANGES
 
-    if files := folder_diffs(_in_worktree(load), what):
+    files, missing = folder_diffs(_in_worktree(load), what)
+    for line in missing:
+        say(line)
+    if files:
         _show_diffs(list(files.values()))
-    else:
+    elif not missing:
         say(tr(NO_CHANGES))
 
 

@@ -28,7 +28,7 @@ def log(load: Load, id: str | None, atif: bool) -> None:
 
     settings = load()
     if atif:
-        sys.stdout.buffer.write(trajectory(find_journal(settings, id or LATEST)))
+        sys.stdout.buffer.write(trajectory(settings, find_journal(settings, id or LATEST)))
         return
     if id:
         lines = list(audit_trail(settings, id))
@@ -50,13 +50,15 @@ def memory(load: Load, action: str, text: tuple[str, ...], user: bool) -> None:
 
 @with_settings(handrail)
 @click.argument("action", type=click.Choice(["list", "free"]), default="list")
-@click.argument("kinds", type=click.Choice(["caches", "models", "checkpoints", "conversations"]), nargs=-1)
+@click.argument(
+    "kinds", type=click.Choice(["caches", "models", "checkpoints", "conversations", "worktrees"]), nargs=-1
+)
 @click.option("--project", "projects", multiple=True, metavar="NAME", help="A project, if not this folder's.")
 @click.option("--all", "everywhere", is_flag=True, help="Every project.")
 @click.option(
     "--older-than", "days", type=click.FloatRange(0), default=0, metavar="DAYS", help="Keep what is newer."
 )
-@click.option("--yes", "is_sure", is_flag=True, help="Delete checkpoints or conversations without asking.")
+@click.option("--yes", "is_sure", is_flag=True, help="Delete without asking what cannot be fetched again.")
 def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
     """Show what handrail has stored, or free some of it."""
     from handrail.conversation.storage import choose, free, show_storage
@@ -64,6 +66,10 @@ def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
 
     settings = load()
     if action == "list":
+        if any(which.values()):
+            raise SettingsError(
+                tr("Kinds, --project, --all and --older-than go with `handrail storage free`.")
+            )
         answer("\n".join(show_storage(settings)))
         return 0
     chosen = choose(settings, **which)
@@ -72,7 +78,7 @@ def storage(load: Load, action: str, is_sure: bool, **which: Any) -> int:
             raise SettingsError("\n".join([lost, tr("To go ahead, add --yes.")]))
         say(lost)
         click.confirm(tr("Go ahead?"), abort=True, err=True)
-    removed, in_use = free(settings, chosen)
+    removed, in_use = free(chosen)
     answer("\n".join(freed(removed, in_use)))
     return int(bool(in_use))
 
