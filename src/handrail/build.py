@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from handrail.core.advice import Advice, Remedy
 from handrail.core.agent import Agent
 from handrail.core.approval import Approve, nobody
+from handrail.core.budget import Budget
 from handrail.core.context import ContextManager
 from handrail.core.errors import SettingsError
 from handrail.core.events import Started
@@ -71,6 +72,7 @@ class Runtime:
         self._root = settings.workspace_dir.name
         self.picked_model = picked_model
         self.picked_effort = ""
+        self._budget = Budget(settings.max_cost)
         self.workspace = workspace = Workspace(settings)
         gate = workspace.gate
         self.memory = Memory(settings=settings)
@@ -80,9 +82,7 @@ class Runtime:
         self.redact = tools.redact
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         if profile.only is None:
-            tasks = TaskTool(
-                self._sub_agent, lambda: self.agent.llm, settings.max_cost, self.skills.sub_agents()
-            )
+            tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, self._budget, self.skills.sub_agents())
             for tool in (*plan.tools(), remember_tool(self.memory), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
@@ -134,6 +134,14 @@ class Runtime:
         self.picked_model = settings.model
         self.pick_effort(self.picked_effort)
         await old.aclose()
+
+    def set_limits(self, settings: Settings) -> None:
+        """Take the limits and the checks from these settings, from the next turn on."""
+        self.agent.limits.max_steps = settings.max_steps
+        self.agent.limits.max_cost = self._budget.max_cost = settings.max_cost
+        for hook in self.agent.tools.hooks:
+            if isinstance(hook, Checks):
+                hook.use(settings)
 
     @property
     def effort(self) -> Effort | None:

@@ -96,10 +96,10 @@ async def test_set_and_trust_change_nothing_after_a_no(project, converse):
     conversation = converse(calls("bash", command=SERVE), says("Serving."), user=no)
     await submit(conversation, "Serve.")
 
-    await submit(conversation, "/set max_steps 5")
+    await submit(conversation, "/set network on")
     await submit(conversation, "/trust")
 
-    assert conversation.settings.max_steps == 100 and project.settings().untrusted
+    assert not conversation.settings.network and project.settings().untrusted
     assert conversation.state.jobs[0].exit_code is None
 
 
@@ -235,6 +235,19 @@ async def test_a_setting_of_the_model_stops_no_job(project, server):
 
         assert conversation.state.jobs[0].exit_code is None and not conversation.started.picked_model
     assert 900 in server.requests[-1].body.values()
+
+
+async def test_a_limit_and_a_check_hold_beside_a_running_job(project, server):
+    write = calls("write", path="a", content="a")
+    server.play(calls("bash", command=SERVE), says("Serving."), write, says("Written."), write)
+    async with Conversation(project.settings(mode="full", check="true")) as conversation:
+        await submit(conversation, "Serve.")
+
+        updates = await submit(conversation, "/set check test -e a", "Write.", "/set max_steps 1", "Again.")
+
+        checked, stopped = only(TurnResult, updates)
+        assert [check.command for check in checked.checks] == ["test -e a"] and stopped.status == "limit"
+        assert conversation.state.jobs[0].exit_code is None
 
 
 async def test_a_check_that_was_set_follows_into_a_worktree_and_back(project, converse):

@@ -26,9 +26,10 @@ async def set_model(conversation: Conversation, model: str) -> None:
 
 
 async def reconnect(conversation: Conversation, picks: Picks) -> None:
-    """Go on under choices that differ only in the model or its settings. Jobs keep running."""
+    """Go on under choices that differ only in the model, its settings, the limits or the checks. Jobs go on."""
     runtime, settings = conversation.runtime, picks.applied_to(conversation.given)
     await runtime.switch_model(settings)
+    runtime.set_limits(settings)
     conversation.settings = settings
     runtime.picked_model, runtime.journal.changed = picks.model, picks.changed
     conversation.record(runtime.started)

@@ -55,7 +55,8 @@ class Agent:
         self.context = context
         self.approve = approve
         recall = [Recall(memory)] if memory is not None else []
-        self._hooks = [Limits(max_steps, max_cost), LoopGuard(), *hooks, *self.tools.hooks, *recall]
+        self.limits = Limits(max_steps, max_cost)
+        self._hooks = [self.limits, LoopGuard(), *hooks, *self.tools.hooks, *recall]
         self._history = History()
         self._queued: deque[UserMessage] = deque()
         self._working: asyncio.Task[object] | None = None

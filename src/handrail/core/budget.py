@@ -16,7 +16,7 @@ class Budget:
 
     def __init__(self, max_cost: float | None, purpose: str = "task") -> None:
         self._purpose = purpose
-        self._max_cost = max_cost
+        self.max_cost = max_cost
         self._under_way = 0
         self._dearest: float | None = None
         self._changed = asyncio.Event()
@@ -27,7 +27,7 @@ class Budget:
         while self._under_way and not self._has_room(turn):
             self._changed.clear()
             await self._changed.wait()
-        check_cost(turn, self._max_cost)
+        check_cost(turn, self.max_cost)
         self._under_way += 1
         try:
             yield
@@ -41,12 +41,12 @@ class Budget:
 
     def _has_room(self, turn: Turn) -> bool:
         spent = turn.spending.cost_usd
-        if self._max_cost is None or spent is None:
+        if self.max_cost is None or spent is None:
             return True
         if self._dearest is None and not turn.steps:
             return False  # only a first reply tells what a request costs
         estimate = self._dearest or spent / max(turn.steps, 1)
-        return spent + self._under_way * estimate < self._max_cost
+        return spent + self._under_way * estimate < self.max_cost
 
 
 class BudgetedModel:

@@ -25,15 +25,15 @@ def check_cost(turn: Turn, max_cost: float | None) -> None:
 
 class Limits(Hook):
     def __init__(self, max_steps: int, max_cost: float | None = None) -> None:
-        self._max_steps = max_steps
-        self._max_cost = max_cost
+        self.max_steps = max_steps
+        self.max_cost = max_cost
 
     async def before_step(self, turn: Turn) -> Sequence[str]:
-        if turn.steps >= self._max_steps:
-            cause = tr_both("Stopped at the limit of {max_steps} steps.", max_steps=self._max_steps)
-            remedy = Remedy("max_steps", str(2 * self._max_steps))
+        if turn.steps >= self.max_steps:
+            cause = tr_both("Stopped at the limit of {max_steps} steps.", max_steps=self.max_steps)
+            remedy = Remedy("max_steps", str(2 * self.max_steps))
             raise TurnStopped("limit", Advice(cause, tr_both("--max-steps raises it."), (remedy,)))
-        check_cost(turn, self._max_cost)
+        check_cost(turn, self.max_cost)
         return ()
 
 

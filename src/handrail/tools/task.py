@@ -36,14 +36,14 @@ class TaskTool:
         self,
         make_agent: "Callable[[Model, SubAgent | None], Agent]",
         llm: Callable[[], Model],
-        max_cost: float | None,
+        budget: Budget,
         named: "Mapping[str, SubAgent]",
     ) -> None:
         """`make_agent` gives a new read-only agent for a model, and `llm` the model now in use."""
         self._make_agent = make_agent
         self._llm = llm
         self._named = named
-        self._budget = Budget(max_cost)
+        self._budget = budget
         self._places = asyncio.Semaphore(AT_ONCE)
 
     def tools(self) -> list[Tool]:

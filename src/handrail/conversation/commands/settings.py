@@ -20,8 +20,8 @@ from handrail.settings.trust import trust
 from handrail.settings.values import checked, table
 from handrail.text.privacy import trust_question
 
-OF_THE_TURN = ("max_steps", "max_cost", "check", "check_timeout", "checkpoint_limit", "encodings")
-SETTABLE = (*OF_THE_SANDBOX, *OF_THE_TURN, *OF_THE_MODEL)
+BESIDE_JOBS = ("max_steps", "max_cost", "check", "check_timeout", *OF_THE_MODEL)
+SETTABLE = (*OF_THE_SANDBOX, "checkpoint_limit", "encodings", *BESIDE_JOBS)
 
 
 async def set_setting(conversation: Conversation, argument: str) -> None:
@@ -40,7 +40,7 @@ async def set_setting(conversation: Conversation, argument: str) -> None:
         so_far = picks.changed.get(name) or getattr(enter_worktree(conversation.given, ""), name)
         value = tuple(dict.fromkeys([*so_far, *value]))
     picks = picks._replace(changed=picks.changed | {name: value})
-    if name in OF_THE_MODEL and conversation.runtime.workspace.jobs.running():
+    if name in BESIDE_JOBS and conversation.runtime.workspace.jobs.running():
         await reconnect(conversation, picks)
     elif value != getattr(old, name):
         if not await _may_stop_jobs(conversation):

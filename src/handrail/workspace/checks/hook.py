@@ -51,6 +51,11 @@ class Checks(Hook):
 
         return Runner(self._settings, self._workspace)
 
+    def use(self, settings: Settings) -> None:
+        """Take the checks and their time limit from these settings, from the next turn on."""
+        self._settings = settings
+        vars(self).pop("_runner", None)
+
     def _reset(self) -> None:
         self._watch = Watch(self._settings, self._recorder, self._workspace.jobs)
         self._checks: list[CheckRun] = []
