@@ -278,6 +278,22 @@ async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_re
     assert project.git("log", "--format=%s", "worktree-side") == "new\nwork\n"
 
 
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_a_copy_of_one_folder_pulls_commits_that_change_the_others(project, sandbox):
+    names = ["web/a", "api/a", ".gitignore"]
+    for name in names:
+        project.write(name, "1\n")
+    project.commit()
+    copy = make(project, "lasting", workdir=project.dir / "web", sandbox=sandbox)
+    for name in (*names, "new/a"):
+        project.write(name, "2\n")
+    project.commit()
+
+    results, _ = await play(copy, "git pull -q && git status --short && cat a ../api/a ../.gitignore")
+
+    assert words(results[0]) == ["2", "2", "1"] and not project.git("status", "--short")
+
+
 @pytest.mark.parametrize("kind", ["submodule", "nested", "in a plain folder"])
 def test_commits_in_an_inner_repository_are_not_lost(project, kind):
     project.write("lib/a", "a\n")

@@ -17,6 +17,11 @@ QUIETLY = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "
 REMOTE = "project"
 NO_PUSH = "/dev/null/use-handrail-worktree-apply"
 NOT_COPIED = {"objects", "lfs", "worktrees", "commondir", "gitdir", "locked", "FETCH_HEAD"}
+SPARSE = {
+    "core.sparseCheckout": "true",
+    "core.sparseCheckoutCone": "false",
+    "sparse.expectFilesOutsideOfPatterns": "true",
+}
 
 
 def copy_git_folders(folders: Sequence[Path], target: Path, borrow: Callable[[Path], Path]) -> None:
@@ -68,6 +73,11 @@ def _copy_entry(source: Path, target: Path) -> None:
         shutil.copy2(source, target)
 
 
+def _pattern(name: str) -> bytes:
+    """The line that names exactly this path, in the syntax of .gitignore."""
+    return b"/" + re.sub(rb"[][*?\\]| $", rb"\\\g<0>", os.fsencode(name))
+
+
 class Repository:
     """The repository around a workspace, asked with its hooks off."""
 
@@ -100,7 +110,7 @@ class Repository:
         except CheckpointError:
             return ""
 
-    def settle(self, borrowed: Sequence[Path]) -> None:
+    def settle(self, workspace: Path, borrowed: Sequence[Path]) -> None:
         """Tie a copied repository to its own folder, and have it overlook the links to what is `borrowed`."""
         for file in filter(Path.is_file, (self._folder / "config", self._folder / "config.worktree")):
             if re.search(rb"(?im)^\s*(worktree\s*=|bare\s*=\s*true)", file.read_bytes()):
@@ -109,10 +119,19 @@ class Repository:
                         self("config", "--file", str(file), "--unset-all", key)
         if not (names := [str(path.relative_to(self._top)) for path in borrowed]):
             return
-        self("update-index", "--skip-worktree", "-z", "--stdin", stdin=self("ls-files", "-z", "--", *names))
         (self._folder / "info").mkdir(exist_ok=True)
         with (self._folder / "info/exclude").open("ab") as exclude:
-            exclude.writelines(b"\n/%b\n" % re.sub(rb"[][*?\\ ]", rb"\\\g<0>", os.fsencode(n)) for n in names)
+            exclude.writelines(b"\n%b\n" % _pattern(name) for name in names)
+        skipped = self("ls-files", "-z", "--", *names)
+        if workspace != self._top:  # git can then merge what lies outside it, without writing there
+            folder = str(workspace.relative_to(self._top))
+            patterns = [_pattern(folder) + b"/", *(b"!" + _pattern(name) for name in names)]
+            (self._folder / "info/sparse-checkout").write_bytes(b"\n".join(patterns) + b"\n")
+            for setting in SPARSE.items():
+                self("config", "--worktree", *setting)
+            files = self("ls-files", "-z").split(b"\0")[:-1]
+            skipped += b"".join(n + b"\0" for n in files if not n.startswith(os.fsencode(f"{folder}/")))
+        self("update-index", "--skip-worktree", "-z", "--stdin", stdin=skipped)
 
     def start_branch(self, name: str, project: Path) -> str:
         """Go to a new branch, without touching a file. A number is added to a name that is taken.

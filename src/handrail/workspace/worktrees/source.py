@@ -145,7 +145,7 @@ class _Maker:
             self._bring(copy, path)
         moved = copy.settings()
         if repository := Repository.around(moved):
-            repository.settle(links)
+            repository.settle(self.path, links)
         store, kept = Store(moved), Base.objects(moved)
         if self._is_lasting:
             kept.link_from(objects, (version.blob for version in state.files.values()))
