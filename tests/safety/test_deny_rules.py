@@ -5,8 +5,9 @@ import json
 import pytest
 
 from handrail import Notice
+from handrail.core.events import ToolOutput
 from handrail.safety.finder import Finder
-from support.fakes import ScriptedUser, calls, only, run_turn, submit
+from support.fakes import ScriptedUser, calls, only, run_turn, says, submit
 from support.project import needs
 
 SECRET = "the dummy's word"
@@ -292,3 +293,12 @@ async def test_a_new_denied_path_stays_only_as_a_branch_had_it(project, tools_wi
     result = await tools_with(mode="auto", deny=["write(migrations/**)"])("bash", command="sh -e run.sh")
 
     assert (result.exit_code, (project.dir / "migrations/1.sql").exists()) == (0, stays)
+
+
+async def test_the_live_output_is_masked_too(history, talk):
+    step = calls("bash", command="git show HEAD:secrets/a.txt; sleep 1")
+    agent = talk(step, says("done"), sandbox="none", deny=["read(secrets/**)"])
+
+    live = "".join([event.text async for event in agent.stream("Go.") if isinstance(event, ToolOutput)])
+
+    assert "[masked:denied-file]" in live and SECRET not in live

@@ -214,7 +214,7 @@ class Job:
             self._loop.remove_reader(self._process.output)
             self._drained.set_result(None)
             return
-        self.output.add(data)
+        data = self.output.add(data)
         self._last_output = time.monotonic()
         if self.on_output:
             if not self._live:

@@ -77,14 +77,15 @@ class Capture:
         self._rotated = False
         self._log_error = ""
 
-    def add(self, data: bytes) -> None:
-        if self._mask is None:
-            self._keep(data)
-            return
-        lines, end, self._last_line = (self._last_line + data).rpartition(b"\n")
-        self._keep(self._mask(lines + end))
+    def add(self, data: bytes) -> bytes:
+        """Keep more output, and return what may be shown of it now."""
+        if self._mask:
+            lines, end, self._last_line = (self._last_line + data).rpartition(b"\n")
+            data = self._mask(lines + end)
+        self._keep(data)
         if len(self._last_line) > LONGEST_LINE:
             self._flush()
+        return data
 
     def _flush(self) -> None:
         if self._mask and self._last_line:

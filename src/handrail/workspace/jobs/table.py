@@ -94,10 +94,9 @@ class Jobs(Hook):
         if self._settings.deny and grant.write and not grant.passes_rules:
             self._move_new_paths()
             await asyncio.to_thread(self._new_paths.watch, grant.writes)
-        starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation))
+        starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation, on_output))
         try:
             job = await asyncio.shield(starting)
-            job.on_output = on_output
             if may_stay:
                 await job.network.wait_patiently(lambda left: job.wait(left, until_settled=True), seconds)
                 await job.get_under_way()
@@ -309,7 +308,13 @@ class Jobs(Hook):
         return {inside: outside for job in self._numbered for inside, outside in job.ports.items()}
 
     async def _start(
-        self, command: str, cwd: Path, grant: Grant, takes_input: bool, invocation: Invocation | None
+        self,
+        command: str,
+        cwd: Path,
+        grant: Grant,
+        takes_input: bool,
+        invocation: Invocation | None,
+        on_output: Callable[[str], None] | None,
     ) -> Job:
         mask = None
         if self._settings.deny and self._boundary.git_dirs:
@@ -325,6 +330,7 @@ class Jobs(Hook):
             network.close()
             raise
         log = self._boundary.scratch / f"output-{next(self._logs)}.log"
-        return Job(
-            command, process, Capture(log, self._settings.encodings, mask), self._launcher.keeper, network
-        )
+        capture = Capture(log, self._settings.encodings, mask)
+        job = Job(command, process, capture, self._launcher.keeper, network)
+        job.on_output = on_output  # before the loop runs again, or a quick command's first output is missed
+        return job
