@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from handrail import CheckRun
+from handrail.workspace.checks.probe import Probe
 from support.fakes import calls, run_turn, says
 from support.project import needs
 
@@ -221,3 +222,12 @@ async def test_several_runs_add_up_and_those_that_a_test_starts_are_left_out(pro
     result = (await run_turn(talk(writes("NEWS", "x\n"), check=["pytest test_a.py && pytest test_b.py"])))[-1]
 
     assert (result.status, result.checks[0].tests.passed) == ("done", 2)
+
+
+def test_a_link_in_the_place_of_the_probes_folder_is_not_followed(project):
+    (outside := project.root / "outside").mkdir()
+    (link := project.dir / "check").symlink_to(outside)
+
+    Probe(link)
+
+    assert not os.listdir(outside) and (link / "reports").is_dir()

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from handrail.settings.temporary import remove_tree
 from handrail.workspace.checks import reports
 from handrail.workspace.checks.reports import Case
 
@@ -28,7 +29,10 @@ class Probe:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._reports = folder / "reports"
-        shutil.rmtree(folder, ignore_errors=True)
+        if folder.is_dir() and not folder.is_symlink():
+            remove_tree(folder)
+        else:  # a command may have left a link here, which would lead these writes out of the sandbox
+            folder.unlink(missing_ok=True)
         self._reports.mkdir(parents=True)
         (folder / "bin").mkdir()
         shutil.copytree(PROBES, folder / "probes", ignore=shutil.ignore_patterns("__pycache__"))
