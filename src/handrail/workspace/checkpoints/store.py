@@ -38,6 +38,7 @@ from handrail.workspace.checkpoints.snapshot import Snapshot, Trees
 MAX_TURNS = 100
 MIN_STORE_BYTES = 2_000_000_000
 MEASURED_EVERY = 20
+DRAFT_SECONDS = 3600
 BUSY = tr_later("A turn is still changing this folder. Let it end, or stop it, first.")
 
 
@@ -111,12 +112,19 @@ class Store:
                 return self.recover()
         return timeline
 
+    def _clear_drafts(self) -> None:
+        """Remove what killed writers left. A new draft in the git folder may be a snapshot's, which needs no lock."""
+        for draft in self.folder.glob(".*"):
+            draft.unlink(missing_ok=True)
+        for draft in (*self.folder.glob("git/.cache.*"), *self.folder.glob("git/drafts/*")):
+            with contextlib.suppress(FileNotFoundError):
+                if draft.lstat().st_mtime < time.time() - DRAFT_SECONDS:
+                    draft.unlink()
+
     def recover(self) -> Timeline:
         """With the lock held, finish whatever a kill or a full disk cut short, and return the timeline."""
         timeline, root = self._timeline(), self.root
-        for pattern in (".*", "git/.cache.*", "git/drafts/*"):
-            for draft in self.folder.glob(pattern):
-                draft.unlink(missing_ok=True)
+        self._clear_drafts()
         if timeline.format < FORMAT:
             migrate(self.folder, timeline, self.objects, self.disk(), root)
             self.save_timeline(timeline)
