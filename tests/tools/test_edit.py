@@ -152,3 +152,14 @@ async def test_the_result_shows_a_change_in_the_middle_of_a_long_line(project, c
 
     removed, added = result.output.splitlines()[-2:]
     assert "a NEEDLE z" in removed and "a PIN z" in added and len(result.output) < 500
+
+
+async def test_replace_all_splits_one_long_line_and_refuses_past_its_limit(project, call):
+    project.write("few.js", "a;" * 100_000 + "\r\n")
+    project.write("many.js", "a;" * 200_001)
+
+    await call("edit", path="few.js", old_string=";", new_string=";\n", replace_all=True)
+    refused = await call("edit", path="many.js", old_string=";", new_string=";\n", replace_all=True)
+
+    assert project.read("few.js") == "a;\r\n" * 100_000 + "\r\n"
+    assert "over 200,000 places" in refused.output and project.read("many.js") == "a;" * 200_001

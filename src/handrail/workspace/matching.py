@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
+from handrail.workspace.fitting import LINE, Fitter
 from handrail.workspace.near_miss import explain_miss
 from handrail.workspace.patch import Hunk
 from handrail.workspace.textfile import LINE_END, Splice, line_number
 
 TAB_WIDTHS = (4, 2, 8, 3)
 LISTED_PLACES = 20
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\n|\r)|[^\r\n]+")
+MAX_PLACES = 200_000
 _ANY_LINE_END = r"(?:\r\n|(?<!\r)\n|\r(?!\n))"
 _CJK = "[\u3001-\u9fff\uff00-\uffef]"
 _BETWEEN_SCRIPTS = rf"(?<={_CJK}) (?=[!-~])|(?<=[!-~]) (?={_CJK})"
@@ -37,7 +38,14 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
     if old == new:
         raise ToolError(tr_both("old_string and new_string are the same, so nothing would change."))
     for way, remark in _WAYS:
-        found = list(itertools.islice(way(text, old, new), None if everywhere else 1000))
+        found = list(itertools.islice(way(text, old, new), MAX_PLACES + 1 if everywhere else 1000))
+        if len(found) > MAX_PLACES:
+            raise ToolError(
+                tr_both(
+                    "old_string matches over {most:,} places, so nothing was changed. Use a command such as sed.",
+                    most=MAX_PLACES,
+                )
+            )
         if len(found) > 1 and not everywhere:
             raise ToolError(
                 tr_both(
@@ -48,7 +56,8 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
         if found:
             places = [_in_its_block(text, splice, old) for splice in _apart(found)]
             count = f" It matched {len(places)} places." if len(places) > 1 else ""
-            return Plan([part for place in places for part in _fitted(text, place, old, new)], count + remark)
+            fitter = Fitter(text)
+            return Plan([part for place in places for part in fitter.fit(place, old, new)], count + remark)
     raise ToolError(
         tr_both("old_string was not found, so nothing was changed.{nearest}", nearest=explain_miss(text, old))
     )
@@ -56,8 +65,9 @@ def plan_edit(text: str, old: str, new: str, everywhere: bool = False) -> Plan:
 
 def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
     """Place a patch's hunks, which quote whole lines. Each is looked for after the one before it first."""
-    ending = _nearest_ending(text, len(text))
+    ending = Fitter(text).ending_at(len(text))
     whole = text if text[-1:] in ("", "\n", "\r") else text + ending
+    fitter = Fitter(whole)
     splices: list[Splice] = []
     remarks: dict[str, None] = {}
     position, anchors = 0, hunks[0].anchors if hunks else ()
@@ -68,7 +78,7 @@ def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
             if start < position and anchor in anchors:  # the hunk before was under the same line
                 start = position
         place, remark = _place_hunk(whole, hunk, start)
-        splices += _fitted(whole, place, hunk.old, hunk.new)
+        splices += fitter.fit(place, hunk.old, hunk.new)
         position, anchors, remarks[remark] = place.end, hunk.anchors or anchors, None
     splices = _in_order(splices)
     if splices and splices[-1].end > len(text):  # a file that has no final line end gets none
@@ -79,7 +89,7 @@ def plan_hunks(text: str, hunks: Sequence[Hunk]) -> Plan:
 
 
 def plan_insertion(text: str, after_line: int, new: str) -> Plan:
-    lines = _LINE.findall(text)
+    lines = LINE.findall(text)
     if not 0 <= after_line <= len(lines):
         raise ToolError(
             tr_both("There is no line {line}: the file has {count} lines.", line=after_line, count=len(lines))
@@ -87,7 +97,7 @@ def plan_insertion(text: str, after_line: int, new: str) -> Plan:
     at = sum(map(len, lines[:after_line]))
     new = new.removesuffix("\n")
     new = f"\n{new}" if at and text[at - 1] not in "\r\n" else f"{new}\n"
-    return Plan([Splice(at, at, LINE_END.sub(_nearest_ending(text, at), new))])
+    return Plan([Splice(at, at, LINE_END.sub(Fitter(text).ending_at(at), new))])
 
 
 def _in_order(splices: Sequence[Splice]) -> list[Splice]:
@@ -122,7 +132,7 @@ def _find_anchor(text: str, anchor: str, position: int) -> int:
 
 def _place_hunk(text: str, hunk: Hunk, position: int) -> tuple[Splice, str]:
     if not hunk.old:
-        line = _LINE.match(text, position) if hunk.anchors and not hunk.at_end else None
+        line = LINE.match(text, position) if hunk.anchors and not hunk.at_end else None
         at = line.end() if line else len(text)
         return Splice(at, at, hunk.new), ""
     for way, remark in _WAYS:
@@ -202,7 +212,7 @@ def _ignoring_trailing_space(text: str, old: str, new: str) -> Iterator[Splice]:
 
 
 def _reindented(text: str, old: str, new: str) -> Iterator[Splice]:
-    quoted, lines = _LINE.findall(old), _LINE.findall(text)
+    quoted, lines = LINE.findall(old), LINE.findall(text)
     wanted, bare = [line.strip() for line in quoted], [line.strip() for line in lines]
     starts = [0, *itertools.accumulate(map(len, lines))]
     has_tabs = "\n\t" in text
@@ -230,7 +240,7 @@ def _shifted(new: str, pairs: Sequence[tuple[str, str]], has_tabs: bool) -> str 
     real = "".join(there for _, there in pairs)
     uses_tabs = "\t" in real or (not real and has_tabs)
     lines = []
-    for line in _LINE.findall(new):
+    for line in LINE.findall(new):
         if (columns := len(_indent(line).expandtabs(width)) + shift) < 0 and line.strip():
             return None
         fresh = "\t" * (columns // width) + " " * (columns % width) if uses_tabs else " " * columns
@@ -253,7 +263,7 @@ def _apart(found: list[Splice]) -> Iterator[Splice]:
 def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
     """Refuse a match that starts in mid-indent, if its new lines would leave their block."""
     start, end, new = splice
-    line = re.split(r"[\r\n]", text[max(start - 200, 0) : start])[-1]
+    line = text[max(start - 200, 0) : start].rpartition("\n")[2].rpartition("\r")[2]
     if not line or line.strip(" \t") or old[0] in "\r\n":
         return splice
     if not new and old[-1] in "\r\n":
@@ -277,32 +287,6 @@ def _in_its_block(text: str, splice: Splice, old: str) -> Splice:
             )
         )
     return splice
-
-
-def _fitted(text: str, splice: Splice, old: str, new: str) -> Iterator[Splice]:
-    """Narrow a splice to the lines that change, and end new lines as the nearest real one does."""
-    import difflib
-
-    before, after = _LINE.findall(text[splice.start : splice.end]), _LINE.findall(splice.text)
-    quoted = _LINE.findall(old), _LINE.findall(new)
-    compared = quoted if (len(before), len(after)) == tuple(map(len, quoted)) else (before, after)
-    old_lines, new_lines = ([LINE_END.sub("\n", line) for line in lines] for lines in compared)
-    starts = list(itertools.accumulate(map(len, before), initial=splice.start))
-    for kind, first, last, new_first, new_last in difflib.SequenceMatcher(
-        None, old_lines, new_lines
-    ).get_opcodes():
-        if kind != "equal":
-            lines = "".join(after[new_first:new_last])
-            if LINE_END.search(lines):
-                lines = LINE_END.sub(_nearest_ending(text, starts[first]), lines)
-            yield Splice(starts[first], starts[last], lines)
-
-
-def _nearest_ending(text: str, position: int) -> str:
-    nearest = LINE_END.search(text, position)
-    if nearest is None:
-        nearest = LINE_END.search(text, max(text.rfind("\n") - 1, 0))
-    return nearest[0] if nearest else "\n"
 
 
 _WAYS: list[tuple[Callable[[str, str, str], Iterator[Splice]], str]] = [
