@@ -4,6 +4,10 @@ import pytest
 
 from handrail.safety.mirrors import is_clean, package_settings
 
+FEEDS = "".join(
+    f'[[index]]\nurl = "https://m.invalid/{id}/simple"\n'
+    for id in ("3F2504E0-4F89-11D3-9A0C-0305E82C3301", "5f4a1b2c3d4e5f60718293a4", "20240501T000000Z")
+)
 FILES = {
     ".npmrc": (
         "\ufeff@auth0:registry=https://m.invalid/\r\n//m.invalid/:_authToken=HUSH\r\n; old: HUSH\r\n_auth = HUSH\r\n",
@@ -27,12 +31,12 @@ FILES = {
         "channels:\n  - https://m.invalid/own\n  - defaults\n",
     ),
     ".config/uv/uv.toml": (
-        'cache-dir = "/data/q7Hv2mZp7Lw4XkTe/uv"\n[[index]]\nurl = "https://m.invalid/q7Hv2mZp7Lw4XkTe/own/simple"\n'
-        '[[index]]\nurl = "https://m.invalid/3F2504E0-4F89-11D3-9A0C-0305E82C3301"\n'
-        '[[index]]\nurl = "https://m.invalid/manylinux2014-x86_64/cu121/PythonPackages2024/simple"\n',
-        'cache-dir = "/data/q7Hv2mZp7Lw4XkTe/uv"\n[[index]]\nurl = "https://m.invalid/own/simple"\n'
-        '[[index]]\nurl = "https://m.invalid"\n'
-        '[[index]]\nurl = "https://m.invalid/manylinux2014-x86_64/cu121/PythonPackages2024/simple"\n',
+        f'[[index]]\nurl = "https://dl.cloudsmith.io/q7Hv2mZp7Lw4XkTe/own/simple"\n{FEEDS}',
+        f'[[index]]\nurl = "https://dl.cloudsmith.io/own/simple"\n{FEEDS}',
+    ),
+    ".pip/pip.conf": (
+        "[global]\nextra-index-url =\n  https://m.invalid/a?token=HUSH\n  https://m.invalid/b\n",
+        "[global]\nextra-index-url =\n  https://m.invalid/a\n  https://m.invalid/b\n",
     ),
     ".yarnrc.yml": (
         "npmScopes:\n  own:\n    npmAuthToken: >\n      HUSH\n    npmRegistryServer: https://m.invalid\n",

@@ -306,9 +306,10 @@ async def test_a_link_in_the_place_of_a_writable_folder_opens_nothing(project, s
 
 
 async def test_a_mirror_s_variable_arrives_without_the_token_in_its_address(project, shell):
-    project.env["PIP_INDEX_URL"] = "https://m.invalid/q7Hv2mZp7Lw4XkTe/own/simple?sig=HUSH"
+    project.env["PIP_INDEX_URL"] = "https://dl.cloudsmith.io/q7Hv2mZp7Lw4XkTe/own/simple?sig=HUSH"
+    project.env["YARN_NPM_AUTH_IDENT"] = "me:HUSH-0123"
     project.env["SEARCH_INDEX"] = own = "http://localhost:9200/q7Hv2mZp7Lw4XkTe?pretty=true"
 
-    told = await shell()("printenv PIP_INDEX_URL SEARCH_INDEX")
+    told = await shell()("printenv PIP_INDEX_URL SEARCH_INDEX YARN_NPM_AUTH_IDENT")
 
-    assert told.split()[:2] == ["https://m.invalid/own/simple", own]
+    assert told.split()[:2] == ["https://dl.cloudsmith.io/own/simple", own] and "IDENT" not in told and "HUSH" not in told

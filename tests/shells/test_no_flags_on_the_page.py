@@ -34,6 +34,7 @@ EXCUSED = {
     "The server at {urls} was stopped",
     "{why} `{command} --force`",
     "Add --chat",
+    "For the worktrees of a deleted project",
     # They are about a slash command, which the page takes too.
     "/{direction} takes only --force",
     "/receipt takes only --since",

@@ -26,14 +26,15 @@ CREDENTIAL = re.compile(
 URL_CREDENTIAL = re.compile(
     r"(?<=://)([^/\s\"':]+:(?!\d+[/,|])[^\s\"',<]*|[^/\s\"']*)@|/t/[\w-]{16,}(?=/)|(?<=[\w/])\?\w+=[^\s\"'<]*"
 )
-URL = re.compile(r"https?://[^\s\"'<,|]+")
-PATH_TOKEN = re.compile(r"(?<!/)/(?=[\w-]*\d[A-Za-z]+\d)[\w-]{16,}(?=/|$)")
-"""A part of a URL's path that looks random, which is where some registries take their token."""
+PATH_TOKEN = re.compile(
+    r"(://(?:[\w-]+\.fury\.io|dl\.cloudsmith\.io|dl\.fontawesome\.com|packagecloud\.io/priv))/[\w-]{16,}(?=/)"
+)
+"""The registries that take a token at the start of the path. Elsewhere, what looks random there is a feed's id."""
 MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror|channel|find_links", re.IGNORECASE)
 OF_PACKAGE_MANAGER = re.compile(
     "(pip|uv|poetry|pdm|conda|mamba|p?npm_config|yarn|bun|corepack|cargo|bundle)_|goproxy", re.IGNORECASE
 )
-SETTING = re.compile(r"\s*(?:- +)?(?P<name>[^\s=]+?)\s*(?:=|:\s|:$|\s\")")
+SETTING = re.compile(r"\s*(?:- +)?(?!\"?https?://)(?P<name>[^\s=]+?)\s*(?:=|:\s|:$|\s\")")
 GRADLE_PROPERTY = re.compile(
     r"\s*(systemProp\.\w+\.(proxyHost|proxyPort|nonProxyHosts)|org\.gradle\.(?!project))"
 )
@@ -106,7 +107,7 @@ def _without_password(text: str) -> str:
 
 def _clean_urls(text: str) -> str:
     """The text with no login, query or token in its URLs."""
-    return URL.sub(lambda url: PATH_TOKEN.sub("", url[0]), URL_CREDENTIAL.sub("", text))
+    return PATH_TOKEN.sub(r"\1", URL_CREDENTIAL.sub("", text))
 
 
 def _quoted(text: str) -> str:
