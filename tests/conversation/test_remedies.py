@@ -317,3 +317,20 @@ async def test_a_rule_is_removed_as_it_was_allowed_in_quotes(converse):
     await submit(conversation, "/permissions allow 'bash(ls)'")
 
     assert not only(Failed, await submit(conversation, "/permissions remove 'bash(ls)'"))
+
+
+def test_a_run_in_full_mode_does_not_erase_a_careful_one(project, server):
+    project.handrail("--mode", "read-only", "Look.")
+    project.handrail("-c", "--mode", "full", "Go.")
+
+    assert project.handrail("-c", "--json", "Go on.").events("started")[-1]["mode"] == "read-only"
+
+
+@pytest.mark.parametrize("setting", ["price 0,0", "check true"])
+def test_what_would_void_a_limit_or_the_chosen_check_lapses(project, server, setting):
+    project.env |= {"HANDRAIL_MAX_COST": "0.5", "HANDRAIL_PRICE": "1,1"}
+    project.handrail("Look.")
+    project.handrail("-c", "/check false")
+    project.handrail("-c", f"/set {setting}")
+
+    assert f"no longer holds for: {setting.split()[0]}" in project.handrail("-c", "Go on.").stderr

@@ -11,6 +11,7 @@ from handrail.core.errors import SettingsError
 from handrail.llm.endpoint import resolve
 from handrail.project.stored import Stored
 from handrail.settings.modes import CAREFUL_MODES, most_careful
+from handrail.settings.project import Choices
 from handrail.settings.table import Mode, Settings
 from handrail.settings.values import checked
 
@@ -55,8 +56,8 @@ def resumed(given: Settings, stored: Stored, kept: Changes | None = None) -> Pic
     if kept is not None:
         flags = set()
     else:
-        worktree = given.worktree or worktree
-        if "mode" in flags or started.mode not in CAREFUL_MODES:
+        mode, worktree = most_careful(given.mode, stored.mode), given.worktree or worktree
+        if "mode" in flags or stored.mode not in CAREFUL_MODES:
             mode = given.mode or mode
     model = "" if flags & {"model", "base_url"} else started.picked_model
     changed = {name: value for name, value in stored.changed.items() if name not in flags}
@@ -77,7 +78,12 @@ def _widens(name: str, value: Any, given: Settings) -> bool:
     if name in ("max_steps", "max_cost"):
         return bool(value > (getattr(given, name) or value))
     if name == "check":
+        chosen = Choices.load(given.project_dir).check
+        if value and chosen and not given.check:  # any check in the settings takes the place of /check's
+            return chosen not in value
         return not set(given.check) <= set(value)
+    if name == "price":  # a lower one would loosen the limit
+        return given.max_cost is not None
     return name in OF_THE_SANDBOX and bool(value)
 
 

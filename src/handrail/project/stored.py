@@ -40,6 +40,8 @@ class Stored:
     def __init__(self, path: Path | None = None) -> None:
         self.events: list[Event] = []
         self.started: Started | None = None
+        self.mode = "full"
+        """The last mode other than `full`, if there was one."""
         self.changed: dict[str, Any] = {}
         """What /set had changed."""
         self.spending = Spending()
@@ -62,6 +64,8 @@ class Stored:
         match event:
             case Started():
                 self.started = event
+                if event.mode != "full":
+                    self.mode = event.mode
             case TurnStarted(id):
                 self._starts[id], self._is_in_turn = len(self.events), True
                 self.all_turns.append(StoredTurn(id, time, time))
