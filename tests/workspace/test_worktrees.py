@@ -453,3 +453,30 @@ def test_only_a_making_that_takes_long_tells_its_progress(project):
     heartbeat()
 
     assert len(lines) == 1 and lines[0].startswith("Copying the workspace into the worktree side: ")
+
+
+async def test_commits_that_delete_the_other_folders_get_no_branch(project):
+    for name in ("web/a", "api/a"):
+        project.write(name, "1\n")
+    project.commit()
+    copy = make(project, "lasting", workdir=project.dir / "web")
+    await play(copy, f"git sparse-checkout disable; echo 2 > a; {GIT} commit -qam all")
+
+    applied = copy.apply("Apply.")
+
+    assert applied.commits == ("", ["api/a"]) and project.read("web/a") == "2\n"
+    assert not project.git("branch", "--list", "worktree-*")
+
+
+async def test_a_copy_of_one_folder_leaves_out_what_is_staged_in_the_others(project):
+    for name in ("[id]/a", "api/a"):
+        project.write(name, "1\n")
+    project.commit()
+    project.write("api/a", "2\n")
+    project.git("add", "api")
+    copy = make(project, "lasting", workdir=project.dir / "[id]")
+    project.commit()
+
+    results, _ = await play(copy, f"echo 3 > a; {GIT} stash -q", "git pull -q", "git stash pop -q; git status -s")
+
+    assert [each.exit_code for each in results] == [0, 0, 0] and words(results[2]) == ["M", "a"]

@@ -50,7 +50,7 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
         case ["apply", name]:
             worktree = Worktree.named(settings, name)
             try:
-                changes, left, branch = worktree.apply(f"worktree apply {name}")
+                changes, left, commits = worktree.apply(f"worktree apply {name}")
             except Conflict as conflict:
                 how = tr(
                     "Make those lines the same in the workspace and in {path}, or take back one side's change. "
@@ -58,7 +58,8 @@ def manage_worktrees(settings: Settings, words: Sequence[str]) -> Report:
                     path=encodable(str(worktree.path)),
                 )
                 raise HandrailError(f"{conflict}\n{how}") from None
-            return Report([*says.applied(name, changes, branch), *says.left_behind(left)])
+            lines = [*says.applied(name, changes, commits.branch), *says.commits_refused(commits.damage)]
+            return Report([*lines, *says.left_behind(left)])
         case ["remove", name]:
             Place.remove(settings, name)
             return Report([tr("Removed the worktree {name}.", name=name)])

@@ -131,7 +131,9 @@ class Inquiry:
         boundary, place = self._boundary, next(filter(os.path.exists, (path, *path.parents)))
         if self._policy.at(path).kind in (Kind.WRITE, Kind.LAYER) or within(path, KERNEL):
             return None
-        if boundary.is_borrowed(path) and not self._sandbox.can_mount:  # else the copy is at that path
+        copy = self._settings.copy
+        is_copy_there = copy and self._sandbox.can_mount and within(path, copy.originals)
+        if boundary.is_borrowed(path) and not is_copy_there:
             return Finding("original", path)
         is_unenforced = self._grant.write and boundary.can_write(path) and not self._sandbox.can_guard
         if is_unenforced or not os.access(place, os.W_OK):

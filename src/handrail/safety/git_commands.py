@@ -104,7 +104,8 @@ class GitCommands:
 
     def checks_out_only_workspace(self) -> bool:
         """Whether a sparse checkout keeps git from writing the rest of the repository."""
-        patterns = [line for line in self._ask("sparse-checkout", "list").splitlines() if line[:1] != "!"]
+        lines = self._ask("sparse-checkout", "list").splitlines()
+        patterns = [re.sub(r"\\(.)", r"\1", line) for line in lines if line[:1] != "!"]
         return patterns == [f"/{self._boundary.root.relative_to(self._boundary.checkout)}/"]
 
     def destinations(self) -> str:

@@ -87,6 +87,13 @@ def applied(name: str, changes: Sequence[FileChange], branch: str) -> list[str]:
     return lines
 
 
+def commits_refused(damage: Sequence[str]) -> list[str]:
+    if not damage:
+        return []
+    text = tr("Its commits were not brought over, since they destroy files outside the workspace: {paths}", paths=_listed(damage))
+    return [text]
+
+
 def left_behind(paths: Sequence[str]) -> list[str]:
     if not paths:
         return []

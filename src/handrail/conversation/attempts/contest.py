@@ -31,6 +31,7 @@ from handrail.core.turn import Turn
 from handrail.text import attempts as says
 from handrail.text.undo import in_worktree
 from handrail.text.wording import one_line
+from handrail.text.worktrees import commits_refused
 from handrail.workspace.worktrees.source import Source
 from handrail.workspace.worktrees.worktree import Worktree
 
@@ -223,12 +224,14 @@ class Contest:
         adoption.replay(turn)
         assert winner.copy
         try:
-            if branch := await asyncio.to_thread(
-                winner.copy.bring_commits, f"handrail/attempt-{winner.info.id}"
-            ):
-                turn.emit(Notice(says.commits_kept(branch), "warning"))
+            commits = await asyncio.to_thread(winner.copy.bring_commits, f"handrail/attempt-{winner.info.id}")
         except HandrailError as error:
             turn.emit(Notice(str(error), "warning"))
+            return
+        if commits.branch:
+            turn.emit(Notice(says.commits_kept(commits.branch), "warning"))
+        for text in commits_refused(commits.damage):
+            turn.emit(Notice(text, "warning"))
 
     def _close_history(self) -> None:
         """With no winner the user's words still count, and a denial may be why none passed."""

@@ -122,16 +122,34 @@ class Repository:
         (self._folder / "info").mkdir(exist_ok=True)
         with (self._folder / "info/exclude").open("ab") as exclude:
             exclude.writelines(b"\n%b\n" % _pattern(name) for name in names)
-        skipped = self("ls-files", "-z", "--", *names)
-        if workspace != self._top:  # git can then merge what lies outside it, without writing there
-            folder = str(workspace.relative_to(self._top))
-            patterns = [_pattern(folder) + b"/", *(b"!" + _pattern(name) for name in names)]
-            (self._folder / "info/sparse-checkout").write_bytes(b"\n".join(patterns) + b"\n")
-            for setting in SPARSE.items():
-                self("config", "--worktree", *setting)
-            files = self("ls-files", "-z").split(b"\0")[:-1]
-            skipped += b"".join(n + b"\0" for n in files if not n.startswith(os.fsencode(f"{folder}/")))
-        self("update-index", "--skip-worktree", "-z", "--stdin", stdin=skipped)
+        skipped = self._check_out_only(workspace, names) if workspace != self._top else []
+        listed = b"".join(name + b"\0" for name in skipped) + self("ls-files", "-z", "--", *names)
+        self("update-index", "--skip-worktree", "-z", "--stdin", stdin=listed)
+
+    def damage_outside(self, workspace: Path, since: str) -> list[str]:
+        """The files outside the workspace that its own commits delete, or turn into links."""
+        if not (since and workspace != self._top and workspace.is_relative_to(self._top)):
+            return []
+        options = ("-z", "--name-only", "--format=", "--no-merges", "--no-renames", "--diff-filter=DT")
+        listing = self("log", *options, "HEAD", "--not", since, f"--remotes={REMOTE}", "--")
+        return [os.fsdecode(name) for name in self._outside(workspace, listing)]
+
+    def _check_out_only(self, workspace: Path, borrowed: Sequence[str]) -> list[bytes]:
+        """Let git merge what lies outside the workspace without writing there, and return those files."""
+        if self.head():  # what the user has staged there is no part of this copy's work
+            staged = self._outside(workspace, self("diff-index", "-z", "--cached", "--name-only", "HEAD"))
+            if staged:
+                self("reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=b"\0".join(staged))
+        folder = _pattern(str(workspace.relative_to(self._top)))
+        patterns = [folder + b"/", *(b"!" + _pattern(name) for name in borrowed)]
+        (self._folder / "info/sparse-checkout").write_bytes(b"\n".join(patterns) + b"\n")
+        for setting in SPARSE.items():
+            self("config", "--worktree", *setting)
+        return self._outside(workspace, self("ls-files", "-z"))
+
+    def _outside(self, workspace: Path, listing: bytes) -> list[bytes]:
+        inside = os.fsencode(f"{workspace.relative_to(self._top)}/")
+        return [name for name in listing.split(b"\0") if name and not name.startswith(inside)]
 
     def start_branch(self, name: str, project: Path) -> str:
         """Go to a new branch, without touching a file. A number is added to a name that is taken.

@@ -68,11 +68,17 @@ class Base(Struct):
         records.save(folder / "base.json", self)
 
 
+class Commits(NamedTuple):
+    branch: str
+    """The project's branches that got the copy's commits, if it made any."""
+    damage: list[str]
+    """Files outside the workspace that commits would destroy. Those commits were not brought over."""
+
+
 class Applied(NamedTuple):
     changes: tuple[FileChange, ...]
     left: list[str]
-    branch: str
-    """The project's branches that got the copy's commits, if it made any."""
+    commits: Commits
 
 
 class Worktree:
@@ -130,22 +136,25 @@ class Worktree:
             work = self.work()
         with merging(self._copy.source, work, title, conversation, turn) as record:
             place = places.Place.load(self.settings, self.settings.worktree)
-            branch = self.bring_commits(place.branch or f"worktree-{place.name}")
+            commits = self.bring_commits(place.branch or f"worktree-{place.name}")
             if work.changes:
                 work.copy_into(kept := Base.objects(self.settings))
                 copy_versions(record.changes, Store(self._copy.source).objects, kept)
                 self._base.handovers.append(Handover(work.changes, record.id, record.changes))
                 self._base.save(self._copy.folder)
-        return Applied(tuple(record.file_changes()), work.left, branch)
+        return Applied(tuple(record.file_changes()), work.left, commits)
 
-    def bring_commits(self, branch: str) -> str:
-        """Give each of the project's repositories the copy's commits as a branch, and return those that were made."""
-        made = []
+    def bring_commits(self, branch: str) -> Commits:
+        """Give each of the project's repositories the copy's commits as a branch."""
+        made, damage = [], []
         for folder, own, project in self._repositories():
             if project and (head := own.head()) not in ("", self._base.head) and project.lacks({head}):
+                if lost := own.damage_outside(self.path, self._base.head):
+                    damage += lost
+                    continue
                 name = project.fetch(own, branch)
                 made.append(f"{name} ({encodable(folder)})" if folder else name)
-        return ", ".join(made)
+        return Commits(", ".join(made), damage)
 
     def has_own_commits(self) -> bool:
         """Whether it has a commit or a stash that the project lacks."""
