@@ -323,7 +323,7 @@ def test_a_run_in_full_mode_does_not_erase_a_careful_one(project, server):
     project.handrail("--mode", "read-only", "Look.")
     project.handrail("-c", "--mode", "full", "Go.")
 
-    assert project.handrail("-c", "--json", "Go on.").events("started")[-1]["mode"] == "read-only"
+    assert project.handrail("-c", "--json", "Go on.").events("start")[-1]["mode"] == "read-only"
 
 
 @pytest.mark.parametrize("setting", ["price 0,0", "check true"])

@@ -253,7 +253,7 @@ async def test_a_worktree_fetches_the_project_s_later_commits_and_cannot_push_to
     assert not (shop.dir / ".git/new").exists()
     assert words(results[0]) == ["later"] and "worktree-apply" in results[1].output
     assert shop.git("for-each-ref") == refs and not copy.has_own_commits()
-    assert copy.apply("apply") == ((), [], "")
+    assert copy.apply("apply") == ((), [], ("", []))
 
 
 @pytest.mark.parametrize("place", ["linked", "project/packages/app"])
@@ -274,7 +274,7 @@ async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_re
     assert words(results[0]) == ["shared", "new" if place == "linked" else "packages/app/new"]
     assert project.git("for-each-ref") == refs and [each.path for each in copy.work().changes] == ["new"]
     assert copy.has_own_commits()
-    assert copy.apply("apply").branch == "worktree-side" and not copy.has_own_commits()
+    assert copy.apply("apply").commits.branch == "worktree-side" and not copy.has_own_commits()
     assert project.git("log", "--format=%s", "worktree-side") == "new\nwork\n"
 
 
@@ -309,7 +309,7 @@ def test_commits_in_an_inner_repository_are_not_lost(project, kind):
     project.git("commit", "--allow-empty", "-qm", "inner", cwd=copy.path / "lib")
 
     assert copy.has_own_commits()
-    assert copy.apply("apply").branch == "worktree-side (lib)" and not copy.has_own_commits()
+    assert copy.apply("apply").commits.branch == "worktree-side (lib)" and not copy.has_own_commits()
     assert project.git("log", "--format=%s", "worktree-side", cwd=project.dir / "lib") == "inner\nwork\n"
 
 
@@ -477,6 +477,8 @@ async def test_a_copy_of_one_folder_leaves_out_what_is_staged_in_the_others(proj
     copy = make(project, "lasting", workdir=project.dir / "[id]")
     project.commit()
 
-    results, _ = await play(copy, f"echo 3 > a; {GIT} stash -q", "git pull -q", "git stash pop -q; git status -s")
+    results, _ = await play(
+        copy, f"echo 3 > a; {GIT} stash -q", "git pull -q", "git stash pop -q; git status -s"
+    )
 
     assert [each.exit_code for each in results] == [0, 0, 0] and words(results[2]) == ["M", "a"]

@@ -54,6 +54,8 @@ class Stored:
             self._add(entry.event, entry.time)
             if entry.changed is not None:
                 self.changed = entry.changed
+            if isinstance(entry.event, Started) and entry.event.mode != "full":
+                self.mode = entry.event.mode
 
     @property
     def turns(self) -> list[StoredTurn]:
@@ -64,8 +66,6 @@ class Stored:
         match event:
             case Started():
                 self.started = event
-                if event.mode != "full":
-                    self.mode = event.mode
             case TurnStarted(id):
                 self._starts[id], self._is_in_turn = len(self.events), True
                 self.all_turns.append(StoredTurn(id, time, time))
