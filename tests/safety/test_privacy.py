@@ -312,4 +312,8 @@ async def test_a_mirror_s_variable_arrives_without_the_token_in_its_address(proj
 
     told = await shell()("printenv PIP_INDEX_URL SEARCH_INDEX YARN_NPM_AUTH_IDENT")
 
-    assert told.split()[:2] == ["https://dl.cloudsmith.io/own/simple", own] and "IDENT" not in told and "HUSH" not in told
+    assert (
+        told.split()[:2] == ["https://dl.cloudsmith.io/own/simple", own]
+        and "IDENT" not in told
+        and "HUSH" not in told
+    )

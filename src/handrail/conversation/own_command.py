@@ -9,6 +9,7 @@ from handrail.core.access import Grant
 from handrail.core.errors import HandrailError, SettingsError
 from handrail.core.events import OwnCommand
 from handrail.core.language import tr
+from handrail.core.text import continued
 
 if TYPE_CHECKING:
     from handrail.conversation.conversation import Conversation
@@ -32,7 +33,7 @@ async def run_own_command(conversation: "Conversation", typed: Typed) -> None:
 
     def show(text: str) -> None:
         nonlocal tail
-        tail = (tail + text)[-KEPT_WHEN_STOPPED:]
+        tail = continued(tail, text)[-KEPT_WHEN_STOPPED:]
         conversation.publish(Progress(text))
 
     try:

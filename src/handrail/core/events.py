@@ -54,7 +54,7 @@ class ToolStarted(Struct, frozen=True, tag="tool_start"):
 
 
 class ToolOutput(Struct, frozen=True, tag="tool_output"):
-    """Live output of the running call `id`."""
+    """Live output of the running call `id`. A carriage return at the start of `text` draws the last line anew."""
 
     id: str
     text: str

@@ -56,3 +56,10 @@ def clip_middle(text: str, limit: int) -> str:
             f"{head}\n[… {len(text) - kept:,} characters left out, but for these lines:\n{errors}…]\n{tail}"
         )
     return f"{head}\n[… {len(text) - kept:,} characters left out …]\n{tail}"
+
+
+def continued(shown: str, more: str) -> str:
+    """Add live output to what is shown. A carriage return at its start draws the last line anew."""
+    if more.startswith("\r"):
+        return shown[: shown.rfind("\n") + 1] + more[1:]
+    return shown + more

@@ -32,7 +32,7 @@ def print_progress(event: Event) -> None:
         case ToolStarted(call):
             say(f"⏺ {call.title}")
         case ToolOutput(_, text):
-            say("\n".join(f"  {line[:300]}" for line in text.splitlines()[-10:]))
+            say("\n".join(f"  {line[:300]}" for line in text.removeprefix("\r").splitlines()[-10:]))
         case ToolResult(ok=False) if not event.denied:
             reason = output_of(event).partition("\n")[0]
             if event.exit_code:

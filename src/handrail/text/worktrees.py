@@ -90,7 +90,10 @@ def applied(name: str, changes: Sequence[FileChange], branch: str) -> list[str]:
 def commits_refused(damage: Sequence[str]) -> list[str]:
     if not damage:
         return []
-    text = tr("Its commits were not brought over, since they destroy files outside the workspace: {paths}", paths=_listed(damage))
+    text = tr(
+        "Its commits were not brought over, since they destroy files outside the workspace: {paths}",
+        paths=_listed(damage),
+    )
     return [text]
 
 

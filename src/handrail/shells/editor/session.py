@@ -29,6 +29,7 @@ from handrail.core.events import (
 )
 from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, Image, ToolResult, UserMessage
+from handrail.core.text import continued
 from handrail.core.turn import new_id
 from handrail.project.journals import Journals
 from handrail.settings.storage import write_private
@@ -210,7 +211,7 @@ class Session:
                 "tool_call", toolCallId=call.id, status="in_progress", locations=places, **about
             )
         elif isinstance(event, ToolOutput):
-            self._output[event.id] = tail = (self._output.get(event.id, "") + event.text)[-4000:]
+            self._output[event.id] = tail = continued(self._output.get(event.id, ""), event.text)[-4000:]
             await self._update("tool_call_update", toolCallId=event.id, content=[_content(tail)])
         else:
             self._output.pop(event.id, None)

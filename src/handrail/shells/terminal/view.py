@@ -22,7 +22,7 @@ from handrail.core.events import (
 )
 from handrail.core.language import tr, tr_lines
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
-from handrail.core.text import printable
+from handrail.core.text import continued, printable
 from handrail.shells.tty.styles import diff_lines, question_card, styled, toned, whole_diff
 from handrail.text import wording
 from handrail.text.attempts import attempt_line
@@ -102,7 +102,7 @@ class View:
             case Briefed():
                 self._attempts.clear()
             case Progress(text):
-                self._own_output = (self._own_output + text)[-2000:]
+                self._own_output = continued(self._own_output, text)[-2000:]
             case AssistantMessage() | Retrying() | TurnResult():
                 self._end_reply(update)
             case Shown(_, diffs) if diffs:
@@ -131,7 +131,7 @@ class View:
         elif event.id not in self._running:
             return
         elif isinstance(event, ToolOutput):
-            self._running[event.id].tail = (self._running[event.id].tail + event.text)[-2000:]
+            self._running[event.id].tail = continued(self._running[event.id].tail, event.text)[-2000:]
         else:
             self.print(*self._result(self._running.pop(event.id), event))
 

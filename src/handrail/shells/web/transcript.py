@@ -20,6 +20,7 @@ from handrail.core.events import (
 )
 from handrail.core.history import NO_RESULT
 from handrail.core.messages import AssistantMessage, ToolResult, UserMessage
+from handrail.core.text import continued
 from handrail.shells.web.items import (
     Attempts,
     Call,
@@ -146,7 +147,9 @@ class Transcript:
         call = self.items[index := self._calls[event.id]]
         assert isinstance(call, Call)
         if isinstance(event, ToolOutput):
-            call.live = "\n".join((call.live + event.text)[-LIVE_CHARACTERS:].split("\n")[-LIVE_LINES:])
+            call.live = "\n".join(
+                continued(call.live, event.text)[-LIVE_CHARACTERS:].split("\n")[-LIVE_LINES:]
+            )
         elif isinstance(event, ToolResult):
             call.result = event
         elif call.decision is None or call.decision.allowed:
@@ -160,5 +163,5 @@ class Transcript:
             return
         so_far = Output([Line("")]) if self._own_command is None else self.items[self._own_command]
         assert isinstance(so_far, Output)
-        tail = (so_far.lines[0].text + update.text)[-LIVE_CHARACTERS:]
+        tail = continued(so_far.lines[0].text, update.text)[-LIVE_CHARACTERS:]
         self._own_command = self._put(Output([Line(tail)]), self._own_command)

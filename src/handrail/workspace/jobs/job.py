@@ -1,7 +1,6 @@
 """One running command, with all the processes that it started."""
 
 import asyncio
-import codecs
 import contextlib
 import os
 import signal
@@ -16,13 +15,12 @@ from handrail.text.sandbox import Finding
 from handrail.workspace.jobs.keeper_client import KeeperClient
 from handrail.workspace.jobs.launcher import Process
 from handrail.workspace.jobs.network import CommandNetwork
-from handrail.workspace.jobs.output import Capture, plain
+from handrail.workspace.jobs.output import Capture
 
 POLL_SECONDS = 0.25
 START_SECONDS = 10
 QUIET_SECONDS = 1.2
-LIVE_BYTES = 8000
-"""Shown to the user at most 20 times a second; a flood is thinned."""
+SHOWN_EVERY_SECONDS = 0.05
 
 
 class Job:
@@ -47,8 +45,6 @@ class Job:
         self._stdin = process.stdin
         self._loop = asyncio.get_running_loop()
         self._last_output = time.monotonic()
-        self._live = b""
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._drained = self._loop.create_future()
         self._settled = self._loop.create_future()
         os.set_blocking(process.output, False)
@@ -216,15 +212,14 @@ class Job:
             return
         data = self.output.add(data)
         self._last_output = time.monotonic()
-        if self.on_output:
-            if not self._live:
-                self._loop.call_later(0.05, self._show)
-            self._live = (self._live + data)[-LIVE_BYTES:]
+        if self.on_output and data:
+            if not self.output.live.waiting:
+                self._loop.call_later(SHOWN_EVERY_SECONDS, self._show)
+            self.output.live.add(data)
 
     def _show(self) -> None:
-        live, self._live = self._live, b""
-        if live and self.on_output:
-            self.on_output(plain(self._decoder.decode(live)))
+        if self.output.live.waiting and (text := self.output.live.take()) and self.on_output:
+            self.on_output(text)
 
     def _close_input(self) -> None:
         if self._stdin is not None:

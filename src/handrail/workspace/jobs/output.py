@@ -1,5 +1,6 @@
 """A command's output: its two ends in memory, and the rest in a capped file."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -15,6 +16,7 @@ SEARCHED_BYTES = 20_000_000
 """Error lines are looked for this far into a stream, so that a flood costs no more than reading it."""
 LOG_BYTES = 50_000_000
 LONGEST_LINE = 2_000_000
+LIVE_BYTES = 8000
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[@-Z\\^_=>78])")
 _REDRAW = re.compile(r"\x1b\[[01]?G")
 
@@ -23,6 +25,26 @@ def plain(text: str) -> str:
     """`text` without colour codes, and with only the last drawing of a line that was redrawn."""
     lines = _ESCAPE.sub("", _REDRAW.sub("\r", text)).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+class Live:
+    """Output as it comes, in pieces that `continued` joins. A flood is thinned."""
+
+    def __init__(self, encodings: Sequence[str]) -> None:
+        self.waiting = b""
+        self._encodings = encodings
+        self._whole_characters = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._line_start = ""
+
+    def add(self, data: bytes) -> None:
+        self.waiting = (self.waiting + data)[-LIVE_BYTES:]
+
+    def take(self) -> str:
+        data = self._whole_characters.decode(self.waiting).encode(errors="surrogateescape")
+        text = _REDRAW.sub("\r", self._line_start + decode_lines(data, self._encodings).text)
+        self.waiting, self._line_start = b"", "\r" if text.endswith("\r") else ""
+        is_redrawn = "\r" in text.partition("\n")[0].rstrip("\r")
+        return "\r" + plain(text) if is_redrawn else plain(text)
 
 
 class Ends:
@@ -66,6 +88,7 @@ class Capture:
     def __init__(
         self, path: Path, encodings: Sequence[str], mask: Callable[[bytes], bytes] | None = None
     ) -> None:
+        self.live = Live(encodings)
         self._mask = mask
         self._last_line = b""
         """Held back from `mask` until it ends, or the output is read."""
