@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -34,7 +34,9 @@ from handrail.settings.temporary import start_clearing
 from handrail.settings.trust import require_known_versions
 from handrail.text.lines import Line
 from handrail.text.privacy import MESSAGE_MASKED
-from handrail.workspace.jobs.job import Job
+
+if TYPE_CHECKING:
+    from handrail.workspace.jobs.job import Job
 
 T = TypeVar("T")
 Subscriber = Callable[[Update], None]
@@ -213,7 +215,7 @@ class Conversation:
         self.runtime.pick_effort(name)
         self.record(self.runtime.started)
 
-    def job(self, id: int) -> Job:
+    def job(self, id: int) -> "Job":
         return self.runtime.workspace.jobs.get(id)
 
     def rewind(self, turns: int = 1, *, words: bool = True, files: bool = True) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from handrail.core.access import Access, Bash, Connect, Read, Use, Write
 from handrail.core.errors import ToolError
@@ -15,9 +15,11 @@ from handrail.core.tools import Effect, Invocation, Output, Tool, tool_from
 from handrail.safety.gate import Gate
 from handrail.settings.rules import parse_rule
 from handrail.text.wording import job_line
-from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.table import Jobs
 from handrail.workspace.paths import Paths
+
+if TYPE_CHECKING:
+    from handrail.workspace.jobs.job import Job
 
 LONGEST_WAIT = 3600
 
@@ -176,7 +178,7 @@ def _live(invocation: Invocation) -> Callable[[str], None]:
     return lambda text: invocation.emit(ToolOutput(invocation.call.id, text))
 
 
-def _still_running(job: Job) -> str:
+def _still_running(job: "Job") -> str:
     if job.awaits_input:
         return tr_both(
             "[Job {id} is waiting for input. Use process to send it some, or to stop it.]", id=job.id

@@ -5,7 +5,6 @@ import contextlib
 import gc
 import importlib
 import os
-import threading
 from pathlib import Path
 
 from msgspec import Struct
@@ -48,18 +47,18 @@ def main(settings: Settings, task: Task) -> int:
 
 
 async def _launch(settings: Settings, task: Task, notes: tuple[str, ...]) -> int:
-    """Run the task. Imports go on threads, so that the waits for the provider, the sandbox and git overlap them."""
+    """Run the task. A handshake with the provider overlaps the imports."""
     async with contextlib.AsyncExitStack() as stack:
         if url := _direct_https_url(settings, task):
             from handrail.llm.connection import address
             from handrail.llm.handshake import early_handshake
 
             await stack.enter_async_context(early_handshake(address(url).origin))
-        runner = await asyncio.to_thread(importlib.import_module, "handrail.shells.oneshot.runner")
-        threading.Thread(target=importlib.import_module, args=("handrail.llm.connection",)).start()
+            await asyncio.to_thread(importlib.import_module, "handrail.shells.oneshot.runner")
+        from handrail.shells.oneshot.runner import OneShot
+
         gc.freeze()  # what was imported lives for good, and searching it for garbage would delay the first request
-        code: int = await runner.OneShot(settings, task).run(notes)
-        return code
+        return await OneShot(settings, task).run(notes)
 
 
 def _direct_https_url(settings: Settings, task: Task) -> str | None:

@@ -1,16 +1,20 @@
 """Opening the network to each of a conversation's commands, as far as it was granted."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from handrail.core.access import Grant
 from handrail.core.tools import Invocation
 from handrail.core.turn import Turn
 from handrail.safety.hosts import HostGate
 from handrail.safety.sandbox import Sandbox
-from handrail.workspace.jobs import direct
-from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
-from handrail.workspace.jobs.network import CommandNetwork
+
+if TYPE_CHECKING:
+    from handrail.workspace.jobs.job import Job
+    from handrail.workspace.jobs.network import CommandNetwork
 
 
 class Networks:
@@ -49,6 +53,9 @@ class Networks:
         self, command: str, grant: Grant, invocation: Invocation | None, on_host: Sequence[int]
     ) -> CommandNetwork:
         """Open a command's network. `on_host` are the ports that jobs have opened on this machine itself."""
+        from handrail.workspace.jobs import direct
+        from handrail.workspace.jobs.network import CommandNetwork
+
         network = CommandNetwork(command, grant, self._gate, self.host_port, self._closed)
         if invocation:
             network.attend(invocation.turn, invocation.call.id)
@@ -69,6 +76,8 @@ class Networks:
 
     def review(self, job: Job) -> None:
         """Add what the sandbox did to the connections that a job made by itself, as its call ends."""
+        from handrail.workspace.jobs import direct
+
         network = job.network
         network.attend(self._turn)
         if not (network.is_confined and self._sandbox.closes_ports):

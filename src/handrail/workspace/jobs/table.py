@@ -1,5 +1,7 @@
 """A conversation's commands and numbered jobs."""
 
+from __future__ import annotations
+
 import asyncio
 import itertools
 from collections.abc import Callable, Sequence
@@ -35,15 +37,14 @@ from handrail.text.sandbox import (
     set_aside_text,
 )
 from handrail.text.wording import job_line
-from handrail.workspace.jobs.job import Job
 from handrail.workspace.jobs.launcher import Launcher
 from handrail.workspace.jobs.networks import Networks
-from handrail.workspace.jobs.output import Capture
 
 if TYPE_CHECKING:
     from handrail.safety.committed import CommittedLines
     from handrail.safety.findings import Inquiry
     from handrail.safety.new_paths import NewPaths, SetAside
+    from handrail.workspace.jobs.job import Job
 
 INTERRUPT_GRACE = 0.08
 GUARD_SECONDS = 0.1
@@ -245,18 +246,18 @@ class Jobs(Hook):
         self._boundary.close(keep_scratch=is_needed)
 
     @cached_property
-    def _committed(self) -> "CommittedLines":
+    def _committed(self) -> CommittedLines:
         from handrail.safety.committed import CommittedLines
 
         return CommittedLines(self._settings, self._boundary.checkout)
 
     @cached_property
-    def _new_paths(self) -> "NewPaths":
+    def _new_paths(self) -> NewPaths:
         from handrail.safety.new_paths import NewPaths
 
         return NewPaths(self._settings, self._boundary)
 
-    def _inquiry(self, job: Job) -> "Inquiry | None":
+    def _inquiry(self, job: Job) -> Inquiry | None:
         from handrail.safety.findings import Inquiry
 
         if job.policy is None:
@@ -316,6 +317,9 @@ class Jobs(Hook):
         invocation: Invocation | None,
         on_output: Callable[[str], None] | None,
     ) -> Job:
+        from handrail.workspace.jobs.job import Job
+        from handrail.workspace.jobs.output import Capture
+
         mask = None
         if self._settings.deny and self._boundary.git_dirs:
             await asyncio.to_thread(self._committed.refresh)
