@@ -37,7 +37,7 @@ class TemporaryFolder:
         self._removal()
         self._clearing.join()
 
-    def discard(self) -> None:
+    def discard(self, patience: float = PATIENCE_SECONDS) -> None:
         """Have a process of its own remove the folder, and wait only a moment: a large tree can take a minute."""
         remover = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, self.path],
@@ -50,7 +50,7 @@ class TemporaryFolder:
         )
         self.hand_over()
         (reaping := threading.Thread(target=remover.wait, daemon=True)).start()
-        reaping.join(PATIENCE_SECONDS)
+        reaping.join(patience)
         if remover.returncode is None:  # the next turn's work comes first
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, remover.pid, LOWEST_PRIORITY)

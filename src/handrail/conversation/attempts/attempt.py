@@ -141,7 +141,7 @@ class Attempt:
         self.work = copy.work(state := copy.state())
         self.state = state.with_versions(moved := point_at_source(self.work, copy))
         # Its proof holds only for what was checked, and commits do not come back with the files.
-        self.kept.save(self.work, None if moved or copy.has_own_commits() else start)
+        self.kept.save(self.work, None if moved or copy.has_own_commits(state) else start)
 
     def _as_given(self, text: str) -> str:
         """The text with the workspace's path in place of the copy's."""

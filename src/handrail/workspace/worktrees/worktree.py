@@ -19,7 +19,7 @@ from handrail.workspace.checkpoints.disk import Disk
 from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.snapshot import LINK, Change, Version, enclosing
 from handrail.workspace.checkpoints.store import Store
-from handrail.workspace.copy import State
+from handrail.workspace.copy import MANY_FILES, State
 from handrail.workspace.worktrees import places
 from handrail.workspace.worktrees.dependencies import has_other_packages
 from handrail.workspace.worktrees.merge import is_same, merging
@@ -156,25 +156,34 @@ class Worktree:
                 made.append(f"{name} ({encodable(folder)})" if folder else name)
         return Commits(", ".join(made), damage)
 
-    def has_own_commits(self) -> bool:
-        """Whether it has a commit or a stash that the project lacks."""
-        for _, own, project in self._repositories():
+    def has_own_commits(self, state: State | None = None) -> bool:
+        """Whether it has a commit or a stash that the project lacks. Its present `state` saves a search."""
+        for _, own, project in self._repositories(state):
             if (tips := own.tips() - {self._base.head}) and (project is None or project.lacks(tips)):
                 return True
         return False
 
     def remove(self) -> None:
-        if self._temporary:
+        if self._temporary and len(self._base.files) > MANY_FILES:
+            self._temporary.discard(patience=0)  # it would not be gone in a moment anyway
+        elif self._temporary:
             self._temporary.discard()
         else:
             places.Place.remove(self.settings, self.settings.worktree)
 
-    def _repositories(self) -> Iterator[tuple[str, Repository, Repository | None]]:
+    def _repositories(
+        self, state: State | None = None
+    ) -> Iterator[tuple[str, Repository, Repository | None]]:
         """The copy's repository and those nested in it, each with its folder and the project's counterpart."""
         source = self._copy.source
         if own := Repository.around(self.settings):
             yield "", own, Repository.around(source)
-        for entry in NestedRepositories([self.path]).entries():
+        if state:
+            held = (*state.files, *state.dependencies, *state.large)
+            entries = [self.path / path for path in held if path.endswith("/.git")]
+        else:
+            entries = NestedRepositories([self.path]).entries()
+        for entry in entries:
             path = entry.relative_to(self.path)
             if entry.parent != self.path and (own := Repository.at(self.settings, entry)):
                 yield str(path.parent), own, Repository.at(source, source.workdir / path)
