@@ -89,6 +89,11 @@ class Source:
     def repositories(self) -> list[str]:
         return [path for path in self._snapshot.repositories if os.path.basename(path) == ".git"]
 
+    @cached_property
+    def git_files(self) -> list[str]:
+        """The `.git` entries that are no git folder, as a submodule's."""
+        return [path for path in self.state.files if f"/{path}".endswith("/.git")]
+
     def _make(self, folders: list[Path], heartbeat: Heartbeat, is_lasting: bool) -> list[tuple[Copied, Base]]:
         can_layer = not is_lasting and self._can_layer  # first: ending its trial flushes the disk
         makers = [_Maker(self, folder, heartbeat, is_lasting) for folder in folders]
@@ -154,7 +159,7 @@ class _Maker:
         store.objects.git.borrow_from(kept.git)
         written.save(store.objects)
         disk, changed = store.disk(), [path for path, each in state.files.items() if each.mode == LINK]
-        changed += [*state.large, *(path for path in state.files if os.path.basename(path) == ".git")]
+        changed += [*state.large, *self._source.git_files]
         given = {path: disk.version(path) for path in changed}
         return copy, Base(
             state.files, given, list(state.dependencies), repository.head() if repository else ""
@@ -193,7 +198,7 @@ class _Maker:
 
     def _copy_repositories(self) -> None:
         root, state = self._settings.workdir, self._source.state
-        for file in (self.path / path for path in state.files if os.path.basename(path) == ".git"):
+        for file in (self.path / path for path in self._source.git_files):
             # A linked worktree's names the project's git folder. A submodule's is relative, and stays inside.
             if file.is_symlink() or file.is_file():
                 named = file.parent / os.fsdecode(file.read_bytes() if file.is_file() else b"")[8:].strip()
