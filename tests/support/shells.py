@@ -34,9 +34,9 @@ class Shell:
     async def shows(self, words, times=1):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(30):
-                while self.text().count(words) < times:
+                while (text := self.text()).count(words) < times:
                     await asyncio.sleep(0.03)
-        assert self.text().count(words) >= times, f"{words!r} never showed:\n{self.text()}"
+        assert text.count(words) >= times, f"{words!r} never showed:\n{text}"
 
 
 class InTerminal(Shell):

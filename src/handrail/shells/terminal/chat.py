@@ -104,7 +104,7 @@ class Terminal:
             case _:
                 (screen or self._view).show(update)
         if screen:
-            screen.app.invalidate()
+            screen.refresh()
 
     async def _pick(self, screen: Screen, menu: Menu) -> None:
         self._view.print(styled(menu.title, "dim"))

@@ -136,6 +136,11 @@ class Screen:
         app.output.write_raw(text)
         app.output.flush()
 
+    def refresh(self) -> None:
+        """Redraw, unless a flush is about to. Text on its way to the scrollback would vanish for a frame."""
+        if not self._unprinted:
+            self.app.invalidate()
+
     def signal(self, sequence: str) -> None:
         """Send a control sequence that draws nothing."""
         self.app.output.write_raw(sequence)
