@@ -141,6 +141,7 @@ def test_a_stopped_batch_s_spending_counts_in_the_next_run_which_clears_its_fold
     server.play(*dimes(3), Stalls())
     stopped = project.start(*CAPPED)
     wait_until(lambda: len(server.requests) == 4, 90)
+    wait_until((project.dir / "out/spending.jsonl").exists)
     wait_until(lambda: "270000" in project.read("out/spending.jsonl"))
     os.killpg(stopped.pid, number)
     project.finish(stopped)

@@ -91,7 +91,7 @@ def test_only_a_long_diff_goes_to_the_pager(project, server, terminal):
         terminal.enter("/diff")
         terminal.shows(f"+++ b/file{lines}")
 
-    wait_until(lambda: paged.read_text().count("+line") == 100)
+    wait_until(lambda: paged.exists() and paged.read_text().count("+line") == 100)
 
 
 @pytest.mark.parametrize(
