@@ -259,7 +259,7 @@ async def test_a_worktree_fetches_the_project_s_later_commits_and_cannot_push_to
 @pytest.mark.parametrize("place", ["linked", "project/packages/app"])
 async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_repository(project, place):
     project.write("packages/app/a.txt", "a\n")
-    project.write("shared/b.txt", "shared\n")
+    project.write("lib/b.txt", "shared\n")
     project.write("AGENTS.md", "Rules.\n")
     project.commit()
     project.git("worktree", "add", "-q", "../linked")
@@ -267,7 +267,7 @@ async def test_git_works_in_a_copy_of_a_linked_worktree_or_of_one_folder_of_a_re
 
     results, _ = await play(
         copy,
-        f"cat $(git rev-parse --show-toplevel)/shared/b.txt; touch new; git add -A; {GIT} commit -qm new"
+        f"cat $(git rev-parse --show-toplevel)/lib/b.txt; touch new; git add -A; {GIT} commit -qm new"
         "; git show --format= --name-only; git status --short",
     )
 
@@ -379,14 +379,14 @@ def test_a_link_that_reaches_the_project_by_a_detour_leads_to_the_copy(project, 
 
 
 def test_a_link_to_the_rest_of_the_repository_stays_as_git_has_it(project):
-    project.write("shared/b.txt", "shared\n")
+    project.write("lib/b.txt", "shared\n")
     (project.dir / "app").mkdir()
-    (project.dir / "app/link").symlink_to("../shared/b.txt")
+    (project.dir / "app/link").symlink_to("../lib/b.txt")
     project.commit()
 
     copy = make(project, "lasting", workdir=project.dir / "app")
 
-    assert os.readlink(copy.path / "link") == "../shared/b.txt"
+    assert os.readlink(copy.path / "link") == "../lib/b.txt"
     assert (copy.path / "link").read_text() == "shared\n"
 
 
@@ -482,3 +482,17 @@ async def test_a_copy_of_one_folder_leaves_out_what_is_staged_in_the_others(proj
     )
 
     assert [each.exit_code for each in results] == [0, 0, 0] and words(results[2]) == ["M", "a"]
+
+
+async def test_a_stash_that_holds_another_folder_is_not_half_applied(project):
+    for text, save in (("1\n", project.commit), ("2\n", lambda: project.git("stash"))):
+        project.write("web/a", text)
+        project.write("api/a", text)
+        save()
+    copy = make(project, "lasting", workdir=project.dir / "web")
+    model = ScriptedModel(calls("bash", command="git stash pop"))
+
+    async with Conversation(copy.settings, llm=model) as conversation:
+        await submit(conversation, "Go.")
+
+    assert model.results[0].denied and (copy.path / "a").read_text() == "1\n"

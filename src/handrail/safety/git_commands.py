@@ -102,8 +102,11 @@ class GitCommands:
                 listing = self._diff("--name-only", *compared, "--")
                 yield from (self._boundary.checkout / name for name in listing)
 
-    def checks_out_only_workspace(self) -> bool:
+    def keeps_to_workspace(self, script: Script) -> bool:
         """Whether a sparse checkout keeps git from writing the rest of the repository."""
+        for subcommand, rest in map(git_words, script.parts):
+            if subcommand == "stash" and {"pop", "apply"} & set(rest[:1]):  # these write all that it holds
+                return False
         lines = self._ask("sparse-checkout", "list").splitlines()
         patterns = [re.sub(r"\\(.)", r"\1", line) for line in lines if line[:1] != "!"]
         return patterns == [f"/{self._boundary.root.relative_to(self._boundary.checkout)}/"]

@@ -154,10 +154,11 @@ class Judge:
     def _whole(self, bash: Bash, verdict: Verdict) -> Verdict:
         """Git replaces all the files that it means to, or does not start: it would stop half way, and not say so."""
         boundary, deny = self._boundary, Rules(binding_rules(self._settings), self._settings)
-        stays_inside = boundary.can_write(boundary.checkout) or self.git.checks_out_only_workspace()
+        script = parse(bash.command)
+        stays_inside = boundary.can_write(boundary.checkout) or self.git.keeps_to_workspace(script)
         if stays_inside and not deny:
             return verdict
-        paths = list(self.git.rewritten(parse(bash.command), bash.cwd))
+        paths = list(self.git.rewritten(script, bash.cwd))
         for path in paths:
             unreadable = None if is_env_name(path.name) else deny.match_path("read", path)
             if rule := deny.match_path("write", path) or unreadable:
