@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from handrail.core.errors import ToolError
 from handrail.core.language import tr_both
@@ -170,16 +170,14 @@ class Unmasked(Redactor):
 
 def map_strings(change: Callable[[str], str], value: T) -> T:
     """Apply `change` to every string in structs, lists and tables. What it leaves alone stays the same object."""
+    if not value:
+        return value
     old: Any = value
     new: Any = value
     if isinstance(old, str):
         new = change(old)
-    elif not old:
-        return value
     elif isinstance(old, Struct):
-        new = replace(
-            old, **{name: map_strings(change, getattr(old, name)) for name in old.__struct_fields__}
-        )
+        new = replace(old, **{name: map_strings(change, each) for name, each in asdict(old).items() if each})
     elif isinstance(old, dict):
         new = {key: map_strings(change, each) for key, each in old.items()}
     elif isinstance(old, list | tuple):

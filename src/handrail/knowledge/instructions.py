@@ -150,5 +150,6 @@ def _paths_named(access: Access) -> list[Path]:
             return [path]
         case Bash(command, cwd):
             words = re.findall(r"""[^\s\0;&|<>()'"=]+""", command)[:MAX_COMMAND_WORDS]
-            return [cwd, *(real(cwd / word) for word in dict.fromkeys(words))]
+            paths = [word for word in dict.fromkeys(words) if "/" in word or os.path.lexists(f"{cwd}/{word}")]
+            return [cwd, *(real(cwd / word) for word in paths)]
     return []

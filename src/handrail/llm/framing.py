@@ -28,22 +28,23 @@ async def objects(chunks: AsyncIterator[bytes]) -> AsyncIterator[dict[str, Any]]
             if size > MAX_EVENT_BYTES:
                 raise Fault("rejected", tr_both(EVENT_TOO_LARGE))
             pending.append(line.removeprefix(b"data:"))
-        if (
-            pending
-            and (not line or len(pending) == 1)
-            and isinstance(item := parsed(b"\n".join(pending)), dict)
-        ):
+        if (not line or len(pending) == 1) and (item := _object(pending)) is not None:
             pending.clear()
             yield item
         elif not line and first.startswith((b"data:", b"event:", b":")):
             pending.clear()
-    if isinstance(item := parsed(b"\n".join(pending)), dict):
+    if (item := _object(pending)) is not None:
         yield item
     elif first.lstrip().startswith(b"<"):
         raise Fault(
             "rejected",
             tr_both("it answered with a web page, so the base URL is probably wrong (is /v1 missing?)"),
         )
+
+
+def _object(lines: list[bytes]) -> dict[str, Any] | None:
+    data = b"\n".join(lines).lstrip()
+    return parsed(data) if data.startswith(b"{") else None
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

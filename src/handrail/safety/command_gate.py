@@ -42,7 +42,10 @@ class CommandGate:
             subcommands = {git_words(part)[0] for part in parse(access.command).parts}
         if own_edits and subcommands & {"checkout", "restore"}:
             judge.git.own_edits = await own_edits()
-        verdict = await asyncio.to_thread(judge.verdict, decider.mode(), access)
+        if decider.mode() == "full" and not access.unsandboxed:  # no file is looked at, so it needs no thread
+            verdict = judge.verdict("full", access)
+        else:
+            verdict = await asyncio.to_thread(judge.verdict, decider.mode(), access)
         decider.enforce_deny(invocation, verdict.denying_rule)
         where = "" if access.cwd == self._boundary.root else tr("# in {cwd}\n", cwd=access.cwd)
         await decider.decide(invocation, verdict.concern, verdict.rule, where + access.command, "command")

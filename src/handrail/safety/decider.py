@@ -63,6 +63,7 @@ class Decider:
         self.allow = Rules(settings.allow, settings)
         self._settings = settings
         self._is_only_looking = is_only_looking
+        self._project_dir = settings.project_dir
         self._stored: list[str] = []
         self.load_stored_rules()
 
@@ -140,14 +141,14 @@ class Decider:
     def remember(self, rules: Sequence[str], answer: Answer) -> None:
         """Store the rules if the answer is "always": for the project, or for all projects."""
         if answer.always and rules:
-            folder = self._settings.home if answer.everywhere else self._settings.project_dir
+            folder = self._settings.home if answer.everywhere else self._project_dir
             with Choices.editing(folder) as choices:
                 choices.allow += rules
             self.load_stored_rules()
 
     def load_stored_rules(self) -> None:
         """Follow the rules that "always" has stored, which any conversation may add to or remove from."""
-        folders = (self._settings.project_dir, self._settings.home)
+        folders = (self._project_dir, self._settings.home)
         stored = [rule for folder in folders for rule in Choices.load(folder).allow]
         if stored == self._stored:
             return

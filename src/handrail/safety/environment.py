@@ -1,5 +1,6 @@
 """The variables that commands see, and the programs that handrail itself runs."""
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -46,8 +47,13 @@ def model_keys(settings: Settings) -> list[Secret]:
 
 def project_programs(root: Path, cwd: Path) -> list[Path]:
     """The project's folders that lead the PATH of a command in `cwd`."""
+    return list(filter(os.path.isdir, _program_places(root, cwd)))
+
+
+@functools.lru_cache(maxsize=64)
+def _program_places(root: Path, cwd: Path) -> tuple[Path, ...]:
     folders = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(root)]
-    return list(filter(os.path.isdir, (folder / name for folder in folders for name in PROJECT_PROGRAMS)))
+    return tuple(folder / name for folder in folders for name in PROJECT_PROGRAMS)
 
 
 def own_program(name: str, settings: Settings) -> Path | None:

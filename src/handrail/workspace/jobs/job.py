@@ -154,19 +154,25 @@ class Job:
         try:
             while not (await asyncio.wait([exited], timeout=POLL_SECONDS))[0]:
                 await self._poll()
-            await asyncio.wait([self._drained], timeout=0.03)
+            await self._drain(0.03)
             if problem := exited.result().problem:
                 self.output.add(f"\n[The command's exit code is unknown: {problem}.]\n".encode())
             await self._keeper_idle(0.01)
             while not self._keeper.idle.is_set() and await self._poll():
                 self._settle()
                 await self._keeper_idle(POLL_SECONDS)
-            await asyncio.wait([self._drained], timeout=0.2)
+            await self._drain(0.2)
         finally:
             self._release()
 
+    async def _drain(self, seconds: float) -> None:
+        if not self._drained.done():
+            await asyncio.wait([self._drained], timeout=seconds)
+
     async def _keeper_idle(self, seconds: float) -> None:
         """Wait for word that nothing is left running, which saves a search of all processes."""
+        if self._keeper.idle.is_set():
+            return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._keeper.idle.wait()
