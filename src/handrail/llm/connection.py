@@ -1,6 +1,7 @@
 """The connection to a model's server. It uses httpcore2, the layer under httpx2, which loads in half the time."""
 
 import base64
+import functools
 import ssl
 import string
 import zlib
@@ -77,6 +78,7 @@ class Connection:
         return Fault("unreachable", reason)
 
 
+@functools.lru_cache(maxsize=8)
 def address(url: str) -> httpcore2.URL:
     """The URL as it goes on the wire: in ASCII, and without its login."""
     parts = urlsplit(url)

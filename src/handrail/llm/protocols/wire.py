@@ -62,6 +62,7 @@ class Wire(abc.ABC):
         self.endpoint = endpoint
         self.identity = f"{endpoint.protocol}:{endpoint.name}"
         self.refused: set[str] = set()
+        self._origin = f"{endpoint.vendor} {endpoint.name}".lower()
         self._voided: dict[int, Json] = {}
         """The `replay` objects that the server no longer accepts, by their id."""
         self._forget()
@@ -149,7 +150,7 @@ class Wire(abc.ABC):
 
     def is_from(self, *vendors: str) -> bool:
         """Whether the model is one of these vendors', whoever hosts it."""
-        return any(vendor in f"{self.endpoint.vendor} {self.endpoint.name}".lower() for vendor in vendors)
+        return any(vendor in self._origin for vendor in vendors)
 
     def cache_key(self, history: list[Any], system: str) -> str | None:
         """The same for every request of a conversation, so that they all reach the same cache."""

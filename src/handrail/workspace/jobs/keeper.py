@@ -138,12 +138,13 @@ class Keeper:
             os.set_inheritable(descriptor, False)
         order: Order = json.loads(self._socket.recv(int(size), socket.MSG_WAITALL))
         try:
-            self._report({"answer": self._do(order, descriptors)})
+            report: Order = {"answer": self._do(order, descriptors)}
         except Exception as error:  # one failed order must not end every job
-            self._report({"error": str(error) or repr(error)})
-        finally:
-            for descriptor in descriptors:
-                os.close(descriptor)
+            report = {"error": str(error) or repr(error)}
+        if order.get("is_answered"):
+            self._report(report)
+        for descriptor in descriptors:
+            os.close(descriptor)
 
     def _do(self, order: Order, descriptors: list[int]) -> int | None:
         match order["do"]:

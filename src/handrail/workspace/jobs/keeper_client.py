@@ -55,7 +55,7 @@ class KeeperClient:
         self, argv: list[str], cwd: Path, variables: dict[str, str], descriptors: Sequence[int]
     ) -> int:
         self.idle.clear()
-        self._starting = self._order(
+        self._starting = self._ask(
             {"do": "spawn", "argv": argv, "cwd": str(cwd), "env": variables}, descriptors
         )
         return await self._starting
@@ -75,7 +75,7 @@ class KeeperClient:
             self._order({"do": "netns"}, [netns.fileno()])
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            await self._order({"do": "socket"}, [theirs.fileno()])
+            await self._ask({"do": "socket"}, [theirs.fileno()])
             made = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
         made.set_inheritable(False)
         return made
@@ -93,7 +93,7 @@ class KeeperClient:
         self._offered = ports
 
     def relay(self, port: int, address: str, *, inward: bool) -> asyncio.Future[int]:
-        return self._order({"do": "relay", "port": port, "address": address, "inward": inward})
+        return self._ask({"do": "relay", "port": port, "address": address, "inward": inward})
 
     def unrelay(self, port: int, *, inward: bool) -> None:
         if self._keeper:
@@ -119,15 +119,19 @@ class KeeperClient:
         while self._answers:
             self._answer({"error": problem})
 
-    def _order(self, order: dict[str, Any], descriptors: Sequence[int] = ()) -> asyncio.Future[Any]:
-        assert self._keeper
-        data, answer = json.dumps(order).encode(), asyncio.get_running_loop().create_future()
-        answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # few are awaited
+    def _ask(self, order: dict[str, Any], descriptors: Sequence[int] = ()) -> asyncio.Future[Any]:
+        answer = asyncio.get_running_loop().create_future()
+        answer.add_done_callback(lambda done: done.cancelled() or done.exception())  # not all are awaited
         self._answers.append(answer)
+        self._order(order | {"is_answered": True}, descriptors)
+        return answer
+
+    def _order(self, order: dict[str, Any], descriptors: Sequence[int] = ()) -> None:
+        assert self._keeper
+        data = json.dumps(order).encode()
         with contextlib.suppress(ConnectionError):  # the reader will see that the keeper has gone
             socket.send_fds(self._keeper.socket, [b"%8d" % len(data)], descriptors)
             self._keeper.socket.sendall(data)
-        return answer
 
     def _listen(self, keeper: Sidecar) -> None:
         try:
