@@ -165,12 +165,13 @@ class Loop(Struct, dict=True):
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         for effect, group in itertools.groupby(map(self.tools.normalise, calls), self.tools.effect_of):
-            if effect is Effect.READ:
+            batch = list(group)
+            if effect is Effect.READ and len(batch) > 1:
                 async with asyncio.TaskGroup() as together:
-                    for task in [together.create_task(self._run_call(call)) for call in group]:
+                    for task in [together.create_task(self._run_call(call)) for call in batch]:
                         self.turn.emit(await task)
             else:
-                for call in group:
+                for call in batch:
                     self.turn.emit(await self._run_call(call))
 
     async def _run_call(self, call: ToolCall) -> ToolResult:

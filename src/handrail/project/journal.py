@@ -79,7 +79,9 @@ class Journal(Hook):
     def observe(self, event: Event) -> None:
         if isinstance(event, Transient):
             return
-        masked = self._redact.throughout(event)
+        masked: Event = event
+        if not isinstance(event, ToolResult | Decision):  # the agent has masked all of these
+            masked = self._redact.throughout(event)
         if isinstance(masked, AssistantMessage) and (masked is not event or self._is_edited):
             masked, self._is_edited = unsigned(masked), True
         changed = None

@@ -17,6 +17,8 @@ BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh"
 
 
 class Anthropic(Wire):
+    open_runs = 3  # the cache marks move on
+
     def headers(self) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | super().headers()
 

@@ -58,6 +58,9 @@ class Wire(abc.ABC):
     spells_arguments = False
     """A call's arguments travel as text, so they can go back letter for letter."""
 
+    open_runs = 1
+    """How many runs at the history's end may yet be encoded otherwise. A reply is one, and so is what follows it."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.identity = f"{endpoint.protocol}:{endpoint.name}"
@@ -91,7 +94,7 @@ class Wire(abc.ABC):
 
     @abc.abstractmethod
     def encode_input(self, messages: Sequence[Input], recent: bool) -> list[Json]:
-        """All that was said between two replies. The last two such runs are `recent`."""
+        """All that was said between two replies. It is `recent` while it is among the `open_runs`."""
 
     @abc.abstractmethod
     def read(self, event: Json, draft: Draft) -> None: ...
@@ -195,10 +198,13 @@ class Wire(abc.ABC):
             if not runs or AssistantMessage in (type(message), type(runs[-1][0])):
                 runs.append([])
             runs[-1].append(message)
-        for run in runs[:-3]:
+        for run in runs[: -self.open_runs]:
             self._encoded += [msgspec.Raw(msgspec.json.encode(item)) for item in self._encode_run(run, False)]
             self._settled += run
-        return [*self._encoded, *(item for run in runs[-3:] for item in self._encode_run(run, True))]
+        return [
+            *self._encoded,
+            *(item for run in runs[-self.open_runs :] for item in self._encode_run(run, True)),
+        ]
 
     def _encode_run(self, run: list[Any], recent: bool) -> list[Json]:
         if isinstance(run[0], AssistantMessage):

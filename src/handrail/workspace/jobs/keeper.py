@@ -122,7 +122,7 @@ class Keeper:
                 while True:
                     if woken in select.select([self._socket, woken], [], [])[0]:
                         woken.recv(4096)
-                        self._report({"idle": not self._reap()})
+                        self._reap()
                     else:
                         self._handle_order()
             if self._keep:
@@ -207,14 +207,16 @@ class Keeper:
             raise OSError(ctypes.get_errno(), "Landlock refused the ruleset")
 
     def _reap(self) -> bool:
-        """Report the commands that have ended, and return whether any child is left."""
+        """Report the commands that have ended and whether any child is left, and return the latter."""
+        codes, is_idle = [], False
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] in self._sessions:
-                    self._report({"exited": ended[0], "code": os.waitstatus_to_exitcode(ended[1])})
+                    codes.append((ended[0], os.waitstatus_to_exitcode(ended[1])))
         except ChildProcessError:
-            return False
-        return True
+            is_idle = True
+        self._report({"exited": codes, "idle": is_idle})
+        return not is_idle
 
     def _report(self, message: Order) -> None:
         with contextlib.suppress(OSError):

@@ -144,17 +144,20 @@ class KeeperClient:
         *reports, self._unread = (self._unread + data).split(b"\n")
         for report in map(json.loads, reports):
             if "exited" in report:
-                if not (exited := self.exit_of(report["exited"])).done():
-                    exited.set_result(Exit(report["code"]))
-            elif "idle" in report:
-                is_starting = self._starting is not None and not self._starting.done()
-                # Only on Linux do a command's orphans become the keeper's children.
-                if report["idle"] and sys.platform == "linux" and not is_starting:
-                    self.idle.set()
-                else:
-                    self.idle.clear()
+                self._note_exits(report["exited"], report["idle"])
             else:
                 self._answer(report)
+
+    def _note_exits(self, codes: list[tuple[int, int]], is_idle: bool) -> None:
+        for pid, code in codes:
+            if not (exited := self.exit_of(pid)).done():
+                exited.set_result(Exit(code))
+        is_starting = self._starting is not None and not self._starting.done()
+        # Only on Linux do a command's orphans become the keeper's children.
+        if is_idle and sys.platform == "linux" and not is_starting:
+            self.idle.set()
+        else:
+            self.idle.clear()
 
     def _answer(self, report: dict[str, Any]) -> None:
         if (answer := self._answers.popleft()).cancelled():

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import socket
 from collections.abc import Collection
 from functools import cached_property
@@ -193,7 +192,7 @@ class Launcher:
         # Otherwise `ls`, or the `git` that gets the user's credentials, is trusted to be the system's.
         if grant.sandboxed or (grant.write and not grant.as_user):
             path = os.pathsep.join([*map(str, project_programs(root, cwd)), path])
-        if shutil.which("rg", path=path):
+        if any(os.access(f"{folder}/rg", os.X_OK) for folder in path.split(os.pathsep)):
             path = os.pathsep.join([str(SHIMS), path])
         variables["PATH"] = path
         return variables
