@@ -5,8 +5,12 @@ import pytest
 from handrail.safety.mirrors import is_clean, package_settings
 
 FEEDS = "".join(
-    f'[[index]]\nurl = "https://m.invalid/{id}/simple"\n'
-    for id in ("3F2504E0-4F89-11D3-9A0C-0305E82C3301", "5f4a1b2c3d4e5f60718293a4", "20240501T000000Z")
+    f'[[index]]\nurl = "https://{feed}/simple"\n'
+    for feed in (
+        "m.invalid/3F2504E0-4F89-11D3-9A0C-0305E82C3301/_packaging/own",
+        "packages.aliyun.com/5f4a1b2c3d4e5f60718293a4",
+        "m.invalid/20240501T000000Z",
+    )
 )
 FILES = {
     ".npmrc": (
@@ -33,6 +37,14 @@ FILES = {
     ".config/uv/uv.toml": (
         f'[[index]]\nurl = "https://dl.cloudsmith.io/q7Hv2mZp7Lw4XkTe/own/simple"\n{FEEDS}',
         f'[[index]]\nurl = "https://dl.cloudsmith.io/own/simple"\n{FEEDS}',
+    ),
+    ".config/pdm/config.toml": (
+        '[pypi]\nurl = "https://m.invalid/q7Hv2mZp7Lw4XkTe/simple"\n'
+        '[pypi.b]\nurl = "https://m.invalid/F/own/auth/3f2b8c1e-7a4d-4e9b-b6c2-91d0e5a7f3c8/python/"\n'
+        '[pypi.c]\nurl = "https://m.invalid/artifactory/api/pypi/python311-releases-2026/simple"\n',
+        '[pypi]\nurl = "https://m.invalid/simple"\n'
+        '[pypi.b]\nurl = "https://m.invalid/F/own/auth/python/"\n'
+        '[pypi.c]\nurl = "https://m.invalid/artifactory/api/pypi/python311-releases-2026/simple"\n',
     ),
     ".pip/pip.conf": (
         "[global]\nextra-index-url =\n  https://m.invalid/a?token=HUSH\n  https://m.invalid/b\n",

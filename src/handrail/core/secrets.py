@@ -65,10 +65,10 @@ def looks_secret(name: str, value: str) -> bool:
     """Whether the whole value is a secret: its name says so, or it starts as issued tokens do."""
     if re.fullmatch(_NO_VALUE, value) or (value.startswith(("/", "./", "~/")) and _is_path(value)):
         return False
-    if re.match(_ISSUED, value) and re.search(_RANDOM, value):
+    if re.match(_ISSUED, value) and looks_random(value):
         return True
     name = _in_capitals(name)
-    if value.startswith(("http://", "https://")) and not re.search(_RANDOM, value):
+    if value.startswith(("http://", "https://")) and not looks_random(value):
         return False
     return bool(re.search(_SECRET_NAME, name)) and not re.search(_ABOUT_A_SECRET, name)
 
@@ -82,7 +82,7 @@ def secrets_in(name: str, value: str, *, is_private: bool = False) -> Iterator[S
     for password in passwords:
         if not re.fullmatch(_FIELD, password):
             yield from {Secret(name, password), Secret(name, unquote(password))}
-    is_random = is_private and not passwords and re.search(_RANDOM, value)
+    is_random = is_private and not passwords and looks_random(value)
     if looks_secret(name, value) or (is_random and not re.search(_IDENTIFIER, _in_capitals(name))):
         yield Secret(name, value)
         if credentials := re.search(r"\b(?:bearer|basic|token) (\S+)$", value, re.IGNORECASE):
@@ -119,6 +119,11 @@ def seems_real(user: str, password: str) -> bool:
     return not (is_code or password == user or is_stock_password(password))
 
 
+def looks_random(text: str) -> bool:
+    """Whether it holds a run of letters and digits that nobody would choose as a name."""
+    return bool(re.search(_RANDOM, text))
+
+
 def is_stock_password(password: str) -> bool:
     """Whether it is one that examples use, as in `user:password@`."""
     return bool(re.fullmatch(_STOCK_PASSWORD, password))
@@ -130,4 +135,4 @@ def _in_capitals(name: str) -> str:
 
 def _is_path(value: str) -> bool:
     """Whether it is a path, and not a key in base64 that starts with a slash."""
-    return not value.startswith("/") or not re.search(_RANDOM, value) or os.path.lexists(value)
+    return not value.startswith("/") or not looks_random(value) or os.path.lexists(value)

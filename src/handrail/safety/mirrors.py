@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from handrail.core.secrets import secrets_in
+from handrail.core.secrets import looks_random, secrets_in
 from handrail.safety.places import folder_of, named_by, names, user_config
 from handrail.safety.repositories import config_entries
 from handrail.safety.user_repo import git_output
@@ -29,7 +29,11 @@ URL_CREDENTIAL = re.compile(
 PATH_TOKEN = re.compile(
     r"(://(?:[\w-]+\.fury\.io|dl\.cloudsmith\.io|dl\.fontawesome\.com|packagecloud\.io/priv))/[\w-]{16,}(?=/)"
 )
-"""The registries that take a token at the start of the path. Elsewhere, what looks random there is a feed's id."""
+"""The registries that take a token at the start of the path, however it looks."""
+URL_PATH = re.compile(r"(://[^/\s\"'<]+)(/[^\s\"'<,|]*)")
+NAMED_BY_ID = re.compile(r"://packages\.aliyun\.com/|://devrepo\.[\w.-]*huaweicloud\.com/|/_packaging/")
+"""The feeds of Alibaba, Huawei and Azure, in whose paths what looks random is a public id."""
+UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 MIRROR_VARIABLE = re.compile("proxy|index|registry|mirror|channel|find_links", re.IGNORECASE)
 OF_PACKAGE_MANAGER = re.compile(
     "(pip|uv|poetry|pdm|conda|mamba|p?npm_config|yarn|bun|corepack|cargo|bundle)_|goproxy", re.IGNORECASE
@@ -107,7 +111,19 @@ def _without_password(text: str) -> str:
 
 def _clean_urls(text: str) -> str:
     """The text with no login, query or token in its URLs."""
-    return PATH_TOKEN.sub(r"\1", URL_CREDENTIAL.sub("", text))
+    return URL_PATH.sub(_without_random_parts, PATH_TOKEN.sub(r"\1", URL_CREDENTIAL.sub("", text)))
+
+
+def _without_random_parts(url: re.Match[str]) -> str:
+    """A token cannot be told from an id, and a mirror that fails is the smaller harm."""
+    if NAMED_BY_ID.search(url[0]):
+        return url[0]
+    return url[1] + "/".join(part for part in url[2].split("/") if not _may_be_token(part))
+
+
+def _may_be_token(part: str) -> bool:
+    is_snapshot = re.fullmatch(r"\d{8}T\d{6}Z", part)
+    return bool(UUID.search(part)) or (looks_random(part) and not is_snapshot)
 
 
 def _quoted(text: str) -> str:
