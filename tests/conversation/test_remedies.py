@@ -184,7 +184,7 @@ async def test_what_was_set_does_not_follow_into_another_conversation(converse, 
     ("flags", "max_steps", "max_tokens", "lapsed"),
     [
         ({}, 7, 900, "network, add_dirs, check"),
-        ({"max_steps": 50, "model": "other"}, 50, None, "max_steps, max_tokens, network, add_dirs, check"),
+        ({"max_steps": 50, "model": "other"}, 50, None, "max_tokens, network, add_dirs, check"),
     ],
 )
 async def test_a_new_run_keeps_what_was_set_but_for_widenings_and_names_those_once(
@@ -334,3 +334,25 @@ def test_what_would_void_a_limit_or_the_chosen_check_lapses(project, server, set
     project.handrail("-c", f"/set {setting}")
 
     assert f"no longer holds for: {setting.split()[0]}" in project.handrail("-c", "Go on.").stderr
+
+
+async def test_a_limit_that_a_flag_overrules_comes_back_at_the_next_resume(project, server):
+    async with Conversation(project.settings(price="1,1")) as first:
+        await submit(first, "Hello.", "/set max_cost 1")
+    async with Conversation(project.settings(price="1,1", max_cost=5), resume=first.id) as second:
+        await submit(second, "/set check_timeout 9", "/effort high", "More.")
+    async with Conversation(project.settings(price="1,1"), resume=first.id) as third:
+        limits = second.settings.max_cost, third.settings.max_cost
+
+    assert (limits, second.warnings, third.warnings) == ((5, 1), [], [])
+
+
+async def test_a_limit_on_cost_can_be_turned_off_until_the_conversation_is_resumed(project, server):
+    server.play(calls("glob", pattern="*"), says("Done."))
+    settings = project.settings(price="1000000,1000000", max_cost=0.01)
+    async with Conversation(settings) as first:
+        updates = await submit(first, "/set max_cost OFF", "Look.")
+    async with Conversation(settings, resume=first.id) as second:
+        limit = second.settings.max_cost
+
+    assert (only(TurnResult, updates)[0].status, limit) == ("done", 0.01)

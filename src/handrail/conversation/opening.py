@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.build import Runtime, enter_worktree
-from handrail.conversation.picks import Changes, Picks, resumed
+from handrail.conversation.picks import Changes, Picks, overruled, resumed
 from handrail.conversation.recovery import missing_ending
 from handrail.core.advice import Advice, Remedy, advice_in
 from handrail.core.approval import Approve
@@ -65,11 +65,13 @@ def open_runtime(
             stored.events.append(event)
         runtime.agent.restore(stored.events)
     runtime.workspace.gate.is_planning, runtime.journal.changed = picks.planning, picks.changed
+    runtime.journal.overruled = overruled(given, stored, picks.changed)
     if picks.effort:
         runtime.pick_effort(picks.effort)
     if picks.effort or picks.planning or picks.changed or stored.changed:
         runtime.agent.record(runtime.started)
-    if lapsed := [name for name in stored.changed if name not in picks.changed]:
+    lasting = runtime.journal.overruled | picks.changed
+    if lapsed := [name for name in stored.changed if name not in lasting]:
         warnings.append(tr("What /set changed no longer holds for: {names}.", names=", ".join(lapsed)))
     for message in stored.queued.values():
         warnings.append(tr("Still queued, and sent with your next message: {text}", text=message.text))

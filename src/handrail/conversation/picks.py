@@ -51,7 +51,7 @@ def resumed(given: Settings, stored: Stored, kept: Changes | None = None) -> Pic
     """
     if (started := stored.started) is None:
         return Picks(given.mode, given.worktree)
-    flags = {name for name, origin in given.origins.items() if origin == "options"}
+    flags, set_aside = _flags(given), overruled(given, stored, kept or {})
     mode, worktree = most_careful(given.mode, started.mode), started.worktree
     if kept is not None:
         flags = set()
@@ -60,13 +60,23 @@ def resumed(given: Settings, stored: Stored, kept: Changes | None = None) -> Pic
         if "mode" in flags or stored.mode not in CAREFUL_MODES:
             mode = given.mode or mode
     model = "" if flags & {"model", "base_url"} else started.picked_model
-    changed = {name: value for name, value in stored.changed.items() if name not in flags}
+    changed = {name: value for name, value in stored.changed.items() if name not in flags | set_aside.keys()}
     if changed and not model and not _has_model(given, started.model):
         changed = {name: value for name, value in changed.items() if name not in OF_THE_MODEL}
     changed = checked(without_widenings(changed, given), "/set", given.workdir, given.user_home)
     effort = "" if "effort" in flags else started.picked_effort
     planning = started.planning and "mode" not in flags
     return Picks(mode, worktree, model, effort, planning, (kept or {}) | changed)
+
+
+def overruled(given: Settings, stored: Stored, changed: Changes) -> Changes:
+    """What /set had changed and a flag overrules for this run, unless it has been `changed` since."""
+    names = _flags(given) - {*changed, *OF_THE_MODEL}
+    return {name: value for name, value in stored.changed.items() if name in names}
+
+
+def _flags(given: Settings) -> set[str]:
+    return {name for name, origin in given.origins.items() if origin == "options"}
 
 
 def without_widenings(changed: Changes, given: Settings) -> Changes:
@@ -76,7 +86,8 @@ def without_widenings(changed: Changes, given: Settings) -> Changes:
 
 def _widens(name: str, value: Any, given: Settings) -> bool:
     if name in ("max_steps", "max_cost"):
-        return bool(value > (getattr(given, name) or value))
+        limit = getattr(given, name)
+        return limit is not None and (value is None or value > limit)
     if name == "check":
         chosen = Choices.load(given.project_dir).check
         if value and chosen and not given.check:  # any check in the settings takes the place of /check's

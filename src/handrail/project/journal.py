@@ -56,6 +56,8 @@ class Journal(Hook):
         self.path = path
         self.changed: dict[str, Any] | None = None
         """What /set has changed, which is stored with each `Started`."""
+        self.overruled: dict[str, Any] = {}
+        """What /set had changed and a flag overrules in this run. It is stored too, for the next."""
         self._redact = redact
         self._descriptor: int | None = None
         self._unwritten = bytearray()
@@ -86,7 +88,8 @@ class Journal(Hook):
             masked, self._is_edited = unsigned(masked), True
         changed = None
         if isinstance(event, Started):
-            plain = msgspec.to_builtins(self.changed, enc_hook=lambda path: encodable(str(path)))
+            both = None if self.changed is None else self.overruled | self.changed
+            plain = msgspec.to_builtins(both, enc_hook=lambda path: encodable(str(path)))
             changed = self._redact.throughout(plain)
         self._unwritten += encode(masked, time.time(), changed)
         # The file is created when the user first says or runs something.

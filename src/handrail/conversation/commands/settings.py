@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+from typing import Any
 
 from handrail.build import enter_worktree
 from handrail.conversation.commands.choices import check
@@ -16,12 +17,14 @@ from handrail.core.errors import SettingsError
 from handrail.core.language import tr, tr_later
 from handrail.settings.load import Load, load_settings
 from handrail.settings.modes import most_careful
+from handrail.settings.table import Settings
 from handrail.settings.trust import trust
 from handrail.settings.values import checked, table
 from handrail.text.privacy import trust_question
 
 BESIDE_JOBS = ("max_steps", "max_cost", "check", "check_timeout", *OF_THE_MODEL)
 SETTABLE = (*OF_THE_SANDBOX, "checkpoint_limit", "encodings", *BESIDE_JOBS)
+OFF = {"check": (), "max_cost": None}
 
 
 async def set_setting(conversation: Conversation, argument: str) -> None:
@@ -29,12 +32,7 @@ async def set_setting(conversation: Conversation, argument: str) -> None:
     if not words or (name := _setting_named(words[1])) is None:
         raise SettingsError(tr("Write /set NAME VALUE. The names are: {names}.", names=", ".join(SETTABLE)))
     text = _unquoted(words[2])
-    given: object = text
-    if name in ("add_dirs", "read_dirs"):
-        given = [text]  # as text it would lose a space at its end, and name another folder
-    elif name == "check" and text.lower() == "off":
-        given = []
-    value = checked({name: given}, "/set", old.workdir, old.user_home)[name]
+    value = _value(name, text, old)
     picks = conversation.picks
     if name in ("add_dirs", "read_dirs", "host_ports"):
         so_far = picks.changed.get(name) or getattr(enter_worktree(conversation.given, ""), name)
@@ -51,6 +49,14 @@ async def set_setting(conversation: Conversation, argument: str) -> None:
         return
     shown = ", ".join(map(str, value)) if value and isinstance(value, tuple) else text
     conversation.show(tr("In this conversation, {name} is {value}.", name=name, value=shown))
+
+
+def _value(name: str, text: str, settings: Settings) -> Any:
+    if name in OFF and text.lower() == "off":
+        return OFF[name]
+    # As text, a folder's name would lose a space at its end.
+    given = [text] if name in ("add_dirs", "read_dirs") else text
+    return checked({name: given}, "/set", settings.workdir, settings.user_home)[name]
 
 
 def _setting_named(word: str) -> str | None:
