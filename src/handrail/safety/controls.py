@@ -8,19 +8,16 @@ which may be hooks and the project's own settings.
 import hashlib
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from handrail.safety.boundary import Boundary
-from handrail.safety.places import real, within
+from handrail.safety.places import within
 from handrail.safety.repositories import CONFIGS, config_entries, control_files, named_folder
+from handrail.safety.saved_files import DISABLED, Reverted, Saved, put_back, restore, saved
 from handrail.safety.user_repo import git_output, user_repo
-from handrail.settings.kept import Forbidden, forbidden_in, keep_lost_rules
 from handrail.settings.table import Settings
-from handrail.settings.trust import CLAUDE_FILES
 
 HARMLESS = (
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
@@ -34,20 +31,7 @@ HARMLESS = (
 )
 """The settings that cannot make git run a program."""
 MOST_TIPS = 10_000
-DISABLED = ".disabled"
 INERT = (".sample", DISABLED)
-
-
-class Reverted(NamedTuple):
-    path: Path
-    settings: tuple[str, ...] = ()
-    """Those that were put back, if `path` is a config."""
-
-
-class _File(NamedTuple):
-    content: bytes
-    """Or where it leads, for a link."""
-    mode: int
 
 
 class Controls:
@@ -58,20 +42,15 @@ class Controls:
         self._boundary = boundary
         self._can_guard = can_guard
         self._known: set[Path] = set()
-        self._before: dict[Path, _File] | None = None
+        self._before: dict[Path, Saved] | None = None
         self._is_open = False
-        self._forbidden: Forbidden | None = None
-        """The rules in the project's files, before a command could change those."""
-        self._users: dict[Path, _File | None] = {}
-        """The user's own settings for Claude Code, while a command can write them. They need no trust."""
         self._accepted: set[tuple[Path, bytes]] = set()
         """What the files held whenever a watch began. A stash may bring it back."""
         self._tips: list[str] | None = None
         """The user's commits: those of the branches and tags before a command could first change a hook."""
 
-    def watch(self, opens_git: bool = False, opened: Sequence[Path] = ()) -> None:
-        """Note how things stand, unless they are being watched already. `opened` may be written this once."""
-        self._watch_settings(opens_git, opened)
+    def watch(self, opens_git: bool = False) -> None:
+        """Note how things stand, unless they are being watched already."""
         if self._tips is None and (opens_git or not self._can_guard):
             self._tips = user_repo(self._settings, "rev-parse", "--all").decode().split()[:MOST_TIPS]
         self._is_open |= opens_git
@@ -80,42 +59,12 @@ class Controls:
             self._before = self._state(self._known)
             self._accepted |= {(path, file.content) for path, file in self._before.items()}
 
-    def watch_rules(self) -> None:
-        """For `full` mode, where a command may change git's hooks, but must not lift a deny rule."""
-        self._forbidden = forbidden_in(self._settings.workdir)
-        if not os.path.lexists(users := real(self._settings.user_home / CLAUDE_FILES[0])):
-            self._users[users] = None
-
     def release(self) -> None:
         """From now on, changes are the user's."""
-        self._before, self._is_open, self._forbidden, self._users = None, False, None, {}
+        self._before, self._is_open = None, False
 
     def revert(self) -> list[Reverted]:
         """Undo what changed since `watch`. A hook that a command wrote is kept, under a name that git ignores."""
-        reverted = self._revert_repositories()
-        for path, old in self._users.items():
-            if _read(path) != old:
-                with suppress(OSError):
-                    reverted.append(_put_back(path, old))
-        if self._forbidden:
-            with suppress(OSError):
-                keep_lost_rules(self._forbidden, self._settings.workdir, self._settings.project_dir)
-        return reverted
-
-    def _watch_settings(self, opens_git: bool, opened: Sequence[Path]) -> None:
-        """A sandbox guards only a file that exists, and no link that leads to it."""
-        boundary, users = self._boundary, self._settings.user_home / CLAUDE_FILES[0]
-        has_links = any(real(path) != path for path in boundary.project_files)
-        if self._forbidden is None and (opens_git or has_links or not self._can_guard):
-            self._forbidden = forbidden_in(self._settings.workdir)
-        for path in (real(users), real(users.parent) / users.name):
-            is_guarded = (
-                self._can_guard and boundary.can_write(path) and path.is_file() and not path.is_symlink()
-            )
-            if within(path, [*boundary.writable, *opened]) and not is_guarded:
-                self._users.setdefault(path, _read(path))
-
-    def _revert_repositories(self) -> list[Reverted]:
         if (before := self._before) is None:
             return []
         reverted: list[Reverted] = []
@@ -133,13 +82,13 @@ class Controls:
             is_gone = not os.path.lexists(path) and within(path, standing)
             if is_gone and self._is_exposed(path) and not self._is_committed(path, file):
                 with suppress(OSError):
-                    _write(path, file)
+                    restore(path, file)
                     reverted.append(Reverted(path))
         self._before = None
         self.watch()
         return reverted
 
-    def _is_changed(self, entry: Path, path: Path, file: _File, before: dict[Path, _File]) -> bool:
+    def _is_changed(self, entry: Path, path: Path, file: Saved, before: dict[Path, Saved]) -> bool:
         if file == before.get(path):
             return False
         if path.name == "commondir":  # it sends git to other hooks, unless it is a worktree's own
@@ -160,7 +109,7 @@ class Controls:
             return self._is_open or not self._can_guard
         return not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path))
 
-    def _is_committed(self, path: Path, file: _File) -> bool:
+    def _is_committed(self, path: Path, file: Saved) -> bool:
         """Whether a commit of the user's has this file here. Any commit will do for settings, which need trust."""
         if ".git" in path.parts or not self._tips:
             return False
@@ -169,25 +118,25 @@ class Controls:
         commits = ["--all"] if path in self._boundary.project_files else self._tips
         return bool(user_repo(self._settings, *search, *commits, "--", str(path)))
 
-    def _revert(self, path: Path, file: _File, old: _File | None) -> list[Reverted]:
+    def _revert(self, path: Path, file: Saved, old: Saved | None) -> list[Reverted]:
         if path.name not in CONFIGS or path.is_symlink():
-            return [_put_back(path, old)]
+            return [put_back(path, old)]
         now, earlier = self._entries(file), self._entries(old) if old else []
         changed = set(now) ^ set(earlier)
         if not (keys := tuple(sorted({key for key, value in changed if not _is_harmless(path, key, value)}))):
             return []
         if old:
-            _write(path, old)
+            restore(path, old)
         for key in {key for key, _ in changed}.difference(keys) if old else keys:
             self._git("--file", str(path), "--unset-all", key)
             for value in (value for name, value in now if name == key and key not in keys):
                 self._git("--file", str(path), "--add", "--", key, value)
         return [Reverted(path, keys)]
 
-    def _state(self, entries: Iterable[Path]) -> dict[Path, _File]:
+    def _state(self, entries: Iterable[Path]) -> dict[Path, Saved]:
         return {path: file for entry in entries for path, file in self._files(entry)}
 
-    def _files(self, entry: Path) -> Iterator[tuple[Path, _File]]:
+    def _files(self, entry: Path) -> Iterator[tuple[Path, Saved]]:
         """The hooks and config of one repository, where a command could write them."""
         places = [path for path in control_files(entry) if path != entry or entry in self._known]
         # Git follows a `.git` file even where the folder does not name it in return.
@@ -201,10 +150,10 @@ class Controls:
             if os.path.isdir(place) and not os.path.islink(place):
                 paths = [place / name for name in os.listdir(place) if not name.endswith(INERT)]
             for path in paths:
-                if within(path, reach) and (file := _read(path)):
+                if within(path, reach) and (file := saved(path)):
                     yield path, file
 
-    def _entries(self, config: _File) -> list[tuple[str, str]]:
+    def _entries(self, config: Saved) -> list[tuple[str, str]]:
         return config_entries(self._git("--file", "-", "--list", "-z", given=config.content).split(b"\0"))
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
@@ -215,34 +164,3 @@ def _is_harmless(config: Path, key: str, value: str) -> bool:
     moves_work_tree = key == "core.worktree" and config.parent.name == ".git"
     names_helper = key.endswith("url") and re.match(r"\w+::", value)
     return bool(re.fullmatch(HARMLESS, key)) and not (moves_work_tree or names_helper)
-
-
-def _put_back(path: Path, old: _File | None) -> Reverted:
-    if os.path.lexists(path):
-        path.replace(path.with_name(path.name + DISABLED))
-    if old:
-        _write(path, old)
-    return Reverted(path)
-
-
-def _read(path: Path) -> _File | None:
-    with suppress(OSError):
-        if path.is_symlink():
-            return _File(bytes(path.readlink()), 0)
-        if path.is_file():
-            return _File(path.read_bytes(), path.stat().st_mode)
-    return None
-
-
-def _write(path: Path, file: _File) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.parent.mkdir(exist_ok=True)
-    if real(path.parent) != path.parent:
-        raise OSError(f"{path.parent} has become a link")
-    path.unlink(missing_ok=True)
-    if file.mode:
-        path.write_bytes(file.content)
-        path.chmod(file.mode)
-    else:
-        path.symlink_to(os.fsdecode(file.content))

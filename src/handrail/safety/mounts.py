@@ -55,6 +55,17 @@ class Mounts:
                 break
             self.put(parent, Kind.WRITE)
 
+    def deny(self, path: Path) -> None:
+        """Make a path unreadable, with all that is in it."""
+        if self.kind_at(path) is Kind.DENIED:  # two names can lead to one path
+            return
+        is_seen = self.kind_at(path) in VISIBLE
+        for inner in self.inside(path):
+            del self[inner.path]
+        if is_seen:
+            self.pin_parents(path)
+            self.put(path, Kind.DENIED)
+
     def ordered(self) -> tuple[Mount, ...]:
         return tuple(_needed(self._by_parts[parts] for parts in sorted(self._by_parts)))
 

@@ -1,7 +1,6 @@
 """From what the gate granted a command to the policy under which it runs."""
 
 import os
-import sys
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -11,21 +10,18 @@ from pathlib import Path
 from handrail.core.access import Grant
 from handrail.safety import mirrors
 from handrail.safety.boundary import Boundary
-from handrail.safety.caches import CacheFolder, package_caches, trim
+from handrail.safety.caches import CacheFolder, trim
 from handrail.safety.denied import DeniedPaths, settle_index
-from handrail.safety.environment import SHIMS
 from handrail.safety.in_copy import lend_to_copy, move_to_copy, show_at_originals
 from handrail.safety.mounts import Mounts
-from handrail.safety.places import KERNEL, is_secret_name, private_folders, real, within
-from handrail.safety.pnpm import pnpm_settings, pnpm_store, switch_store
+from handrail.safety.places import KERNEL, private_folders, real, within
+from handrail.safety.pnpm import pnpm_store, switch_store
 from handrail.safety.policy import VISIBLE, Kind, Mount, Policy, Ruled
+from handrail.safety.standing import ROOT, Standing
 from handrail.safety.toolchains import Toolchains
 from handrail.settings.storage import private_dir
 from handrail.settings.table import Settings
 from handrail.settings.trust import CLAUDE_FILES
-
-ROOT, TMP, RUN = Path("/"), Path("/tmp"), Path("/run")
-NEEDED_FROM_RUN = ("/etc/resolv.conf", "/run/current-system", "/run/opengl-driver")
 
 
 class Planner:
@@ -61,7 +57,7 @@ class Planner:
             ruled = tuple(each for each in self._denied.existing(grant) if grant.write or each.kind == "read")
             self._apply(mounts, ruled)
             for path in boundary.hidden:
-                self._deny(mounts, path)
+                mounts.deny(path)
             mounts.link(cwd)
             copy = self._settings.copy if self._can_mount else None
             if copy:
@@ -112,90 +108,9 @@ class Planner:
 
     @cached_property
     def _standing(self) -> Mounts:
-        """What every command of the conversation sees."""
-        settings, boundary, mounts = self._settings, self._boundary, Mounts()
-        toolchains = [SHIMS, *self._toolchains.of_user()]
-        private = [*private_folders(settings), *(settings.copy.private if settings.copy else ())]
-        mounts.put(ROOT, Kind.READ)
-        if self._can_mount:
-            mounts.put(TMP, Kind.WRITE, boundary.temporary)
-        elif sys.platform == "linux":
-            mounts.put(TMP, Kind.ABSENT)
-        for path in map(real, (*boundary.readable, self._home, *toolchains)):
-            if within(path.parent, [TMP]):
-                mounts.put(Path(*path.parts[:3]), Kind.READ)
-        if self._can_mount and RUN.is_dir():  # sockets there, such as Docker's, work even when read-only
-            mounts.put(RUN, Kind.ABSENT)
-            toolchains += map(Path, NEEDED_FROM_RUN)
-        for folder in private:
-            if not boundary.can_read(folder):
-                mounts.put(folder, Kind.ABSENT)
-        for folder in (*boundary.readable, boundary.checkout):
-            mounts.put(folder, Kind.READ)
-        state = real(settings.home)
-        if os.path.isdir(state) and not (mounts.get(state) or within(self._home, [state])):
-            mounts.put(state, Kind.ABSENT)  # it holds other projects' conversations
-        mounts.put(boundary.scratch, Kind.WRITE)
-        mounts.put(boundary.temporary, Kind.WRITE)
-        mounts.link(Path(settings.environ.get("HOME", "/")))
-        self._add_caches(mounts)
-        self._add_toolchains(mounts, toolchains)
-        return mounts
-
-    def _add_caches(self, mounts: Mounts) -> None:
-        for cache in package_caches(self._settings):
-            folder = real(cache.folder)
-            holds_more = any(within(path, [folder]) for path in (self._home, TMP))
-            if holds_more or self._boundary.can_write(folder):
-                continue
-            mounts.link(cache.folder)
-            (own := self.folder.part("own", folder)).mkdir(exist_ok=True)
-            mounts.put(folder, Kind.WRITE, own)
-            shared = ["."] if self._boundary.can_read(folder) else cache.shared.split()
-            for part in (folder / name for name in shared):
-                if self._can_mount and os.path.isdir(part) and not self._boundary.can_write(part):
-                    source = real(part) if os.path.islink(part) else None
-                    mounts.put(part, Kind.LAYER, source, self.folder.part("layers", part))
-
-    def _add_toolchains(self, mounts: Mounts, toolchains: list[Path]) -> None:
-        git, named = mirrors.git_settings(self._settings)
-        before = set(mounts)
-        for path in (*toolchains, *named):
-            if not within(self._home, [real(path)]):
-                mounts.reveal(path)
-        opened = [mount.path for mount in mounts if mount not in before and mount.kind is Kind.READ]
-        for folder in filter(os.path.isdir, opened):
-            with suppress(OSError):
-                for name in filter(is_secret_name, os.listdir(folder)):
-                    self._deny(mounts, real(folder / name))
-        files = {**dict(mirrors.package_settings(self._settings, opened)), self._home / ".gitconfig": git}
-        self._add_pnpm(mounts, files)
-        for path, text in files.items():
-            place = real(path.parent) / path.name
-            if mounts.kind_at(place) in VISIBLE and not within(place, opened):
-                continue
-            # cargo finds its file by walking up from the workspace, and fails if it is there but unreadable.
-            if not self._can_mount and place.parent.name == ".cargo" and mirrors.is_clean(path):
-                mounts.reveal(path)
-                continue
-            (copy := self.folder.part("settings", place)).write_text(text, "utf-8", "surrogateescape")
-            mounts.link(path.parent)
-            mounts.put(place, Kind.READ, copy)
-
-    def _add_pnpm(self, mounts: Mounts, files: dict[Path, str]) -> None:
-        store = pnpm_store(self._settings)
-        if (mount := mounts.get(real(store))) is None:
-            return
-        if not self._can_mount:
-            store = mount.source or store
-            locks = real(TMP) / f"pnpm-store-operation-locks-{os.getuid()}"  # whatever TMPDIR says
-            with suppress(OSError):
-                locks.mkdir(0o700, exist_ok=True)
-                if not locks.is_symlink():
-                    mounts.put(locks, Kind.WRITE)
-        # Before version 11 it does not read its variable, and npm warns of the one that it does read.
-        rc = pnpm_settings(self._settings) / "rc"
-        files[rc] = f"{files.get(rc, '')}store-dir={store}\n"
+        return Standing(self._settings, self._boundary, self._can_mount, self.folder).mounts(
+            self._toolchains.of_user()
+        )
 
     def _grant(self, mounts: Mounts, grant: Grant) -> None:
         for path in (*grant.reads, *grant.writes):
@@ -270,17 +185,7 @@ class Planner:
                 mounts.pin_parents(path)
                 mounts.put(path, Kind.READ)
         for path in (each.path for each in ruled if each.kind == "read"):
-            self._deny(mounts, path)
-
-    def _deny(self, mounts: Mounts, path: Path) -> None:
-        if mounts.kind_at(path) is Kind.DENIED:  # two names can lead to one path
-            return
-        is_seen = mounts.kind_at(path) in VISIBLE
-        for inner in mounts.inside(path):
-            del mounts[inner.path]
-        if is_seen:
-            mounts.pin_parents(path)
-            mounts.put(path, Kind.DENIED)
+            mounts.deny(path)
 
     def _variables(self) -> dict[str, str]:
         environ = self._settings.environ

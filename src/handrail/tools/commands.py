@@ -61,7 +61,7 @@ class CommandTools:
             lines.append(tr_both("[exit code {code}; ran in {cwd}]", code=code, cwd=cwd))
         elif code == 0:
             lines.append(tr_both("[exit code {exit_code}]", exit_code=0))
-        lines += self._jobs.notes(job, text)
+        lines += self._jobs.notes.on(job, text)
         if job.id:
             lines.append(_still_running(job))
         return Output("\n".join(filter(None, lines)), ok=not code, exit_code=code)
@@ -95,7 +95,7 @@ class CommandTools:
         text = job.output.take_new()
         state = tr_both("[{note}]", note=job_line(job.info))
         return Output(
-            "\n".join([text or tr_both("(no new output)"), state, *self._jobs.notes(job, text)]),
+            "\n".join([text or tr_both("(no new output)"), state, *self._jobs.notes.on(job, text)]),
             ok=action != "wait" or not job.exit_code,
             pending=job.exit_code is None,
             exit_code=job.exit_code,

@@ -180,7 +180,7 @@ class Runner:
         remedies: tuple[Remedy, ...] = ()
         if not passed:
             obstacles = job.network.take_obstacles()
-            remedies = hosts.remedies(obstacles) or finding_remedies(jobs.refusals(job, output))
+            remedies = hosts.remedies(obstacles) or finding_remedies(jobs.notes.refusals(job, output))
             output = "\n".join([output, *hosts.notes(obstacles)])
         return Run(passed, cases, found_no_tests, False, flags(remedies), output, log, remedies)
 

@@ -145,7 +145,7 @@ class Runner:
 
     def _report_blocked(self, hook: HookCommand, job: Job, stderr: str) -> bool:
         """Tell the user what the sandbox kept from a hook, whatever its exit code. Returns whether it did."""
-        kept = self._workspace.jobs.kept_from(job, stderr)
+        kept = self._workspace.jobs.notes.kept_from(job, stderr)
         if kept:
             text = tr(
                 "The sandbox kept the {event} hook `{command}` from {names}.",
