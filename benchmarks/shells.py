@@ -84,10 +84,16 @@ def _interrupt(project, model, installed):
 
 
 def _streaming():
-    view = View(lambda _: None)
-    view.show(TextDelta("```python\n"))
-    times = [milliseconds(lambda: view.show(TextDelta("value = compute(1, 'two')\n"))) for _ in range(2000)]
-    return median(times[50:150]), median(times[-100:])
+    """A short answer and a long one take turns, so that a slow spell of the machine's falls on both."""
+    line = TextDelta("value = compute(1, 'two')\n")
+    short, long = View(lambda _: None), View(lambda _: None)
+    for view, lines in ((short, 50), (long, 1950)):
+        for delta in (TextDelta("```python\n"), *[line] * lines):
+            view.show(delta)
+    pairs = [
+        (milliseconds(lambda: short.show(line)), milliseconds(lambda: long.show(line))) for _ in range(100)
+    ]
+    return map(median, zip(*pairs, strict=True))
 
 
 def _page(project, model, installed):

@@ -90,14 +90,26 @@ def _searches(project, model, installed):
         ("glob", "m4242*.py", ["--files", "-g"]),
     ):
         command = [installed.with_name("rg"), *options, pattern, "."]
-        bare = milliseconds(functools.partial(subprocess.check_output, command, cwd=project.dir), 15)
         steps = [calls(tool, pattern=pattern, path="./" * (1 + number)) for number in range(15)]
-        own = median(timed_run(project, model, installed, "Go.", steps=steps).steps)
+        own, bare = _beside(command, steps, project, model, installed)
         yield (
             f"A `{tool}` step, 50,000 files",
             f"{own:.0f} ms, {own / bare:.2f}× bare `rg`'s {bare:.0f}",
             "1.3×",
         )
+
+
+def _beside(command, steps, project, model, installed):
+    """The time of a step and of a bare command, which take turns."""
+    bare = []
+
+    def after_command(step, _):
+        bare.append(milliseconds(lambda: subprocess.check_output(command, cwd=project.dir)))
+        return step
+
+    steps = [functools.partial(after_command, step) for step in steps]
+    both = timed_run(project, model, installed, "Go.", steps=steps).steps
+    return median(total - alone for total, alone in zip(both, bare, strict=True)), median(bare)
 
 
 def _memory_search(project):
