@@ -1,7 +1,5 @@
 """Opening the network to each of a conversation's commands, as far as it was granted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -36,7 +34,7 @@ class Networks:
         self._turn: Turn | None = None
         self._ports_in_use: dict[CommandNetwork, list[int]] = {}
 
-    def attend(self, turn: Turn | None, jobs: Iterable[Job]) -> None:
+    def attend(self, turn: Turn | None, jobs: Iterable["Job"]) -> None:
         """Say in which turn the user can be asked, if in any."""
         self._turn = turn
         for job in jobs:
@@ -51,7 +49,7 @@ class Networks:
 
     async def open(
         self, command: str, grant: Grant, invocation: Invocation | None, on_host: Sequence[int]
-    ) -> CommandNetwork:
+    ) -> "CommandNetwork":
         """Open a command's network. `on_host` are the ports that jobs have opened on this machine itself."""
         from handrail.workspace.jobs import direct
         from handrail.workspace.jobs.network import CommandNetwork
@@ -74,7 +72,7 @@ class Networks:
             network.serve(self._environ)
         return network
 
-    def review(self, job: Job) -> None:
+    def review(self, job: "Job") -> None:
         """Add what the sandbox did to the connections that a job made by itself, as its call ends."""
         from handrail.workspace.jobs import direct
 
@@ -88,7 +86,7 @@ class Networks:
         for obstacle in direct.obstacles(made, job.command, job.output.everything, reachable):
             network.report(obstacle)
 
-    def _closed(self, network: CommandNetwork) -> None:
+    def _closed(self, network: "CommandNetwork") -> None:
         self._ports_in_use.pop(network, None)
         self._offer_ports()
 

@@ -1,7 +1,5 @@
 """A conversation's commands and numbered jobs."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 from collections.abc import Callable, Sequence
@@ -62,7 +60,7 @@ class Jobs(Hook):
         *,
         may_stay: bool = True,
         invocation: Invocation | None = None,
-    ) -> Job:
+    ) -> "Job":
         """Run a command. What is left after `seconds` gets a number if it `may_stay`, or is stopped."""
         await self._guard.watch(grant)
         starting = asyncio.ensure_future(self._start(command, cwd, grant, may_stay, invocation, on_output))
@@ -100,7 +98,7 @@ class Jobs(Hook):
         """Whether commands can get a writable view of a folder, with their writes kept in `place`."""
         return self._launcher.can_layer(place)
 
-    def get(self, id: int | None) -> Job:
+    def get(self, id: int | None) -> "Job":
         if id is None and len(self._numbered) == 1:
             id = 1
         if id is None:
@@ -118,7 +116,7 @@ class Jobs(Hook):
     def listing(self) -> str:
         return "\n".join(map(job_line, self.all())) or tr_both("There are no jobs.")
 
-    def reported(self, job: Job) -> None:
+    def reported(self, job: "Job") -> None:
         """Record that the model has seen how `job` stands, so that its end is not announced again."""
         if job.exit_code is not None and job in self._unreported:
             self._unreported.remove(job)
@@ -180,7 +178,7 @@ class Jobs(Hook):
         self._boundary.close(keep_scratch=is_needed)
 
     @cached_property
-    def _committed(self) -> CommittedLines:
+    def _committed(self) -> "CommittedLines":
         from handrail.safety.committed import CommittedLines
 
         return CommittedLines(self._settings, self._boundary.checkout)
@@ -196,7 +194,7 @@ class Jobs(Hook):
         takes_input: bool,
         invocation: Invocation | None,
         on_output: Callable[[str], None] | None,
-    ) -> Job:
+    ) -> "Job":
         from handrail.workspace.jobs.job import Job
         from handrail.workspace.jobs.output import Capture
 
