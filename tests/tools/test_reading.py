@@ -103,3 +103,27 @@ async def test_a_link_that_leads_to_itself_does_not_spoil_the_listing(project, t
     (project.dir / "loop").symlink_to("loop")
 
     assert (await tools_with()("list_dir")).output == "a.txt\nloop -> loop"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "arguments"),
+    [
+        ("utf-8", {"pattern": r"(?i)PAY\(订单|nothing"}),
+        ("utf-8", {"pattern": "pay(订单", "literal": True, "path": "dist/a.min.js"}),
+        ("gbk", {"pattern": r"pay\(订单", "context": 2}),
+    ],
+)
+async def test_grep_shows_the_match_in_a_long_line(project, call, encoding, arguments):
+    line = "a=1;" * 5000 + "pay(订单" + "b=2;" * 5000 + "pay(订单"
+    project.write("dist/a.min.js", f"{line}\r\n".encode(encoding))
+
+    result = await call("grep", **arguments)
+
+    assert result.output == f"dist/a.min.js:1:…{'a=1;' * 15}pay(订单{'b=2;' * 15}…"
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("订单", "gbk"), ("合计", "gbk"), ("訂單", "big5")])
+async def test_grep_finds_the_only_word_of_a_legacy_file(project, call, word, encoding):
+    project.write("a.js", f"pay({word})\n".encode(encoding))
+
+    assert (await call("grep", pattern=word)).output == f"a.js:1:pay({word})"

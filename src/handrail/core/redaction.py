@@ -29,7 +29,7 @@ Span = tuple[int, int, str]
 MASK = re.compile(r"\[masked:[\w.-]+\]")
 URL_PASSWORD = "password"
 SHORTEST_AT_A_CUT = 3
-_CUT = r"\n\[… [\d,]+ \w+ left out| \[\.\.\. line clipped|…\]\n|(?m:^…|…$)"
+_CUT = r"\n\[… [\d,]+ \w+ left out| \[\.\.\. line clipped|…\]\n|(?<=\d:)…|(?m:^…|…$)"
 """The marks that handrail leaves where it shortens a text."""
 _BETWEEN = r"""[\\"'`\]]{0,3}[ \t]*(?:=>|[=:,|\t ])[ \t]*"""
 

@@ -23,6 +23,11 @@ MAX_OUTPUT = 2_000_000
 SECONDS = 60
 ALWAYS = ("--no-config", "--hidden", "--no-require-git", "--no-messages", "--null")
 IGNORED_TOO = ("--no-ignore", "--glob=!node_modules/", "--glob=!.venv/")
+LINES = ("-nH", "--max-columns=500", "--max-columns-preview", "--search-zip", "--crlf")
+CLIPPED = b"[... omitted end of long line]"
+NEARBY = ".{0,60}"
+ELLIPSIS = "…".encode()
+MAX_EXCERPTED_FILES = 100
 LOOKALIKES = (" \u00a0\u202f\u3000", "'‘’", '"“”')
 _LINE = re.compile(rb"^([^\0\n]+)\0(\d+)([:-]?)(.*)", re.MULTILINE)
 
@@ -80,7 +85,9 @@ class Ripgrep:
         if not (files := [file for file in files if not conceals(file)]):
             return Found(lines, is_cut)
         with TemporaryFolder() as scratch:
-            sources, unread = await asyncio.to_thread(transcribe, files, scratch, self._settings.encodings)
+            sources, unread = await asyncio.to_thread(
+                transcribe, files, scratch, self._settings.encodings, query.pattern
+            )
             more, is_more_cut = await self._lines(scratch, query, ["--no-ignore"])
         decoded = set(sources.values())
         lines = [line for line in lines if line.path not in decoded]
@@ -113,16 +120,34 @@ class Ripgrep:
 
     async def _lines(self, place: Path, query: Query, filters: list[str]) -> tuple[list[Line], bool]:
         folder, name = _folder_and_name(place)
-        options = ["-nH", "--max-columns=500", "--max-columns-preview", "--search-zip", "--crlf"]
-        options += [*_options(query), *filters]
+        options = [*LINES, *_options(query), *filters]
         if name != ".":
             options.append("--text")
         output, _, is_cut = await self._run(folder, [*options, "--", name], query.from_end)
-        matches = _LINE.findall(output)
-        paths = {path: folder / os.fsdecode(path) for path in {match[0] for match in matches}}
-        return [
-            Line(paths[path], int(number), mark != b"-", data) for path, number, mark, data in matches
-        ], is_cut
+        lines = _parsed(folder, output)
+        if clipped := [line for line in lines if line.is_match and line.data.rstrip().endswith(CLIPPED)]:
+            excerpts = await self._excerpts(folder, query, clipped)
+            lines = [excerpts.get(line, line) for line in lines]
+        return lines, is_cut
+
+    async def _excerpts(self, folder: Path, query: Query, clipped: list[Line]) -> dict[Line, Line]:
+        """For each long line, as of a minified file, what is around its first match in place of its start."""
+        files = list(dict.fromkeys(str(line.path) for line in clipped))[:MAX_EXCERPTED_FILES]
+        pattern = (
+            re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", query.pattern) if query.literal else query.pattern
+        )
+        around = query._replace(pattern=f"{NEARBY}(?:{pattern}){NEARBY}", literal=False, context=0)
+        try:
+            options = [*LINES, "--text", "--only-matching", *_options(around), "--", *files]
+            output, _, _ = await self._run(folder, options)
+        except ToolError:
+            return {}
+        first = {(line.path, line.number): line.data for line in reversed(_parsed(folder, output))}
+        return {
+            line: line._replace(data=b"%s%s%s" % (ELLIPSIS, data.rstrip(), ELLIPSIS))
+            for line in clipped
+            if (data := first.get((line.path, line.number)))
+        }
 
     @cached_property
     def _program(self) -> Path:
@@ -192,6 +217,12 @@ def _linked_folders(top: Path, skipped: set[Path]) -> Iterator[Path]:
     for folder, names, _ in os.walk(top):
         names[:] = [name for name in names if name != ".git" and Path(folder, name) not in skipped]
         yield from (path for name in names if (path := Path(folder, name)).is_symlink())
+
+
+def _parsed(folder: Path, output: bytes) -> list[Line]:
+    matches = _LINE.findall(output)
+    paths = {path: folder / os.fsdecode(path) for path in {match[0] for match in matches}}
+    return [Line(paths[path], int(number), mark != b"-", data) for path, number, mark, data in matches]
 
 
 def _folder_and_name(place: Path) -> tuple[Path, str]:

@@ -1,11 +1,12 @@
 """UTF-8 copies of the files that ripgrep would misread: legacy encodings, bare CR line ends, documents."""
 
+import re
 import time
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from handrail.core.decoding import decode_lines
+from handrail.core.decoding import PREFERRED, decode_lines
 from handrail.core.errors import ToolError
 from handrail.workspace.extraction import extract_text, is_document
 from handrail.workspace.textfile import LINE_END, WIDE_MARKS, is_binary
@@ -19,7 +20,7 @@ BLOCK = 1 << 20
 
 
 def transcribe(
-    files: Sequence[Path], folder: Path, encodings: Sequence[str]
+    files: Sequence[Path], folder: Path, encodings: Sequence[str], pattern: str
 ) -> tuple[dict[Path, Path], list[Path]]:
     """Copy the files into `folder`. Return each copy with its source, and the files that could not be read in time."""
     sources, unread = {}, []
@@ -28,7 +29,7 @@ def transcribe(
         copy = folder / str(number)
         try:
             with copy.open("w", encoding="utf-8", errors="replace") as output:
-                for text in _texts(file, encodings, deadline):
+                for text in _texts(file, encodings, pattern, deadline):
                     output.write(LINE_END.sub("\n", text))
                 if output.tell():
                     sources[copy] = file
@@ -37,7 +38,7 @@ def transcribe(
     return sources, unread
 
 
-def _texts(path: Path, encodings: Sequence[str], deadline: float) -> Iterator[str]:
+def _texts(path: Path, encodings: Sequence[str], pattern: str, deadline: float) -> Iterator[str]:
     if is_document(path):
         yield extract_text(path)
         return
@@ -50,5 +51,23 @@ def _texts(path: Path, encodings: Sequence[str], deadline: float) -> Iterator[st
         while block:
             if time.monotonic() > deadline:
                 raise TimeoutError
-            yield decode_lines(block, encodings).text
+            yield _decoded(block, encodings, pattern)
             block = file.read(BLOCK) + file.readline(BLOCK)
+
+
+def _decoded(data: bytes, encodings: Sequence[str], pattern: str) -> str:
+    """A few characters fit several encodings, so one in which the pattern's words occur beats a guess."""
+    text, _, is_guess = decode_lines(data, encodings)
+    words = re.findall(r"[^\x00-\x7f]{2,}", pattern)
+    if is_guess and not any(word in text for word in words):
+        for name in encodings or PREFERRED:
+            if any(_occurs(word, name, data) for word in words):
+                return decode_lines(data, [name]).text
+    return text
+
+
+def _occurs(word: str, encoding: str, data: bytes) -> bool:
+    try:
+        return word.encode(encoding) in data
+    except UnicodeEncodeError:
+        return False
