@@ -257,3 +257,16 @@ async def test_a_notebook_that_jupyter_would_refuse_is_not_written(call):
     content = json.dumps({"cells": [{"cell_type": "code", "source": "x"}]})
 
     assert "a cell's outputs" in (await call("write", path="a.ipynb", content=content)).output
+
+
+@pytest.mark.parametrize("line_end", ["", "\n", "\r\n"])
+async def test_an_edit_of_a_notebook_keeps_every_other_byte(project, call, line_end):
+    output = '{"output_type":"display_data","data":{"application/json":[0.00001,1e-7,1.50,NaN,"a\\/b"]}}'
+    cell = '{"cell_type":"code","metadata":{"w":2.0e1},"execution_count":1,"outputs":[%s],"source":["x\\u0031\\n","%s"]}'
+    lines = ["{", ' "cells": [', f"  {cell % (output, 'foo')},", f"  {cell % (output, 'y')}", " ],"]
+    text = line_end.join([*lines, ' "metadata": {"a": [1,  2]}, "nbformat": 4, "nbformat_minor": 4', "}", ""])
+    path = project.write("a.ipynb", text.encode())
+
+    assert (await call("edit", path="a.ipynb", old_string="foo", new_string="bar")).ok
+
+    assert path.read_bytes() == text.replace("foo", "bar").encode()

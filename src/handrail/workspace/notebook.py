@@ -11,6 +11,7 @@ from typing import Any
 from handrail.core.errors import ToolError
 from handrail.core.language import join_both, tr_both
 from handrail.core.text import clip_middle
+from handrail.workspace.json_text import JsonText
 from handrail.workspace.textfile import Splice, TextFile
 
 HOW_TO_EDIT = (
@@ -84,13 +85,9 @@ class Notebook(TextFile):
             self._cell(unused.pop(int(number or 0), None), kind, body)
             for number, kind, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True)
         ]
-        indent = re.match(r"\s*\{\r?\n([ \t]+)", self._json)
         is_escaped = self._json.isascii() and not self.text.isascii()
-        saved = json.dumps(
-            {**self._book, "cells": cells}, indent=indent[1] if indent else None, ensure_ascii=is_escaped
-        )
-        ending = self._json[len(self._json.rstrip()) :]
-        return Notebook(TextFile(self.data).replaced(saved + ending).data)
+        saved = JsonText(self._json, is_escaped).holding({**self._book, "cells": cells})
+        return Notebook(TextFile(self.data).replaced(saved).data)
 
     def _cell(self, old: Cell | None, kind: str, body: str) -> Cell:
         outputs = _outputs(old) if old else ""
