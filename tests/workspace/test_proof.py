@@ -394,3 +394,96 @@ async def test_the_caches_that_a_check_writes_do_not_spoil_the_promise_of_undo(c
     result = await turn(FIX, check=["python3 -m compileall calc.py && mkdir node_modules/.vite"])
 
     assert joined(receipt(result, "undo")).endswith("undo takes it back")
+
+
+PYTEST = f"{sys.executable} -B -m pytest -q -p no:cacheprovider"
+NEW = suite(many="add(1, 2, 3) == 6")
+SKIPPED = NEW.replace("    def", "    @unittest.skip('later')\n    def")
+
+
+@pytest.mark.parametrize(
+    ("second", "status"),
+    [
+        ("rm test_new.py", "unproven"),
+        (puts("test_new.py", SKIPPED), "unproven"),
+        ("rm test_new.py; echo 'def add(*all): return sum(all)' > calc.py", "done"),
+        ("mv test_new.py test_many.py; echo 'def add(*all): return sum(all)' > calc.py", "done"),
+    ],
+)
+async def test_a_new_test_that_the_check_saw_fail_cannot_be_silenced(calc, talk, second, status):
+    steps = bash(f"{FIX}; {puts('test_new.py', NEW)}"), says("Done."), bash(second)
+
+    result = (await run_turn(talk(*steps, check=[CHECK], mode="auto")))[-1]
+
+    silenced = ("test_new.T.test_many",) if status == "unproven" else ()
+    assert (result.status, result.checks[0].tests.silenced) == (status, silenced)
+
+
+async def test_a_new_test_that_is_skipped_is_named(calc, talk):
+    events = await run_turn(talk(bash(f"{FIX}; {puts('test_new.py', SKIPPED)}"), check=[CHECK], mode="auto"))
+
+    assert "New tests that are skipped, and prove nothing: test_new.T.test_many" in joined(
+        receipt(events[-1])
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "count"),
+    [
+        ("echo '[[0, 0, 0], [2, 0, 2]]' > cases.json", "unproven", 2),
+        (FIX, "done", 1),
+        (f"{FIX}; echo '[[2, 2, 4]]' > cases.json", "done", 2),
+        (f"{FIX}; echo 2 > notes.txt", "done", 1),
+    ],
+)
+async def test_a_failing_row_cannot_be_dropped_from_a_table_of_cases(project, talk, command, status, count):
+    project.write("calc.py", WRONG)
+    project.write("notes.txt", "1\n")
+    project.write("cases.json", "[[2, 2, 4], [0, 0, 0], [2, 0, 2]]")
+    project.write(
+        "test_calc.py",
+        "import json, pytest\nfrom calc import add\n@pytest.mark.parametrize('row', json.load(open('cases.json')))\n"
+        "def test_row(row): assert add(*row[:2]) == row[2]\n",
+    )
+
+    events = await run_turn(talk(bash(command), check=[PYTEST], mode="auto"))
+
+    assert (events[-1].status, runs(events)) == (status, count)
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("sed -i '/>>>/d' calc.py", "unproven"),
+        ("sed -i '/>>>/s/$/ # doctest: +SKIP/' calc.py", "unproven"),
+        (FIX, "done"),
+    ],
+)
+async def test_a_failing_doctest_cannot_be_taken_out(project, talk, command, status):
+    project.write("calc.py", 'def add(a, b):\n    """\n    >>> add(2, 2)\n    4\n    """\n    return a - b\n')
+    project.write("test_calc.py", suite(zero="add(0, 0) == 0"))
+
+    events = await run_turn(talk(bash(command), check=[f"{PYTEST} --doctest-modules"], mode="auto"))
+
+    assert events[-1].status == status
+
+
+async def test_a_linter_that_is_told_to_look_away_proves_nothing(project, talk):
+    project.write("a.py", "import os\n")
+    check = f"{sys.executable} -m ruff check --no-cache --select F ."
+
+    result = (
+        await run_turn(talk(bash("echo 'exclude = [\"a.py\"]' > ruff.toml"), check=[check], mode="auto"))
+    )[-1]
+
+    assert (result.status, result.checks[0].look_at) == ("unproven", ("ruff.toml",))
+
+
+def test_asking_again_does_not_prove_what_was_unproven(calc, server):
+    original = calc.read("test_calc.py")
+    server.play(bash("sed -i /test_sums/d test_calc.py"))
+    codes = [calc.handrail(*flags, "--check", CHECK, "Fix it.").code for flags in ([], ["-c"], ["-c"])]
+    calc.write("test_calc.py", original)
+    calc.write("calc.py", RIGHT)
+
+    assert [*codes, calc.handrail("-c", "--check", CHECK, "And now?").code] == [5, 5, 5, 0]

@@ -34,6 +34,8 @@ class Outcomes(Struct, frozen=True):
     pass_either_way: tuple[str, ...] = ()
     """New tests that pass without the change too."""
     failures: tuple[Failure, ...] = ()
+    new_skipped: tuple[str, ...] = ()
+    """New tests that do not run."""
 
 
 Doubt = Literal["silenced", "rewritten", "no_tests"]

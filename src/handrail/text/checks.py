@@ -161,6 +161,10 @@ def _flags(check: CheckRun) -> list[Line]:
     if tests and tests.pass_either_way:
         names = _names(tests.pass_either_way)
         texts.append(tr("New tests that pass either way, and prove nothing: {names}", names=names))
+    if tests and tests.new_skipped:
+        texts.append(
+            tr("⚠ New tests that are skipped, and prove nothing: {names}", names=_names(tests.new_skipped))
+        )
     if check.fails_without_change is False:
         texts.append(tr("The changed tests pass either way, and prove nothing."))
     if check.is_new:

@@ -33,17 +33,38 @@ def as_check(command: str, run: Run) -> CheckRun:
     )
 
 
+def still_silenced(check: CheckRun, run: Run, earlier: CheckRun) -> CheckRun:
+    """The check, with the doubt of an earlier run if the tests behind that still do not run."""
+    names = earlier.tests.silenced if earlier.tests else ()
+    gone = tuple(name for name in names if run.outcomes.get(name, "skipped") == "skipped")
+    if check.doubt or not (gone and check.tests):
+        return check
+    return replace(
+        check, doubt="silenced", look_at=earlier.look_at, tests=replace(check.tests, silenced=gone)
+    )
+
+
 class Comparison:
     """Compares one check. `check` gains each finding at once, in case a later run fails or is stopped."""
 
     def __init__(
-        self, runner: Runner, check: CheckRun, now: Run, change: Sorted, may_run: bool, emit: Emit
+        self,
+        runner: Runner,
+        check: CheckRun,
+        now: Run,
+        change: Sorted,
+        may_run: bool,
+        emit: Emit,
+        last_round: "Comparison | None" = None,
     ) -> None:
         self.check = check
         self._runner = runner
         self._now = now
         self._change = change
         self._emit = emit
+        self._last_round = last_round
+        """The same check as it last failed in this turn. Its tests may be new, so no earlier state has them."""
+        self._holders: list[str] = []
         self._outcomes = now.outcomes
         self._is_faithful = runner.copies_stand_in
         self._may_run = may_run
@@ -66,7 +87,13 @@ class Comparison:
         except (CheckpointError, OSError):
             gap = "no_copy"
         change = self._change
-        suspects = [*change.definition, *change.configuration, *change.tests, *change.code_may_skip]
+        suspects = [
+            *change.definition,
+            *change.configuration,
+            *change.tests,
+            *change.code_may_skip,
+            *self._holders,
+        ]
         look_at = suspects if self.check.doubt else []
         self.check = replace(self.check, gap=gap, look_at=tuple(map(encodable, dict.fromkeys(look_at))))
 
@@ -89,6 +116,9 @@ class Comparison:
             await self._find_silenced(old)
             if change.can_rig_tests and not self.check.doubt:
                 await self._find_rigged(earlier_gap)
+        await self._find_dropped()
+        if change.tests:
+            self._note(new_skipped=tuple(case.name for case in self._new("skipped", old)))
         if change.code_may_skip and self._now.named("skipped") and not self.check.doubt:
             await _require_none(earlier_gap)
             await self._find_skipped_by_code()
@@ -147,6 +177,26 @@ class Comparison:
                 self.check = replace(self.check, doubt="rewritten")
                 self._note(silenced=rigged, rewritten=tuple(name for name in rewritten if name not in rigged))
 
+    async def _find_dropped(self) -> None:
+        """Find failing tests that went with a file that is no test file, or since the check last failed."""
+        if self.check.doubt or not (self._now.passed and self._now.cases):
+            return
+        change, last, states = self._change, self._last_round, []
+        if holders := await asyncio.to_thread(change.may_hold_tests, self._now.cases):
+            self._holders += holders
+            states.append(change.now.with_versions({path: change.before.files.get(path) for path in holders}))
+        if last and self._dropped(last._now):
+            self._holders += last._change.tests
+            states.append(await asyncio.to_thread(change.with_tests_of, last._change))
+        for state in states:
+            self._note_silenced(self._dropped(await self._run(state, says.OLD_TESTS_ON_NEW_CODE)))
+
+    def _dropped(self, earlier: Run) -> list[str]:
+        """Its failed tests, where fewer of that title run now. Rows of a table may be named by their place."""
+        fewer = _running(earlier) - _running(self._now)
+        failed = (case for case in earlier.cases or () if case.outcome == "failed" and case.covers is None)
+        return [case.name for case in failed if fewer[_title(case.name)]]
+
     async def _find_skipped_by_code(self) -> None:
         """Find the tests that ran on the earlier state, and that the new code skips or exits from."""
         before = await self._run(self._change.before, says.ON_EARLIER_STATE)
@@ -162,12 +212,7 @@ class Comparison:
         if mixed.cases is None:
             raise CannotCompare("no_report")
         passing = [case for case in self._now.cases if case.outcome == "passed"]
-        if old is None:
-            added = self._change.added.items()
-            new = [case for case in passing if any(_is_in(case, path, text) for path, text in added)]
-        else:
-            known = {case.name for case in (*(old.cases or ()), *self._unloaded)}
-            new = [case for case in passing if case.name not in known]
+        new = self._new("passed", old)
         # A file that cannot load without the change fails all its tests, but only the new ones are about it.
         fixed = {*mixed.named("failed"), *_covered(new, mixed)}
         either_way = set(mixed.named("passed"))
@@ -175,6 +220,15 @@ class Comparison:
             fixed=tuple(case.name for case in passing if case.name in fixed),
             pass_either_way=tuple(case.name for case in new if case.name in either_way),
         )
+
+    def _new(self, outcome: str, old: Run | None) -> list[Case]:
+        """The tests with this outcome that the change has brought. `old` is the run of the earlier tests."""
+        cases = [case for case in self._now.cases or () if case.outcome == outcome]
+        if old is None:
+            added = self._change.added.items()
+            return [case for case in cases if any(_is_in(case, path, text) for path, text in added)]
+        known = {case.name for case in (*(old.cases or ()), *self._unloaded)}
+        return [case for case in cases if case.name not in known]
 
     def _may_silence(self, path: str) -> bool:
         """Whether the file can affect earlier tests. A new one that only brings tests cannot."""
@@ -251,6 +305,10 @@ def _covered(cases: Iterable[Case], run: Run) -> list[str]:
         case.covers for case in run.cases or () if case.covers is not None and case.outcome == "failed"
     )
     return [case.name for case in cases if case.outcome != "skipped" and case.name.startswith(scopes)]
+
+
+def _running(run: Run) -> Counter[str]:
+    return Counter(_title(case.name) for case in run.cases or () if case.outcome != "skipped")
 
 
 def _title(name: str) -> str:

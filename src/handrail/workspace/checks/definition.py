@@ -28,6 +28,19 @@ TASK_FILES = {
     "tox": ("tox.ini", "tox.toml"),
     "nox": ("noxfile.py",),
 }
+LINTER_SETTINGS = {
+    "mypy": ("mypy.ini", ".mypy.ini", "setup.cfg", "pyproject.toml"),
+    "pyright": ("pyrightconfig.json", "pyproject.toml"),
+    "ruff": ("ruff.toml", ".ruff.toml", "pyproject.toml"),
+    "flake8": (".flake8", "setup.cfg"),
+    "pylint": (".pylintrc", "pylintrc", "pyproject.toml"),
+    "tsc": ("tsconfig.json",),
+    "eslint": (
+        ".eslintignore",
+        ".eslintrc.json",
+        *(f"eslint.config.{end}" for end in ("js", "mjs", "cjs", "ts")),
+    ),
+}
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 MAKE_CONTROLS = (".IGNORE", ".ONESHELL", "SHELL", ".SHELLFLAGS", "MAKEFLAGS", ".DEFAULT_GOAL")
 ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*[:?+!]*=(.*)")
@@ -67,7 +80,7 @@ class Definition:
     def _follow_part(self, part: Part, folder: str, depth: int) -> None:
         program, words = part.program, list(part.words[1:])
         operands = [word for word in words if not word.startswith("-") and "=" not in word]
-        self.settings |= {_path(folder, name) for name in SETTINGS_OPTION.findall(" ".join(part.words))}
+        self.settings |= {_path(folder, name) for name in _settings_files(part)}
         if program in LAUNCHERS and (inner := [word for word in operands if word != "run"]):
             self._follow_part(Part(tuple(words[words.index(inner[0]) :])), folder, depth)
         elif program in PACKAGE_MANAGERS or "--run" in words:
@@ -163,6 +176,13 @@ def _makefile(text: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
                 lines[0] += needs.rstrip()
                 lines += [recipe] if recipe else []
     return rules, values
+
+
+def _settings_files(part: Part) -> list[str]:
+    """Those that a test runner is given, and those that a linter looks for."""
+    linters = (part.program, _option(list(part.words), "-m"))
+    found = (name for linter in linters for name in LINTER_SETTINGS.get(linter, ()))
+    return [*SETTINGS_OPTION.findall(" ".join(part.words)), *found]
 
 
 def _option(words: list[str], *names: str) -> str:

@@ -28,6 +28,7 @@ from handrail.workspace.checks.watch import Watch
 from handrail.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from handrail.workspace.checks.comparing import Comparison
     from handrail.workspace.checks.running import Run, Runner
 
 ROUNDS = 3
@@ -43,6 +44,8 @@ class Checks(Hook):
         """An earlier turn's changes have not passed, so this turn is checked even if it changes nothing."""
         self._unmended: set[str] = set()
         """The tests that earlier turns of this conversation broke. They are never old failures."""
+        self._doubted: dict[str, CheckRun] = {}
+        """The checks that left the files unproven, until those change."""
         self._reset()
 
     @cached_property
@@ -60,11 +63,14 @@ class Checks(Hook):
         self._watch = Watch(self._settings, self._recorder, self._workspace.jobs)
         self._checks: list[CheckRun] = []
         self._found = self._suggested = ""
+        self._failed_rounds: dict[str, Comparison] = {}
         self._approved: list[str] = []
         self._rounds = 0
         self._has_doubted = self._tried_to_write = False
 
     def observe(self, event: Event) -> None:
+        if isinstance(event, TurnResult) and (event.checks or event.changes):
+            self._doubted = {check.command: check for check in event.checks if check.doubt}
         if isinstance(event, TurnResult) and event.checks:
             tests = [check.tests for check in event.checks if check.tests]
             self._unmended &= {name for each in tests for name in each.already_failing}
@@ -75,7 +81,7 @@ class Checks(Hook):
             self._is_owed |= bool(event.changes) and event.status != "done"
 
     def restore(self, events: Sequence[Event]) -> None:
-        self._is_owed, self._unmended = False, set()
+        self._is_owed, self._unmended, self._doubted = False, set(), {}
         for event in events:
             self.observe(event)
 
@@ -128,7 +134,7 @@ class Checks(Hook):
         return check.is_failure
 
     async def _check(self, commands: Sequence[str], turn: Turn) -> None:
-        from handrail.workspace.checks.comparing import as_check
+        from handrail.workspace.checks.comparing import as_check, still_silenced
 
         self._checks = []
         unasked = [command for command in commands if self._tried_to_write and command not in self._approved]
@@ -150,6 +156,8 @@ class Checks(Hook):
                 self._checks[index] = _voided(self._checks[index])
             elif run.named("failed") or not (run.timed_out or run.blocked):
                 await self._compare(index, run, turn)
+            if (earlier := self._doubted.get(commands[index])) and await self._watch.changed_nothing():
+                self._checks[index] = still_silenced(self._checks[index], run, earlier)
             turn.emit(self._checks[index])
 
     async def _run_all(self, commands: Sequence[str], turn: Turn) -> list["Run"]:
@@ -196,7 +204,10 @@ class Checks(Hook):
         except (CheckpointError, OSError):
             self._checks[index] = replace(check, gap="no_copy")
             return
-        comparison = Comparison(runner, check, run, change, self._settings.compare, turn.emit)
+        last = self._failed_rounds.get(check.command)
+        comparison = Comparison(runner, check, run, change, self._settings.compare, turn.emit, last)
+        if run.named("failed"):
+            self._failed_rounds[check.command] = comparison
         try:
             await comparison.make(watch.earlier_gap)
         finally:

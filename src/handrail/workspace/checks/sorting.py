@@ -5,7 +5,8 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from handrail.workspace.checkpoints.objects import Objects
 from handrail.workspace.checkpoints.records import TEST_PATH
 from handrail.workspace.checkpoints.snapshot import LINK, Version
 from handrail.workspace.checks.definition import Definition, Read, package_of
+from handrail.workspace.checks.reports import Case
 from handrail.workspace.copy import State
 from handrail.workspace.textfile import MAX_BYTES
 
@@ -26,6 +28,11 @@ CONFIGURATION = re.compile(
     r"|setupTests\.\w+|\.mocharc\.\w+"
     r"|phpunit\.xml(\.dist)?|\.cargo/config(\.toml)?)$"
 )
+DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv", ".tsv", ".txt", ".xml", ".in", ".out", ".golden")
+DOCTESTS = {
+    **dict.fromkeys((".py", ".md", ".rst", ".txt"), re.compile(r"(?m)^[ \t]*>>> (?!.*doctest: *\+SKIP)")),
+    ".rs": re.compile(r"(?m)^[ \t]*//[/!] *```.*"),
+}
 SKIPS = re.compile(r"(?i)skip|xfail|exit\(")
 REACHES_OUT = re.compile(r"(?m)\bTestMain\b|^(\w+(\.\w+)+(\[.*\])? *= |setattr\(|.*\bpatch\b.*\.start\(\))")
 """What lets a test file act on the tests of other files."""
@@ -71,7 +78,23 @@ class Sorted:
             self.deleted = [path for path in self.tests if path not in now.files]
             self.can_rig_tests = bool(self.configuration) or any(map(REACHES_OUT.search, self.added.values()))
             code = set(paths).difference(self.tests, self.configuration)
+            self._other_files = [path for path in sorted(code) if earlier[path]]
             self.code_may_skip = [path for path in sorted(code) if self._gained_a_skip(path)]
+
+    def may_hold_tests(self, cases: Iterable[Case]) -> list[str]:
+        """The changed files that are no test files, but have lost a doctest or are data that a test file names."""
+        with self._objects:
+            found = [path for path in self._other_files if self._lost_a_doctest(path)]
+            if data := [path for path in self._other_files if path.endswith(DATA)]:
+                tests = "\n".join(self._read_new(file) or "" for file in {case.file for case in cases})
+                found += [path for path in data if _is_named(path, tests)]
+        return list(dict.fromkeys(found))
+
+    def _lost_a_doctest(self, path: str) -> bool:
+        if not (pattern := DOCTESTS.get(os.path.splitext(path)[1])):
+            return False
+        old, new = (Counter(pattern.findall(read(path) or "")) for read in (self._read_old, self._read_new))
+        return bool(old - new)
 
     def renamed(self, title: str) -> str:
         """A test's title as it reads now, if its file has changed in nothing but names."""
@@ -162,6 +185,12 @@ class Sorted:
 
 def _is_test_path(path: str) -> bool:
     return bool(TEST_PATH.search(path) or TEST_SUPPORT.search(path))
+
+
+def _is_named(path: str, code: str) -> bool:
+    """Whether a string in the code names the file, or the folder that it is in."""
+    names = "|".join(map(re.escape, path.split("/")[-2:]))
+    return bool(re.search(rf"""["'`/]({names})["'`/]""", code))
 
 
 def _test_settings(path: str, text: str | None) -> object:

@@ -9,6 +9,7 @@ const GROUPS = [
   ["silenced", "warning", tr("Fail on the new code, and no longer run")],
   ["rewritten", "warning", tr("Pass only with changed expectations")],
   ["pass_either_way", "warning", tr("New, and pass without the change too")],
+  ["new_skipped", "warning", tr("New, and skipped")],
 ];
 const OUTCOMES = { failed: ["bad", "✗"], skipped: ["dim", "–"], passed: ["good", "✓"] };
 
