@@ -115,6 +115,27 @@ async def test_a_repeated_call_gets_a_nudge_at_three_and_ends_the_turn_at_five()
     assert "same call 3 times" in model.requests[3][-1].content
 
 
+@pytest.mark.parametrize(
+    ("output", "ok", "status"),
+    [
+        ("1 failed in 0.{}s: <Cart object at 0x7f3a9c0012{}0>", False, "limit"),
+        ("npm error See _logs/2026-01-02T03_04_0{}_11{}Z-debug-0.log", True, "limit"),
+        ("not ok 1\n  duration_ms: 1.{}\n(node:12{})", False, "limit"),
+        ("Error: row {} of 9{} is bad", False, "done"),
+        ("Run took 1.{}{}s", True, "done"),
+    ],
+)
+async def test_the_same_failure_is_a_loop_whatever_its_times_and_addresses(output, ok, status):
+    numbers = iter(range(9))
+
+    def run():
+        return Output(output.format(*[next(numbers)] * 2), ok=ok)
+
+    model = ScriptedModel(*(calls("run") for _ in range(8)))
+
+    assert (await run_turn(Agent(model, registry(run))))[-1].status == status
+
+
 async def test_polling_something_that_still_runs_is_not_a_loop():
     def poll():
         return Output("running", pending=True)

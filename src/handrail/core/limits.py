@@ -1,5 +1,6 @@
 """What ends a turn that would not end by itself."""
 
+import re
 from collections.abc import Sequence
 
 from handrail.core.advice import Advice, Remedy
@@ -8,11 +9,17 @@ from handrail.core.events import Event
 from handrail.core.hooks import Hook
 from handrail.core.language import tr_both
 from handrail.core.messages import AssistantMessage, ToolResult
+from handrail.core.text import error_lines
 from handrail.core.turn import Turn
 
 NUDGE_AT = 3
 STOP_AT = 5
 LONGEST_CYCLE = 3
+_VOLATILE = (
+    r"\d{1,9}(\.\d+)? ?(ms|s|seconds)\b|duration_ms:? [\d.]+|\d\d[:_]\d\d[:_]\d\d([.,_]\d+)?|0x[\da-f]{6,}"
+    r"|/tmp/\S+|\(node:\d+\)|' \(\d+\) panicked"
+)
+"""Durations, times of day, addresses, temporary files, and the ids of processes and threads."""
 
 
 def check_cost(turn: Turn, max_cost: float | None) -> None:
@@ -48,7 +55,7 @@ class LoopGuard(Hook):
         if isinstance(event, AssistantMessage):
             self._step = [(call.name, call.arguments) for call in event.tool_calls]
         elif isinstance(event, ToolResult):
-            self._step.append(object() if event.pending else event.output)
+            self._step.append(object() if event.pending else _gist(event))
 
     async def begin(self, turn: Turn) -> None:
         self._step = []
@@ -73,6 +80,12 @@ class LoopGuard(Hook):
         while count < len(steps) and steps[-count - 1] == steps[-count - 1 + length]:
             count += 1
         return count
+
+
+def _gist(result: ToolResult) -> str:
+    """The output, but for what differs each time that the same failure is reported."""
+    is_failure = not result.ok or error_lines(result.output, 1000)
+    return re.sub(_VOLATILE, "", result.output) if is_failure else result.output
 
 
 def _stopped(length: int) -> str:

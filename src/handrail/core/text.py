@@ -6,7 +6,7 @@ CLIP_MARK = re.compile(r"\[… [\d,]+ characters left out")
 _ERROR_WORDS = ("err", "fail", "fatal", "exception", "panic", "undefined", "错误", "失败")
 _ERROR = (
     r"(?:[Ee]rror|Exception|[Ff]atal|panic)(?:\[\w+\]| [A-Z]+\d+)?:|\b(?:ERROR|FAIL|FAILED|FATAL)\b|^\s*[Ee]rror\b"
-    r"|npm ERR!|\] Error \d|panicked at|undefined reference|错误[:： ]|失败"
+    r"|npm (?:ERR!|error)|\] Error \d|panicked at|undefined reference|错误[:： ]|失败"
 )
 _LONE_SURROGATE = "[\ud800-\udfff]"
 # Controls other than newline and tab, and the marks that reorder text on screen.
