@@ -145,3 +145,25 @@ def test_a_log_masks_what_has_become_a_secret_since(project, server, options):
     shown = project.handrail("log", project.handrail("log").stdout.split()[0], *options).stdout
 
     assert "Is [masked:STRIPE_KEY] valid?" in shown and "dummy-5c1f" not in shown
+
+
+def test_the_worktrees_of_a_project_that_was_only_renamed_are_not_freed(project, server):
+    server.play(calls("write", path="a.txt", content="a\n"))
+    project.handrail("-w", "feature", "Write it.")
+    project.dir = project.dir.rename(project.dir.with_name("renamed"))
+
+    project.handrail("storage", "free", "worktrees", "--all", "--yes")
+
+    assert project.handrail("storage").stdout.count(f"{project.dir}\n") == 1
+    assert "feature" in project.handrail("worktree", "list").stdout
+
+
+def test_a_project_is_not_named_after_its_linked_git_worktree(used):
+    used.commit()
+    used.git("worktree", "add", "../linked")
+    used.handrail("-C", "../linked", "Hello.")
+    used.git("worktree", "remove", "../linked")
+
+    shown = used.handrail("storage", "-C", str(used.home)).stdout
+
+    assert f"{used.dir}\n" in shown and "linked" not in shown

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from handrail.core.errors import SettingsError
 from handrail.core.language import tr
+from handrail.core.text import encodable
 from handrail.project.holdings import OF_A_PROJECT, SHARED, Holding, holdings, own_size, set_aside, unused
 from handrail.project.journals import Journals
 from handrail.settings.table import Settings
@@ -21,7 +22,9 @@ def show_storage(settings: Settings) -> Iterator[str]:
     found = holdings(settings.home)
     shared = {kind: _size(each for each in found if each.kind == kind) for kind in SHARED}
     projects = {each.project for each in found if each.project}
-    rows = [_row(project, [each for each in found if each.project == project]) for project in projects]
+    rows = [
+        _row(settings, project, [each for each in found if each.project == project]) for project in projects
+    ]
     return overview(settings.home, own_size(settings.home), shared, rows)
 
 
@@ -41,7 +44,7 @@ def choose(
     def is_named(holding: Holding) -> bool:
         if holding.project is None:
             return True
-        if holding.kind == "worktrees" and os.path.isdir(source_of(holding.project)):
+        if holding.kind == "worktrees" and _is_there(settings, holding.project):
             return False
         # A git worktree shares its project's conversations, and has checkpoints of its own.
         own = settings.project_dir if holding.kind == "conversations" else settings.workspace_dir
@@ -69,14 +72,23 @@ def free(chosen: Iterable[Holding]) -> tuple[list[Holding], list[Holding]]:
     return removed, in_use
 
 
-def _row(project: Path, found: list[Holding]) -> Row:
+def _is_there(settings: Settings, project: Path) -> bool:
+    """Whether the project's folder is known to exist. This one may have been renamed since it was last opened."""
+    return project == settings.workspace_dir or os.path.isdir(source_of(project))
+
+
+def _row(settings: Settings, project: Path, found: list[Holding]) -> Row:
     sizes = [_size(each for each in found if each.kind == kind) for kind in OF_A_PROJECT]
     journals = Journals(project)
     latest_first = sorted(
         (each for each in found if each.path.suffix == ".jsonl"), key=lambda each: -each.used
     )
     starts = (journals.last_start(each.path.stem) for each in latest_first)
-    folder = next((each.workspace for each in starts if each and not each.worktree), "") or source_of(project)
+    # A linked git worktree keeps its conversations here too.
+    own = (each for each in starts if each and not each.worktree and each.root in ("", project.name))
+    folder = next((each.workspace for each in own), "") or source_of(project)
+    if project == settings.workspace_dir:
+        folder = encodable(str(settings.workdir))
     return Row(project.name, sizes, max(each.used for each in found), folder)
 
 
