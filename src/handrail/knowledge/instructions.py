@@ -149,7 +149,17 @@ def _paths_named(access: Access) -> list[Path]:
         case Read(path) | Write(path):
             return [path]
         case Bash(command, cwd):
-            words = re.findall(r"""[^\s\0;&|<>()'"=]+""", command)[:MAX_COMMAND_WORDS]
-            paths = [word for word in dict.fromkeys(words) if "/" in word or os.path.lexists(f"{cwd}/{word}")]
-            return [cwd, *(real(cwd / word) for word in paths)]
+            paths = (word for word in _words(command) if "/" in word or os.path.lexists(f"{cwd}/{word}"))
+            return [cwd, *(real(cwd / path) for path in paths)]
     return []
+
+
+def _words(command: str) -> list[str]:
+    """The command's words from where its `cd`s lead, and those of any script that it quotes."""
+    from handrail.safety.shell import parse
+
+    script = parse(command)
+    whole = [os.path.join(part.folder, word) for part in script.parts for word in part.words[1:]]
+    pieces = re.findall(r"""[^\s;&|<>()'"=]+""", command)
+    words = [*whole[:MAX_COMMAND_WORDS], *pieces[:MAX_COMMAND_WORDS], *script.reads, *script.writes]
+    return [word for word in dict.fromkeys(words) if "\0" not in word]
