@@ -97,6 +97,15 @@ async def test_a_keeper_that_dies_says_why_and_is_replaced(call):
     assert (await call("bash", command="echo again")).output.startswith("again")
 
 
+def test_a_job_whose_keeper_died_still_ends_with_handrail(project, server):
+    name = project.root / "sleeper"
+    server.play(calls("bash", command=f"sleep 0.5; kill -9 $PPID; exec -a {name} sleep 30", timeout=5))
+
+    run = project.handrail("--mode", "full", "Go.")
+
+    assert "was stopped" in run.stderr and not running(name)
+
+
 def test_a_sidecar_that_fails_gives_python_s_own_error():
     sidecar = Sidecar(["-c", "raise OSError('no luck')"])
 

@@ -66,6 +66,11 @@ class Job:
         return self.shell_code if self._watching.done() else None
 
     @property
+    def is_orphan(self) -> bool:
+        """Its keeper has gone, so nothing else would end it."""
+        return self._process.exited.done() and bool(self._process.exited.result().problem)
+
+    @property
     def is_over(self) -> bool:
         """It has ended, or been abandoned."""
         return self._watching.done()

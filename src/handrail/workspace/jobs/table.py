@@ -170,6 +170,8 @@ class Jobs(Hook):
     async def aclose(self) -> None:
         is_needed = self._settings.keep_jobs and bool(self.running())
         self._networks.attend(None, self._numbered)
+        if not self._settings.keep_jobs:
+            await asyncio.gather(*(job.stop() for job in self._numbered if job.is_orphan))
         await self._launcher.aclose()
         for job in self._numbered:
             job.abandon()
