@@ -83,7 +83,7 @@ class Runtime:
         self.journal = Journal(journal or Journals(settings.project_dir).new(), self.redact)
         if profile.only is None:
             tasks = TaskTool(self._sub_agent, lambda: self.agent.llm, self._budget, self.skills.sub_agents())
-            for tool in (*plan.tools(), remember_tool(self.memory), *tasks.tools()):
+            for tool in (*plan.tools(), remember_tool(self.memory, self.redact), *tasks.tools()):
                 tools.add(tool)
         environment = EnvironmentNote(settings, gate.hides_name)
         hooks = [self.journal, environment, instructions, self.skills, plan, UserActions(settings)]

@@ -356,3 +356,14 @@ async def test_a_limit_on_cost_can_be_turned_off_until_the_conversation_is_resum
         limit = second.settings.max_cost
 
     assert (only(TurnResult, updates)[0].status, limit) == ("done", 0.01)
+
+
+async def test_a_check_that_holds_a_password_lapses_and_is_never_run_with_the_mask(project, server):
+    async with Conversation(project.settings()) as first:
+        await submit(first, "Hello.", "/set check DB=postgres://app:Hunter2x9@localhost/t true")
+
+    async with Conversation(project.settings(), resume=first.id) as second:
+        assert (second.settings.check, second.warnings[-1].text) == (
+            (),
+            "What /set changed no longer holds for: check.",
+        )

@@ -87,3 +87,11 @@ def test_real_embeddings_find_a_fact_that_shares_no_word(project, memory):
     memory.wait_for_model()
 
     assert memory.search("which pet do we have", 1)[0][1] == FACTS[2]
+
+
+async def test_a_secret_that_the_model_remembers_is_masked(project, talk):
+    project.write(".env", "API_TOKEN=q7Hv2mZp7Lw4XkTe\n")
+
+    await run_turn(talk(calls("remember", text="The token is q7Hv2mZp7Lw4XkTe")))
+
+    assert "The token is [masked:API_TOKEN]" in project.handrail("memory", "list").stdout

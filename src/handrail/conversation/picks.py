@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from handrail.build import enter_worktree
 from handrail.conversation.resuming import with_model
 from handrail.core.errors import SettingsError
+from handrail.core.redaction import MASK
 from handrail.llm.endpoint import resolve
 from handrail.project.stored import Stored
 from handrail.settings.modes import CAREFUL_MODES, most_careful
@@ -61,6 +62,8 @@ def resumed(given: Settings, stored: Stored, kept: Changes | None = None) -> Pic
             mode = given.mode or mode
     model = "" if flags & {"model", "base_url"} else started.picked_model
     changed = {name: value for name, value in stored.changed.items() if name not in flags | set_aside.keys()}
+    # The journal has a mask in place of a secret, with which a check would not run as it was set.
+    changed = {name: value for name, value in changed.items() if not MASK.search(str(value))}
     if changed and not model and not _has_model(given, started.model):
         changed = {name: value for name, value in changed.items() if name not in OF_THE_MODEL}
     changed = checked(without_widenings(changed, given), "/set", given.workdir, given.user_home)

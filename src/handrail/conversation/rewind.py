@@ -103,7 +103,8 @@ def _take_back(turns: Sequence[StoredTurn], checkpoints: Checkpoints, how: Rewin
         events += undone
         for turn in lost:
             text = tr(
-                "The changes of “{text}” stay, since no checkpoint holds them.", text=one_line(turn.text)
+                "The changes of “{text}” stay, since this folder has no checkpoint of them.",
+                text=one_line(turn.text),
             )
             events.append(Notice(text, "warning"))
     else:
