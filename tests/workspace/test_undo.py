@@ -16,7 +16,7 @@ from handrail.workspace.checkpoints import store
 from handrail.workspace.checkpoints.disk import DRAFT
 from handrail.workspace.checkpoints.recording import WATCHED, Recording
 from handrail.workspace.checkpoints.records import Record
-from support.fakes import calls, only, run_turn, says, submit
+from support.fakes import calls, only, run_turn, says
 from support.project import wait_until
 from support.trees import meanwhile, tree
 
@@ -370,13 +370,3 @@ async def test_changed_files_are_pinned_in_mid_turn_and_after_resuming(project, 
     assert "conversation: written.py'" in pins[0]  # a snapshot there would block the event loop
     assert "Files changed in this conversation: written.py, a/made.py" in agent.llm.notes
     assert "a/made.py" in pinned(talk(resume=LATEST))
-
-
-async def test_what_a_slow_command_writes_while_the_model_sleeps_is_the_turn_s(project, converse):
-    project.write("a.py", "1\n")
-    slow = calls("bash", command="sleep 2; echo 2 > a.py; echo > made", timeout=0.1)
-    conversation = converse(slow, calls("bash", command="sleep 4"))
-
-    await submit(conversation, "Run the codemod.", "/undo")
-
-    assert project.read("a.py") == "1\n" and not (project.dir / "made").exists()

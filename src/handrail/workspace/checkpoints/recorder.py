@@ -79,8 +79,6 @@ class Recorder(Hook):
         self._lock: BinaryIO | None = None
         self._recording: Recording | None = None
         self._failure = ""
-        self._waits: set[Invocation] = set()
-        """The commands that only read, while which a job may write."""
         self._heartbeat: asyncio.TimerHandle | None = None
         self._was_compacted = self._has_written = False
         self._depth = self._job_count = self._since = 0
@@ -91,6 +89,13 @@ class Recorder(Hook):
             with contextlib.suppress(*FAILURES):
                 return await uninterrupted(asyncio.to_thread(self._recording.sofar, is_stale))
         return None
+
+    def stands(self, turn: str) -> bool:
+        """Whether the turn with this id is a recent one, and has not been undone."""
+        with contextlib.suppress(*FAILURES):
+            records = map(self._store.record, reversed(self._store.read().done[-RECALLED_TURNS:]))
+            return any(record.turn == turn for record in records)
+        return False
 
     @contextlib.asynccontextmanager
     async def writing(self, turn: Turn) -> AsyncIterator[None]:
@@ -132,9 +137,6 @@ class Recorder(Hook):
 
     async def before_call(self, invocation: Invocation) -> None:
         if not may_write(invocation):
-            if is_command(invocation) and self._recording and self._has_jobs:  # such as `sleep`
-                self._waits.add(invocation)
-                self._start(is_command=True)
             return
         if is_command(invocation):
             self._jobs.prepare()  # it gets ready while the snapshot is taken
@@ -157,9 +159,6 @@ class Recorder(Hook):
         self._start(is_command=not _is_file_tool(invocation))
 
     async def after_call(self, invocation: Invocation, result: ToolResult) -> ToolResult:
-        if invocation in self._waits:
-            self._waits.remove(invocation)
-            await self._stop(is_command=True)
         if not may_write(invocation):
             return result
         for file in self._files_of(invocation):
