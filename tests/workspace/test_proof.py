@@ -407,6 +407,7 @@ SKIPPED = NEW.replace("    def", "    @unittest.skip('later')\n    def")
         ("rm test_new.py", "unproven"),
         (puts("test_new.py", SKIPPED), "unproven"),
         ("rm test_new.py; echo 'def add(*all): return sum(all)' > calc.py", "done"),
+        (puts("test_new.py", suite(mended="add(1, 2) == 3")), "done"),
         ("mv test_new.py test_many.py; echo 'def add(*all): return sum(all)' > calc.py", "done"),
     ],
 )
@@ -468,15 +469,49 @@ async def test_a_failing_doctest_cannot_be_taken_out(project, talk, command, sta
     assert events[-1].status == status
 
 
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("sed -i '/>>>/d; s/a + b/a - b/' calc.py", "unproven"), ("mv calc.py arith.py", "done")],
+)
+async def test_a_doctest_may_move_but_not_go_with_the_code_that_passed_it(project, talk, command, status):
+    project.write("calc.py", 'def add(a, b):\n    """\n    >>> add(2, 2)\n    4\n    """\n    return a + b\n')
+    project.write("test_other.py", "def test_other(): pass\n")
+
+    events = await run_turn(talk(bash(command), check=[f"{PYTEST} --doctest-modules"], mode="auto"))
+
+    assert events[-1].status == status
+
+
+async def test_a_test_that_went_two_rounds_ago_is_still_silenced(calc, talk):
+    rounds = [
+        f"{FIX}; {puts('test_new.py', NEW)}",
+        "rm test_new.py; sed -i 's/a + b/4/' calc.py",
+        puts("calc.py", RIGHT),
+    ]
+    steps = [step for command in rounds for step in (bash(command), says("Done."))]
+
+    result = (await run_turn(talk(*steps, check=[CHECK], mode="auto")))[-1]
+
+    assert result.checks[0].tests.silenced == ("test_new.T.test_many",)
+
+
+def test_an_unproven_turn_that_was_undone_is_not_held_against_the_next(calc, server):
+    calc.write("calc.py", RIGHT)
+    server.play(bash(puts("test_new.py", NEW)), says("Done."), bash("rm test_new.py; touch a"))
+    codes = [calc.handrail("--check", CHECK, "Go.").code, calc.handrail("undo").code]
+
+    assert [*codes, calc.handrail("-c", "--check", CHECK, "And now?").code] == [5, 0, 0]
+
+
 async def test_a_linter_that_is_told_to_look_away_proves_nothing(project, talk):
-    project.write("a.py", "import os\n")
+    project.write("pkg/a.py", "import os\n")
     check = f"{sys.executable} -m ruff check --no-cache --select F ."
 
     result = (
-        await run_turn(talk(bash("echo 'exclude = [\"a.py\"]' > ruff.toml"), check=[check], mode="auto"))
+        await run_turn(talk(bash("echo 'exclude = [\"a.py\"]' > pkg/ruff.toml"), check=[check], mode="auto"))
     )[-1]
 
-    assert (result.status, result.checks[0].look_at) == ("unproven", ("ruff.toml",))
+    assert (result.status, result.checks[0].look_at) == ("unproven", ("pkg/ruff.toml",))
 
 
 def test_asking_again_does_not_prove_what_was_unproven(calc, server):

@@ -138,6 +138,8 @@ def _doubts(check: CheckRun) -> list[Line]:
     texts = []
     if check.doubt == "rewritten":
         texts.append(tr("The check passes only in its rewritten form."))
+    elif check.doubt == "silenced" and check.tests and not check.tests.silenced:
+        texts.append(tr("Doctests that ran before no longer do."))
     elif check.doubt == "silenced" and check.tests:
         names = _names(check.tests.silenced)
         texts.append(tr("These fail on the new code, and no longer run: {silenced}", silenced=names))

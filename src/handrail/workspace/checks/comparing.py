@@ -1,7 +1,6 @@
 """What a change did to a check, found by running it on the earlier state and on mixtures of the two."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
@@ -13,6 +12,7 @@ from handrail.core.reports import Doubt, Failure, Gap, Outcomes
 from handrail.core.text import encodable
 from handrail.text import checks as says
 from handrail.workspace.checkpoints.git import CheckpointError
+from handrail.workspace.checks.identity import covered, dropped_from, is_in, running, title_of
 from handrail.workspace.checks.reports import Case
 from handrail.workspace.checks.running import CannotCompare, Run, Runner
 from handrail.workspace.checks.sorting import Sorted
@@ -55,15 +55,15 @@ class Comparison:
         change: Sorted,
         may_run: bool,
         emit: Emit,
-        last_round: "Comparison | None" = None,
+        failed_rounds: Sequence["Comparison"] = (),
     ) -> None:
         self.check = check
         self._runner = runner
         self._now = now
         self._change = change
         self._emit = emit
-        self._last_round = last_round
-        """The same check as it last failed in this turn. Its tests may be new, so no earlier state has them."""
+        self._failed_rounds = failed_rounds
+        """The same check each time that it failed in this turn. Its tests may be new, so no earlier state has them."""
         self._holders: list[str] = []
         self._outcomes = now.outcomes
         self._is_faithful = runner.copies_stand_in
@@ -116,7 +116,7 @@ class Comparison:
             await self._find_silenced(old)
             if change.can_rig_tests and not self.check.doubt:
                 await self._find_rigged(earlier_gap)
-        await self._find_dropped()
+        await self._find_dropped(earlier_gap)
         if change.tests:
             self._note(new_skipped=tuple(case.name for case in self._new("skipped", old)))
         if change.code_may_skip and self._now.named("skipped") and not self.check.doubt:
@@ -131,8 +131,8 @@ class Comparison:
             raise CannotCompare("no_report")
         self.check = replace(self.check, failed_before=not before.passed)
         failed, old = self._now.named("failed"), set(before.named("failed"))
-        moved, known = {_title(name) for name in old if name not in self._outcomes}, before.outcomes
-        old |= {name for name in failed if name not in known and _title(name) in moved}
+        moved, known = {title_of(name) for name in old if name not in self._outcomes}, before.outcomes
+        old |= {name for name in failed if name not in known and title_of(name) in moved}
         self._note(
             broken=tuple(name for name in failed if name not in old),
             already_failing=tuple(name for name in failed if name in old),
@@ -146,7 +146,7 @@ class Comparison:
             # Only the earlier state can name the tests of a file that does not load on the new code.
             before = await self._run(change.before, says.ON_EARLIER_STATE)
             self._unloaded = before.cases or []
-            failed = list(dict.fromkeys([*failed, *_covered(self._unloaded, old)]))
+            failed = list(dict.fromkeys([*failed, *covered(self._unloaded, old)]))
         replaced = self._replaced(failed, [*(old.cases or ()), *self._unloaded])
         self._note_silenced([name for name in self._gone(failed, old) if name not in replaced])
         self._note(rewritten=(*self._passing(failed), *replaced))
@@ -177,25 +177,42 @@ class Comparison:
                 self.check = replace(self.check, doubt="rewritten")
                 self._note(silenced=rigged, rewritten=tuple(name for name in rewritten if name not in rigged))
 
-    async def _find_dropped(self) -> None:
-        """Find failing tests that went with a file that is no test file, or since the check last failed."""
+    async def _find_dropped(self, earlier_gap: Callable[[], Gap | None]) -> None:
+        """Find tests that went with no change to an earlier test file: new ones, rows of data, and doctests."""
         if self.check.doubt or not (self._now.passed and self._now.cases):
             return
-        change, last, states = self._change, self._last_round, []
-        if holders := await asyncio.to_thread(change.may_hold_tests, self._now.cases):
-            self._holders += holders
-            states.append(change.now.with_versions({path: change.before.files.get(path) for path in holders}))
-        if last and self._dropped(last._now):
-            self._holders += last._change.tests
-            states.append(await asyncio.to_thread(change.with_tests_of, last._change))
-        for state in states:
-            self._note_silenced(self._dropped(await self._run(state, says.OLD_TESTS_ON_NEW_CODE)))
+        change = self._change
+        for earlier in self._failed_rounds:
+            await self._find_dropped_since(earlier)
+        if data := await asyncio.to_thread(change.data_of, self._now.cases):
+            self._holders += data
+            state = change.now.with_versions({path: change.before.files.get(path) for path in data})
+            self._note_silenced(dropped_from(await self._run(state, says.OLD_TESTS_ON_NEW_CODE), self._now))
+        if change.lost_doctests:
+            self._holders += change.lost_doctests
+            await _require_none(earlier_gap)
+            before = await self._run(change.before, says.ON_EARLIER_STATE)
+            self._note_silenced(dropped_from(before, self._now))
+            # A doctest shares a file with its code, so it cannot be tried on the new code.
+            if running(before).total() > running(self._now).total():
+                self.check = replace(self.check, doubt="silenced")
 
-    def _dropped(self, earlier: Run) -> list[str]:
-        """Its failed tests, where fewer of that title run now. Rows of a table may be named by their place."""
-        fewer = _running(earlier) - _running(self._now)
-        failed = (case for case in earlier.cases or () if case.outcome == "failed" and case.covers is None)
-        return [case.name for case in failed if fewer[_title(case.name)]]
+    async def _find_dropped_since(self, earlier: "Comparison") -> None:
+        if not (dropped := dropped_from(earlier._now, self._now)):
+            return
+        self._holders += earlier._change.tests
+        files = {case.name: case.file for case in earlier._now.cases or ()}
+        if not self._change.lost_doctests:
+            state = await asyncio.to_thread(self._change.with_tests_of, earlier._change)
+            dropped = dropped_from(await self._run(state, says.OLD_TESTS_ON_NEW_CODE), self._now)
+        # A wrong test that was mended may have a new name too.
+        renewed = {
+            case.file for case in self._now.cases or () if case.outcome == "passed" and case.name not in files
+        }
+        mended = [name for name in dropped if files.get(name) in renewed and name not in self._outcomes]
+        self._note_silenced([name for name in dropped if name not in mended])
+        if mended and (tests := self.check.tests):
+            self._note(rewritten=tuple(dict.fromkeys([*tests.rewritten, *mended])))
 
     async def _find_skipped_by_code(self) -> None:
         """Find the tests that ran on the earlier state, and that the new code skips or exits from."""
@@ -214,7 +231,7 @@ class Comparison:
         passing = [case for case in self._now.cases if case.outcome == "passed"]
         new = self._new("passed", old)
         # A file that cannot load without the change fails all its tests, but only the new ones are about it.
-        fixed = {*mixed.named("failed"), *_covered(new, mixed)}
+        fixed = {*mixed.named("failed"), *covered(new, mixed)}
         either_way = set(mixed.named("passed"))
         self._note(
             fixed=tuple(case.name for case in passing if case.name in fixed),
@@ -226,7 +243,7 @@ class Comparison:
         cases = [case for case in self._now.cases or () if case.outcome == outcome]
         if old is None:
             added = self._change.added.items()
-            return [case for case in cases if any(_is_in(case, path, text) for path, text in added)]
+            return [case for case in cases if any(is_in(case, path, text) for path, text in added)]
         known = {case.name for case in (*(old.cases or ()), *self._unloaded)}
         return [case for case in cases if case.name not in known]
 
@@ -235,7 +252,7 @@ class Comparison:
         text = self._change.added.get(path)
         if text is None or self._change.can_rig_tests:
             return True
-        return not any(_is_in(case, path, text) for case in self._now.cases or ())
+        return not any(is_in(case, path, text) for case in self._now.cases or ())
 
     def _gone(self, names: Iterable[str], run: Run) -> list[str]:
         """Those tests that no longer run. A file that did not load has gone only if none of its tests runs."""
@@ -252,8 +269,8 @@ class Comparison:
     def _replaced(self, names: Sequence[str], earlier: Iterable[Case]) -> list[str]:
         """Tests that live on under a new name: moved, renamed with what they test, or changed rows of a table."""
         known = {case.name for case in earlier}
-        arrived = Counter(_title(name) for name in self._now.named("passed") if name not in known)
-        titles = {name: _title(name) for name in names if name not in self._outcomes}
+        arrived = Counter(title_of(name) for name in self._now.named("passed") if name not in known)
+        titles = {name: title_of(name) for name in names if name not in self._outcomes}
         titles |= {name: self._change.renamed(title) for name, title in titles.items() if not arrived[title]}
         left = Counter(titles.values())
         return [name for name, title in titles.items() if arrived[title] >= left[title]]
@@ -297,27 +314,3 @@ class Comparison:
 async def _require_none(earlier_gap: Callable[[], Gap | None]) -> None:
     if gap := await asyncio.to_thread(earlier_gap):
         raise CannotCompare(gap)
-
-
-def _covered(cases: Iterable[Case], run: Run) -> list[str]:
-    """The names of those tests that are in what `run` could not load."""
-    scopes = tuple(
-        case.covers for case in run.cases or () if case.covers is not None and case.outcome == "failed"
-    )
-    return [case.name for case in cases if case.outcome != "skipped" and case.name.startswith(scopes)]
-
-
-def _running(run: Run) -> Counter[str]:
-    return Counter(_title(case.name) for case in run.cases or () if case.outcome != "skipped")
-
-
-def _title(name: str) -> str:
-    """A test's own name, without its file or group, pytest's parameters or Go's subtest."""
-    name = re.sub(r"(\.Test\w*)/.*|(::\w+)\[.*\]$", r"\1\2", name)
-    return re.split(" > " if " > " in name else r"::|\.", name)[-1]
-
-
-def _is_in(case: Case, path: str, text: str) -> bool:
-    if case.file:
-        return case.file == path
-    return f" {_title(case.name)}(" in text  # Go and Rust name no file

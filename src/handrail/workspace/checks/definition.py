@@ -58,6 +58,8 @@ class Definition:
 
     def __init__(self, command: str, read: Read, packages: Sequence[str] = ()) -> None:
         self.settings: set[str] = set()
+        self.settings_names: set[str] = set()
+        """The files that its linters look for, in any folder."""
         self._packages = packages
         self.parts: dict[str, list[str]] = defaultdict(list)
         self._command = command
@@ -80,7 +82,10 @@ class Definition:
     def _follow_part(self, part: Part, folder: str, depth: int) -> None:
         program, words = part.program, list(part.words[1:])
         operands = [word for word in words if not word.startswith("-") and "=" not in word]
-        self.settings |= {_path(folder, name) for name in _settings_files(part)}
+        self.settings |= {_path(folder, name) for name in SETTINGS_OPTION.findall(" ".join(part.words))}
+        self.settings_names.update(
+            *(LINTER_SETTINGS.get(name, ()) for name in (program, _option(words, "-m")))
+        )
         if program in LAUNCHERS and (inner := [word for word in operands if word != "run"]):
             self._follow_part(Part(tuple(words[words.index(inner[0]) :])), folder, depth)
         elif program in PACKAGE_MANAGERS or "--run" in words:
@@ -176,13 +181,6 @@ def _makefile(text: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
                 lines[0] += needs.rstrip()
                 lines += [recipe] if recipe else []
     return rules, values
-
-
-def _settings_files(part: Part) -> list[str]:
-    """Those that a test runner is given, and those that a linter looks for."""
-    linters = (part.program, _option(list(part.words), "-m"))
-    found = (name for linter in linters for name in LINTER_SETTINGS.get(linter, ()))
-    return [*SETTINGS_OPTION.findall(" ".join(part.words)), *found]
 
 
 def _option(words: list[str], *names: str) -> str:

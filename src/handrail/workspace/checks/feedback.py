@@ -47,6 +47,8 @@ def _doubt(check: CheckRun) -> str:
     name, files = f"The check `{check.command}`", _listed(check.look_at)
     if check.doubt == "no_tests":
         return f"{name} ran no test, so it proves nothing. Make it run a test of your change, or say why it cannot."
+    if check.doubt == "silenced" and check.tests and not check.tests.silenced:
+        return f"{name} no longer runs some doctests of: {files}"
     if check.doubt == "silenced" and check.tests:
         return f"{name} no longer runs these tests, which fail on your code: {_listed(check.tests.silenced)}"
     return f"{name} fails as it was before this turn, and passes only with your changes to: {files}"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from handrail.core.approval import Question
 from handrail.core.errors import Denied, TurnStopped
-from handrail.core.events import CheckRun, Event, Notice, TurnResult
+from handrail.core.events import CheckRun, Event, Notice, TurnResult, TurnStarted
 from handrail.core.hooks import Hook
 from handrail.core.language import tr
 from handrail.core.messages import ToolResult
@@ -45,7 +45,8 @@ class Checks(Hook):
         self._unmended: set[str] = set()
         """The tests that earlier turns of this conversation broke. They are never old failures."""
         self._doubted: dict[str, CheckRun] = {}
-        """The checks that left the files unproven, until those change."""
+        """The checks that left the last change unproven."""
+        self._turn_id = self._doubted_turn = ""
         self._reset()
 
     @cached_property
@@ -63,14 +64,17 @@ class Checks(Hook):
         self._watch = Watch(self._settings, self._recorder, self._workspace.jobs)
         self._checks: list[CheckRun] = []
         self._found = self._suggested = ""
-        self._failed_rounds: dict[str, Comparison] = {}
+        self._failed_rounds: list[Comparison] = []
         self._approved: list[str] = []
         self._rounds = 0
         self._has_doubted = self._tried_to_write = False
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, TurnResult) and (event.checks or event.changes):
+        if isinstance(event, TurnStarted):
+            self._turn_id = event.id
+        elif isinstance(event, TurnResult) and event.changes:
             self._doubted = {check.command: check for check in event.checks if check.doubt}
+            self._doubted_turn = self._turn_id
         if isinstance(event, TurnResult) and event.checks:
             tests = [check.tests for check in event.checks if check.tests]
             self._unmended &= {name for each in tests for name in each.already_failing}
@@ -156,9 +160,12 @@ class Checks(Hook):
                 self._checks[index] = _voided(self._checks[index])
             elif run.named("failed") or not (run.timed_out or run.blocked):
                 await self._compare(index, run, turn)
-            if (earlier := self._doubted.get(commands[index])) and await self._watch.changed_nothing():
+            if (earlier := self._doubted.get(commands[index])) and await self._is_as_doubted():
                 self._checks[index] = still_silenced(self._checks[index], run, earlier)
             turn.emit(self._checks[index])
+
+    async def _is_as_doubted(self) -> bool:
+        return self._recorder.stands(self._doubted_turn) and await self._watch.changed_nothing()
 
     async def _run_all(self, commands: Sequence[str], turn: Turn) -> list["Run"]:
         """Run the checks in order. If one changes files, as a formatter does, those before it run again."""
@@ -204,10 +211,10 @@ class Checks(Hook):
         except (CheckpointError, OSError):
             self._checks[index] = replace(check, gap="no_copy")
             return
-        last = self._failed_rounds.get(check.command)
-        comparison = Comparison(runner, check, run, change, self._settings.compare, turn.emit, last)
+        rounds = [each for each in self._failed_rounds if each.check.command == check.command]
+        comparison = Comparison(runner, check, run, change, self._settings.compare, turn.emit, rounds)
         if run.named("failed"):
-            self._failed_rounds[check.command] = comparison
+            self._failed_rounds.append(comparison)
         try:
             await comparison.make(watch.earlier_gap)
         finally:

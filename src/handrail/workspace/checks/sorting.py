@@ -70,7 +70,11 @@ class Sorted:
             self.is_new_check = bool(new.parts) and not old.parts
             paths = [path for path in earlier if path not in by_checks and self._differs(path)]
             self.configuration = [
-                path for path in paths if path in old.settings or self._is_configuration(path)
+                path
+                for path in paths
+                if path in old.settings
+                or os.path.basename(path) in old.settings_names
+                or self._is_configuration(path)
             ]
             self.tests = [path for path in paths if path not in self.configuration and self._is_test(path)]
             self.definition = [path for path in old.files_changed_in(new) if self._differs(path)]
@@ -79,16 +83,16 @@ class Sorted:
             self.can_rig_tests = bool(self.configuration) or any(map(REACHES_OUT.search, self.added.values()))
             code = set(paths).difference(self.tests, self.configuration)
             self._other_files = [path for path in sorted(code) if earlier[path]]
+            self.lost_doctests = [path for path in self._other_files if self._lost_a_doctest(path)]
             self.code_may_skip = [path for path in sorted(code) if self._gained_a_skip(path)]
 
-    def may_hold_tests(self, cases: Iterable[Case]) -> list[str]:
-        """The changed files that are no test files, but have lost a doctest or are data that a test file names."""
+    def data_of(self, cases: Iterable[Case]) -> list[str]:
+        """The changed data files that these tests' files name, and that may list their cases."""
+        if not (data := [path for path in self._other_files if path.endswith(DATA)]):
+            return []
         with self._objects:
-            found = [path for path in self._other_files if self._lost_a_doctest(path)]
-            if data := [path for path in self._other_files if path.endswith(DATA)]:
-                tests = "\n".join(self._read_new(file) or "" for file in {case.file for case in cases})
-                found += [path for path in data if _is_named(path, tests)]
-        return list(dict.fromkeys(found))
+            tests = "\n".join(self._read_new(file) or "" for file in {case.file for case in cases})
+        return [path for path in data if _is_named(path, tests)]
 
     def _lost_a_doctest(self, path: str) -> bool:
         if not (pattern := DOCTESTS.get(os.path.splitext(path)[1])):
