@@ -1,5 +1,8 @@
 """Package managers' files as users write them: the mirror stays, and the token goes."""
 
+import random
+import string
+
 import pytest
 
 from handrail.safety.mirrors import is_clean, package_settings
@@ -102,3 +105,16 @@ def test_a_broken_file_is_left_out(project):
 )
 def test_only_a_login_keeps_cargos_own_file_closed(project, text, expected):
     assert is_clean(project.write("config.toml", text)) == expected
+
+
+@pytest.mark.parametrize(("extra", "size"), [("", 20), ("", 32), ("-_", 22), ("-_", 43)])
+def test_nearly_every_random_token_leaves_a_mirror_s_path(project, extra, size):
+    chance, alphabet = random.Random(1), string.ascii_letters + string.digits + extra
+    tokens = ["".join(chance.choices(alphabet, k=size)) for _ in range(500)]
+    project.write(
+        "../home/.pip/pip.conf", "".join(f"url = https://m.invalid/{each}/simple\n" for each in tokens)
+    )
+
+    ((_, text),) = package_settings(project.settings(), [])
+
+    assert sum(token in text for token in tokens) <= 10

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from handrail.core.secrets import looks_random, secrets_in
+from handrail.core.secrets import LONG, looks_random, secrets_in
 from handrail.safety.places import folder_of, named_by, names, user_config
 from handrail.safety.repositories import config_entries
 from handrail.safety.user_repo import git_output
@@ -122,8 +122,12 @@ def _without_random_parts(url: re.Match[str]) -> str:
 
 
 def _may_be_token(part: str) -> bool:
-    is_snapshot = re.fullmatch(r"\d{8}T\d{6}Z", part)
-    return bool(UUID.search(part)) or (looks_random(part) and not is_snapshot)
+    """A name is made of words and numbers, while a token falls apart into bits of a letter or two."""
+    if re.fullmatch(r"\d{8}T\d{6}Z", part):  # a snapshot's time
+        return False
+    bits = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", part)
+    is_choppy = len(part) >= LONG and part != part.lower() and len("".join(bits)) < 3 * len(bits)
+    return is_choppy or looks_random(part) or bool(UUID.search(part))
 
 
 def _quoted(text: str) -> str:
