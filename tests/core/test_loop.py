@@ -122,6 +122,8 @@ async def test_a_repeated_call_gets_a_nudge_at_three_and_ends_the_turn_at_five()
         ("npm error See _logs/2026-01-02T03_04_0{}_11{}Z-debug-0.log", True, "limit"),
         ("not ok 1\n  duration_ms: 1.{}\n(node:12{})", False, "limit"),
         ("Error: row {} of 9{} is bad", False, "done"),
+        ("101 FAILED 00:00:03\n102 RUNNING 00:1{}:0{}", True, "done"),
+        ("error: /tmp/data/part-{}.csv is bad, ETA 9{}s", False, "done"),
         ("Run took 1.{}{}s", True, "done"),
     ],
 )

@@ -16,10 +16,10 @@ NUDGE_AT = 3
 STOP_AT = 5
 LONGEST_CYCLE = 3
 _VOLATILE = (
-    r"\d{1,9}(\.\d+)? ?(ms|s|seconds)\b|duration_ms:? [\d.]+|\d\d[:_]\d\d[:_]\d\d([.,_]\d+)?|0x[\da-f]{6,}"
-    r"|/tmp/\S+|\(node:\d+\)|' \(\d+\) panicked"
+    r"\d{1,9}(\.\d+ ?(s|ms|seconds)| ?ms)\b|duration_ms:? [\d.]+|(-\d\d[T ]|Start at +)\d\d[:_]\d\d[:_]\d\d([.,_]\d+)?"
+    r"|0x[\da-f]{6,}|/pytest-\d+/|/tmp[._]?\w{8,10}\b|\(node:\d+\)|' \(\d+\) panicked|(?<=\d:) +\d+ (?=Segm|Abort|Kill)"
 )
-"""Durations, times of day, addresses, temporary files, and the ids of processes and threads."""
+"""Measured durations, time stamps, addresses, temporary names, and the ids of processes and threads."""
 
 
 def check_cost(turn: Turn, max_cost: float | None) -> None:
