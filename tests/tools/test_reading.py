@@ -114,12 +114,12 @@ async def test_a_link_that_leads_to_itself_does_not_spoil_the_listing(project, t
     ],
 )
 async def test_grep_shows_the_match_in_a_long_line(project, call, encoding, arguments):
-    line = "a=1;" * 5000 + "pay(订单" + "b=2;" * 5000 + "pay(订单"
+    line = "a=1; " * 5000 + "pay(订单" + " b=2;" * 5000 + "pay(订单"
     project.write("dist/a.min.js", f"{line}\r\n".encode(encoding))
 
     result = await call("grep", **arguments)
 
-    assert result.output == f"dist/a.min.js:1:…{'a=1;' * 15}pay(订单{'b=2;' * 15}…"
+    assert result.output == f"dist/a.min.js:1:…{'a=1; ' * 12}pay(订单{' b=2;' * 12}…"
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("订单", "gbk"), ("合计", "gbk"), ("訂單", "big5")])
@@ -127,3 +127,13 @@ async def test_grep_finds_the_only_word_of_a_legacy_file(project, call, word, en
     project.write("a.js", f"pay({word})\n".encode(encoding))
 
     assert (await call("grep", pattern=word)).output == f"a.js:1:pay({word})"
+
+
+@pytest.mark.parametrize("distance", range(25, 70, 6))
+async def test_the_cut_in_a_long_line_does_not_unmask_a_password(project, call, distance):
+    url, padding = '"postgres://app:Zq8xT2vLp9Wm@db.example/"', " " * distance
+    project.write("a.js", f"{'a=1;' * 500}{url}{padding}needle{padding}{url}{'a=1;' * 500}")
+
+    output = (await call("grep", pattern="needle")).output
+
+    assert "needle" in output and "Zq8" not in output and "9Wm" not in output

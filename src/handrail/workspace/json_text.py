@@ -23,6 +23,7 @@ class JsonText:
         self._escapes = escapes
         indent = re.match(r"\s*[{\[]\r?\n([ \t]+)", text)
         self._indent = indent[1] if indent else None
+        self._separators = (",", ":") if re.match(r'\s*\{"\w+":\S', text) else None
 
     def holding(self, value: Any) -> str:
         text = self._text
@@ -70,7 +71,9 @@ class JsonText:
 
     def _written(self, value: Any, place: int) -> str:
         """A new value, indented as the line that holds `place`."""
-        written = json.dumps(value, indent=self._indent, ensure_ascii=self._escapes)
+        written = json.dumps(
+            value, indent=self._indent, separators=self._separators, ensure_ascii=self._escapes
+        )
         if "\n" not in written:
             return written
         line = self._text[self._text.rfind("\n", 0, place) + 1 : place]

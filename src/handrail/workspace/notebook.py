@@ -101,7 +101,7 @@ class Notebook(TextFile):
         if old and (old["cell_type"], _joined(old["source"])) == (kind, source):
             return old
         cell: Cell = {"metadata": {}, **(old or {}), "cell_type": kind}
-        cell["source"] = source.splitlines(keepends=True)
+        cell["source"] = source if isinstance(cell.get("source"), str) else re.findall(r".*\n|.+", source)
         if old is None and self._book.get("nbformat_minor", 0) >= 5:
             cell["id"] = os.urandom(4).hex()
         if kind == "code":

@@ -26,7 +26,10 @@ IGNORED_TOO = ("--no-ignore", "--glob=!node_modules/", "--glob=!.venv/")
 LINES = ("-nH", "--max-columns=500", "--max-columns-preview", "--search-zip", "--crlf")
 CLIPPED = b"[... omitted end of long line]"
 NEARBY = ".{0,60}"
+WORD_END = r"""[^\s"'`]{0,200}"""
+"""A URL is shown whole, since a password is known by what is around it."""
 ELLIPSIS = "…".encode()
+EXCERPT_BYTES = 2000
 MAX_EXCERPTED_FILES = 100
 LOOKALIKES = (" \u00a0\u202f\u3000", "'‘’", '"“”')
 _LINE = re.compile(rb"^([^\0\n]+)\0(\d+)([:-]?)(.*)", re.MULTILINE)
@@ -136,13 +139,24 @@ class Ripgrep:
         pattern = (
             re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", query.pattern) if query.literal else query.pattern
         )
-        around = query._replace(pattern=f"{NEARBY}(?:{pattern}){NEARBY}", literal=False, context=0)
+        around = query._replace(
+            pattern=f"{WORD_END}{NEARBY}(?:{pattern}){NEARBY}{WORD_END}", literal=False, context=0
+        )
         try:
-            options = [*LINES, "--text", "--only-matching", *_options(around), "--", *files]
+            options = [
+                *LINES,
+                f"--max-columns={EXCERPT_BYTES}",
+                "--text",
+                "--only-matching",
+                *_options(around),
+                "--",
+                *files,
+            ]
             output, _, _ = await self._run(folder, options)
         except ToolError:
             return {}
-        first = {(line.path, line.number): line.data for line in reversed(_parsed(folder, output))}
+        whole = [line for line in _parsed(folder, output) if len(line.data) < EXCERPT_BYTES]
+        first = {(line.path, line.number): line.data for line in reversed(whole)}
         return {
             line: line._replace(data=b"%s%s%s" % (ELLIPSIS, data.rstrip(), ELLIPSIS))
             for line in clipped
