@@ -41,6 +41,7 @@ def weights(project):
         ("dist", {"package.json": BUILDS, ".gitignore": "/dist\r\n"}, True),
         ("dist", {"package.json": "{}", ".gitignore": "dist"}, False),
         ("build", {"package.json": BUILDS, ".gitignore": "dist"}, False),
+        ("build", {"package.json": BUILDS, ".gitignore": "build", "build/signing.p12": ""}, False),
         ("__pycache__", {}, False),
     ],
 )

@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterator, Set
 from pathlib import Path
 
+from handrail.safety.places import is_secret_name
+
 PROBED_ENTRIES = 20_000
 CACHES = {"__pycache__", ".cache", ".vite", ".vite-temp", ".vitest", ".tmp", ".lock"}
 """What merely running the tests writes among installed packages."""
@@ -61,6 +63,8 @@ def is_disposable(folder: bytes, names: Set[bytes], siblings: Set[bytes]) -> boo
     if name in MADE_FROM:
         return not siblings.isdisjoint(MADE_FROM[name])
     if name not in BUILT_BY or b".gitignore" not in siblings:
+        return False
+    if any(is_secret_name(os.fsdecode(each)) for each in names):  # no build makes a signing key
         return False
     is_ignored = re.search(rb"(?m)^(\xef\xbb\xbf)?/?%b/?\s*$" % name, _start(parent, b".gitignore"))
     manifests = (item for item in BUILT_BY[name].items() if item[0] in siblings)
