@@ -4,7 +4,7 @@ from handrail import Agent, Notice, build_registry
 from handrail.automation.batch.dispatch import servers_with_secrets
 from handrail.conversation.conversation import Conversation
 from handrail.core.events import ToolOutput
-from handrail.core.redaction import mask
+from handrail.core.redaction import Redactor, mask
 from handrail.safety.secrets import redactor_for
 from support.fakes import ScriptedModel, calls, only, run_turn, says, submit
 
@@ -71,6 +71,23 @@ async def test_output_that_is_cut_through_a_secret_shows_none_of_it(project, tal
 
     assert [result.output.count(mask("A_TOKEN")) for result in agent.llm.results] == [1, 2]
     assert_unseen(project, agent.llm, SECRET)
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("redis://:Zq8xT2 [... line clipped, 9 more bytes]", "redis://:{} [... line clipped, 9 more bytes]"),
+        (
+            "a:1:pg://app:Zq8x [... omitted end of long line]",
+            "a:1:pg://app:{} [... omitted end of long line]",
+        ),
+        ("left out …]\n/app:Zq8xT2@db/x", "left out …]\n/app:{}@db/x"),
+        ("left out …]\nxT2@db/x", "left out …]\n{}@db/x"),
+        ("Serving at http://localhost:3000…", "Serving at http://localhost:3000…"),
+    ],
+)
+def test_a_password_is_masked_in_a_url_that_was_cut(text, masked):
+    assert Redactor()(text) == masked.format(mask("password"))
 
 
 async def test_checks_instructions_diffs_and_sub_agents_are_masked(project, talk):

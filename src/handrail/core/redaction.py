@@ -29,8 +29,12 @@ Span = tuple[int, int, str]
 MASK = re.compile(r"\[masked:[\w.-]+\]")
 URL_PASSWORD = "password"
 SHORTEST_AT_A_CUT = 3
-_CUT = r"\n\[… [\d,]+ \w+ left out| \[\.\.\. line clipped|…\]\n|(?<=\d:)…|(?m:^…|…$)"
+_CUT = r"\n\[… [\d,]+ \w+ left out| \[\.\.\. (?:line clipped|omitted end)|…\]\n|(?<=\d:)…|(?m:^…|…$)"
 """The marks that handrail leaves where it shortens a text."""
+NEAR_A_CUT = 300
+_PASSWORD_START = r"""://[^\s:/"'`]*:(?!\d*\Z)([^\s/?#"'`@]+)\Z"""
+_PASSWORD_END = r"""(?:/{0,2}[^\s:/"'`@]*:)?([^\s/?#"'`@]+)@"""
+"""What a cut leaves of a URL's login, on either side."""
 _BETWEEN = r"""[\\"'`\]]{0,3}[ \t]*(?:=>|[=:,|\t ])[ \t]*"""
 
 
@@ -138,6 +142,10 @@ class Redactor:
         """Find what is left of a value on either side of a cut, even if it is short or looks like a word."""
         for cut in re.finditer(_CUT, text):
             start, end = cut.span()
+            if before := re.compile(_PASSWORD_START).search(text, max(start - NEAR_A_CUT, 0), start):
+                yield *before.span(1), URL_PASSWORD
+            if after := re.compile(_PASSWORD_END).match(text, end, end + NEAR_A_CUT):
+                yield *after.span(1), URL_PASSWORD
             for value, name in self._anywhere.items():
                 for size in range(SHORTEST_AT_A_CUT, min(len(value), LONG)):
                     if text.endswith(value[:size], 0, start) and not value.startswith("http"):
