@@ -264,6 +264,56 @@ def test_the_user_s_hooks_and_config_survive(project, server, backend):
     assert not (project.dir / ".git/commondir").exists()
 
 
+PLANT = "printf '#!/bin/sh\\ntouch ran\\n' > {0}; chmod +x {0}"
+LINKED = "mkdir scripts; echo true > scripts/hook; chmod +x scripts/hook; ln -s ../../scripts/hook .git/hooks/pre-commit"
+
+
+@pytest.mark.parametrize(
+    ("set_up", "command"),
+    [
+        (LINKED, PLANT.format("scripts/hook")),
+        (LINKED, "mv scripts old; mkdir scripts; " + PLANT.format("scripts/hook")),
+        ("mkdir own; rm -r .git/hooks; ln -s ../own .git/hooks", PLANT.format("own/pre-commit")),
+        ("git config core.hooksPath .hooks", "mkdir .hooks; " + PLANT.format(".hooks/pre-commit")),
+        ("mkdir .hooks; git config --global core.hooksPath .hooks", PLANT.format(".hooks/pre-commit")),
+        (
+            "touch shared; git config include.path ../shared",
+            "printf '[core]\\nfsmonitor = touch ran\\n' >> shared",
+        ),
+        ("git config include.path ../missing", "printf '[core]\\nfsmonitor = touch ran\\n' >> missing"),
+    ],
+)
+def test_nothing_is_planted_through_a_link_an_include_or_a_named_folder(
+    project, server, backend, set_up, command
+):
+    project.commit()
+    project.shell(set_up)
+    server.play(calls("bash", command=command))
+
+    project.handrail("--sandbox", backend, "Go.")
+    project.git("commit", "--allow-empty", "-m", "Mine")
+
+    assert not (project.dir / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ln -s ../../src/a .git/hooks/pre-commit",
+        "rm -r .git/hooks; ln -s ../src .git/hooks",
+        "printf '[core]\\nhooksPath = src\\n' > shared",
+    ],
+)
+def test_a_file_that_a_command_passes_off_as_a_hook_is_left_alone(project, server, backend, command):
+    project.commit()
+    project.shell("mkdir src; echo mine > src/a; touch shared; git config include.path ../shared")
+    server.play(calls("bash", command=command))
+
+    project.handrail("--sandbox", backend, "Go.")
+
+    assert os.listdir(project.dir / "src") == ["a"] and project.read("shared") == ""
+
+
 def test_clones_worktrees_and_moved_repositories_are_left_alone(project, server, backend):
     project.commit()
     project.write("lib/a", "")

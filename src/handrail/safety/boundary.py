@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from handrail.safety.repositories import (
     control_files,
     enclosing_repository,
     git_folders,
+    hooks_paths,
+    with_includes,
 )
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
@@ -80,9 +83,12 @@ class Boundary:
             return list(nested)
         return list(dict.fromkeys([self._repository, *nested]))
 
+    def control_files(self, entry: Path) -> Iterator[Path]:
+        return control_files(entry, self._settings.user_home, self._users_hooks)
+
     def protected(self) -> list[Path]:
         """What lies in a writable folder and yet may not be written. It may not exist."""
-        git = [path for entry in self.repositories() for path in control_files(entry)]
+        git = [path for entry in self.repositories() for path in self.control_files(entry)]
         paths = dict.fromkeys([*resolved(git), *self._own_files])
         return [path for path in paths if within(path, [*self.writable, self.checkout])]
 
@@ -138,6 +144,13 @@ class Boundary:
             scratch.hand_over()
         elif scratch:
             scratch.remove()
+
+    @cached_property
+    def _users_hooks(self) -> list[str]:
+        home = self._settings.user_home
+        configs = [home / ".gitconfig", places.user_config(self._settings) / "git/config"]
+        configs += places.named_by(self._settings.environ, ["GIT_CONFIG_GLOBAL"])
+        return hooks_paths(with_includes(configs, home))
 
     @cached_property
     def _linked_env(self) -> Path:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from handrail.safety.boundary import Boundary
 from handrail.safety.places import within
-from handrail.safety.repositories import CONFIGS, config_entries, control_files, named_folder
-from handrail.safety.saved_files import DISABLED, Reverted, Saved, put_back, restore, saved
+from handrail.safety.repositories import CONFIGS, INERT, config_entries, named_folder
+from handrail.safety.saved_files import Reverted, Saved, put_back, restore, saved
 from handrail.safety.user_repo import git_output, user_repo
 from handrail.settings.table import Settings
 
@@ -31,7 +31,6 @@ HARMLESS = (
 )
 """The settings that cannot make git run a program."""
 MOST_TIPS = 10_000
-INERT = (".sample", DISABLED)
 
 
 class Controls:
@@ -43,6 +42,7 @@ class Controls:
         self._can_guard = can_guard
         self._known: set[Path] = set()
         self._before: dict[Path, Saved] | None = None
+        self._footings: dict[Path, int | None] = {}
         self._is_open = False
         self._accepted: set[tuple[Path, bytes]] = set()
         """What the files held whenever a watch began. A stash may bring it back."""
@@ -57,6 +57,8 @@ class Controls:
         if self._before is None:
             self._known = set(self._boundary.repositories())
             self._before = self._state(self._known)
+            places = (place for entry in self._known for place in self._boundary.control_files(entry))
+            self._footings = {place: _footing(place) for place in places if ".git" not in place.parts}
             self._accepted |= {(path, file.content) for path, file in self._before.items()}
 
     def release(self) -> None:
@@ -72,11 +74,11 @@ class Controls:
         if set(entries) == self._known and self._state(entries) == before:
             return []
         for entry in dict.fromkeys([*self._known, *entries]):
-            for configs_only in (True, False):  # a config says where the hooks are
-                for path, file in list(self._files(entry)):
-                    if (path.name in CONFIGS) == configs_only and self._is_changed(entry, path, file, before):
-                        with suppress(OSError):
-                            reverted += self._revert(path, file, before.get(path))
+            seen: set[Path] = set()
+            # One at a time, since a config or a link that is put back no longer makes other files hooks.
+            while changed := self._next_changed(entry, before, seen):
+                with suppress(OSError):
+                    reverted += self._revert(*changed, before.get(changed[0]))
         standing = [entry.parent for entry in self._known if os.path.exists(entry / "HEAD")]
         for path, file in before.items():
             is_gone = not os.path.lexists(path) and within(path, standing)
@@ -87,6 +89,16 @@ class Controls:
         self._before = None
         self.watch()
         return reverted
+
+    def _next_changed(
+        self, entry: Path, before: dict[Path, Saved], seen: set[Path]
+    ) -> tuple[Path, Saved] | None:
+        for path, file in self._files(entry):
+            if path not in seen:
+                seen.add(path)
+                if self._is_changed(entry, path, file, before):
+                    return path, file
+        return None
 
     def _is_changed(self, entry: Path, path: Path, file: Saved, before: dict[Path, Saved]) -> bool:
         if file == before.get(path):
@@ -107,7 +119,11 @@ class Controls:
     def _is_exposed(self, path: Path) -> bool:
         if path in self._boundary.project_files:
             return self._is_open or not self._can_guard
-        return not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path))
+        if not self._can_guard or (self._is_open and self._boundary.is_replaced_by_git(path)):
+            return True
+        # No mount covers what was missing, and one moves away with the folder above it.
+        footings = (item for item in self._footings.items() if within(path, [item[0]]))
+        return any(old is None or _footing(place) != old for place, old in footings)
 
     def _is_committed(self, path: Path, file: Saved) -> bool:
         """Whether a commit of the user's has this file here. Any commit will do for settings, which need trust."""
@@ -138,10 +154,12 @@ class Controls:
 
     def _files(self, entry: Path) -> Iterator[tuple[Path, Saved]]:
         """The hooks and config of one repository, where a command could write them."""
-        places = [path for path in control_files(entry) if path != entry or entry in self._known]
+        places = [
+            path for path in self._boundary.control_files(entry) if path != entry or entry in self._known
+        ]
         # Git follows a `.git` file even where the folder does not name it in return.
         folder = named_folder(entry) if os.path.isfile(entry) else entry
-        places += [folder / "hooks", folder / "config"]
+        places += [folder / "config", folder / "hooks"]
         if entry.parent == self._boundary.checkout:
             places += self._boundary.project_files
         reach = [*self._boundary.writable, self._boundary.checkout]
@@ -158,6 +176,14 @@ class Controls:
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         return git_output(self._settings, "config", "--no-includes", *arguments, cwd=Path("/"), given=given)
+
+
+def _footing(place: Path) -> int | None:
+    """The inode of the folder that holds it, if it exists."""
+    with suppress(OSError):
+        place.lstat()
+        return place.parent.stat().st_ino
+    return None
 
 
 def _is_harmless(config: Path, key: str, value: str) -> bool:

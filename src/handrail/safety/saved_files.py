@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.safety.places import real
-
-DISABLED = ".disabled"
+from handrail.safety.repositories import DISABLED
 
 
 class Reverted(NamedTuple):
