@@ -54,3 +54,16 @@ def test_doctor_prints_the_steps(project, server):
     project.env["PATH"] = str(project.home)
 
     assert "\n    sudo apt install bubblewrap" in project.handrail("doctor").stdout
+
+
+def test_the_model_is_told_when_landlock_keeps_it_from_its_own_new_file(project, server, backend):
+    project.write("secrets/key", "x")
+    server.play(calls("bash", command="echo hi > made; cat made"))
+
+    project.handrail("--sandbox", backend, "--deny", "read(secrets/**)", "Go.")
+
+    (told,) = server.requests[-1].results
+    assert ("what it has just made" in told, told.startswith("hi")) == (
+        backend == "landlock",
+        backend != "landlock",
+    )

@@ -112,7 +112,14 @@ class Inquiry:
         for folder in project_programs(self._boundary.root, self._cwd):
             paths.update(filter(os.path.isfile, (real(folder) / name for name in programs)))
         denied = [each for each in self._policy.ruled if each.kind == "read"]
-        return [self._by_rule(each) for each in denied if any(within(path, [each.path]) for path in paths)]
+        met = [self._by_rule(each) for each in denied if any(within(path, [each.path]) for path in paths)]
+        if denied and not met and self._sandbox.name == "landlock" and any(map(self._is_open_file, paths)):
+            return [self._by_rule(denied[0])._replace(kind="beside_rule")]
+        return met
+
+    def _is_open_file(self, path: Path) -> bool:
+        is_writable = self._policy.at(path).kind is Kind.WRITE
+        return is_writable and os.path.isfile(path) and os.access(path, os.R_OK | os.W_OK)
 
     def _by_rule(self, ruled: Ruled) -> Finding:
         source = source_of(self._settings, "deny", ruled.rule)

@@ -58,6 +58,10 @@ NOTES = {
         "This matters only if the command needs {path}: the deny rule {rule} in {source} keeps every command "
         "from it."
     ),
+    "beside_rule": tr_later(
+        "Under this sandbox, the deny rule {rule} also keeps a command from reading what it has just made in a folder "
+        "above {path}, as sed -i does. Read it in the next command, or make it in $TMPDIR."
+    ),
     "mode": tr_later("The sandbox lets this command write only in $TMPDIR."),
     "socket": tr_later("The sandbox hides the socket {path}. To use it, call again with unsandboxed: true."),
     "tmp": tr_later(
@@ -126,7 +130,7 @@ def finding_remedies(findings: Sequence[Finding]) -> tuple[Remedy, ...]:
 
 
 def rule_notice(finding: Finding) -> Advice:
-    text = RULE_NOTICES["suspected" if finding.kind == "any_rule" else "met"]
+    text = RULE_NOTICES["suspected" if finding.kind in ("any_rule", "beside_rule") else "met"]
     return exemption(tr(text, **finding._asdict()), finding.rule)
 
 
