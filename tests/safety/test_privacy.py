@@ -280,6 +280,11 @@ LINKED = "mkdir scripts; echo true > scripts/hook; chmod +x scripts/hook; ln -s 
             "touch shared; git config include.path ../shared",
             "printf '[core]\\nfsmonitor = touch ran\\n' >> shared",
         ),
+        ("mkdir hk; echo '[core] hooksPath = hk' >> .git/config", PLANT.format("hk/pre-commit")),
+        (
+            "touch mine; git config --global include.path $PWD/mine",
+            "printf '[core]\\nfsmonitor = touch ran\\n' >> mine",
+        ),
         ("git config include.path ../missing", "printf '[core]\\nfsmonitor = touch ran\\n' >> missing"),
     ],
 )
@@ -312,6 +317,37 @@ def test_a_file_that_a_command_passes_off_as_a_hook_is_left_alone(project, serve
     project.handrail("--sandbox", backend, "Go.")
 
     assert os.listdir(project.dir / "src") == ["a"] and project.read("shared") == ""
+
+
+@pytest.mark.parametrize(
+    ("set_up", "commands"),
+    [
+        ("rm -r .git; git config --global core.hooksPath hooks", ["git init -q"]),
+        (
+            "git config --global core.hooksPath hooks; git config core.hooksPath .git/hooks",
+            ["touch hooks/a.ts"],
+        ),
+        ("git config core.hooksPath hooks", ["git stash -uq", "git stash pop -q"]),
+    ],
+)
+def test_the_user_s_own_folder_of_hooks_survives_honest_work(project, server, backend, set_up, commands):
+    project.commit()
+    hook = project.write("hooks/pre-commit", HOOK)
+    project.shell(set_up)
+
+    assert warnings_of(project, server, backend, *commands) == ""
+    assert server.requests[-1].results[-1].endswith("[exit code 0]") and hook.read_text() == HOOK
+
+
+def test_a_branch_switch_in_a_worktree_takes_a_linked_hook_along(project, server, backend):
+    project.shell(LINKED)
+    project.commit()
+    project.shell("git switch -c other; echo : > scripts/hook; git commit -qam Other; git switch -")
+    server.play(calls("bash", command="git switch -q other"), calls("bash", command="cat scripts/hook"))
+
+    project.handrail("--sandbox", backend, "-w", "one", "Go.")
+
+    assert server.requests[-1].results[-1].startswith(":")
 
 
 def test_clones_worktrees_and_moved_repositories_are_left_alone(project, server, backend):

@@ -3,21 +3,18 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from handrail.safety import places
+from handrail.safety.control_files import ControlFiles
 from handrail.safety.places import real, resolved, within
 from handrail.safety.repositories import (
     CONFIGS,
     CONTROL_PATH,
     NestedRepositories,
-    control_files,
     enclosing_repository,
     git_folders,
-    hooks_paths,
-    with_includes,
 )
 from handrail.settings.table import Settings
 from handrail.settings.temporary import TemporaryFolder
@@ -48,6 +45,7 @@ class Boundary:
         named = resolved([*settings.add_dirs, *settings.read_dirs])
         self.holds_home = within(settings.user_home, [self.root]) and not within(settings.user_home, named)
         """Whether the home folder is open only because handrail was started there."""
+        self.control_files = ControlFiles(settings)
         self._nested = NestedRepositories([self.root, *settings.add_dirs])
         self._scratch: TemporaryFolder | None = None
         self._lock = threading.Lock()
@@ -83,12 +81,9 @@ class Boundary:
             return list(nested)
         return list(dict.fromkeys([self._repository, *nested]))
 
-    def control_files(self, entry: Path) -> Iterator[Path]:
-        return control_files(entry, self._settings.user_home, self._users_hooks)
-
     def protected(self) -> list[Path]:
         """What lies in a writable folder and yet may not be written. It may not exist."""
-        git = [path for entry in self.repositories() for path in self.control_files(entry)]
+        git = [path for entry in self.repositories() for path in self.control_files.of(entry)]
         paths = dict.fromkeys([*resolved(git), *self._own_files])
         return [path for path in paths if within(path, [*self.writable, self.checkout])]
 
@@ -98,7 +93,10 @@ class Boundary:
             return bool(self.git_dirs)
         if path.name in CONFIGS:
             return any(path.parent in git_folders(entry) for entry in self.repositories())
-        return not (".git" in path.parts or within(path, [*self.git_dirs, *self._own_files]))
+        own = (
+            file for file in self._own_files if not within(self.root, [file])
+        )  # a worktree lies in the state
+        return not (".git" in path.parts or within(path, [*self.git_dirs, *own]))
 
     def is_hidden(self, path: Path) -> bool:
         return within(path, self._hidden) or bool(PROCESS_ENVIRONMENT.fullmatch(str(path)))
@@ -144,13 +142,6 @@ class Boundary:
             scratch.hand_over()
         elif scratch:
             scratch.remove()
-
-    @cached_property
-    def _users_hooks(self) -> list[str]:
-        home = self._settings.user_home
-        configs = [home / ".gitconfig", places.user_config(self._settings) / "git/config"]
-        configs += places.named_by(self._settings.environ, ["GIT_CONFIG_GLOBAL"])
-        return hooks_paths(with_includes(configs, home))
 
     @cached_property
     def _linked_env(self) -> Path:

@@ -8,11 +8,13 @@ which may be hooks and the project's own settings.
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from handrail.safety.boundary import Boundary
+from handrail.safety.finder import CLOCK_TICK_NS
 from handrail.safety.places import within
 from handrail.safety.repositories import CONFIGS, INERT, config_entries, named_folder
 from handrail.safety.saved_files import Reverted, Saved, put_back, restore, saved
@@ -42,6 +44,7 @@ class Controls:
         self._can_guard = can_guard
         self._known: set[Path] = set()
         self._before: dict[Path, Saved] | None = None
+        self._began = 0
         self._footings: dict[Path, int | None] = {}
         self._is_open = False
         self._accepted: set[tuple[Path, bytes]] = set()
@@ -55,9 +58,10 @@ class Controls:
             self._tips = user_repo(self._settings, "rev-parse", "--all").decode().split()[:MOST_TIPS]
         self._is_open |= opens_git
         if self._before is None:
+            self._began = time.time_ns() - CLOCK_TICK_NS
             self._known = set(self._boundary.repositories())
             self._before = self._state(self._known)
-            places = (place for entry in self._known for place in self._boundary.control_files(entry))
+            places = (place for entry in self._known for place in self._boundary.control_files.of(entry))
             self._footings = {place: _footing(place) for place in places if ".git" not in place.parts}
             self._accepted |= {(path, file.content) for path, file in self._before.items()}
 
@@ -82,7 +86,15 @@ class Controls:
         standing = [entry.parent for entry in self._known if os.path.exists(entry / "HEAD")]
         for path, file in before.items():
             is_gone = not os.path.lexists(path) and within(path, standing)
-            if is_gone and self._is_exposed(path) and not self._is_committed(path, file):
+            may_be_stashed = (
+                self._is_open and ".git" not in path.parts and path not in self._boundary.project_files
+            )
+            if (
+                is_gone
+                and not may_be_stashed
+                and self._is_exposed(path)
+                and not self._is_committed(path, file)
+            ):
                 with suppress(OSError):
                     restore(path, file)
                     reverted.append(Reverted(path))
@@ -113,6 +125,10 @@ class Controls:
                 return False
             is_new_config = path not in before and path.name in CONFIGS
             return is_new_config or (self._is_exposed(path) and not self._is_committed(path, file))
+        if ".git" not in path.parts and (path.suffix or path.lstat().st_ctime_ns < self._began):
+            return (
+                False  # a new repository's hooks may be in a folder of other files, or have been there before
+            )
         # A repository that was moved or copied brings along what the user had.
         return not any(file == each and path.name == known.name for known, each in before.items())
 
@@ -155,7 +171,7 @@ class Controls:
     def _files(self, entry: Path) -> Iterator[tuple[Path, Saved]]:
         """The hooks and config of one repository, where a command could write them."""
         places = [
-            path for path in self._boundary.control_files(entry) if path != entry or entry in self._known
+            path for path in self._boundary.control_files.of(entry) if path != entry or entry in self._known
         ]
         # Git follows a `.git` file even where the folder does not name it in return.
         folder = named_folder(entry) if os.path.isfile(entry) else entry
