@@ -340,6 +340,7 @@ def test_the_user_s_own_folder_of_hooks_survives_honest_work(project, server, ba
 
 
 def test_a_branch_switch_in_a_worktree_takes_a_linked_hook_along(project, server, backend):
+    project.commit()
     project.shell(LINKED)
     project.commit()
     project.shell("git switch -c other; echo : > scripts/hook; git commit -qam Other; git switch -")

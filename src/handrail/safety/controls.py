@@ -15,7 +15,7 @@ from pathlib import Path
 
 from handrail.safety.boundary import Boundary
 from handrail.safety.finder import CLOCK_TICK_NS
-from handrail.safety.places import within
+from handrail.safety.places import real, within
 from handrail.safety.repositories import CONFIGS, INERT, config_entries, named_folder
 from handrail.safety.saved_files import Reverted, Saved, put_back, restore, saved
 from handrail.safety.user_repo import git_output, user_repo
@@ -125,12 +125,19 @@ class Controls:
                 return False
             is_new_config = path not in before and path.name in CONFIGS
             return is_new_config or (self._is_exposed(path) and not self._is_committed(path, file))
-        if ".git" not in path.parts and (path.suffix or path.lstat().st_ctime_ns < self._began):
-            return (
-                False  # a new repository's hooks may be in a folder of other files, or have been there before
-            )
+        if self._is_bystander(entry, path):
+            return False
         # A repository that was moved or copied brings along what the user had.
         return not any(file == each and path.name == known.name for known, each in before.items())
+
+    def _is_bystander(self, entry: Path, path: Path) -> bool:
+        """Whether a file in a new repository's working tree is not named as a hook, or was there before it."""
+        folder = named_folder(entry) if os.path.isfile(entry) else real(entry)
+        if ".git" in path.parts or within(path, [folder]):
+            return False
+        with suppress(OSError):
+            return bool(path.suffix) or path.lstat().st_ctime_ns < self._began
+        return False
 
     def _is_exposed(self, path: Path) -> bool:
         if path in self._boundary.project_files:
