@@ -60,7 +60,7 @@ NOTES = {
     ),
     "beside_rule": tr_later(
         "Under this sandbox, the deny rule {rule} also keeps a command from reading what it has just made in a folder "
-        "above {path}, as sed -i does. Read it in the next command, or make it in $TMPDIR."
+        "above {path}, as sed does when it edits in place. Read it in the next command, or make it in $TMPDIR."
     ),
     "mode": tr_later("The sandbox lets this command write only in $TMPDIR."),
     "socket": tr_later("The sandbox hides the socket {path}. To use it, call again with unsandboxed: true."),
