@@ -27,6 +27,13 @@ export function useFollow() {
       lastTop = box.scrollTop;
       setAway(!isAtEnd());
     };
+    // The browser would scroll there smoothly, and stop short as the parts on the way get their real heights.
+    box.onkeydown = (event) => {
+      if (event.target !== box || event.key !== "Home" || !box.scrollTop) return;
+      event.preventDefault();
+      follows.current = false;
+      box.scrollTop = 0;
+    };
     box.onclick = (event) => {
       opened = event.target.closest("details:not([open]) > summary")?.parentElement;
       if (opened) follows.current = false;
