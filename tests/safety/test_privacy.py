@@ -277,8 +277,8 @@ LINKED = "mkdir scripts; echo true > scripts/hook; chmod +x scripts/hook; ln -s 
         ("git config core.hooksPath .hooks", "mkdir .hooks; " + PLANT.format(".hooks/pre-commit")),
         ("mkdir .hooks; git config --global core.hooksPath .hooks", PLANT.format(".hooks/pre-commit")),
         (
-            "touch shared; git config include.path ../shared",
-            "printf '[core]\\nfsmonitor = touch ran\\n' >> shared",
+            "touch team; git config include.path ../team",
+            "printf '[core]\\nfsmonitor = touch ran\\n' >> team",
         ),
         ("mkdir hk; echo '[core] hooksPath = hk' >> .git/config", PLANT.format("hk/pre-commit")),
         (
@@ -306,17 +306,17 @@ def test_nothing_is_planted_through_a_link_an_include_or_a_named_folder(
     [
         "ln -s ../../src/a .git/hooks/pre-commit",
         "rm -r .git/hooks; ln -s ../src .git/hooks",
-        "printf '[core]\\nhooksPath = src\\n' > shared",
+        "printf '[core]\\nhooksPath = src\\n' > team",
     ],
 )
 def test_a_file_that_a_command_passes_off_as_a_hook_is_left_alone(project, server, backend, command):
     project.commit()
-    project.shell("mkdir src; echo mine > src/a; touch shared; git config include.path ../shared")
+    project.shell("mkdir src; echo mine > src/a; touch team; git config include.path ../team")
     server.play(calls("bash", command=command))
 
     project.handrail("--sandbox", backend, "Go.")
 
-    assert os.listdir(project.dir / "src") == ["a"] and project.read("shared") == ""
+    assert os.listdir(project.dir / "src") == ["a"] and project.read("team") == ""
 
 
 @pytest.mark.parametrize(
